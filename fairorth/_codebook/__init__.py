@@ -1,0 +1,1 @@
+"""The balanced codebook: cells that hold the same share of every group."""

@@ -1,0 +1,132 @@
+"""Fit a codebook on held-out scores, and assign rows to its cells."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+
+from fairorth._codebook.beliefs import Beliefs, Scores, Truth, fit_beliefs
+from fairorth._codebook.merging import merge_cells
+from fairorth._codebook.prices import Market, balance, choices, draw, loosen
+from fairorth._counting import count_rows
+
+BUDGETS = (0.0, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 1.0)
+_DECISION_WEIGHT = 0.5  # the cost of a wrong class, next to the squared error in its chances
+_MIN_TEMPERATURE = 1e-3
+
+
+@dataclass(frozen=True)
+class Stage:
+    """How rows are assigned under one leakage budget."""
+
+    budget: float
+    prices: np.ndarray  # (cells, constraints)
+    merged_into: np.ndarray  # (cells,)
+
+
+@dataclass(frozen=True)
+class Codebook:
+    """Cells, their outputs, and the prices that balance them under a range of budgets."""
+
+    beliefs: Beliefs
+    centers: np.ndarray  # (cells, classes): each cell's expected target
+    slopes: np.ndarray  # the cost of a cell is `slopes @ expected target + intercepts`
+    intercepts: np.ndarray
+    temperature: float
+    points: np.ndarray  # (cells, components)
+    stages: list[Stage]
+    budget: float  # the one in force
+
+    def assign(
+        self, views: list[Scores], groups: np.ndarray | None, luck: np.ndarray
+    ) -> np.ndarray:
+        """Return each row's cell, from the scores that each ensemble member gives it."""
+        stage = next(stage for stage in self.stages if stage.budget == self.budget)
+        # Costs are linear in beliefs, so averaging these keeps the balance that members have alone.
+        expected, pulls = zip(*(self.beliefs.read(view, groups) for view in views), strict=True)
+        totals = self.slopes @ np.mean(expected, axis=0).T + self.intercepts[:, None]
+        totals += stage.prices @ np.mean(pulls, axis=0).T
+        return stage.merged_into[draw(choices(totals, self.temperature)[0], luck)]
+
+
+@dataclass(frozen=True)
+class Usefulness:
+    """The share of the target's variance that is explained beyond chance."""
+
+    before: float
+    after: float
+
+
+def fit_codebook(
+    scores: Scores,
+    codes: np.ndarray,
+    luck: np.ndarray,
+    truth: Truth,
+    *,
+    strata: np.ndarray,
+    group_aware: bool,
+    n_cells: int,
+    budget: float,
+    seed: int,
+) -> tuple[Codebook, Usefulness]:
+    """Cluster the expected target into cells and balance them; `codes` give their outputs."""
+    beliefs = fit_beliefs(scores, truth, strata, group_aware)
+    expected, pulls = beliefs.read(scores, truth.groups)
+    nearest = _cluster(expected, truth.weights, n_cells, seed)
+    centers, points = (_cell_means(values, nearest, truth.weights) for values in (expected, codes))
+    variance = max(truth.weights @ ((expected - truth.weights @ expected) ** 2).sum(axis=1), 1e-12)
+    distortion = truth.weights @ ((expected - centers[nearest]) ** 2).sum(axis=1)
+    slopes, intercepts = -2 * centers / variance, (centers**2).sum(axis=1) / variance
+    if centers.shape[1] > 1:  # puts a cell boundary where the most likely class changes
+        slopes[np.arange(len(centers)), centers.argmax(axis=1)] -= _DECISION_WEIGHT / variance
+
+    sizes = count_rows((truth.strata, truth.groups), beliefs.shares.shape)
+    market = Market(
+        costs=slopes @ expected.T + intercepts[:, None],
+        pulls=np.ascontiguousarray(pulls.T),
+        weights=truth.weights,
+        sizes=sizes[sizes > 0],
+        strata=sizes.nonzero()[0],
+        temperature=float(max(distortion / variance, _MIN_TEMPERATURE)),
+        bias=np.zeros((len(centers), pulls.shape[1])),
+    )
+    market, balanced = balance(market, beliefs.true_pulls(truth).T)
+
+    budgets = sorted({*BUDGETS, budget})
+    stages = []
+    for allowed, prices in zip(budgets, loosen(market, balanced, budgets), strict=True):
+        cells = draw(market.choices(prices)[0], luck)
+        counts = count_rows((truth.strata, truth.groups, cells), (*sizes.shape, len(centers)))
+        merged = merge_cells(counts, centers, allowed)
+        stages.append(Stage(allowed, prices, merged))
+        if allowed == budget:
+            usefulness = Usefulness(_explained(nearest, truth), _explained(merged[cells], truth))
+    costs = (centers, slopes, intercepts, market.temperature)
+    return Codebook(beliefs, *costs, points, stages, budget), usefulness
+
+
+def _cluster(expected: np.ndarray, weights: np.ndarray, n_cells: int, seed: int) -> np.ndarray:
+    """Return k-means labels, numbered along the direction in which the target varies most."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct rows than cells
+        model = KMeans(min(n_cells, len(expected)), n_init=1, random_state=seed)
+        labels = model.fit_predict(expected.round(9), sample_weight=weights)
+    used, labels = np.unique(labels, return_inverse=True)
+    order = np.argsort(model.cluster_centers_[used] @ np.arange(1, expected.shape[1] + 1))
+    return np.argsort(order)[labels]
+
+
+def _cell_means(values: np.ndarray, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    sums = np.column_stack([np.bincount(cells, weights * column) for column in values.T])
+    return sums / np.maximum(np.bincount(cells, weights), 1e-300)[:, None]
+
+
+def _explained(cells: np.ndarray, truth: Truth) -> float:
+    y, weights = truth.targets, truth.weights
+    outcomes = y[:, None] if y.dtype.kind == "f" else y[:, None] == np.unique(y)
+    total = weights @ ((outcomes - weights @ outcomes) ** 2).sum(axis=1)
+    within = weights @ ((outcomes - _cell_means(outcomes, cells, weights)[cells]) ** 2).sum(axis=1)
+    by_chance = (len(np.unique(cells)) - 1) / len(cells)
+    return float(1 - within / total - by_chance) if total > 0 else 0.0

@@ -1,0 +1,120 @@
+"""Find the prices μ at which every cell holds the same share of each group.
+
+A row goes to the cell that minimises `cost + pulls @ prices`. Smoothed by a temperature, that is
+the dual of a convex problem: the least cost under which the pulls cancel within each cell.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+from scipy.spatial.distance import pdist
+
+_STIFFNESS = 0.15
+_CORRECTIONS = 2
+_LOOSENING = (0.7, 0.45, 0.25, 0.12, 0.05)  # bounds on the prices, as shares of the largest
+
+
+def choices(totals: np.ndarray, temperature: float) -> tuple[np.ndarray, np.ndarray]:
+    """Turn (cells, rows) costs, in place, into chances; also return each smoothed minimum."""
+    least = totals.min(axis=0)
+    totals -= least
+    totals *= -1 / temperature
+    odds = np.exp(np.maximum(totals, -40, out=totals), out=totals)
+    total = odds.sum(axis=0)
+    odds /= total
+    return odds, least - temperature * np.log(total)
+
+
+def draw(chances: np.ndarray, luck: np.ndarray) -> np.ndarray:
+    """Pick each row's cell from (cells, rows) chances, given a uniform number per row."""
+    return (chances[:-1].cumsum(axis=0) < luck).sum(axis=0)
+
+
+@dataclass(frozen=True)
+class Market:
+    """The balancing problem. Arrays have rows last, which keeps sums over cells fast."""
+
+    costs: np.ndarray  # (cells, rows), in units of the variance of the expected target
+    pulls: np.ndarray  # (constraints, rows), as believed
+    weights: np.ndarray  # (rows,)
+    sizes: np.ndarray  # (constraints,): the number of rows behind each
+    strata: np.ndarray  # (constraints,): the stratum of each
+    temperature: float
+    bias: np.ndarray  # (cells, constraints): the true imbalance minus the believed one
+
+    def choices(self, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's chance of each cell, and its smoothed least cost."""
+        return choices(self.costs + prices @ self.pulls, self.temperature)
+
+    def imbalance(self, chances: np.ndarray) -> np.ndarray:
+        return chances @ (self.pulls * self.weights).T + self.bias
+
+    def leakage(self, prices: np.ndarray) -> float:
+        """Return the distance expected between the worst pair of groups."""
+        imbalance = self.imbalance(self.choices(prices)[0]).T
+        within = (imbalance[self.strata == stratum] for stratum in np.unique(self.strata))
+        return max(pdist(groups, "cityblock").max(initial=0) for groups in within) / 2
+
+    def solve(self, start: np.ndarray, bound: float = np.inf, effort: int = 60) -> np.ndarray:
+        """Maximise the dual over prices no larger than `bound`."""
+        # An imbalance is penalised by its statistical significance rather than forbidden, so that
+        # the prices do not chase sampling noise.
+        firmness = _STIFFNESS * len(self.costs) * self.sizes
+        curvature = self.pulls**2 @ self.weights / self.temperature / len(self.costs) + 1 / firmness
+        unit = np.broadcast_to(curvature**-0.5, start.shape).ravel()
+
+        def negative_dual(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+            prices = (scaled * unit).reshape(start.shape)
+            chances, least = self.choices(prices)
+            value = least @ self.weights + np.sum(prices * (self.bias - prices / firmness / 2))
+            gradient = self.imbalance(chances) - prices / firmness
+            return -value, -gradient.ravel() * unit
+
+        result = minimize(
+            negative_dual,
+            start.clip(-bound, bound).ravel() / unit,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=Bounds(-bound / unit, bound / unit),
+            options={"maxiter": effort, "ftol": 1e-10, "gtol": 1e-5, "maxcor": 20},
+        )
+        return (result.x * unit).reshape(start.shape)
+
+    def corrected(self, prices: np.ndarray, true_pulls: np.ndarray) -> "Market":
+        """Allow for the part of the beliefs' error at these prices that is more than noise."""
+        chances, _ = self.choices(prices)
+        errors = (true_pulls - self.pulls) * self.weights
+        bias = chances @ errors.T
+        noise = (chances**2 @ (errors**2).T).sum(axis=0)
+        trust = 1 - noise / np.maximum((bias**2).sum(axis=0), 1e-300)
+        return replace(self, bias=bias * trust.clip(min=0))
+
+
+def balance(market: Market, true_pulls: np.ndarray) -> tuple[Market, np.ndarray]:
+    """Return the prices that balance the true groups, and the market corrected for them."""
+    prices = np.zeros_like(market.bias)
+    for heat in (16, 4):
+        prices = replace(market, temperature=heat * market.temperature).solve(prices, effort=25)
+    prices = market.solve(prices)
+    for _ in range(_CORRECTIONS):
+        market = market.corrected(prices, true_pulls)
+        prices = market.solve(prices)
+    return market, prices
+
+
+def loosen(market: Market, balanced: np.ndarray, budgets: list[float]) -> list[np.ndarray]:
+    """Return the prices for each budget, from the path of solutions under ever tighter bounds."""
+    solutions = [balanced]
+    for share in _LOOSENING:
+        solutions.append(market.solve(solutions[-1], share * np.abs(balanced).max(), effort=15))
+    solutions.append(np.zeros_like(balanced))
+    path = [a + (b - a) * t for a, b in pairwise(solutions) for t in (0, 1 / 3, 2 / 3)]
+    path.append(solutions[-1])
+    leakages = np.maximum.accumulate([market.leakage(prices) for prices in path])
+    places = np.interp(budgets, leakages + 1e-12 * np.arange(len(path)), np.arange(len(path)))
+    steps = np.minimum(places.astype(int), len(path) - 2)
+    return [
+        path[i] + (path[i + 1] - path[i]) * t for i, t in zip(steps, places - steps, strict=True)
+    ]

@@ -1,0 +1,84 @@
+"""Balance the codebook on codes that their encoder did not learn from.
+
+A network fits its own training rows too well, so a balance found on them does not carry over.
+Each ensemble member therefore skips one fold, and supplies the codes of that fold.
+"""
+
+import numpy as np
+import pandas as pd
+
+from fairorth._codebook.beliefs import Scores, Truth
+from fairorth._constraint import Strata
+from fairorth._input.fingerprints import row_uniforms
+from fairorth._input.training_data import TrainingData
+from fairorth._network.frozen import FrozenNetwork
+
+_COMMON = 10  # a row seen this often will be met again, so it is balanced as the ensemble sees it
+_MAX_BALANCING_CELLS = 3_000_000
+_MIN_BALANCING_ROWS = 20_000
+
+
+def assign_folds(data: TrainingData, n_members: int, rng: np.random.Generator) -> np.ndarray:
+    """Deal the rows into folds, evenly by class and group; a single member skips none."""
+    if n_members == 1:
+        return np.full(len(data), -1)
+    classes = data.targets if data.target.labels else np.zeros(len(data))
+    folds = np.empty(len(data), dtype=int)
+    folds[np.lexsort((rng.random(len(data)), data.group_codes, classes))] = (
+        np.arange(len(data)) % n_members
+    )
+    originals = _originals(data)
+    return folds[originals] if _has_copies(data, originals) else folds
+
+
+def balancing_rows(
+    data: TrainingData, strata: Strata, width: int, rng: np.random.Generator
+) -> tuple[np.ndarray, Truth]:
+    """Choose the rows with a known group, thinning the largest groups of a large table."""
+    known = np.flatnonzero(data.group_codes >= 0)
+    blocks = pd.factorize(
+        data.group_codes[known] * (len(strata.labels) + 1) + strata.of_row[known]
+    )[0]
+    sizes = np.bincount(blocks)
+    most = max(_MAX_BALANCING_CELLS // width, _MIN_BALANCING_ROWS)
+    cap = sizes.max()
+    while np.minimum(sizes, cap).sum() > most:
+        cap *= 0.9
+    chances = np.minimum(cap / sizes, 1)[blocks]
+    kept = rng.random(len(known)) < chances
+    rows, weights = known[kept], 1 / chances[kept]
+    targets, groups = data.targets[rows], data.group_codes[rows]
+    return rows, Truth(targets, groups, strata.of_row[rows], weights / weights.sum())
+
+
+def held_out_codes(
+    network: FrozenNetwork, data: TrainingData, rows: np.ndarray, folds: np.ndarray, seed: int
+) -> tuple[Scores, np.ndarray, np.ndarray]:
+    """Return the scores, z_T and tie-breaking number of each of `rows`."""
+    originals = _originals(data)
+    common = (np.bincount(originals)[originals] >= _COMMON) & ~_has_copies(data, originals)
+    members = np.arange(network.n_members)[:, None]
+    shares = np.where(common[rows], 1 / network.n_members, folds[rows] == members)[..., None]
+    parts = []
+    for which, matrix in data.features.subset(rows).chunks(network.width):
+        codes = network.encode(matrix)
+        per_member = (network.target_logits(codes.mean_t), network.group_logits(codes.mean_s))
+        chosen = [(shares[:, which] * part).sum(axis=0) for part in (*per_member, codes.mean_t)]
+        parts.append([*chosen, row_uniforms(matrix, 1, seed)[:, 0]])
+    target, group, z_t, luck = map(np.concatenate, zip(*parts, strict=True))
+    return Scores(target, group), z_t, luck
+
+
+def _originals(data: TrainingData) -> np.ndarray:
+    """Return, for each row, the first row with the same features."""
+    _, first, pattern = np.unique(data.hashes, return_index=True, return_inverse=True)
+    return first[pattern]
+
+
+def _has_copies(data: TrainingData, originals: np.ndarray) -> np.bool_:
+    """Tell whether repeats are copies, as after oversampling: they never differ in y or group."""
+    repeats = originals != np.arange(len(data))
+    same = (data.targets == data.targets[originals]) & (
+        data.group_codes == data.group_codes[originals]
+    )
+    return np.bool_(repeats.any() and (~repeats).sum() >= 100 and same[repeats].mean() > 0.9)

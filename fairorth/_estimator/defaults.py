@@ -1,0 +1,80 @@
+"""Turn parameters into settings. Every "auto" follows from the shape of the data."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fairorth._input.training_data import TrainingData
+from fairorth._network.settings import Architecture, Schedule, Training
+from fairorth._network.training import resolve_device
+
+_SMALL_TABLE = 10_000
+
+
+def architecture(params: dict[str, Any], data: TrainingData) -> Architecture:
+    n_outputs = len(data.target.labels or [None])
+    n_groups = len(data.groups.labels) if data.groups else 0
+    n_components = _auto(params["n_components"], min(max(2, n_outputs, n_groups), 64))
+    cross_fitted = params["output"] == "balanced" and n_groups > 0
+    return Architecture(
+        n_members=(5 if len(data) < _SMALL_TABLE else 3) if cross_fitted else 1,
+        n_features=data.features.encoder.width,
+        n_components=int(n_components),
+        n_outputs=n_outputs,
+        n_groups=n_groups,
+        hidden_layer_sizes=_layers(params["hidden_layer_sizes"]),
+        private_layer_sizes=_layers(params["private_layer_sizes"]),
+        predictor_layer_sizes=_layers(params["predictor_layer_sizes"]),
+        discriminator_layer_sizes=_layers(params["discriminator_layer_sizes"]),
+        orthogonal=bool(params["orthogonal"]),
+        variational=bool(params["variational"]),
+    )
+
+
+def schedule(params: dict[str, Any], data: TrainingData) -> Schedule:
+    fair = data.groups is not None
+    return Schedule(
+        lambda_e=float(params["lambda_e"]) * fair,
+        lambda_od=float(params["lambda_od"]) * fair,
+        gamma_e=float(params["gamma_e"]),
+        gamma_od=float(params["gamma_od"]),
+        step_size=_auto(params["step_size"], None),
+    )
+
+
+def training(params: dict[str, Any], data: TrainingData, seed: int) -> Training:
+    n_rows = len(data)
+    batch_size = int(_auto(params["batch_size"], np.clip(4 * math.sqrt(n_rows), 32, 2048)))
+    # Longer runs overfit small tables; large ones and many classes need more steps.
+    n_classes = len(data.target.labels or [None, None])
+    n_steps = 120 * max(n_rows / 1000, 1) ** 0.35 * math.sqrt(math.log2(n_classes))
+    epochs = max(1, round(n_steps / math.ceil(n_rows / batch_size)))
+    return Training(
+        max_epochs=int(_auto(params["max_epochs"], epochs)),
+        batch_size=batch_size,
+        learning_rate=params["learning_rate"],
+        learning_rate_init=float(params["learning_rate_init"]),
+        alpha=float(_auto(params["alpha"], min(8 / n_rows, 0.015) / math.log2(n_classes))),
+        device=resolve_device(params["device"]),
+        verbose=int(params["verbose"]),
+        seed=seed,
+    )
+
+
+def n_cells(params: dict[str, Any], data: TrainingData, sizes: np.ndarray) -> int:
+    """Choose few cells for small groups: each one adds sampling noise to the balance."""
+    # A tiny group cannot be balanced well at any resolution, so it does not set it for all.
+    smallest = max(sizes[sizes > 0].min(), len(data) / 20)
+    most = 12 if data.target.labels else 16
+    by_size = int(np.clip(round(0.85 * smallest ** (1 / 3)), 4, most))
+    n_classes = len(data.target.labels or [])
+    return int(_auto(params["n_cells"], max(by_size + n_classes - 2, round(1.5 * n_classes))))
+
+
+def _auto(value: Any, chosen: Any) -> Any:
+    return chosen if isinstance(value, str) else value
+
+
+def _layers(sizes: Any) -> tuple[int, ...]:
+    return tuple(int(size) for size in np.atleast_1d(sizes))

@@ -1,0 +1,370 @@
+"""The scikit-learn estimator."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from fairorth._estimator.fitting import fit_model
+from fairorth._estimator.model import Model
+from fairorth._estimator.presets import PRESETS
+from fairorth._estimator.saving import load_state, save_state
+from fairorth._input.levels import display_order
+from fairorth._input.training_data import read_training_data
+from fairorth._parameters import check, options
+from fairorth._threads import one_thread
+
+
+class OrthogonalFairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Learn a representation that predicts the target and hides the protected group.
+
+    It trains the model of Sarhan et al. [1]_, which splits a row into a target code z_T and a
+    sensitive code z_S. By default it then snaps z_T to one of a few cells, each holding the same
+    share of every group, so that no later model can tell the groups apart. Use
+    :func:`certify` on fresh rows to bound what is left.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        Size of z_T and of z_S. "auto" is the number of classes or of groups, whichever is
+        larger, kept between 2 and 64.
+    sensitive_columns : str, int or list of them, default=None
+        Names or positions of the protected columns of X; several give their intersections. The
+        network never sees them. Alternatively, pass `sensitive_features` to `fit`.
+    lambda_e : float, default=0.1
+        Weight of the entropy loss, which pushes z_T to say nothing about the group.
+    lambda_od : float, default=0.003
+        Weight of the orthogonal-disentangled loss, which pulls z_T and z_S towards orthogonal
+        priors. Values above about 0.3 collapse z_T.
+    gamma_e : float, default=1.66
+        Factor by which `lambda_e` changes over each `step_size`.
+    gamma_od : float, default=0.8
+        Factor by which `lambda_od` changes over each `step_size`.
+    step_size : int or "auto", default="auto"
+        In epoch t, counted from 1, a weight is λ · γ^(t / step_size). With "auto" the exponent
+        is the share of training done, so each weight ends at λ · γ.
+    orthogonal : bool, default=True
+        Whether the priors of z_T and z_S have orthogonal means or the same one.
+    variational : bool, default=True
+        Whether the codes are sampled in training. False gives a deterministic network.
+    output : {"balanced", "mean", "sample"}, default="balanced"
+        "balanced" emits a cell's point in z_T space. "mean" and "sample" emit the paper's z_T,
+        which leaks the group; a sample's noise follows from the row, so it repeats.
+    leakage_budget : float, default=0.0
+        The gap between groups, from 0 to 1, that the balanced output may keep for the sake of
+        accuracy. It is a training target, not a guarantee.
+    constraint : {"demographic_parity", "equalized_odds", "equal_opportunity"}, \
+default="demographic_parity"
+        Whether groups are balanced and measured over all rows, within each class of y, or within
+        the positive class.
+    pos_label : label, default=None
+        The positive class. Equal opportunity needs it unless y is 0/1 or boolean.
+    n_cells : int or "auto", default="auto"
+        Number of cells, and so the most distinct scores that a later model can give. More cells
+        rank better and leak more sampling noise. "auto" gives 4 to 12 for a binary target.
+    group_aware : bool, default=False
+        Whether the balanced output reads the true group at `transform`. Otherwise it adjusts by
+        an estimate of the group, which costs more accuracy.
+    target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
+        How to read y. "auto" takes fractions, and more than 20 distinct whole numbers that do
+        not look like class numbers, as continuous.
+    categorical_features : "auto", list, boolean mask or dict, default="auto"
+        Columns to read as categories, besides those of text or categorical dtype. A dict from
+        column to True or False can also force a column to be read as numbers.
+    sensitive_bins : "auto", None, int, list of float or dict, default="auto"
+        How to cut a numeric attribute into groups: a number of quantile bins, inner edges such
+        as ``[40]``, None for one group per value, or a dict from column to any of these. "auto"
+        cuts an attribute with many distinct numbers into quartiles, and says so.
+    hidden_layer_sizes : tuple of int, default=(64,)
+        Layers of the shared trunk.
+    private_layer_sizes : tuple of int, default=(32,)
+        Hidden layers of a second path from x to z_S, which sharpens the estimate of the group.
+        The paper has none: ``()``.
+    predictor_layer_sizes : tuple of int, default=()
+        Hidden layers of the target discriminator.
+    discriminator_layer_sizes : tuple of int, default=(32,)
+        Hidden layers of the sensitive discriminator.
+    max_epochs : int or "auto", default="auto"
+        Passes over the data. "auto" gives 120 steps for 1,000 rows, and slowly more for more.
+    batch_size : int or "auto", default="auto"
+        Most rows per step. "auto" is 4 √rows, kept between 32 and 2,048.
+    learning_rate : {"one_cycle", "constant"}, default="one_cycle"
+        Whether Adam's rate rises to `learning_rate_init` and falls to zero, or stays there.
+    learning_rate_init : float, default=0.01
+        Adam's peak or constant learning rate.
+    alpha : float or "auto", default="auto"
+        Weight decay. "auto" shrinks it as the table grows.
+    device : str, default="auto"
+        Torch device for training; "auto" takes CUDA if it is there. `transform` runs in NumPy.
+    callbacks : list of skorch callbacks, default=None
+        Run during training. There is no validation split, so monitor "train_loss" or one of the
+        terms in `history_`.
+    verbose : int, default=0
+        Show a progress bar if positive.
+    random_state : int, generator or None, default=None
+        Seeds everything. Global random state is neither read nor changed.
+
+    Attributes
+    ----------
+    history_ : list of dict
+        Per epoch: "epoch", the means "train_loss", "loss_t", "loss_s", "loss_e" and "loss_od",
+        and the weights "lambda_e" and "lambda_od" at its end.
+    column_types_ : dict
+        How each column was read: "number", "sparse number", "date" or "category"; or why it was
+        left out: "sensitive", "copy of the attribute", "identifier", "constant" or "empty".
+    target_type_ : str
+        How y was read.
+    groups_ : list
+        The protected groups; empty if there was no attribute.
+    sensitive_bins_ : dict
+        The inner bin edges of each sensitive column that was binned.
+    n_components_ : int
+        Size of z_T.
+    n_cells_ : int or None
+        Number of cells, some of which may stay empty; None for a continuous output.
+    n_features_in_ : int
+        Number of columns seen in `fit`, sensitive ones included.
+    feature_names_in_ : ndarray of str
+        Their names, if X had text labels.
+
+    References
+    ----------
+    .. [1] Sarhan, Navab, Eslami and Albarqouni, "Fairness by Learning Orthogonal Disentangled
+       Representations", ECCV 2020.
+
+    Examples
+    --------
+    >>> from fairorth import OrthogonalFairTransformer
+    >>> from fairorth.datasets import load_german
+    >>> X, y = load_german(return_X_y=True)
+    >>> fair = OrthogonalFairTransformer(sensitive_columns="sex", random_state=0).fit(X, y)
+    >>> fair.groups_
+    ['female', 'male']
+    >>> fair.transform(X.drop(columns="sex")).shape
+    (1000, 2)
+    >>> fair.transform_sensitive(X).shape
+    (1000, 2)
+    >>> OrthogonalFairTransformer.from_paper("german", sensitive_columns="sex").lambda_e
+    1.0
+    """
+
+    # Saved models refer to the class by this path, which no reorganisation will move.
+    __module__ = "fairorth"
+    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+    __metadata_request__transform: ClassVar = {"sensitive_features": True}
+
+    _model: Model
+    n_components_: int
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        sensitive_columns: Any = None,
+        lambda_e: float = 0.1,
+        lambda_od: float = 0.003,
+        gamma_e: float = 1.66,
+        gamma_od: float = 0.8,
+        step_size: int | str = "auto",
+        orthogonal: bool = True,
+        variational: bool = True,
+        output: str = "balanced",
+        leakage_budget: float = 0.0,
+        constraint: str = "demographic_parity",
+        pos_label: Any = None,
+        n_cells: int | str = "auto",
+        group_aware: bool = False,
+        target_type: str = "auto",
+        categorical_features: Any = "auto",
+        sensitive_bins: Any = "auto",
+        hidden_layer_sizes: tuple[int, ...] = (64,),
+        private_layer_sizes: tuple[int, ...] = (32,),
+        predictor_layer_sizes: tuple[int, ...] = (),
+        discriminator_layer_sizes: tuple[int, ...] = (32,),
+        max_epochs: int | str = "auto",
+        batch_size: int | str = "auto",
+        learning_rate: str = "one_cycle",
+        learning_rate_init: float = 0.01,
+        alpha: float | str = "auto",
+        device: str = "auto",
+        callbacks: list[Any] | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.sensitive_columns = sensitive_columns
+        self.lambda_e = lambda_e
+        self.lambda_od = lambda_od
+        self.gamma_e = gamma_e
+        self.gamma_od = gamma_od
+        self.step_size = step_size
+        self.orthogonal = orthogonal
+        self.variational = variational
+        self.output = output
+        self.leakage_budget = leakage_budget
+        self.constraint = constraint
+        self.pos_label = pos_label
+        self.n_cells = n_cells
+        self.group_aware = group_aware
+        self.target_type = target_type
+        self.categorical_features = categorical_features
+        self.sensitive_bins = sensitive_bins
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.private_layer_sizes = private_layer_sizes
+        self.predictor_layer_sizes = predictor_layer_sizes
+        self.discriminator_layer_sizes = discriminator_layer_sizes
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.learning_rate_init = learning_rate_init
+        self.alpha = alpha
+        self.device = device
+        self.callbacks = callbacks
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @classmethod
+    def from_paper(cls, dataset: str, **overrides: Any) -> Self:
+        """Return a transformer with the paper's settings for one of its data sets.
+
+        Its output is the paper's z_T, which is **not** balanced.
+
+        Parameters
+        ----------
+        dataset : {"adult", "german"}
+            Whose settings to take.
+        **overrides
+            Parameters to set on top, such as `sensitive_columns`.
+
+        Returns
+        -------
+        OrthogonalFairTransformer
+            Not fitted yet.
+        """
+        check({"dataset": dataset}, {"dataset": options(*PRESETS)})
+        return cls(**PRESETS[dataset] | overrides)
+
+    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
+        """Train the network and balance its output.
+
+        If this fails or is interrupted, an earlier fit stays in place.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            Raw columns: numbers, text, dates and missing values are all read.
+        y : array-like of shape (n_samples,)
+            Class labels or a continuous target.
+        sensitive_features : array-like of shape (n_samples,) or (n_samples, k), default=None
+            The protected attribute, if `sensitive_columns` does not name it. With neither, the
+            output is an ordinary network's, and a :class:`FairnessWarning` says so.
+
+        Returns
+        -------
+        self
+        """
+        params = self.get_params(deep=False)
+        check(params)
+        with one_thread():
+            data = read_training_data(
+                X,
+                y,
+                sensitive_features,
+                sensitive_columns=self.sensitive_columns,
+                sensitive_bins=self.sensitive_bins,
+                target_type=self.target_type,
+                categorical_features=self.categorical_features,
+            )
+            model, history = fit_model(data, params)
+        fitted = _describe(model) | {"history_": history, "_model": model}
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(fitted)
+        return self
+
+    def transform(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
+        """Return z_T, the representation for later models.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            The columns seen in `fit`, in the same order. Sensitive columns may be absent unless
+            `group_aware=True`, and a data frame may have extra ones.
+        sensitive_features : array-like, default=None
+            The protected attribute; read only if `group_aware=True`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components_)
+        """
+        check_is_fitted(self)
+        features = self._model.features(X, type(self).__name__)
+        return self._model.target_code(features, sensitive_features)
+
+    def fit_transform(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> np.ndarray:
+        """Call `fit`, then `transform`, giving the attribute to both.
+
+        Parameters
+        ----------
+        X, y, sensitive_features
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components_)
+        """
+        self.fit(X, y, sensitive_features=sensitive_features)
+        return self.transform(X, sensitive_features=sensitive_features)
+
+    def transform_sensitive(self, X: Any) -> np.ndarray:
+        """Return the mean of z_S, which reveals the group: it is for audits, not for decisions.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            As for `transform`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components_)
+        """
+        check_is_fitted(self)
+        return self._model.sensitive_code(self._model.features(X, type(self).__name__))
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def __getstate__(self) -> dict[str, Any]:
+        return save_state(self.__dict__)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(load_state(state, type(self)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.input_tags.string = True
+        return tags
+
+
+def _describe(model: Model) -> dict[str, Any]:
+    """Return the public fitted attributes."""
+    layout, grouping = model.encoder.layout, model.grouping
+    labels = grouping.labels if grouping else []
+    bins = zip(grouping.columns, grouping.edges, strict=True) if grouping else ()
+    attributes = {
+        "column_types_": layout.to_dict(),
+        "target_type_": model.target_type,
+        "groups_": [labels[code] for code in display_order(labels)],
+        "sensitive_bins_": {column: list(edges) for column, edges in bins if edges},
+        "n_components_": model.network.n_components,
+        "n_cells_": len(model.codebook.points) if model.codebook else None,
+        "n_features_in_": layout.n_columns,
+    }
+    if layout.feature_names is not None:
+        attributes["feature_names_in_"] = layout.feature_names
+    return attributes

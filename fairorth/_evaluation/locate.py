@@ -1,0 +1,109 @@
+"""Find the fair transformer inside an estimator, and the data as it reaches that transformer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils import _safe_indexing  # public in spite of its name
+from sklearn.utils.validation import check_is_fitted
+
+from fairorth._estimator.transformer import OrthogonalFairTransformer
+
+
+@dataclass(frozen=True)
+class Located:
+    """A fitted transformer, and what surrounds it."""
+
+    transformer: OrthogonalFairTransformer
+    X: Any  # its input
+    bypassed_by: list[str]  # the steps whose features reach later steps beside its output
+    union: tuple[Any, Any] | None  # the outermost step that joins those, with its input
+
+
+def locate(estimator: Any, X: Any) -> Located | None:
+    """Return the one fair transformer in a fitted estimator, or None if it holds none."""
+    if hasattr(estimator, "fit") and not isinstance(estimator, Pipeline):
+        check_is_fitted(estimator)
+    found = list(transformers_in(estimator))
+    if len(found) > 1:
+        raise ValueError(
+            f"The estimator holds {len(found)} fair transformers, so it is unclear which to "
+            "measure. Pass a pipeline that holds exactly one."
+        )
+    return _descend(estimator, X) if found else None
+
+
+def transformers_in(estimator: Any) -> Iterator[OrthogonalFairTransformer]:
+    if isinstance(estimator, OrthogonalFairTransformer):
+        yield estimator
+    for child in _children(estimator):
+        yield from transformers_in(child)
+
+
+def final_input(estimator: Any, X: Any) -> Any:
+    """Return a transformer's output, or what the last step of a predictor sees."""
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    if not isinstance(estimator, Pipeline):
+        return estimator.transform(X) if hasattr(estimator, "transform") else X
+    for step in _children(estimator):
+        X = final_input(step, X)
+    return X
+
+
+def _children(estimator: Any) -> list[Any]:
+    if isinstance(estimator, Pipeline):
+        return [step for _, step in estimator.steps]
+    if isinstance(estimator, FeatureUnion | ColumnTransformer):
+        return [step for _, step, _ in _branches(estimator)]
+    if isinstance(estimator, CalibratedClassifierCV):
+        return [fitted.estimator for fitted in getattr(estimator, "calibrated_classifiers_", [])]
+    if hasattr(estimator, "cv_results_") and not hasattr(estimator, "best_estimator_"):
+        raise ValueError("The search kept no fitted model. Set its refit= and fit it again.")
+    if hasattr(estimator, "fit"):  # vars(), because a FrozenEstimator forwards other look-ups
+        for name in ("best_estimator_", "estimators_", "estimator_", "regressor_", "estimator"):
+            if (inner := vars(estimator).get(name)) is not None:
+                return list(inner) if isinstance(inner, list) else [inner]
+    return []
+
+
+def _branches(union: Any) -> list[tuple[str, Any, Any]]:
+    """Return the name, step and columns (None for all) of each branch that has an output."""
+    if isinstance(union, FeatureUnion):
+        return [(name, step, None) for name, step in union.transformer_list if step != "drop"]
+    check_is_fitted(union)
+    spans = union.output_indices_
+    return [
+        branch for branch in union.transformers_ if spans[branch[0]].stop > spans[branch[0]].start
+    ]
+
+
+def _holds(estimator: Any) -> bool:
+    return any(True for _ in transformers_in(estimator))
+
+
+def _descend(estimator: Any, X: Any) -> Located:
+    if isinstance(estimator, OrthogonalFairTransformer):
+        check_is_fitted(estimator)
+        return Located(estimator, X, [], None)
+    if isinstance(estimator, FeatureUnion | ColumnTransformer):
+        branches = _branches(estimator)
+        name, step, columns = next(branch for branch in branches if _holds(branch[1]))
+        inner = _descend(step, X if columns is None else _safe_indexing(X, columns, axis=1))
+        bypassed_by = [other for other, _, _ in branches if other != name] + inner.bypassed_by
+        return Located(
+            inner.transformer, inner.X, bypassed_by, (estimator, X) if bypassed_by else None
+        )
+    children = _children(estimator)
+    at = next(position for position, child in enumerate(children) if _holds(child))
+    if isinstance(estimator, Pipeline):
+        for step in children[:at]:
+            X = step.transform(X) if hasattr(step, "transform") else X
+    elif len(children) > 1 or getattr(estimator, "passthrough", False):
+        inner = _descend(children[at], X)
+        return Located(
+            inner.transformer, inner.X, [f"the rest of {type(estimator).__name__}"], None
+        )
+    return _descend(children[at], X)

@@ -1,0 +1,148 @@
+"""An estimator together with the rows it is judged on: the one reader behind every measure."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+
+from fairorth._constraint import Strata, stratify
+from fairorth._estimator.model import Model
+from fairorth._evaluation.locate import Located, final_input, locate
+from fairorth._input.features import Features
+from fairorth._input.fingerprints import row_hashes
+from fairorth._input.groups import Attribute, Groups, read_groups
+from fairorth._input.table import Table, read_table
+from fairorth._input.target import Target, read_target
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Everything that a measure needs, read once and only when it is asked for."""
+
+    estimator: Any
+    X: Any
+    y: Any
+    sensitive_features: Any
+
+    @cached_property
+    def table(self) -> Table:
+        return read_table(self.X)
+
+    @cached_property
+    def located(self) -> Located | None:
+        return locate(self.estimator, self.X)
+
+    @property
+    def model(self) -> Model | None:
+        return self.located.transformer._model if self.located else None
+
+    def require_codebook(self, caller: str) -> Model:
+        """Return the model, provided that it has a balanced output."""
+        if self.model is None:
+            raise ValueError(
+                f"{caller} needs a fitted OrthogonalFairTransformer, or a pipeline or search that "
+                f"holds one; this {type(self.estimator).__name__} has none."
+            )
+        if self.model.grouping is None:
+            raise ValueError(
+                f"{caller} needs a fit with groups, but the transformer was given no sensitive "
+                "attribute. Refit it with sensitive_columns= or sensitive_features=."
+            )
+        if self.model.codebook is None:
+            raise ValueError(
+                f"{caller} needs a finite set of cells, but output={self.model.output!r} is "
+                'continuous. Refit with output="balanced".'
+            )
+        return self.model
+
+    @cached_property
+    def features(self) -> Features:
+        """The rows as the transformer encodes them."""
+        if self.located is None:
+            raise ValueError("The estimator holds no OrthogonalFairTransformer.")
+        return self.located.transformer._model.features(self.located.X)
+
+    @cached_property
+    def has_training_rows(self) -> bool:
+        return self.model is not None and self.model.sketch.recognises(row_hashes(self.features))
+
+    @cached_property
+    def target(self) -> Target:
+        kind = self.model.target_type if self.model else "auto"
+        return read_target(self.y, self.table, "multiclass" if kind == "binary" else kind)
+
+    @cached_property
+    def groups(self) -> Groups:
+        """The groups, cut as in fit if the attribute is the fitted one."""
+        attribute = self._attribute()
+        grouping = self.model.grouping if self.model else None
+        fitted = grouping is not None and grouping.fits(attribute)
+        groups = grouping.read(attribute) if grouping and fitted else read_groups(attribute)
+        groups.require_several()
+        return groups
+
+    @property
+    def has_fitted_groups(self) -> bool:
+        grouping = self.model.grouping if self.model else None
+        return grouping is not None and self.groups.grouping.columns is grouping.columns
+
+    @property
+    def constraint(self) -> str:
+        return self.model.constraint if self.model else "demographic_parity"
+
+    def strata(self, constraint: str | None = None, pos_label: Any = None) -> Strata:
+        constraint = constraint or self.constraint
+        if pos_label is None and self.model:
+            pos_label = self.model.pos_label
+        conditional = constraint != "demographic_parity" and self.y is not None
+        return stratify(
+            constraint, len(self.table), self.target if conditional else None, pos_label
+        )
+
+    @property
+    def told(self) -> Any:
+        """The attribute to hand to `transform`, if it reads groups and no column holds them."""
+        reads = self.model and self.model.reads_groups and not self.model.sensitive_positions
+        return self.sensitive_features if reads else None
+
+    def representation(self) -> Any:
+        """Return all that later steps get to see, including whatever bypasses the transformer."""
+        if self.located is None:
+            return final_input(self.estimator, self.X)
+        if self.located.union is not None:
+            union, X = self.located.union
+            return union.transform(X, **self._routed())
+        if self.located.bypassed_by:
+            return self.X
+        return self.located.transformer._model.target_code(self.features, self.told)
+
+    def predictions(self) -> np.ndarray:
+        if not hasattr(self.estimator, "predict"):
+            raise ValueError(
+                f"This {type(self.estimator).__name__} makes no predictions. Pass a fitted "
+                "classifier or regressor, such as a pipeline that ends in one."
+            )
+        # A search's own predict would not pass the attribute on.
+        predictor = getattr(self.estimator, "best_estimator_", self.estimator)
+        return np.asarray(predictor.predict(self.X, **self._routed()))
+
+    def _routed(self) -> dict[str, Any]:
+        routing = get_config()["enable_metadata_routing"]
+        return {"sensitive_features": self.told} if routing and self.told is not None else {}
+
+    def _attribute(self) -> Attribute:
+        if self.sensitive_features is not None:
+            return Attribute.from_argument(self.sensitive_features, self.table)
+        if self.located and self.model:
+            named = self.model.named_attribute(read_table(self.located.X))
+            if named is not None:
+                return named
+        raise ValueError(
+            "The sensitive attribute did not reach this measure. Either keep it as a column of X "
+            'and name it with OrthogonalFairTransformer(sensitive_columns="sex"), or pass '
+            "sensitive_features=s, which in a search or cross-validation needs "
+            "sklearn.set_config(enable_metadata_routing=True). A fit parameter such as "
+            "fair__sensitive_features=s never reaches a scorer."
+        )

@@ -1,0 +1,1 @@
+"""The input layer: any table, target and attribute in, numeric arrays out."""

@@ -1,0 +1,251 @@
+"""Read the sensitive attribute as groups: labels, bins of a quantity, or their intersections."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairorth._input.levels import Levels, display_order, read_levels
+from fairorth._input.numbers import read_numbers, sniff
+from fairorth._input.table import Table, read_aligned
+from fairorth._input.target import MAX_CODES
+from fairorth._messages import listing, warn
+from fairorth.exceptions import FairnessWarning, InputWarning
+
+MAX_GROUPS = 1000
+AUTO_BINS = 4
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """The sensitive columns as the user gave them."""
+
+    columns: list[pd.Series]
+    labels: list[Any]  # column labels, or positions
+    names: list[str]  # for messages
+
+    @classmethod
+    def from_table(cls, table: Table, positions: list[int]) -> "Attribute":
+        return cls(
+            [table.column(position) for position in positions],
+            [table.label(position) for position in positions],
+            [table.describe(position) for position in positions],
+        )
+
+    @classmethod
+    def from_argument(cls, sensitive_features: Any, table: Table) -> "Attribute":
+        aligned = read_aligned(sensitive_features, "sensitive_features", table)
+        return cls.from_table(aligned, list(range(aligned.n_columns)))
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """How attribute values map to groups."""
+
+    columns: list[Any]
+    edges: list[list[float] | None]  # per column, the inner bin edges if it is binned
+    keys: list[list[str]]  # per group, what identifies it in each column
+    labels: list[Any]
+
+    def fits(self, attribute: Attribute) -> bool:
+        """Tell whether an attribute is this one, rather than another that is being audited."""
+        if len(attribute.columns) != len(self.columns):
+            return False
+        if all(isinstance(label, str) for label in (*self.columns, *attribute.labels)):
+            if set(attribute.labels) == set(self.columns):
+                return True
+            if any(self.edges):
+                return False
+        parts = zip(
+            attribute.columns,
+            attribute.names,
+            self.edges,
+            zip(*self.keys, strict=True),
+            strict=True,
+        )
+        return all(
+            _spans(column, name, edges)
+            if edges
+            else bool({*read_levels(column, name).keys} & {*keys})
+            for column, name, edges, keys in parts
+        )
+
+    def read(self, attribute: Attribute) -> "Groups":
+        """Group other rows in the same way; groups not seen before are appended."""
+        if len(attribute.columns) != len(self.columns):
+            raise ValueError(
+                f"sensitive_features has {len(attribute.columns)} columns, but fit saw "
+                f"{len(self.columns)}: {listing(self.columns)}. Pass the same ones."
+            )
+        if attribute.labels != self.columns and set(attribute.labels) == set(self.columns):
+            order = [attribute.labels.index(label) for label in self.columns]
+            parts = (attribute.columns, attribute.labels, attribute.names)
+            attribute = Attribute(*([part[i] for i in order] for part in parts))
+        return _intersect(attribute, self)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The group of each row."""
+
+    codes: np.ndarray  # -1 where the group is missing
+    grouping: Grouping
+    parts: list[Levels]  # each sensitive column on its own
+    quantities: list[np.ndarray]  # the binned columns, before binning
+
+    @property
+    def labels(self) -> list[Any]:
+        return self.grouping.labels
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.labels))
+
+    def sorted_codes(self) -> list[int]:
+        return display_order(self.labels)
+
+    def require_several(self) -> None:
+        """Refuse rows with fewer than two groups, and count those that have none."""
+        present = [label for label, count in zip(self.labels, self.counts, strict=True) if count]
+        if len(present) < 2:
+            found = f"only one group, {present[0]!r}" if present else "only missing values"
+            raise ValueError(
+                f"The sensitive attribute has {found}. Pass rows from at least two groups."
+            )
+        if missing := (self.codes < 0).sum():
+            warn(
+                f"The group is missing in {missing:,} of {len(self.codes):,} rows. They stay out "
+                "of balancing and of every fairness measure; fill in a label such as 'unknown' to "
+                "make them a group.",
+                FairnessWarning,
+            )
+
+
+def read_groups(attribute: Attribute, bins: Any = "auto") -> Groups:
+    """Find the groups in an attribute, binning the columns that are quantities."""
+    blank = Grouping(attribute.labels, _choose_edges(attribute, bins), [], [])
+    groups = _intersect(attribute, blank)
+    for name, levels in zip(attribute.names, groups.parts, strict=True):
+        levels.report_merges(name)
+        if doubtful := [v for v in levels.labels if str(v).casefold() in ("na", "none")]:
+            warn(
+                f"In {name}, {listing(doubtful)} was read as a group. If it means that the group "
+                "is unknown, replace it with a missing value.",
+                InputWarning,
+            )
+    return groups
+
+
+def _intersect(attribute: Attribute, known: Grouping) -> Groups:
+    parts, quantities = [], []
+    for column, name, edges in zip(attribute.columns, attribute.names, known.edges, strict=True):
+        if edges is None:
+            parts.append(read_levels(column, name))
+        else:
+            quantities.append(read_numbers(column, name))
+            parts.append(_binned(quantities[-1], edges))
+    joint = np.zeros(len(parts[0].codes), dtype=np.int64)
+    for part in parts:
+        joint = pd.factorize(joint * (len(part.keys) + 1) + part.codes + 1)[0]
+    _, first_rows, counts = np.unique(joint, return_index=True, return_counts=True)
+    code_of = {tuple(key): code for code, key in enumerate(known.keys)}
+    labels = list(known.labels)
+    recode = np.full(len(counts), -1)
+    for combination in np.argsort(-counts, kind="stable"):
+        row = first_rows[combination]
+        if any(part.codes[row] < 0 for part in parts):
+            continue
+        key = tuple(part.keys[part.codes[row]] for part in parts)
+        recode[combination] = code_of.setdefault(key, len(code_of))
+        if len(code_of) > len(labels):
+            names = [part.labels[part.codes[row]] for part in parts]
+            labels.append(names[0] if len(names) == 1 else " & ".join(map(str, names)))
+        if len(labels) > MAX_GROUPS:
+            raise ValueError(
+                f"The sensitive attribute ({listing(attribute.names, quote=False)}) has about "
+                f"{len(counts):,} groups, and the limit is {MAX_GROUPS:,}. Merge rare groups, use "
+                "fewer columns, or bin a quantity with sensitive_bins=."
+            )
+    grouping = replace(known, keys=[list(key) for key in code_of], labels=labels)
+    return Groups(recode[joint], grouping, parts, quantities)
+
+
+def _binned(numbers: np.ndarray, edges: list[float]) -> Levels:
+    codes = np.where(np.isnan(numbers), -1, np.searchsorted(edges, numbers, side="right"))
+    texts = [f"{edge:.10g}" for edge in edges]
+    inner = [f"[{low}, {high})" for low, high in pairwise(texts)]
+    labels = [f"< {texts[0]}", *inner, f"≥ {texts[-1]}"]
+    return Levels(codes, [str(code) for code in range(len(labels))], labels, [])
+
+
+def _choose_edges(attribute: Attribute, bins: Any) -> list[list[float] | None]:
+    if isinstance(bins, Mapping):
+        if unknown := [label for label in bins if label not in attribute.labels]:
+            raise ValueError(
+                f"sensitive_bins names {listing(unknown)}, but the sensitive columns are "
+                f"{listing(attribute.labels)}. Use those as keys."
+            )
+        wishes = [bins.get(label, "auto") for label in attribute.labels]
+    elif bins is None or isinstance(bins, str) or len(attribute.columns) == 1:
+        wishes = [bins] * len(attribute.columns)
+    else:
+        pairs = zip(attribute.columns, attribute.names, strict=True)
+        wishes = [bins if _is_quantity(column, name) else None for column, name in pairs]
+        if all(wish is None for wish in wishes):
+            raise ValueError(
+                f"sensitive_bins={bins!r} does not say which of {listing(attribute.labels)} to "
+                "bin. Pass a dict from column to bins."
+            )
+    return list(map(_edges, attribute.columns, attribute.names, wishes))
+
+
+def _edges(column: pd.Series, name: str, bins: Any) -> list[float] | None:
+    automatic = isinstance(bins, str)
+    if bins is None or (automatic and not _is_quantity(column, name)):
+        return None
+    if sniff(column, name) == "category" and not isinstance(column.dtype, pd.CategoricalDtype):
+        raise ValueError(
+            f"sensitive_bins={bins!r} needs numbers, but {name} holds labels such as "
+            f'{column.dropna().iloc[0]!r}. Leave sensitive_bins="auto".'
+        )
+    if not automatic and not isinstance(bins, Integral):
+        return [float(edge) for edge in bins]
+    numbers = read_numbers(column, name)
+    numbers = numbers[~np.isnan(numbers)]
+    if len(values := np.unique(numbers)) < 2:
+        return None
+    shares = np.linspace(0, 1, (AUTO_BINS if automatic else bins) + 1)[1:-1]
+    edges = np.unique(np.maximum(np.quantile(numbers, shares, method="higher"), values[1]))
+    if automatic:
+        warn(
+            f"{name} has {len(values):,} distinct numbers and was cut into {len(edges) + 1} "
+            f"groups at {listing((f'{edge:.6g}' for edge in edges), quote=False)}. Choose the bins "
+            "with sensitive_bins=, or set it to None if the numbers are group codes.",
+            InputWarning,
+        )
+    return edges.tolist()
+
+
+def _is_quantity(column: pd.Series, name: str) -> bool:
+    kind = sniff(column, name)
+    if kind == "date":
+        raise ValueError(f"{name} holds dates. Convert them to ages or to group labels.")
+    if kind != "number":
+        return False
+    values = np.unique(read_numbers(column, name))
+    values = values[~np.isnan(values)]
+    if (values % 1).any():
+        return len(values) > 2 * AUTO_BINS
+    counted_from_start = len(values) > 0 and values[0] in (0, 1)
+    return len(values) > (MAX_CODES if counted_from_start else 3 * AUTO_BINS)
+
+
+def _spans(column: pd.Series, name: str, edges: list[float]) -> bool:
+    if sniff(column, name) != "number":
+        return False
+    numbers = read_numbers(column, name)
+    return bool((numbers < edges[-1]).any() and (numbers >= edges[0]).any())

@@ -1,0 +1,137 @@
+"""Read a column as numbers or dates, and tell whether it is either."""
+
+import datetime
+import re
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairorth._input.levels import MISSING_LABELS, distinct
+
+_MISSING_NUMBERS = MISSING_LABELS | {"na", "n.a.", "none", "-", "--", "–", "—", "."}
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)")
+_FORMATTED_NUMBER = re.compile(
+    r"[(+-]?[$€£¥]?\s?[+-]?(\d{1,3}([,.'’\s]\d{3})+|\d+)([.,]\d+)?(e[+-]?\d+)?\s?[%$€£¥]?[)-]?"
+)
+_PADDED_CODE = re.compile(r"0\d{3,}")
+_ISO_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([t ]\d.*)?")
+_LOCAL_DATE = re.compile(r"\d\d?([-/])\d\d?\1(\d\d|\d{4})( \d.*)?|\d\d?\.\d\d?\.\d{4}( \d.*)?")
+_EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
+_SECOND = pd.Timedelta(1, "s").as_unit("s")
+
+
+def sniff(column: pd.Series, name: str) -> str:
+    """Tell whether a column holds a "number", a "date" or a "category"."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "category"
+    if column.dtype.kind in "biufcmM":
+        return "date" if column.dtype.kind == "M" else "number"
+    codes, values = distinct(column, name)
+    forms = np.array([_form(value) for value in values], dtype=str)
+    rows = np.bincount(codes[codes >= 0], minlength=len(values))
+    present = forms != "missing"
+    if not present.any():
+        return "category" if len(values) > 1 else "number"
+    if any(isinstance(value, str) and _PADDED_CODE.fullmatch(value) for value in values):
+        return "category"  # postcodes and the like
+    for kind in ("number", "date"):
+        alike = np.char.endswith(forms, kind)
+        # A few stray cells among many numbers are a fault to report, not a sign of categories.
+        nearly_all = alike.sum() > 10 and rows[alike].sum() >= 0.9 * rows[present].sum()
+        if nearly_all or alike[present].all():
+            return kind
+    return "category"
+
+
+def read_numbers(column: pd.Series, name: str, kind: str = "number") -> np.ndarray:
+    """Return a column as float64, NaN where missing; dates and durations become seconds."""
+    if column.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} is {column.dtype}. Take its parts.")
+    if kind == "number" and column.dtype.kind in "biuf":
+        numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    elif kind == "date" and column.dtype.kind == "M":
+        numbers = _seconds(column)
+    else:
+        codes, values = distinct(column, name)
+        forms = [_form(value) for value in values]
+        for value, form in zip(values, forms, strict=True):
+            if form not in (kind, "missing"):
+                raise ValueError(_unreadable(name, value, form, kind))
+        values = [None if form == "missing" else v for v, form in zip(values, forms, strict=True)]
+        parsed = _dates(values, name) if kind == "date" else [_number(value) for value in values]
+        numbers = np.append(parsed, np.nan)[codes]
+    refuse_infinity(numbers, name)
+    return numbers
+
+
+def refuse_infinity(numbers: np.ndarray, name: str) -> None:
+    if (infinite := np.isinf(numbers)).any():
+        raise ValueError(
+            f"{name} contains infinity ({numbers[infinite][0]}). Replace it with a finite "
+            "number, or with NaN to mark it as missing."
+        )
+
+
+def _text(value: Any) -> str:
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return text.strip().casefold().replace("−", "-")
+
+
+def _form(value: Any) -> str:
+    text = _text(value)
+    if text in _MISSING_NUMBERS:
+        return "missing"
+    if isinstance(value, Real | Decimal | datetime.timedelta | datetime.time):
+        return "number"
+    if isinstance(value, datetime.date) or _ISO_DATE.fullmatch(text):
+        return "date"
+    if _NUMBER.fullmatch(text) or text in ("true", "false"):
+        return "number"
+    if _FORMATTED_NUMBER.fullmatch(text):
+        return "formatted number"
+    return "local date" if _LOCAL_DATE.fullmatch(text) else "text"
+
+
+def _number(value: Any) -> float:
+    if value is None:
+        return np.nan
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if isinstance(value, datetime.time):
+        return 3600 * value.hour + 60 * value.minute + value.second
+    text = _text(value)
+    return float({"true": "1", "false": "0"}.get(text, text))
+
+
+def _dates(values: list[Any], name: str) -> np.ndarray:
+    texts = pd.Series([v if v is None else _text(v).upper() for v in values], dtype=object)
+    dates = pd.to_datetime(texts, utc=True, format="ISO8601", errors="coerce")
+    if (invalid := dates.isna() & texts.notna()).any():
+        raise ValueError(_unreadable(name, values[invalid.argmax()], "text", "date"))
+    return _seconds(dates)
+
+
+def _seconds(dates: pd.Series) -> np.ndarray:
+    if isinstance(dates.dtype, pd.ArrowDtype):
+        dates = dates.astype(object)
+    elapsed = pd.to_datetime(dates, utc=True) - _EPOCH
+    return (elapsed / _SECOND).to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _unreadable(name: str, value: Any, form: str, kind: str) -> str:
+    if form == "formatted number" and kind == "number":
+        problem = "an ambiguous number: separators and signs differ between countries"
+        fix = "Convert it to plain numbers, for instance with read_csv's thousands= and decimal="
+    elif form == "local date":
+        problem = "an ambiguous date: day and month could be swapped"
+        fix = "Convert it with pandas.to_datetime(..., format=...)"
+    else:
+        problem = f"which is not a {kind}, though the column is read as {kind}s"
+        fix = "Correct that cell or leave it blank"
+    return (
+        f"{name} holds {value!r}, {problem}. {fix}; or, if these are labels, give the column a "
+        "categorical dtype."
+    )

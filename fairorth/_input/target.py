@@ -1,0 +1,136 @@
+"""Read y as classes or as a continuous quantity."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import accuracy_score, r2_score
+
+from fairorth._input.levels import key_of, match_levels, read_levels
+from fairorth._input.numbers import read_numbers, sniff
+from fairorth._input.table import Table, read_aligned
+from fairorth._messages import listing, warn
+from fairorth.exceptions import InputWarning
+
+MAX_CLASSES = 1000
+MAX_CODES = 20  # whole numbers with more distinct values than this are usually a quantity
+
+
+@dataclass(frozen=True)
+class Target:
+    """Class codes with their labels, or numbers."""
+
+    values: np.ndarray
+    labels: list[Any] | None = None  # None for a continuous target
+
+    @property
+    def kind(self) -> str:
+        if self.labels is None:
+            return "continuous"
+        return "binary" if len(self.labels) <= 2 else "multiclass"
+
+    def decode(self, expected: np.ndarray) -> list[Any]:
+        """Turn class chances, or standardised values, into predictions."""
+        if self.labels is not None:
+            return [self.labels[code] for code in expected.argmax(axis=1)]
+        unit = np.abs(self.values).max()
+        scaled = self.values / unit
+        return (unit * (scaled.mean() + scaled.std() * expected[:, 0])).tolist()
+
+    def match(self, predictions: np.ndarray) -> np.ndarray:
+        """Return predictions in the form of `values`; a class that y lacks becomes -1."""
+        column = pd.Series(np.ravel(predictions))
+        if self.labels is None:
+            return read_numbers(column, "the predictions")
+        codes = {key_of(label): code for code, label in enumerate(self.labels)}
+        return match_levels(column, "the predictions", codes)
+
+    def score(self, predictions: np.ndarray) -> float:
+        """Return the accuracy of predictions, or R² for a continuous target."""
+        metric = r2_score if self.labels is None else accuracy_score
+        return float(metric(self.values, self.match(predictions)))
+
+    def require_variation(self) -> None:
+        if (self.values == self.values[0]).all():
+            only = float(self.values[0]) if self.labels is None else self.labels[0]
+            raise ValueError(
+                f"y has only 1 class or value, {only!r}. Pass rows with at least two outcomes."
+            )
+
+
+def read_target(y: Any, table: Table, target_type: str = "auto") -> Target:
+    """Read the target that accompanies `table`."""
+    if y is None:
+        raise ValueError("This call requires y to be passed, but the target y is None.")
+    aligned = read_aligned(y, "y", table)
+    if aligned.n_columns != 1:
+        raise ValueError(f"y has {aligned.n_columns} columns. Pass a single target column.")
+    column = aligned.column(0)
+    if target_type == "continuous" or (target_type == "auto" and _is_quantity(column)):
+        numbers = read_numbers(column, "y")
+        _refuse_missing(np.isnan(numbers))
+        return Target(numbers)
+    levels = read_levels(column, "y")
+    _refuse_missing(levels.codes < 0)
+    limit = 2 if target_type == "binary" else MAX_CLASSES
+    if len(levels.labels) > limit:
+        raise ValueError(
+            f"y has {len(levels.labels):,} classes ({listing(levels.labels, most=5)}), and the "
+            f"limit with target_type={target_type!r} is {limit:,}. Merge classes, or set "
+            'target_type to "continuous" for a quantity or "multiclass" for several classes.'
+        )
+    levels.report_merges("y")
+    return Target(levels.codes, levels.labels)
+
+
+def positive_class(labels: list[Any], pos_label: Any, *, guess: bool = False) -> int:
+    """Return the code of the favourable class; `guess` takes the last in sorted order."""
+    keys = [key_of(label) for label in labels]
+    if pos_label is not None:
+        if key_of(pos_label) not in keys:
+            raise ValueError(
+                f"pos_label={pos_label!r} is not a class of y. Choose one of {listing(labels)}."
+            )
+        return keys.index(key_of(pos_label))
+    if "1" in keys and set(keys) <= {"0", "1"}:
+        return keys.index("1")
+    if guess and len(labels) == 2:
+        return int(str(keys[1]) > str(keys[0]))
+    raise ValueError(
+        f"The labels of y are {listing(labels)}, so the positive class is not obvious. "
+        "Name it with pos_label=."
+    )
+
+
+def _is_quantity(column: pd.Series) -> bool:
+    if sniff(column, "y") != "number":
+        return False
+    numbers = read_numbers(column, "y")
+    _refuse_missing(np.isnan(numbers))
+    values, counts = np.unique(numbers, return_counts=True)
+    if len(values) <= 2:
+        return False
+    if (values % 1).any():
+        return True
+    if len(values) <= MAX_CODES:
+        return False
+    if values[0] not in (0, 1) or (np.diff(values) != 1).any():
+        return True
+    # 0, 1, 2, ... could be class numbers or counts; classes tend to be of similar sizes.
+    quantity = counts.min() < max(2, counts.mean() / 5)
+    reading, other = ("a quantity", "multiclass") if quantity else ("classes", "continuous")
+    warn(
+        f"y holds the whole numbers {values[0]:.0f} to {values[-1]:.0f} and was read as {reading}. "
+        f'Set target_type="{other}" if that is wrong.',
+        InputWarning,
+    )
+    return quantity
+
+
+def _refuse_missing(missing: np.ndarray) -> None:
+    if missing.any():
+        raise ValueError(
+            f"y is missing (NaN or blank) in {missing.sum():,} rows, first at position "
+            f"{missing.argmax()}. Drop those rows or fill in their targets."
+        )

@@ -1,0 +1,96 @@
+"""Read everything that `fit` is given."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fairorth._input.encoder import fit_encoder
+from fairorth._input.features import Features
+from fairorth._input.fingerprints import row_hashes
+from fairorth._input.groups import Attribute, Groups, read_groups
+from fairorth._input.scaling import standardise
+from fairorth._input.survey import declared_categorical
+from fairorth._input.table import Table, read_table
+from fairorth._input.target import Target, read_target
+from fairorth._messages import listing, warn
+from fairorth.exceptions import FairnessWarning
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Encoded rows with their targets and, if there is an attribute, their groups."""
+
+    features: Features
+    target: Target
+    groups: Groups | None
+    hashes: np.ndarray
+    sensitive_positions: list[int]
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @property
+    def targets(self) -> np.ndarray:
+        """Class codes, or standardised values."""
+        values = self.target.values
+        return standardise(values) if self.target.labels is None else values
+
+    @property
+    def group_codes(self) -> np.ndarray:
+        return np.full(len(self), -1) if self.groups is None else self.groups.codes
+
+
+def read_training_data(
+    X: Any,
+    y: Any,
+    sensitive_features: Any,
+    *,
+    sensitive_columns: Any,
+    sensitive_bins: Any,
+    target_type: str,
+    categorical_features: Any,
+) -> TrainingData:
+    table = read_table(X)
+    sensitive = (
+        [] if sensitive_columns is None else table.find(sensitive_columns, "sensitive_columns")
+    )
+    declared = declared_categorical(table, categorical_features)
+    target = read_target(y, table, target_type)
+    target.require_variation()
+    groups = _read_groups(table, sensitive, sensitive_features, sensitive_bins)
+    encoder = fit_encoder(
+        table, sensitive=sensitive, declared=declared, groups=groups, target=target
+    )
+    if encoder.width == 0:
+        found = (f"{label!r} ({how})" for label, how in encoder.layout.to_dict().items())
+        raise ValueError(
+            f"X has {table.n_columns} feature(s) but none to learn from: "
+            f"{listing(found, quote=False)}. Add columns that vary, besides the attribute."
+        )
+    features = Features(encoder, table, np.arange(table.n_columns)).cached()
+    return TrainingData(features, target, groups, row_hashes(features), sensitive)
+
+
+def _read_groups(table: Table, positions: list[int], sensitive_features: Any, bins: Any) -> Any:
+    attributes = [Attribute.from_table(table, positions)] if positions else []
+    if sensitive_features is not None:
+        attributes.append(Attribute.from_argument(sensitive_features, table))
+    if not attributes:
+        warn(
+            "No sensitive attribute was given, so the output is NOT fair. Give it in one of three "
+            'ways: sensitive_columns="sex" in the constructor; pipeline.fit(X, y, '
+            "fair__sensitive_features=s), where 'fair' is the step's name; or fit(X, y, "
+            "sensitive_features=s), which in a pipeline needs "
+            "sklearn.set_config(enable_metadata_routing=True).",
+            FairnessWarning,
+        )
+        return None
+    groups, *others = (read_groups(attribute, bins) for attribute in attributes)
+    if others and not np.array_equal(groups.codes, others[0].codes):
+        raise ValueError(
+            f"sensitive_columns ({listing(attributes[0].labels)}) and sensitive_features give "
+            "different groups. Pass only one of them, with every column to protect."
+        )
+    groups.require_several()
+    return groups

@@ -1,0 +1,1 @@
+"""The paper's model. This is the only layer that imports torch and skorch."""

@@ -1,0 +1,158 @@
+"""Algorithm 1, run by skorch."""
+
+import math
+from typing import Any
+
+import torch
+from skorch import NeuralNet
+from skorch.callbacks import Callback, EarlyStopping
+from skorch.utils import to_tensor
+from torch import Tensor
+from tqdm import tqdm
+
+from fairorth._network.batches import Batches, Rows
+from fairorth._network.callbacks import EpochSummary, Progress
+from fairorth._network.frozen import FrozenNetwork
+from fairorth._network.layers import Linear
+from fairorth._network.losses import scheduled
+from fairorth._network.model import OrthogonalModel
+from fairorth._network.settings import Architecture, Schedule, Training
+
+_WARM_UP = 0.2  # the share of a one-cycle run in which the learning rate rises
+
+
+class _InterruptedError(Exception):
+    """Carries Ctrl-C past skorch, which would return a half-trained model as if done."""
+
+
+class _Net(NeuralNet):
+    """Minimises J = L_T + L_S + λ_E L_E + λ_OD L_OD (eq. 10)."""
+
+    def __init__(
+        self, *args: Any, shape: Architecture, schedule: Schedule, run: Training, **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self.shape, self.schedule, self.run = shape, schedule, run
+
+    def get_default_callbacks(self) -> list[tuple[str, Callback]]:
+        return [("summary", EpochSummary())]
+
+    def fit_loop(self, X: Rows, *args: Any, **kwargs: Any) -> "_Net":
+        self.step_, self.n_steps_ = 0, _n_steps(X, self.run)
+        try:
+            return super().fit_loop(X, *args, **kwargs)
+        except KeyboardInterrupt as interrupt:
+            # skorch's EarlyStopping ends training with the same exception as Ctrl-C.
+            stoppers = [c for _, c in self.callbacks_ if isinstance(c, EarlyStopping)]
+            if any(getattr(stopper, "misses_", -1) >= stopper.patience for stopper in stoppers):
+                return self
+            raise _InterruptedError from interrupt
+
+    def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
+        if self.run.learning_rate == "one_cycle":
+            rate = self.run.learning_rate_init * _one_cycle((self.step_ + 0.5) / self.n_steps_)
+            for group in self.optimizer_.param_groups:
+                group["lr"] = rate
+        self.step_ += 1
+        return super().train_step(batch, **fit_params)
+
+    def infer(self, x: dict[str, Tensor], **fit_params: Any) -> dict[str, Tensor]:
+        """Return each loss term, averaged over the rows that each member may learn from."""
+        size = (2, self.shape.n_members, len(x["y"]), self.shape.n_components)
+        noise = torch.randn(size, generator=self.iterator_train__generator)
+        batch = to_tensor({**x, "noise": noise}, self.device)
+        members = torch.arange(self.shape.n_members, device=self.device)
+        allowed = batch.pop("fold") != members[:, None]
+        masks = {"loss_s": allowed & (batch["s"] >= 0)}
+        terms = self.module_(**batch)
+        return {name: _mean(loss, masks.get(name, allowed)) for name, loss in terms.items()}
+
+    def get_loss(self, terms: dict[str, Tensor], *args: Any, **kwargs: Any) -> Tensor:
+        plan = self.schedule
+        steps = len(self.history) / plan.step_size if plan.step_size else self.step_ / self.n_steps_
+        lambda_e = scheduled(plan.lambda_e, plan.gamma_e, steps)
+        lambda_od = scheduled(plan.lambda_od, plan.gamma_od, steps)
+        self.history.record_batch("lambda_e", lambda_e)
+        self.history.record_batch("lambda_od", lambda_od)
+        for name, loss in terms.items():
+            self.history.record_batch(name, loss.item())
+        supervised = terms["loss_t"] + terms["loss_s"]
+        return supervised + lambda_e * terms["loss_e"] + lambda_od * terms["loss_od"]
+
+
+def train(
+    rows: Rows, shape: Architecture, schedule: Schedule, run: Training, callbacks: list[Any]
+) -> tuple[FrozenNetwork, list[dict[str, float]]]:
+    """Train a model, and return its weights with one record per epoch."""
+    generator = torch.Generator().manual_seed(run.seed)
+    model = OrthogonalModel(shape, generator)
+    total = _n_steps(rows, run)
+    with tqdm(total=total, desc="Training", unit="batch", disable=not run.verbose) as bar:
+        net = _Net(
+            model,
+            criterion=torch.nn.Identity,
+            shape=shape,
+            schedule=schedule,
+            run=run,
+            optimizer=torch.optim.Adam,
+            optimizer__weight_decay=run.alpha / shape.n_members,  # the loss is their mean
+            optimizer__fused=True,
+            lr=run.learning_rate_init,
+            max_epochs=run.max_epochs,
+            batch_size=run.batch_size,
+            iterator_train=Batches,
+            iterator_train__generator=generator,
+            train_split=None,
+            callbacks=[("progress", Progress(bar)), *callbacks],
+            device=run.device,
+            verbose=run.verbose,
+        )
+        try:
+            with torch.enable_grad():
+                net.fit(rows)
+        except _InterruptedError as error:
+            raise error.__cause__ or KeyboardInterrupt from None
+    history = [
+        {name: value for name, value in epoch.items() if isinstance(value, int | float)}
+        for epoch in net.history
+    ]
+    return freeze(model), history
+
+
+def freeze(model: OrthogonalModel) -> FrozenNetwork:
+    weights = {
+        name: [
+            [tensor.detach().cpu().numpy().copy() for tensor in (layer.weight, layer.bias)]
+            for layer in part.modules()
+            if isinstance(layer, Linear)
+        ]
+        for name, part in model.named_children()
+    }
+    return FrozenNetwork(weights, model.variational)
+
+
+def resolve_device(device: Any) -> str:
+    """Return the name of a device that exists."""
+    if device == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        raise ValueError(
+            f'device={device!r} is not available on this machine. Use "auto" or "cpu".'
+        ) from error
+    return str(device)
+
+
+def _n_steps(rows: Rows, run: Training) -> int:
+    return run.max_epochs * math.ceil(len(rows) / run.batch_size)
+
+
+def _one_cycle(done: float) -> float:
+    if done < _WARM_UP:
+        return done / _WARM_UP
+    return 0.5 + 0.5 * math.cos(math.pi * (done - _WARM_UP) / (1 - _WARM_UP))
+
+
+def _mean(loss: Tensor, mask: Tensor) -> Tensor:
+    return (loss * mask).sum() / mask.sum().clamp(min=1)

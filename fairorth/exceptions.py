@@ -1,0 +1,35 @@
+"""The warnings that fairorth raises."""
+
+__all__ = ["CollapseWarning", "FairnessWarning", "InputWarning"]
+
+
+class FairnessWarning(UserWarning):
+    """An output may be less fair, or a figure less reliable, than it looks.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", FairnessWarning)  # stop instead of warning
+    """
+
+
+class CollapseWarning(UserWarning):
+    """The representation holds next to nothing about the target.
+
+    Examples
+    --------
+    >>> issubclass(CollapseWarning, UserWarning)
+    True
+    """
+
+
+class InputWarning(UserWarning):
+    """The input was read in a way worth checking, such as a column left out.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("ignore", InputWarning)  # once you have checked
+    """

@@ -1,0 +1,81 @@
+"""fairlearn's group metrics as scorers, negated so that 0 is best."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from fairlearn.metrics import demographic_parity_difference
+from sklearn.base import is_regressor
+
+from fairorth._evaluation.scorers import Scorer
+from fairorth._evaluation.subject import Subject
+from fairorth._input.levels import read_levels
+from fairorth._messages import listing, warn
+from fairorth.exceptions import FairnessWarning
+
+__all__ = ["demographic_parity_score", "equalized_odds_score"]
+
+_ENOUGH_ROWS = 10
+
+
+class _GapScorer(Scorer):
+    """The largest gap between groups in how often a class is predicted, within each stratum."""
+
+    def __init__(self, name: str, constraint: str, doc: str) -> None:
+        self.name, self.constraint, self.__doc__ = name, constraint, doc
+
+    def _unfairness(self, subject: Subject) -> float:
+        if is_regressor(subject.estimator):
+            raise ValueError(f"{self.name} needs a classifier. For a regressor use leakage_score.")
+        groups, strata = subject.groups, subject.strata(self.constraint)
+        sizes = strata.group_sizes(groups.codes, len(groups.labels))
+        if small := strata.small_groups(sizes, groups.labels, _ENOUGH_ROWS):
+            warn(f"Too small to compare well: {listing(small, quote=False)}.", FairnessWarning)
+        gaps = [
+            demographic_parity_difference(
+                selected[rows], selected[rows], sensitive_features=groups.codes[rows]
+            )
+            for selected in _selections(subject.predictions())
+            for stratum in np.flatnonzero(sizes.any(axis=1))
+            for rows in [(strata.of_row == stratum) & (groups.codes >= 0)]
+        ]
+        return float(max(gaps))
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _selections(predictions: Any) -> Iterator[np.ndarray]:
+    """Yield 0/1 per predicted class, since fairlearn silently counts only the label 1."""
+    levels = read_levels(pd.Series(predictions), "the predictions")
+    for code in range(len(levels.keys) if len(levels.keys) > 2 else 1):
+        yield (levels.codes == code).astype(int)
+
+
+_USAGE = """
+
+    It is called like `leakage_score` and finds the attribute in the same way. Any labels work;
+    with more than two classes the worst one counts.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from fairorth.metrics import {name}
+    >>> X, y, sex = [[0]] * 40, ["no", "yes"] * 20, ["f"] * 20 + ["m"] * 20
+    >>> {name}(DummyClassifier().fit(X, y), X, y, sensitive_features=sex)
+    0.0
+    """
+
+demographic_parity_score = _GapScorer(
+    "demographic_parity_score",
+    "demographic_parity",
+    "Minus the largest gap in selection rate between two groups."
+    + _USAGE.format(name="demographic_parity_score"),
+)
+equalized_odds_score = _GapScorer(
+    "equalized_odds_score",
+    "equalized_odds",
+    "Minus the largest gap in true or false positive rate between two groups."
+    + _USAGE.format(name="equalized_odds_score"),
+)
