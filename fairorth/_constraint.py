@@ -50,6 +50,7 @@ def stratify(constraint: str, n_rows: int, target: Target | None, pos_label: Any
             f"constraint={constraint!r} needs classes, but y was read as continuous. Use "
             'constraint="demographic_parity", or target_type="multiclass" if y holds classes.'
         )
+    target.require_variation()
     of_class, labels = np.arange(len(target.labels)), target.labels
     if constraint == "equal_opportunity":
         positive = positive_class(target.labels, pos_label)

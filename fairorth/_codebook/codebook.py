@@ -1,6 +1,7 @@
 """Fit a codebook on held-out scores, and assign rows to its cells."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from fairorth._codebook.prices import Market, balance, choices, draw, loosen
 from fairorth._counting import count_rows
 
 BUDGETS = (0.0, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 1.0)
-_DECISION_WEIGHT = 0.5  # the cost of a wrong class, next to the squared error in its chances
+_DECISION_WEIGHT = 1.5  # the cost of a wrong class, next to the squared error in its chances
 _MIN_TEMPERATURE = 1e-3
 
 
@@ -59,10 +60,21 @@ class Usefulness:
     after: float
 
 
+@dataclass(frozen=True)
+class HeldOut:
+    """The rows that a codebook is fitted on, as an ensemble sees them."""
+
+    views: list[Scores]  # one per member
+    shares: np.ndarray  # (members, rows): how much each member's view counts for each row
+    codes: np.ndarray  # (rows, components): cells emit means of these
+    luck: np.ndarray  # a uniform number per row
+
+    def blend(self, per_member: Iterable[np.ndarray]) -> np.ndarray:
+        return np.einsum("mr,mrc->rc", self.shares, np.stack(list(per_member)))
+
+
 def fit_codebook(
-    scores: Scores,
-    codes: np.ndarray,
-    luck: np.ndarray,
+    rows: HeldOut,
     truth: Truth,
     *,
     strata: np.ndarray,
@@ -71,11 +83,15 @@ def fit_codebook(
     budget: float,
     seed: int,
 ) -> tuple[Codebook, Usefulness]:
-    """Cluster the expected target into cells and balance them; `codes` give their outputs."""
+    """Cluster the expected target into cells and balance them."""
+    scores = Scores(
+        rows.blend(view.target for view in rows.views), rows.blend(view.group for view in rows.views)
+    )
     beliefs = fit_beliefs(scores, truth, strata, group_aware)
-    expected, pulls = beliefs.read(scores, truth.groups)
+    readings = [beliefs.read(view, truth.groups) for view in rows.views]
+    expected, pulls = map(rows.blend, zip(*readings, strict=True))
     nearest = _cluster(expected, truth.weights, n_cells, seed)
-    centers, points = (_cell_means(values, nearest, truth.weights) for values in (expected, codes))
+    centers, points = (_cell_means(values, nearest, truth.weights) for values in (expected, rows.codes))
     variance = max(truth.weights @ ((expected - truth.weights @ expected) ** 2).sum(axis=1), 1e-12)
     distortion = truth.weights @ ((expected - centers[nearest]) ** 2).sum(axis=1)
     slopes, intercepts = -2 * centers / variance, (centers**2).sum(axis=1) / variance
@@ -97,7 +113,7 @@ def fit_codebook(
     budgets = sorted({*BUDGETS, budget})
     stages = []
     for allowed, prices in zip(budgets, loosen(market, balanced, budgets), strict=True):
-        cells = draw(market.choices(prices)[0], luck)
+        cells = draw(market.choices(prices)[0], rows.luck)
         counts = count_rows((truth.strata, truth.groups, cells), (*sizes.shape, len(centers)))
         merged = merge_cells(counts, centers, allowed)
         stages.append(Stage(allowed, prices, merged))

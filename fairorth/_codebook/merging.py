@@ -40,8 +40,8 @@ def _worst_gaps(counts: np.ndarray, budget: float) -> np.ndarray | None:
         sizes = present.sum(axis=1)
         shares = present / sizes[:, None]
         first, second = np.triu_indices(len(sizes), 1)
-        # Under perfect balance, the distance's mean plus three standard deviations.
-        spread = 0.4 * np.sqrt(present.sum(axis=0) / sizes.sum()).sum() + 0.9
+        # Under perfect balance, the distance's mean plus two standard deviations.
+        spread = 0.4 * np.sqrt(present.sum(axis=0) / sizes.sum()).sum() + 0.6
         excess = pdist(shares, "cityblock") / 2 - spread * np.sqrt(
             1 / sizes[first] + 1 / sizes[second]
         )

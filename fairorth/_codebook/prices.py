@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 from scipy.spatial.distance import pdist
 
-_STIFFNESS = 0.15
+_STIFFNESS = 0.12
 _CORRECTIONS = 2
 _LOOSENING = (0.7, 0.45, 0.25, 0.12, 0.05)  # bounds on the prices, as shares of the largest
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairorth._codebook.beliefs import Scores, Truth
+from fairorth._codebook.codebook import HeldOut
 from fairorth._constraint import Strata
 from fairorth._input.fingerprints import row_uniforms
 from fairorth._input.training_data import TrainingData
@@ -51,22 +52,23 @@ def balancing_rows(
     return rows, Truth(targets, groups, strata.of_row[rows], weights / weights.sum())
 
 
-def held_out_codes(
+def held_out(
     network: FrozenNetwork, data: TrainingData, rows: np.ndarray, folds: np.ndarray, seed: int
-) -> tuple[Scores, np.ndarray, np.ndarray]:
-    """Return the scores, z_T and tie-breaking number of each of `rows`."""
+) -> HeldOut:
+    """Score `rows`, each by the member that skipped it."""
     originals = _originals(data)
     common = (np.bincount(originals)[originals] >= _COMMON) & ~_has_copies(data, originals)
     members = np.arange(network.n_members)[:, None]
-    shares = np.where(common[rows], 1 / network.n_members, folds[rows] == members)[..., None]
-    parts = []
-    for which, matrix in data.features.subset(rows).chunks(network.width):
+    shares = np.where(common[rows], 1 / network.n_members, folds[rows] == members)
+    parts, luck = [], []
+    for _, matrix in data.features.subset(rows).chunks(network.width):
         codes = network.encode(matrix)
-        per_member = (network.target_logits(codes.mean_t), network.group_logits(codes.mean_s))
-        chosen = [(shares[:, which] * part).sum(axis=0) for part in (*per_member, codes.mean_t)]
-        parts.append([*chosen, row_uniforms(matrix, 1, seed)[:, 0]])
-    target, group, z_t, luck = map(np.concatenate, zip(*parts, strict=True))
-    return Scores(target, group), z_t, luck
+        logits = network.target_logits(codes.mean_t), network.group_logits(codes.mean_s)
+        parts.append((*logits, codes.mean_t))
+        luck.append(row_uniforms(matrix, 1, seed)[:, 0])
+    target, group, z_t = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+    views = list(map(Scores, target, group))
+    return HeldOut(views, shares, (shares[..., None] * z_t).sum(axis=0), np.concatenate(luck))
 
 
 def _originals(data: TrainingData) -> np.ndarray:

@@ -93,7 +93,7 @@ def _balance(
         data, strata, width, np.random.default_rng([seed, 1])
     )
     codebook, explained = fit_codebook(
-        *cross_fitting.held_out_codes(network, data, rows, folds, seed),
+        cross_fitting.held_out(network, data, rows, folds, seed),
         truth,
         strata=strata.of_class,
         group_aware=bool(params["group_aware"]),

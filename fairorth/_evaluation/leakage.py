@@ -16,7 +16,7 @@ from fairorth._input.encoder import fit_encoder
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
 from fairorth._input.groups import Attribute, Groups, read_groups
-from fairorth._input.table import Table, read_table
+from fairorth._input.table import Table, read_loosely
 from fairorth._input.target import read_target
 from fairorth._messages import listing, warn
 from fairorth._parameters import check, draw_seed
@@ -125,21 +125,13 @@ default="demographic_parity"
     """
     check({"constraint": constraint, "sensitive_bins": sensitive_bins, "confidence": confidence})
     check({"pos_label": pos_label, "random_state": random_state})
-    table = read_representation(Z)
+    table = read_loosely(Z, "Z")
     groups = read_groups(Attribute.from_argument(sensitive_features, table), sensitive_bins)
     groups.require_several()
     conditional = y is not None and constraint != "demographic_parity"
     target = read_target(y, table) if conditional else None
     strata = stratify(constraint, len(table), target, pos_label)
     return probe_leakage(table, groups, strata, probes, confidence, draw_seed(random_state))
-
-
-def read_representation(Z: Any) -> Table:
-    if isinstance(Z, pd.Series):
-        Z = Z.to_frame()
-    elif isinstance(Z, list | np.ndarray) and len(Z) and pd.api.types.is_scalar(Z[0]):
-        Z = pd.DataFrame({0: Z}).to_numpy()
-    return read_table(Z, "Z")
 
 
 def probe_leakage(

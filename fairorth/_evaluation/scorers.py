@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from fairorth._constraint import CONSTRAINTS
-from fairorth._evaluation.leakage import probe_leakage, read_representation
+from fairorth._evaluation.leakage import probe_leakage
 from fairorth._evaluation.probes import choose_probes
 from fairorth._evaluation.subject import Subject
 from fairorth._parameters import RULES, check, draw_seed, options
@@ -76,7 +76,7 @@ class LeakageScorer(Scorer):
 
     def _unfairness(self, subject: Subject) -> float:
         groups, strata = subject.groups, subject.strata(self.constraint, self.pos_label)
-        table = read_representation(subject.representation())
+        table = subject.representation()
         found = probe_leakage(table, groups, strata, self.probes, seed=draw_seed(self.random_state))
         return getattr(found, self.metric)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import get_config
+from sklearn.base import is_classifier, is_regressor
 
 from fairorth._constraint import Strata, stratify
 from fairorth._estimator.model import Model
@@ -13,7 +14,7 @@ from fairorth._evaluation.locate import Located, final_input, locate
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
 from fairorth._input.groups import Attribute, Groups, read_groups
-from fairorth._input.table import Table, read_table
+from fairorth._input.table import Table, read_loosely, read_table
 from fairorth._input.target import Target, read_target
 
 
@@ -25,10 +26,11 @@ class Subject:
     X: Any
     y: Any
     sensitive_features: Any
+    sensitive_bins: Any = "auto"
 
     @cached_property
     def table(self) -> Table:
-        return read_table(self.X)
+        return read_table(self.X) if self.located else read_loosely(self.X, "X")
 
     @cached_property
     def located(self) -> Located | None:
@@ -71,15 +73,21 @@ class Subject:
     @cached_property
     def target(self) -> Target:
         kind = self.model.target_type if self.model else "auto"
-        return read_target(self.y, self.table, "multiclass" if kind == "binary" else kind)
+        if hasattr(self.estimator, "predict") and is_regressor(self.estimator):
+            kind = "continuous"
+        elif kind == "binary" or (hasattr(self.estimator, "predict") and is_classifier(self.estimator)):
+            kind = "multiclass"
+        return read_target(self.y, self.table, kind)
 
     @cached_property
     def groups(self) -> Groups:
         """The groups, cut as in fit if the attribute is the fitted one."""
         attribute = self._attribute()
         grouping = self.model.grouping if self.model else None
-        fitted = grouping is not None and grouping.fits(attribute)
-        groups = grouping.read(attribute) if grouping and fitted else read_groups(attribute)
+        if grouping and isinstance(self.sensitive_bins, str) and grouping.fits(attribute):
+            groups = grouping.read(attribute)
+        else:
+            groups = read_groups(attribute, self.sensitive_bins)
         groups.require_several()
         return groups
 
@@ -96,10 +104,8 @@ class Subject:
         constraint = constraint or self.constraint
         if pos_label is None and self.model:
             pos_label = self.model.pos_label
-        conditional = constraint != "demographic_parity" and self.y is not None
-        return stratify(
-            constraint, len(self.table), self.target if conditional else None, pos_label
-        )
+        target = None if self.y is None else self.target
+        return stratify(constraint, len(self.table), target, pos_label)
 
     @property
     def told(self) -> Any:
@@ -107,8 +113,11 @@ class Subject:
         reads = self.model and self.model.reads_groups and not self.model.sensitive_positions
         return self.sensitive_features if reads else None
 
-    def representation(self) -> Any:
+    def representation(self) -> Table:
         """Return all that later steps get to see, including whatever bypasses the transformer."""
+        return read_loosely(self._later_input(), "X")
+
+    def _later_input(self) -> Any:
         if self.located is None:
             return final_input(self.estimator, self.X)
         if self.located.union is not None:

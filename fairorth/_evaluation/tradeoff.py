@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import check_scoring
 
-from fairorth._evaluation.leakage import probe_leakage, read_representation
+from fairorth._evaluation.leakage import probe_leakage
 from fairorth._evaluation.locate import transformers_in
 from fairorth._evaluation.subject import Subject
 from fairorth._input.target import Target
@@ -103,6 +103,7 @@ def tradeoff_curve(
     subject = Subject(estimator, X, y, sensitive_features)
     model = subject.require_codebook("tradeoff_curve")
     groups, strata, target = subject.groups, subject.strata(), subject.target
+    target.require_variation()
     if subject.has_training_rows:
         warn(
             "X holds rows that the transformer was fitted on, so the curve is too optimistic. "
@@ -113,7 +114,7 @@ def tradeoff_curve(
     records = []
     for budget in model.budgets:
         variant = replace(subject, estimator=_with_budget(fitted, budget))
-        found = probe_leakage(read_representation(variant.representation()), groups, strata)
+        found = probe_leakage(variant.representation(), groups, strata)
         records.append((budget, _score(variant, target, scoring), found.leakage, *found.interval))
     columns = ["leakage_budget", "score", "leakage", "leakage_low", "leakage_high"]
     default = "accuracy" if target.labels else "R²"

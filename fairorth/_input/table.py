@@ -44,7 +44,7 @@ class Table:
 
     def describe(self, position: int) -> str:
         """Name a column for a message."""
-        if self.argument != "X" and self.n_columns == 1:
+        if self.argument not in ("X", "Z") and self.n_columns == 1:
             return self.argument
         return f"column {self.label(position)!r} of {self.argument}"
 
@@ -142,6 +142,15 @@ def read_table(X: Any, argument: str = "X") -> Table:
     if 0 in frame.shape:
         raise ValueError(f"{argument} has shape {frame.shape}. Pass at least one row and column.")
     return Table(frame, labels, frame.index if frame is X else None, argument)
+
+
+def read_loosely(X: Any, argument: str) -> Table:
+    """Wrap a table, or a single column given in one dimension."""
+    if isinstance(X, pd.Series):
+        X = X.to_frame()
+    elif isinstance(X, list | np.ndarray) and len(X) and pd.api.types.is_scalar(X[0]):
+        X = _as_array(X, argument)[:, None]
+    return read_table(X, argument)
 
 
 def read_aligned(values: Any, argument: str, table: Table) -> Table:

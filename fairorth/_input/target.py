@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import accuracy_score, r2_score
 
-from fairorth._input.levels import key_of, match_levels, read_levels
+from fairorth._input.levels import display_order, key_of, match_levels, read_levels
 from fairorth._input.numbers import read_numbers, sniff
 from fairorth._input.table import Table, read_aligned
 from fairorth._messages import listing, warn
@@ -95,8 +95,8 @@ def positive_class(labels: list[Any], pos_label: Any, *, guess: bool = False) ->
         return keys.index(key_of(pos_label))
     if "1" in keys and set(keys) <= {"0", "1"}:
         return keys.index("1")
-    if guess and len(labels) == 2:
-        return int(str(keys[1]) > str(keys[0]))
+    if guess:
+        return display_order(labels)[-1]
     raise ValueError(
         f"The labels of y are {listing(labels)}, so the positive class is not obvious. "
         "Name it with pos_label=."

@@ -1,0 +1,42 @@
+import pytest
+from helpers import fair, people
+from hypothesis import settings
+from sklearn import config_context
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
+
+from fairorth.datasets import load_adult
+
+settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def routing():
+    with config_context(enable_metadata_routing=True):
+        yield
+
+
+@pytest.fixture(scope="session")
+def train():
+    return people(1500, seed=0)
+
+
+@pytest.fixture(scope="session")
+def fresh():
+    return people(6000, seed=1)
+
+
+@pytest.fixture(scope="session")
+def fitted(train):
+    return fair().fit(*train)
+
+
+@pytest.fixture(scope="session")
+def pipeline(train):
+    return Pipeline([("fair", fair()), ("clf", LogisticRegression())]).fit(*train)
+
+
+@pytest.fixture(scope="session")
+def adult():
+    return load_adult("train", return_X_y=True), load_adult("test", return_X_y=True)

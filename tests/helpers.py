@@ -1,0 +1,57 @@
+"""Synthetic data and plain oracles that share no code with the package."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
+
+from fairorth import OrthogonalFairTransformer
+
+
+def people(n, seed=0):
+    """Return applicants whose income, job and height reveal their sex, and their outcomes."""
+    rng = np.random.default_rng(seed)
+    male = rng.random(n) < 0.6
+    skill = rng.normal(size=n)
+    jobs = np.array(["nurse", "clerk", "driver"])
+    X = pd.DataFrame(
+        {
+            "income": (50 + 10 * skill + 10 * male).round(2),
+            "sex": np.where(male, "male", "female"),
+            "height": (165 + 14 * male + 5 * rng.normal(size=n)).round(2),
+            "job": jobs[rng.integers(2, size=n) + male],
+            "children": rng.integers(4, size=n),
+        }
+    )
+    return X, (rng.random(n) < expit(2.5 * skill + 1.5 * male - 1)).astype(int)
+
+
+def fair(**params):
+    return OrthogonalFairTransformer(**{"sensitive_columns": "sex", "random_state": 0} | params)
+
+
+def quick(**params):
+    """Return a transformer that trains just enough to learn the synthetic data."""
+    return fair(**{"max_epochs": 3, "batch_size": 128, "learning_rate_init": 0.03} | params)
+
+
+def piped(transformer):
+    return Pipeline([("fair", transformer), ("clf", LogisticRegression())])
+
+
+def cells_of(Z):
+    return np.unique(np.asarray(Z), axis=0, return_inverse=True)[1].ravel()
+
+
+def total_variation(Z, groups):
+    """Return the largest distance between two groups' distributions over the rows of Z."""
+    shares = pd.crosstab(np.asarray(groups), cells_of(Z), normalize="index").to_numpy()
+    return max(np.abs(a - b).sum() / 2 for a, b in combinations(shares, 2))
+
+
+def parity_gap(predictions, groups):
+    rates = pd.Series(np.asarray(predictions)).groupby(np.asarray(groups)).mean()
+    return rates.max() - rates.min()

@@ -1,0 +1,181 @@
+"""The paper's model against NumPy oracles."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import fair, piped, quick
+from numpy.testing import assert_allclose
+from scipy import integrate, stats
+from scipy.special import softmax
+
+from fairorth import OrthogonalFairTransformer
+from fairorth._network import losses
+from fairorth._network.model import OrthogonalModel
+from fairorth._network.settings import Architecture
+from fairorth._network.training import freeze
+
+RNG = np.random.default_rng(0)
+LOGITS = RNG.normal(size=(7, 4)) * 3
+
+
+def build(members=1, private=(), variational=True):
+    shape = Architecture(members, 5, 2, 3, 4, (8, 6), private, (), (8, 8), True, variational)
+    return OrthogonalModel(shape, torch.Generator().manual_seed(0))
+
+
+def batch(members=1):
+    rng = np.random.default_rng(1)
+    return {
+        "x": torch.tensor(rng.normal(size=(20, 5)), dtype=torch.float32),
+        "y": torch.tensor(rng.integers(3, size=20)),
+        "s": torch.tensor(rng.integers(4, size=20)),
+        "noise": torch.tensor(rng.normal(size=(2, members, 20, 2)), dtype=torch.float32),
+    }
+
+
+def test_cross_entropy_is_the_divergence_from_the_label():
+    labels = np.array([0, 1, 2, 3, 0, 1, 2])
+    expected = stats.entropy(np.eye(4)[labels], softmax(LOGITS, axis=1), axis=1)
+    assert_allclose(losses.cross_entropy(torch.tensor(LOGITS), torch.tensor(labels)), expected)
+
+
+def test_squared_error_is_the_gaussian_log_loss_up_to_a_constant():
+    expected = stats.norm.logpdf(0) - stats.norm.logpdf(LOGITS[:, 1], loc=LOGITS[:, 0])
+    found = losses.squared_error(torch.tensor(LOGITS[:, :1]), torch.tensor(LOGITS[:, 1]))
+    assert_allclose(found, expected)
+
+
+def test_entropy_loss_is_the_divergence_from_uniform():
+    expected = stats.entropy(softmax(LOGITS, axis=1), np.full((7, 4), 0.25), axis=1)
+    assert_allclose(losses.entropy_loss(torch.tensor(LOGITS)), expected)
+    assert losses.entropy_loss(torch.zeros(1, 4)).item() == pytest.approx(0, abs=1e-6)
+
+
+def test_gaussian_kl_matches_numerical_integration():
+    mean, std, prior = np.array([0.3, -1.2]), np.array([0.5, 1.7]), np.array([1.0, 0.0])
+    grid = np.linspace(-20, 20, 40001)[:, None]
+    log_q, log_p = stats.norm.logpdf(grid, mean, std), stats.norm.logpdf(grid, prior)
+    expected = integrate.trapezoid(np.exp(log_q) * (log_q - log_p), grid, axis=0).sum()
+    found = losses.gaussian_kl(*map(torch.tensor, (mean, np.log(std**2), prior)))
+    assert found.item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 100])
+def test_prior_means_are_orthogonal_in_any_dimension(size):
+    target, sensitive = losses.prior_means(size, orthogonal=True)
+    assert target @ sensitive == 0
+    assert [target.norm().item(), sensitive.norm().item()] == pytest.approx([1, min(size - 1, 1)])
+    assert torch.equal(*losses.prior_means(size, orthogonal=False))
+
+
+def test_prior_means_are_the_papers_in_two_dimensions():
+    assert [mean.tolist() for mean in losses.prior_means(2, True)] == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("term", "moved"),
+    [
+        ("loss_t", {"trunk", "target_branch", "target_discriminator"}),
+        ("loss_s", {"sensitive_branch", "private_path", "sensitive_discriminator"}),
+        ("loss_e", {"trunk", "target_branch", "sensitive_discriminator"}),
+        ("loss_od", {"trunk", "target_branch", "sensitive_branch", "private_path"}),
+    ],
+)
+def test_each_loss_moves_only_its_own_parameters(term, moved):
+    model = build(private=(4,))
+    model(**batch())[term].mean().backward()
+    found = {
+        name.split(".")[0]
+        for name, weight in model.named_parameters()
+        if weight.grad is not None and weight.grad.any()
+    }
+    assert found == moved
+
+
+@pytest.mark.parametrize("variational", [True, False])
+def test_the_frozen_network_reproduces_the_torch_losses(variational):
+    model, rows = build(members=3, private=(4,), variational=variational), batch(3)
+    terms, frozen = model(**rows), freeze(model)
+    codes = frozen.encode(rows["x"].numpy())
+    z_t = codes.mean_t + codes.std_t * rows["noise"][0].numpy()
+    chances = softmax(frozen.target_logits(z_t), axis=-1)[:, np.arange(20), rows["y"]]
+    assert_allclose(terms["loss_t"].detach(), -np.log(chances), atol=1e-5)
+    if not variational:
+        chances = softmax(frozen.group_logits(codes.mean_s), axis=-1)[:, np.arange(20), rows["s"]]
+        assert_allclose(terms["loss_s"].detach(), -np.log(chances), atol=1e-5)
+
+
+def test_the_objective_is_the_weighted_sum_of_the_terms(train):
+    epochs = pd.DataFrame(quick(step_size=2, output="mean").fit(*train).history_)
+    total = epochs.eval("loss_t + loss_s + lambda_e * loss_e + lambda_od * loss_od")
+    assert_allclose(epochs["train_loss"], total, rtol=1e-5)
+
+
+def test_a_step_size_counts_epochs_and_does_not_compound(train):
+    model = quick(lambda_e=0.5, gamma_e=4, lambda_od=0.01, gamma_od=0.25, step_size=2).fit(*train)
+    epochs = pd.DataFrame(model.history_)
+    assert_allclose(epochs["lambda_e"], [1, 2, 4])
+    assert_allclose(epochs["lambda_od"], [0.005, 0.0025, 0.00125])
+
+
+@pytest.mark.parametrize("max_epochs", [1, 4])
+def test_the_default_schedule_spans_the_whole_run(train, max_epochs):
+    history = quick(lambda_e=0.1, gamma_e=3, max_epochs=max_epochs).fit(*train).history_
+    expected = 0.1 * 3 ** (np.arange(1, max_epochs + 1) / max_epochs)
+    assert_allclose([epoch["lambda_e"] for epoch in history], expected)
+
+
+@pytest.mark.parametrize("name", ["lambda_e", "lambda_od", "gamma_e", "gamma_od"])
+def test_each_of_the_four_weights_changes_the_result(train, name):
+    base = quick(output="mean")
+    changed = quick(output="mean", **{name: 5 * base.get_params()[name]})
+    assert np.abs(base.fit_transform(*train) - changed.fit_transform(*train)).max() > 0.01
+
+
+@pytest.mark.parametrize(("weight", "term"), [("lambda_e", "loss_e"), ("lambda_od", "loss_od")])
+def test_a_weight_lowers_its_own_term(train, weight, term):
+    off, on = (fair(output="mean", **{weight: value}).fit(*train) for value in (0, 0.1))
+    assert on.history_[-1][term] < 0.7 * off.history_[-1][term]
+
+
+def test_the_six_ablation_variants_all_differ(train):
+    variants = [
+        {"lambda_e": 0, "lambda_od": 0, "variational": False},
+        {"lambda_od": 0},
+        {"lambda_e": 0},
+        {"lambda_e": 0, "lambda_od": 0},
+        {"orthogonal": False},
+        {},
+    ]
+    outputs = {
+        quick(output="mean", **params).fit_transform(*train).tobytes() for params in variants
+    }
+    assert len(outputs) == 6
+
+
+def test_the_baseline_variant_ignores_the_groups(train):
+    X, y = train
+    baseline = quick(output="mean", lambda_e=0, lambda_od=0, variational=False)
+    shuffled = X.assign(sex=X["sex"].to_numpy()[::-1])
+    assert_allclose(baseline.fit_transform(X, y), baseline.fit_transform(shuffled, y))
+
+
+@pytest.mark.parametrize(
+    ("dataset", "weights"), [("adult", [0.55, 0.037, 1.66, 0.8]), ("german", [1, 0.01, 2, 1.4])]
+)
+def test_presets_hold_the_published_settings(dataset, weights):
+    model = OrthogonalFairTransformer.from_paper(dataset, random_state=3)
+    assert [model.lambda_e, model.lambda_od, model.gamma_e, model.gamma_od] == weights
+    assert (model.step_size, model.batch_size, model.n_components) == (30, 64, 2)
+    assert (model.output, model.private_layer_sizes, model.random_state) == ("mean", (), 3)
+
+
+def test_an_unknown_preset_lists_the_known_ones():
+    with pytest.raises(ValueError, match=r"'adult' or 'german'.*'compas'"):
+        OrthogonalFairTransformer.from_paper("compas")
+
+
+def test_the_adult_preset_reaches_the_papers_accuracy(adult):
+    preset = OrthogonalFairTransformer.from_paper("adult", sensitive_columns="sex", random_state=0)
+    assert piped(preset).fit(*adult[0]).score(*adult[1]) >= 0.845

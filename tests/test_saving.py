@@ -1,0 +1,94 @@
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from helpers import people, quick
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fairorth import OrthogonalFairTransformer, certify
+
+SAVED = Path(__file__).parent / "saved"
+OUR_CLASS = "fairorth.OrthogonalFairTransformer"
+LOAD_ALL = f"""
+import pickle, joblib, numpy, pandas, skops.io
+models = [
+    pickle.loads(open("model.pickle", "rb").read()),
+    joblib.load("model.joblib"),
+    skops.io.load("model.skops", trusted=["{OUR_CLASS}"]),
+]
+numpy.save("out.npy", [model.predict_proba(pandas.read_pickle("X.pickle")) for model in models])
+"""
+
+
+def test_three_formats_round_trip_in_a_new_process(pipeline, fresh, tmp_path):
+    (tmp_path / "model.pickle").write_bytes(pickle.dumps(pipeline))
+    joblib.dump(pipeline, tmp_path / "model.joblib")
+    skops.io.dump(pipeline, tmp_path / "model.skops")
+    fresh[0].to_pickle(tmp_path / "X.pickle")
+    subprocess.run([sys.executable, "-c", LOAD_ALL], cwd=tmp_path, check=True)
+    for output in np.load(tmp_path / "out.npy"):
+        assert_array_equal(output, pipeline.predict_proba(fresh[0]))
+
+
+def leaves(value):
+    if type(value) is dict:
+        value = [*value, *value.values()]
+    if type(value) in (list, tuple):
+        return [leaf for item in value for leaf in leaves(item)]
+    return [value]
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"output": "sample"},
+        {"group_aware": True, "constraint": "equalized_odds"},
+        {"sensitive_columns": ["children", "height"], "sensitive_bins": 2},
+    ],
+)
+def test_the_state_is_plain_data(train, params):
+    model = quick(**params).fit(*train)
+    plain = {type(None), bool, int, float, str, np.ndarray}
+    assert {type(leaf) for leaf in leaves(model.__getstate__())} <= plain
+    assert skops.io.get_untrusted_types(data=skops.io.dumps(model)) == [OUR_CLASS]
+    assert_array_equal(
+        pickle.loads(pickle.dumps(model)).transform(train[0]), model.transform(train[0])
+    )
+
+
+def test_the_state_does_not_grow_with_the_rows():
+    models = [quick(max_epochs=1, batch_size=500).fit(*people(n)) for n in (10_000, 40_000)]
+    small, large = (len(pickle.dumps(model)) for model in models)
+    assert large < 1.3 * small
+
+
+def test_a_newer_format_is_refused(fitted):
+    with pytest.raises(ValueError, match=r"saved in format 99.*Upgrade fairorth"):
+        OrthogonalFairTransformer().__setstate__(fitted.__getstate__() | {"format_version": 99})
+
+
+def test_a_parameter_added_after_the_save_gets_its_default(fitted):
+    state = {name: value for name, value in fitted.__getstate__().items() if name != "verbose"}
+    model = OrthogonalFairTransformer.__new__(OrthogonalFairTransformer)
+    model.__setstate__(state)
+    assert model.get_params() == fitted.get_params()
+
+
+def test_a_model_of_format_1_opens_whole():
+    """The files come from the release that introduced the format. Never regenerate them."""
+    model = pickle.loads((SAVED / "format_1.pickle").read_bytes())
+    table = pd.read_csv(SAVED / "format_1.csv")
+    X = table[model.feature_names_in_]
+    assert_allclose(model.transform(X), table[["z_t0", "z_t1"]], atol=1e-9)
+    assert_allclose(model.transform_sensitive(X), table[["z_s0", "z_s1"]], atol=1e-9)
+    assert model.groups_ == ["female", "male"]
+    assert len(model.history_) == 3
+    assert certify(model, X[100:]).bound < 1
+    with pytest.raises(ValueError, match="fitted on"):
+        certify(model, X)  # the first 100 rows are training rows

@@ -1,0 +1,50 @@
+"""scikit-learn's estimator checks, without groups and with them."""
+
+import numpy as np
+import pytest
+from sklearn.utils import estimator_checks
+
+from fairorth import OrthogonalFairTransformer
+
+# The checks use tiny random tables, about which the transformer rightly warns.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+class WithGroups(OrthogonalFairTransformer):
+    """Supplies the groups that the checks do not pass."""
+
+    def fit(self, X, y, *, sensitive_features=None):
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
+        groups = np.random.default_rng(0).permutation(np.arange(n_rows) % 2)
+        return super().fit(X, y, sensitive_features=groups)
+
+
+ESTIMATORS = [
+    OrthogonalFairTransformer(max_epochs=3),
+    WithGroups(max_epochs=3),
+    WithGroups(max_epochs=3, output="sample"),
+]
+
+
+@estimator_checks.parametrize_with_checks(ESTIMATORS)
+def test_estimator_check(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS[:2], ids=["no groups", "groups"])
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_dataframe_column_names_consistency",
+        "check_get_feature_names_out_error",
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_set_output_transform_polars",
+        "check_global_output_transform_pandas",
+        "check_global_set_output_transform_polars",
+    ],
+)
+def test_feature_name_and_output_check(estimator, check):
+    getattr(estimator_checks, check)(type(estimator).__name__, estimator)
