@@ -10,11 +10,12 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fairorth import certify, describe_cells, leakage_score, tradeoff_curve
+from fairorth import audit, certify, describe_cells, leakage_score, tradeoff_curve
 from fairorth.metrics import equalized_odds_score
 
 X, y = people(800, seed=1)
 SEX = X["sex"]
+MEASURES = [leakage_score, equalized_odds_score, certify, audit, tradeoff_curve, describe_cells]
 
 
 def with_cell(column, value):
@@ -53,7 +54,7 @@ def test_a_fault_gives_one_message_everywhere(conditional, fault, message):
     arguments = {"X": X, "y": y} | fault
     with pytest.raises((ValueError, TypeError), match=message) as expected:
         quick().fit(**arguments)
-    for measure in (leakage_score, equalized_odds_score, certify, tradeoff_curve, describe_cells):
+    for measure in MEASURES:
         with pytest.raises(expected.type) as found:
             measure(conditional, **arguments)
         assert str(found.value) == str(expected.value)

@@ -85,13 +85,16 @@ def fit_codebook(
 ) -> tuple[Codebook, Usefulness]:
     """Cluster the expected target into cells and balance them."""
     scores = Scores(
-        rows.blend(view.target for view in rows.views), rows.blend(view.group for view in rows.views)
+        rows.blend(view.target for view in rows.views),
+        rows.blend(view.group for view in rows.views),
     )
     beliefs = fit_beliefs(scores, truth, strata, group_aware)
     readings = [beliefs.read(view, truth.groups) for view in rows.views]
     expected, pulls = map(rows.blend, zip(*readings, strict=True))
     nearest = _cluster(expected, truth.weights, n_cells, seed)
-    centers, points = (_cell_means(values, nearest, truth.weights) for values in (expected, rows.codes))
+    centers, points = (
+        _cell_means(values, nearest, truth.weights) for values in (expected, rows.codes)
+    )
     variance = max(truth.weights @ ((expected - truth.weights @ expected) ** 2).sum(axis=1), 1e-12)
     distortion = truth.weights @ ((expected - centers[nearest]) ** 2).sum(axis=1)
     slopes, intercepts = -2 * centers / variance, (centers**2).sum(axis=1) / variance

@@ -46,6 +46,19 @@ class Model:
     def budgets(self) -> list[float]:
         return [stage.budget for stage in self.codebook.stages] if self.codebook else []
 
+    def why_no_cells(self) -> str | None:
+        if self.grouping is None:
+            return (
+                "This needs a fit with groups, but the transformer was given no sensitive "
+                "attribute. Refit it with sensitive_columns= or sensitive_features=."
+            )
+        if self.codebook is None:
+            return (
+                f"This needs a finite set of cells, but output={self.output!r} is continuous. "
+                'Refit with output="balanced".'
+            )
+        return None
+
     def with_budget(self, budget: float) -> "Model":
         return replace(self, codebook=self.codebook and replace(self.codebook, budget=budget))
 
@@ -81,7 +94,7 @@ class Model:
     def cells(self, features: Features, sensitive_features: Any) -> np.ndarray:
         codebook, network = self.codebook, self.network
         if codebook is None:
-            raise ValueError('Only a model fitted with groups and output="balanced" has cells.')
+            raise ValueError(self.why_no_cells())
         groups = (
             self._told_groups(features.table, sensitive_features) if self.reads_groups else None
         )

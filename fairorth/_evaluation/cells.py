@@ -49,8 +49,8 @@ def describe_cells(
     """
     subject = Subject(estimator, X, y, sensitive_features)
     model = subject.require_codebook("describe_cells")
+    subject.validate()
     groups, target = subject.groups, subject.target
-    target.require_variation()
     cells = model.cells(subject.features, subject.told)
     columns: dict[tuple[str, Any], Any] = {("size", ""): pd.Series(cells).value_counts()}
     if target.labels is None:

@@ -89,11 +89,15 @@ class Certificate:
         )
         return (
             f"With {100 * self.confidence:g}% confidence, no model on this code has a gap in "
-            f"{self.constraint.replace('_', ' ')} above {math.ceil(self.bound * 1000) / 1000:.3f}. "
+            f"{self.constraint.replace('_', ' ')} above {rounded_up(self.bound)}. "
             f"The worst pair is {worst['group_a']} and {worst['group_b']}. Sampling noise on "
             f"{self.n_rows:,} rows is {self.noise_share:.0%} of the bound; {outlook} bring it to "
             f"{goal:.3f}."
         )
+
+
+def rounded_up(bound: float) -> str:
+    return f"{math.ceil(bound * 1000) / 1000:.3f}"
 
 
 def certify(
@@ -142,22 +146,41 @@ def certify(
     With 95% confidence, no model on this code has a gap in demographic parity above 0...
     """
     check({"confidence": confidence})
-    return certify_subject(Subject(estimator, X, y, sensitive_features), confidence)
+    subject = Subject(estimator, X, y, sensitive_features)
+    if reason := why_void(subject):
+        raise ValueError(reason)
+    return certify_subject(subject, confidence)
 
 
-def certify_subject(subject: Subject, confidence: float) -> Certificate:
-    model = subject.require_codebook("certify")
+def why_void(subject: Subject) -> str | None:
+    """Return the reason why no certificate can be given, if there is one."""
+    model = subject.require_model("certify")
+    if reason := model.why_no_cells():
+        return reason
     if subject.located and subject.located.bypassed_by:
-        raise ValueError(
+        return (
             f"Features from {listing(subject.located.bypassed_by)} bypass the transformer, so no "
             "bound on its code covers this estimator. Send every column through the transformer."
         )
     groups, strata = subject.groups, subject.strata()
     if subject.has_training_rows:
-        raise ValueError(
+        return (
             "X holds rows that the transformer was fitted on, which would void the certificate. "
             "Pass rows used neither to fit nor to choose the model."
         )
+    if absent := {key for key, _ in model.support} - set(map(key_of, strata.labels)):
+        return (
+            f"y has no rows of {listing(absent)}, which {model.constraint} covers. Pass rows from "
+            "every class."
+        )
+    if (np.count_nonzero(strata.group_sizes(groups.codes, len(groups.labels)), axis=1) < 2).all():
+        return "No constrained class of y has rows from two groups. Pass more rows."
+    return None
+
+
+def certify_subject(subject: Subject, confidence: float) -> Certificate:
+    """Certify a subject for which `why_void` gives no reason."""
+    model, groups, strata = subject.require_model("certify"), subject.groups, subject.strata()
     cells = model.cells(subject.features, subject.told)
     counts = strata.cell_counts(groups.codes, len(groups.labels), cells)
     compared = _compared(model, subject, strata, counts.sum(axis=2))
@@ -184,16 +207,8 @@ def _compared(model: Model, subject: Subject, strata: Strata, sizes: np.ndarray)
     """Mark the groups to compare: those seen here or in fit, since absence proves nothing."""
     compared = sizes > 0
     stratum_of = {key_of(label): stratum for stratum, label in enumerate(strata.labels)}
-    for key, fitted_groups in model.support:
-        if key not in stratum_of:
-            raise ValueError(
-                f"y has no rows of the class {key!r}, which {model.constraint} covers. Pass rows "
-                "from every class."
-            )
-        if subject.has_fitted_groups:
-            compared[stratum_of[key], fitted_groups] = True
-    if not (compared.sum(axis=1) >= 2).any():
-        raise ValueError("No constrained class of y has rows from two groups. Pass more rows.")
+    for key, fitted_groups in model.support if subject.has_fitted_groups else []:
+        compared[stratum_of[key], fitted_groups] = True
     labels = subject.groups.labels
     if small := strata.small_groups(sizes, labels, _ENOUGH_ROWS, compared.any(axis=0)):
         warn(

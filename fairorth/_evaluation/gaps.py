@@ -14,6 +14,7 @@ class PairGaps:
     second: np.ndarray
     gaps: np.ndarray
     errors: np.ndarray  # standard errors
+    null_errors: np.ndarray  # the same for a probe that tosses a coin
 
 
 def pair_gaps(chances: np.ndarray, groups: np.ndarray) -> PairGaps:
@@ -29,7 +30,9 @@ def pair_gaps(chances: np.ndarray, groups: np.ndarray) -> PairGaps:
     first, second = np.triu_indices(len(sizes), 1)
     # The folds learn from each other's rows, which can double the binomial variance.
     errors = np.sqrt(2 * (variances + variances.T))
-    return PairGaps(first, second, (rates + rates.T - 1)[first, second], errors[first, second])
+    null_errors = np.sqrt(0.5 / sizes[first] + 0.5 / sizes[second])
+    gaps = rates + rates.T - 1
+    return PairGaps(first, second, gaps[first, second], errors[first, second], null_errors)
 
 
 def worst_auc(chances: np.ndarray, groups: np.ndarray) -> float:

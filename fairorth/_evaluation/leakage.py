@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.stats import norm
 
 from fairorth._constraint import Strata, stratify
@@ -49,7 +48,8 @@ class Leakage:
     majority_rate : float
         The accuracy of always naming the largest group.
     details : DataFrame
-        Per probe: "leakage", "low", "high", "auc" and "accuracy".
+        Per probe: "leakage" with its limits "low" and "high", the "chance" level that noise
+        alone rarely exceeds, "auc" and "accuracy".
 
     Examples
     --------
@@ -135,7 +135,7 @@ default="demographic_parity"
 
 
 def probe_leakage(
-    table: Table,
+    source: Table | Features,
     groups: Groups,
     strata: Strata,
     probes: Any = "auto",
@@ -148,7 +148,7 @@ def probe_leakage(
     n_rows = sum(len(rows) for rows, _, _ in blocks)
     records = []
     with one_thread():
-        Z, codes = _numeric(table)
+        Z, codes = _numeric(source)
         chosen = choose_probes(probes, codes.max() + 1, min(len(rows) for rows, _, _ in blocks))
         n_tests = len(chosen) * sum(len(kept) * (len(kept) - 1) // 2 for _, _, kept in blocks)
         reach = norm.isf((1 - confidence) / 2 / np.array([n_tests, 1]))
@@ -164,6 +164,7 @@ def probe_leakage(
                         "leakage": pairs.gaps[worst],
                         "low": (pairs.gaps - reach[0] * pairs.errors).max(),
                         "high": (pairs.gaps + reach[1] * pairs.errors).max(),
+                        "chance": reach[0] * pairs.null_errors.max(),
                         "auc": worst_auc(chances, members),
                         "accuracy": (chances.argmax(axis=1) == members).sum() / n_rows,
                         "pair": tuple(groups.labels[g] for g in groups.sorted_codes() if g in pair),
@@ -171,7 +172,7 @@ def probe_leakage(
                 )
             on_probe()
     runs = pd.DataFrame(records)
-    how = dict.fromkeys(["leakage", "low", "high", "auc"], "max") | {"accuracy": "sum"}
+    how = dict.fromkeys(["leakage", "low", "high", "chance", "auc"], "max") | {"accuracy": "sum"}
     details = runs.groupby("probe", sort=False).agg(how).clip(0, 1)
     best = details.max().to_dict()
     return Leakage(
@@ -209,12 +210,12 @@ def _measurable(groups: Groups, strata: Strata) -> list[tuple[np.ndarray, np.nda
     return blocks
 
 
-def _numeric(table: Table) -> tuple[Any, np.ndarray]:
-    """Return the table as scaled numbers, and a code for each distinct row."""
-    encoder = fit_encoder(table, sensitive=[], declared={}, keep_identifiers=True)
-    if encoder.width == 0:
-        return np.zeros((len(table), 1)), np.zeros(len(table), dtype=int)
-    features = Features(encoder, table, np.arange(table.n_columns))
-    parts = [matrix for _, matrix in features.chunks()]
-    Z = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
-    return Z, pd.factorize(row_hashes(features))[0]
+def _numeric(source: Table | Features) -> tuple[Any, np.ndarray]:
+    """Return the rows as scaled numbers, and a code for each distinct one."""
+    if isinstance(source, Table):
+        encoder = fit_encoder(source, sensitive=[], declared={}, for_probes=True)
+        source = Features(encoder, source, np.arange(source.n_columns))
+    if source.encoder.width == 0:
+        return np.zeros((len(source), 1)), np.zeros(len(source), dtype=int)
+    features = source.encoded()
+    return features.cache, pd.factorize(row_hashes(features))[0]

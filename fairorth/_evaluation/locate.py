@@ -27,13 +27,17 @@ def locate(estimator: Any, X: Any) -> Located | None:
     """Return the one fair transformer in a fitted estimator, or None if it holds none."""
     if hasattr(estimator, "fit") and not isinstance(estimator, Pipeline):
         check_is_fitted(estimator)
+    return _descend(estimator, X) if the_transformer(estimator) is not None else None
+
+
+def the_transformer(estimator: Any) -> OrthogonalFairTransformer | None:
     found = list(transformers_in(estimator))
     if len(found) > 1:
         raise ValueError(
             f"The estimator holds {len(found)} fair transformers, so it is unclear which to "
             "measure. Pass a pipeline that holds exactly one."
         )
-    return _descend(estimator, X) if found else None
+    return found[0] if found else None
 
 
 def transformers_in(estimator: Any) -> Iterator[OrthogonalFairTransformer]:

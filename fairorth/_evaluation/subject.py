@@ -40,24 +40,24 @@ class Subject:
     def model(self) -> Model | None:
         return self.located.transformer._model if self.located else None
 
-    def require_codebook(self, caller: str) -> Model:
-        """Return the model, provided that it has a balanced output."""
+    def require_model(self, caller: str) -> Model:
         if self.model is None:
             raise ValueError(
                 f"{caller} needs a fitted OrthogonalFairTransformer, or a pipeline or search that "
                 f"holds one; this {type(self.estimator).__name__} has none."
             )
-        if self.model.grouping is None:
-            raise ValueError(
-                f"{caller} needs a fit with groups, but the transformer was given no sensitive "
-                "attribute. Refit it with sensitive_columns= or sensitive_features=."
-            )
-        if self.model.codebook is None:
-            raise ValueError(
-                f"{caller} needs a finite set of cells, but output={self.model.output!r} is "
-                'continuous. Refit with output="balanced".'
-            )
         return self.model
+
+    def require_codebook(self, caller: str) -> Model:
+        model = self.require_model(caller)
+        if reason := model.why_no_cells():
+            raise ValueError(reason)
+        return model
+
+    def validate(self) -> None:
+        """Read X, y and the groups in the order that `fit` does, so that faults read the same."""
+        self.target.require_variation()
+        _ = self.groups, self.located and self.has_training_rows
 
     @cached_property
     def features(self) -> Features:
@@ -75,7 +75,9 @@ class Subject:
         kind = self.model.target_type if self.model else "auto"
         if hasattr(self.estimator, "predict") and is_regressor(self.estimator):
             kind = "continuous"
-        elif kind == "binary" or (hasattr(self.estimator, "predict") and is_classifier(self.estimator)):
+        elif kind == "binary" or (
+            hasattr(self.estimator, "predict") and is_classifier(self.estimator)
+        ):
             kind = "multiclass"
         return read_target(self.y, self.table, kind)
 

@@ -102,8 +102,8 @@ def tradeoff_curve(
     """
     subject = Subject(estimator, X, y, sensitive_features)
     model = subject.require_codebook("tradeoff_curve")
+    subject.validate()
     groups, strata, target = subject.groups, subject.strata(), subject.target
-    target.require_variation()
     if subject.has_training_rows:
         warn(
             "X holds rows that the transformer was fitted on, so the curve is too optimistic. "

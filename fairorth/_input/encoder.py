@@ -100,9 +100,12 @@ def fit_encoder(
     declared: dict[int, bool],
     groups: Groups | None = None,
     target: Target | None = None,
-    keep_identifiers: bool = False,
+    for_probes: bool = False,
 ) -> TableEncoder:
-    """Learn how to read and encode every column but the sensitive ones."""
+    """Learn how to read and encode every column but the sensitive ones.
+
+    An encoder `for_probes` keeps identifiers, which can reveal the group, and does not warn.
+    """
     readings: dict[str, list[int]] = defaultdict(list, sensitive=sensitive)
     positions = np.setdiff1d(np.arange(table.n_columns), sensitive)
     rare, sparse_spread = _nearly_all_zero(table, np.setdiff1d(positions, list(declared)))
@@ -112,7 +115,7 @@ def fit_encoder(
     scales: list[Scale] = []
     categories = []
     others = np.setdiff1d(positions, rare).tolist()
-    for column in survey(table, others, declared, groups, keep_identifiers):
+    for column in survey(table, others, declared, groups, for_probes):
         readings[column.reading].append(column.position)
         if column.reading == "category":
             categories.append(_frequent_keys(column.values))

@@ -45,14 +45,15 @@ class Features:
 
     def cached(self) -> "Features":
         """Encode everything once, unless that takes too much memory or densifies sparse input."""
-        shape = (len(self), self.encoder.dense_width)
         limit = _MAX_CACHED_CELLS // (100 if self.table.is_sparse else 1)
-        if shape[0] * shape[1] > limit:
-            return self
+        return self if len(self) * self.encoder.dense_width > limit else self.encoded()
+
+    def encoded(self) -> "Features":
+        """Encode everything once."""
         if len(self.encoder.sparse_spread):
             parts = [matrix.astype(np.float32) for _, matrix in self.chunks()]
             return replace(self, cache=sparse.vstack(parts, format="csr"))
-        cache = np.empty(shape, dtype=np.float32)
+        cache = np.empty((len(self), self.encoder.width), dtype=np.float32)
         for which, matrix in self.chunks():
             cache[which] = matrix
         return replace(self, cache=cache)

@@ -51,18 +51,19 @@ def survey(
     positions: Iterable[int],
     declared: dict[int, bool],
     groups: Groups | None,
-    keep_identifiers: bool,
+    for_probes: bool,
 ) -> Iterator[Column]:
     """Read the columns one at a time, then say which were left out."""
     left_out: dict[str, list[Any]] = defaultdict(list)
     table = table.by_column()
     for position in positions:
-        column = _read(table, position, declared.get(position), keep_identifiers)
+        column = _read(table, position, declared.get(position), for_probes)
         if groups and column.reading in ("number", "category") and _is_copy(column.values, groups):
             column = Column(position, "copy of the attribute", None)
         left_out[column.reading].append(table.label(position))
         yield column
-    _warn_left_out(left_out["identifier"], left_out["copy of the attribute"])
+    if not for_probes:
+        _warn_left_out(left_out["identifier"], left_out["copy of the attribute"])
 
 
 def _warn_left_out(identifiers: list[Any], copies: list[Any]) -> None:
@@ -80,7 +81,7 @@ def _warn_left_out(identifiers: list[Any], copies: list[Any]) -> None:
         )
 
 
-def _read(table: Table, position: int, categorical: bool | None, keep_identifiers: bool) -> Column:
+def _read(table: Table, position: int, categorical: bool | None, for_probes: bool) -> Column:
     column, name = table.column(position), table.describe(position)
     kind = "category" if categorical else sniff(column, name)
     if kind == "category" and categorical is False:
@@ -101,7 +102,7 @@ def _read(table: Table, position: int, categorical: bool | None, keep_identifier
         return Column(position, "empty", None)
     if n_distinct == 1 and n_present == len(table):
         return Column(position, "constant", None)
-    if identifier and categorical is None and not keep_identifiers and table.n_columns > 1:
+    if identifier and categorical is None and not for_probes and table.n_columns > 1:
         return Column(position, "identifier", None)
     return Column(position, kind, values)
 

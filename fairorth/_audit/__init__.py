@@ -1,0 +1,1 @@
+"""The audit: measurements, findings in words, and their rendering."""

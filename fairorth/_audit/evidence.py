@@ -1,0 +1,28 @@
+"""The measurements behind an audit, before they are put into words."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from fairorth._evaluation.certificate import Certificate
+
+RAW, TARGET_CODE, SENSITIVE_CODE, MODEL_INPUT = "raw features", "z_T", "z_S", "z_T and bypass"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evidence:
+    """The tables of an `AuditReport`, which documents them."""
+
+    leakage: pd.DataFrame
+    certificate: Certificate | None
+    no_certificate: str | None
+    by_group: pd.DataFrame | None
+    gaps: pd.DataFrame | None
+    proxies: pd.DataFrame
+    price: pd.DataFrame | None
+    settings: dict[str, Any]
+
+    def _strongest(self) -> pd.DataFrame:
+        """Return, per representation, the highest leakage and limits of any probe."""
+        return self.leakage.groupby("representation", sort=False).max()

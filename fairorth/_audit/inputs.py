@@ -1,0 +1,68 @@
+"""What the input columns reveal about the attribute, together and one by one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairorth._evaluation.subject import Subject
+from fairorth._input.encoder import fit_encoder
+from fairorth._input.features import Features
+from fairorth._input.levels import read_levels
+from fairorth._input.numbers import read_numbers
+
+MAX_PROXIES = 200
+_BINS = 10
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The columns of X, without those that are the attribute itself."""
+
+    features: Features
+    readable_attribute: list[Any]  # columns that hold the attribute, where the model may read it
+
+    @property
+    def n_columns(self) -> int:
+        return len(
+            self.features.encoder.layout.positions("number", "date", "category", "sparse number")
+        )
+
+    def binned_columns(self) -> Iterator[tuple[Any, np.ndarray]]:
+        """Yield each column's label and its values as a few codes."""
+        layout, table = self.features.encoder.layout, self.features.table.by_column()
+        readings = list(layout.to_dict().values())
+        for position in layout.positions("number", "date", "category")[:MAX_PROXIES]:
+            column, name = table.column(position), table.describe(position)
+            if readings[position] == "category":
+                codes = read_levels(column, name).codes + 1
+            else:
+                codes = _deciles(read_numbers(column, name, readings[position]))
+            yield table.label(position), codes
+
+
+def read_inputs(subject: Subject) -> Inputs:
+    table, model = subject.table, subject.model
+    declared = {}
+    if model and model.encoder.layout.labels and table.labels:
+        as_fitted = model.encoder.layout.to_dict()
+        declared = {at: True for at, c in enumerate(table.labels) if as_fitted.get(c) == "category"}
+    encoder = fit_encoder(
+        table, sensitive=[], declared=declared, groups=subject.groups, for_probes=True
+    )
+    copies = [table.label(at) for at in encoder.layout.positions("copy of the attribute")]
+    shielded = subject.located and not subject.located.bypassed_by and subject.has_fitted_groups
+    return Inputs(Features(encoder, table, np.arange(table.n_columns)), [] if shielded else copies)
+
+
+def _deciles(numbers: np.ndarray) -> np.ndarray:
+    present = numbers[~np.isnan(numbers)]
+    edges = np.unique(present)
+    if len(edges) > _BINS:
+        edges = np.unique(np.quantile(present, np.linspace(0, 1, _BINS + 1)[1:-1], method="lower"))
+    # A value on an edge is a common one, such as 0, and gets a code of its own.
+    codes = np.searchsorted(edges, numbers, "left") + np.searchsorted(edges, numbers, "right")
+    tied = np.bincount(codes)[codes] > len(numbers) / _BINS / 2
+    return pd.factorize(np.where(np.isnan(numbers), -1, np.where(tied, codes, codes // 2 * 2)))[0]

@@ -1,0 +1,158 @@
+"""A model's predictions by group, and the gaps between groups."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
+from sklearn.metrics import accuracy_score
+
+from fairorth._audit import intervals
+from fairorth._audit.intervals import Estimate
+from fairorth._input.groups import Groups
+from fairorth._input.levels import display_order
+
+_RATES: dict[str, Callable[..., float]] = {
+    "selection_rate": selection_rate,
+    "true_positive_rate": partial(true_positive_rate, pos_label=1),
+    "false_positive_rate": partial(false_positive_rate, pos_label=1),
+}
+
+
+def by_group(
+    truth: np.ndarray,
+    predicted: np.ndarray,
+    positive: int | None,
+    groups: Groups,
+    confidence: float,
+) -> pd.DataFrame:
+    """Tabulate each group, then each sensitive column alone; `positive` is None for regression."""
+    columns = groups.grouping.columns
+    names = [label if isinstance(label, str) else f"attribute {label}" for label in columns]
+    views = [
+        (" & ".join(names) if len(names) > 1 else _lone(columns[0]), groups.codes, groups.labels)
+    ]
+    if len(names) > 1:
+        views += [
+            (name, part.codes, part.labels) for name, part in zip(names, groups.parts, strict=True)
+        ]
+    tables = []
+    for name, codes, labels in views:
+        table = _metrics(truth, predicted, positive, codes, confidence)
+        table = table.loc[[code for code in display_order(labels) if code in table.index]]
+        table.insert(
+            0, "group", pd.Series([labels[code] for code in table.index], table.index, object)
+        )
+        table.insert(0, "attribute", name)
+        tables.append(table)
+    return pd.concat(tables, ignore_index=True)
+
+
+def gaps(
+    truth: np.ndarray,
+    predicted: np.ndarray,
+    positive: int | None,
+    groups: Groups,
+    confidence: float,
+) -> pd.DataFrame:
+    """Return the worst gaps between groups, with intervals that allow for picking the worst."""
+
+    def limits(*names: str) -> list[list[np.ndarray]]:
+        level = intervals.shared_confidence(
+            confidence, int(np.count_nonzero(groups.counts)), len(names)
+        )
+        table = _metrics(truth, predicted, positive, groups.codes, level)
+        return [[table[name + end].to_numpy() for end in ("", "_low", "_high")] for name in names]
+
+    if positive is None:
+        found = {
+            f"{name}_difference": intervals.largest_difference(*limits(name)[0])
+            for name in ("mean_prediction", "mean_error", "mean_absolute_error")
+        }
+    else:
+        (selection,) = limits("selection_rate")
+        odds = [
+            intervals.largest_difference(*rates)
+            for rates in limits("true_positive_rate", "false_positive_rate")
+        ]
+        found = {
+            "demographic_parity_difference": intervals.largest_difference(*selection),
+            "demographic_parity_ratio": intervals.smallest_ratio(*selection),
+            "equal_opportunity_difference": intervals.largest_difference(
+                *limits("true_positive_rate")[0]
+            ),
+            "equalized_odds_difference": Estimate(*np.max(odds, axis=0)),
+        }
+    return pd.DataFrame(found.values(), index=pd.Index(found, name="metric"))
+
+
+def price(
+    truth: np.ndarray,
+    predictions: dict[str, np.ndarray],
+    positive: int | None,
+    groups: Groups,
+    confidence: float,
+) -> pd.DataFrame:
+    """Compare the "model" and "baseline" predictions, row by row for the change in quality."""
+    quality = "mean_absolute_error" if positive is None else "accuracy"
+    per_row, columns = {}, {}
+    for name, predicted in predictions.items():
+        per_row[name] = (
+            np.abs(predicted - truth) if positive is None else 1.0 * (predicted == truth)
+        )
+        worst = gaps(truth, predicted, positive, groups, confidence)["value"]
+        columns[name] = pd.concat([pd.Series({quality: per_row[name].mean()}), worst])
+    table = pd.DataFrame(columns).rename_axis("metric")
+    table["change"] = table["model"] - table["baseline"]
+    change = intervals.mean_interval(per_row["model"] - per_row["baseline"], confidence)
+    table.loc[quality, ["change_low", "change_high"]] = change.low, change.high
+    return table
+
+
+def most_unequal_class(predicted: np.ndarray, groups: Groups) -> int:
+    rows = (groups.codes >= 0) & (predicted >= 0)
+    rates = pd.crosstab(groups.codes[rows], predicted[rows], normalize="index")
+    return int((rates.max() - rates.min()).idxmax()) if rows.any() else 0
+
+
+def _lone(label: Any) -> str:
+    return label if isinstance(label, str) else "attribute"
+
+
+def _metrics(
+    truth: np.ndarray, predicted: np.ndarray, positive: int | None, codes: np.ndarray, level: float
+) -> pd.DataFrame:
+    truth, predicted, codes = (values[codes >= 0] for values in (truth, predicted, codes))
+    table = pd.Series(codes).value_counts().sort_index().to_frame("count")
+    if positive is None:
+        errors = predicted - truth
+        terms = {
+            "mean_prediction": predicted,
+            "mean_error": errors,
+            "mean_absolute_error": abs(errors),
+        }
+        for name, values in terms.items():
+            means = [intervals.mean_interval(values[codes == code], level) for code in table.index]
+            table[[name, f"{name}_low", f"{name}_high"]] = means
+        return table
+    actual, selected = (1 * (values == positive) for values in (truth, predicted))
+    rates = MetricFrame(
+        metrics=_RATES, y_true=actual, y_pred=selected, sensitive_features=codes
+    ).by_group
+    rates["accuracy"] = MetricFrame(
+        metrics=accuracy_score, y_true=truth, y_pred=predicted, sensitive_features=codes
+    ).by_group
+    table["positives"] = pd.Series(actual).groupby(codes).sum()
+    denominators = {
+        "true_positive_rate": table["positives"],
+        "false_positive_rate": table["count"] - table["positives"],
+    }
+    for name in rates:
+        sizes = denominators.get(name, table["count"]).to_numpy()
+        table[name] = np.where(sizes > 0, rates[name], np.nan)  # fairlearn would say 0
+        table[f"{name}_low"], table[f"{name}_high"] = intervals.wilson(
+            table[name].to_numpy(), sizes, level
+        )
+    return table

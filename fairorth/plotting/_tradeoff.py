@@ -1,0 +1,117 @@
+"""Quality against leakage."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from fairorth._evaluation.selection import read_means, scoring_names
+from fairorth._evaluation.tradeoff import TradeoffCurve
+from fairorth.plotting._axes import grid, literal, words
+
+
+class TradeoffDisplay:
+    """Candidates by leakage and score, with their Pareto front.
+
+    Parameters
+    ----------
+    leakage, score : array-like of shape (n_candidates,)
+        Where each candidate lies.
+    labels : list of str, default=None
+        Shown beside the candidates on the front, as far as there is room.
+    score_name : str, default="score"
+        For the vertical axis.
+
+    Attributes
+    ----------
+    pareto_front : ndarray of int
+        The candidates that no other beats on both counts, by rising leakage.
+    ax_, figure_ : matplotlib Axes and Figure
+        Set by `plot`.
+
+    Examples
+    --------
+    >>> from fairorth.plotting import TradeoffDisplay
+    >>> TradeoffDisplay([0.0, 0.1, 0.2], [0.84, 0.86, 0.85]).plot().pareto_front.tolist()
+    [0, 1]
+    """
+
+    def __init__(
+        self,
+        leakage: Any,
+        score: Any,
+        *,
+        labels: list[str] | None = None,
+        score_name: str = "score",
+    ) -> None:
+        self.leakage, self.score = np.asarray(leakage, dtype=float), np.asarray(score, dtype=float)
+        self.labels, self.score_name = labels, score_name
+
+    @property
+    def pareto_front(self) -> np.ndarray:
+        order = np.lexsort((-self.score, self.leakage))
+        order = order[~np.isnan(self.score + self.leakage)[order]]
+        best_before = np.maximum.accumulate(np.append(-np.inf, self.score[order]))[:-1]
+        return order[self.score[order] > best_before]
+
+    @classmethod
+    def from_curve(cls, curve: TradeoffCurve, *, ax: Any = None) -> Self:
+        """Plot the result of :func:`fairorth.tradeoff_curve` on `ax`, or in a new figure."""
+        points = curve.points
+        labels = [f"budget {budget:g}" for budget in points["leakage_budget"]]
+        return cls(
+            points["leakage"], points["score"], labels=labels, score_name=curve.score_name
+        ).plot(ax)
+
+    @classmethod
+    def from_cv_results(
+        cls,
+        cv_results: Mapping[str, Any],
+        *,
+        score: str | None = None,
+        leakage: str | None = None,
+        ax: Any = None,
+    ) -> Self:
+        """Plot a search's candidates; `score` and `leakage` are as for `best_within`."""
+        score, leakage = scoring_names(cv_results, score, leakage)
+        scores, leakages = read_means(cv_results, score, leakage)
+        labels = [
+            ", ".join(f"{name.split('__')[-1]}={value}" for name, value in params.items())
+            for params in cv_results["params"]
+        ]
+        return cls(leakages, scores, labels=labels, score_name=score).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on `ax`, or in a new figure, and return the display."""
+        self.figure_, axes = grid(ax, (1, 1), (7, 4.5))
+        self.ax_ = ax = axes[0, 0]
+        front = self.pareto_front
+        ax.scatter(self.leakage, self.score, color="0.65", s=24, label="Candidates")
+        ax.plot(self.leakage[front], self.score[front], "o-", label="Pareto front")
+        ax.set(xlabel="Leakage (lower is fairer)", ylabel=words(self.score_name))
+        ax.margins(0.08, 0.14)
+        ax.legend(loc="lower right")
+        ax.grid(alpha=0.25)
+        if self.labels:
+            self._label(front, self.labels)
+        return self
+
+    def _label(self, front: np.ndarray, labels: list[str]) -> None:
+        self.figure_.draw_without_rendering()
+        frame, taken = self.ax_.get_window_extent(), [self.ax_.get_legend().get_window_extent()]
+        for at in front:
+            for offset, ha, va in [((6, -5), "left", "top"), ((-4, 6), "right", "bottom")]:
+                text = self.ax_.annotate(
+                    literal(labels[at], 36),
+                    (self.leakage[at], self.score[at]),
+                    offset,
+                    textcoords="offset points",
+                    fontsize="small",
+                    ha=ha,
+                    va=va,
+                )
+                box = text.get_window_extent().padded(2)
+                if frame.x0 < box.x0 and box.x1 < frame.x1 and not box.count_overlaps(taken):
+                    taken.append(box)
+                    break
+                text.remove()

@@ -1,0 +1,197 @@
+import json
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from fairlearn import metrics
+from helpers import people, piped, quick
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import accuracy_score
+
+from fairorth import FairnessWarning, audit, certify, measure_leakage
+from fairorth._audit import intervals
+
+X, y = people(900, seed=1)
+NUMBERS = ["income", "children"]
+
+
+@pytest.fixture(scope="module")
+def plain(train):
+    return LogisticRegression().fit(train[0][NUMBERS], train[1])
+
+
+@pytest.fixture(scope="module")
+def report(pipeline, plain):
+    return audit(pipeline, X, y, baseline=plain)
+
+
+def test_outcomes_agree_with_fairlearn(report, pipeline):
+    given = {"y_true": y, "y_pred": pipeline.predict(X), "sensitive_features": X["sex"]}
+    names = ["count", "selection_rate", "true_positive_rate", "false_positive_rate"]
+    functions = {name: getattr(metrics, name) for name in names} | {"accuracy": accuracy_score}
+    expected = metrics.MetricFrame(metrics=functions, **given).by_group
+    assert_allclose(
+        report.by_group.set_index("group").loc[expected.index, list(functions)], expected
+    )
+    assert len(report.gaps) == 4
+    for name, value in report.gaps["value"].items():
+        assert value == pytest.approx(getattr(metrics, name)(**given))
+
+
+def test_rate_intervals_are_wilsons(report):
+    row = report.by_group.iloc[0]
+    test = stats.binomtest(round(row["true_positive_rate"] * row["positives"]), row["positives"])
+    limits = row[["true_positive_rate_low", "true_positive_rate_high"]].tolist()
+    assert limits == pytest.approx(tuple(test.proportion_ci(method="wilson")))
+
+
+@pytest.mark.parametrize("rates", [[0.3, 0.3], [0.2, 0.4], [0.3] * 10, [0.02, 0.3, 0.35, 0.4]])
+def test_gap_intervals_cover_the_truth(rates):
+    rng, rates = np.random.default_rng(0), np.array(rates)
+    sizes = np.linspace(60, 600, len(rates)).astype(int)
+    level, covered = intervals.shared_confidence(0.9, len(rates)), []
+    for seen in rng.binomial(sizes, rates, size=(500, len(rates))) / sizes:
+        limits = intervals.wilson(seen, sizes, level)
+        gap, ratio = (
+            intervals.largest_difference(seen, *limits),
+            intervals.smallest_ratio(seen, *limits),
+        )
+        covered.append(
+            [
+                gap.low <= np.ptp(rates) <= gap.high,
+                ratio.low <= min(rates) / max(rates) <= ratio.high,
+            ]
+        )
+    assert np.mean(covered, axis=0).min() > 0.87
+
+
+def test_leakage_certificate_proxies_and_price(report, pipeline, plain):
+    strongest = report.leakage["leakage"].groupby("representation").max()
+    assert strongest["raw features"] == measure_leakage(X.drop(columns="sex"), X["sex"]).leakage
+    assert strongest["z_T"] < 0.12 < 0.8 < strongest["z_S"]
+    assert report.certificate == certify(pipeline, X)
+    assert report.proxies["column"].tolist() == ["height", "job", "income", "children"]
+    assert report.proxies["leakage"][0] == pytest.approx(2 * stats.norm.cdf(1.4) - 1, abs=0.07)
+    expected = [plain.score(X[NUMBERS], y), pipeline.score(X, y)]
+    assert report.price.loc["accuracy", ["baseline", "model"]].tolist() == expected
+    assert report.warnings == []
+
+
+def test_the_three_renderings_hold_the_same_figures(report, tmp_path):
+    data = json.loads(json.dumps(report.to_dict(), allow_nan=False))
+    assert data["certificate"]["bound"] == report.certificate.bound
+    assert data["settings"]["training_rows"] == 1500
+    assert data["settings"]["transformer"]["random_state"] == 0
+    page = report.to_html(tmp_path / "audit.html")
+    assert (tmp_path / "audit.html").read_text(encoding="utf-8") == page
+    assert not re.search("https?:|src=|href=|<script", page)
+    for rendering in (page, report._repr_html_(), str(report)):
+        for row in data["gaps"] + data["proxies"]:
+            assert f"{row['high']:.3f}" in rendering
+    assert max(map(len, str(report).splitlines())) <= 100
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts = set(), []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_names_stay_text():
+    def renamed(X):
+        table = X.rename(columns={"height": "<script>$x$", "sex": "<i>"})
+        return table.replace({"<i>": {"male": "<b>m</b>"}})
+
+    model = piped(quick(sensitive_columns="<i>")).fit(renamed(people(500)[0]), people(500)[1])
+    page = Page(audit(model, renamed(X), y).to_html())
+    assert not page.tags & {"script", "b", "i"}
+    assert {"<b>m</b>", "<script>$x$"} <= set(page.texts)
+
+
+def test_a_biased_model_without_the_transformer(train):
+    model = LogisticRegression().fit(train[0][NUMBERS], np.array(["no", "yes"])[train[1]])
+    labels, attribute = np.array(["no", "yes"])[y], X[["sex"]].assign(parent=X["children"] > 1)
+    found = audit(model, X[NUMBERS], labels, sensitive_features=attribute)
+    assert (
+        found.by_group["attribute"].tolist() == ["sex & parent"] * 4 + ["sex"] * 2 + ["parent"] * 2
+    )
+    assert found.settings["pos_label"] == "yes"
+    assert found.certificate is None
+    assert "below the four-fifths line" in found.warnings[0]
+    selected = pd.Series(model.predict(X[NUMBERS]) == "yes").groupby(X["sex"]).mean()
+    assert_allclose(found.by_group["selection_rate"][4:6], selected)
+
+
+def test_a_regressor(train):
+    model = LinearRegression().fit(train[0][["height"]], train[0]["income"])
+    found = audit(model, X[["height"]], X["income"], sensitive_features=X["sex"], baseline=model)
+    errors = (model.predict(X[["height"]]) - X["income"]).abs().groupby(X["sex"]).mean()
+    assert_allclose(found.by_group["mean_absolute_error"], errors)
+    assert found.gaps["value"]["mean_absolute_error_difference"] == pytest.approx(np.ptp(errors))
+    assert (found.price["change"] == 0).all()
+    assert "Mean predictions differ" in str(found)
+
+
+def test_several_classes_report_the_most_unequal_one(train):
+    model = LogisticRegression(max_iter=500).fit(train[0][["height"]], train[0]["job"])
+    found = audit(model, X[["height"]], X["job"], sensitive_features=X["sex"])
+    rates = pd.crosstab(X["sex"], model.predict(X[["height"]]), normalize="index")
+    assert found.settings["pos_label"] == (rates.max() - rates.min()).idxmax()
+    assert found.by_group["accuracy"].max() < 0.7
+
+
+def test_a_bare_transformer_has_no_outcomes(fitted):
+    found = audit(fitted, X, y)
+    assert found.to_dict()["by_group"] is None
+    assert "Certificate" in found.to_html()
+
+
+def warnings_of(*args, **kwargs):
+    with pytest.warns(FairnessWarning):
+        found = audit(*args, **kwargs)
+    json.dumps(found.to_dict(), allow_nan=False)
+    assert "Needs attention" in found.to_html()
+    return found, " ".join(found.warnings)
+
+
+def test_a_constant_predictor_is_flagged():
+    model = DummyClassifier(strategy="constant", constant=0).fit(X, y)
+    found, text = warnings_of(model, X[["sex"]], y, sensitive_features=X["sex"])
+    assert "constant predictor" in text
+    assert "holds the attribute in 'sex'" in text
+    assert np.isnan(found.gaps["value"]["demographic_parity_ratio"])
+
+
+def test_a_tiny_group_without_positives_is_flagged(plain):
+    sex = X["sex"].copy()
+    sex[np.flatnonzero(y == 0)[:4]] = "other"
+    found, text = warnings_of(plain, X[NUMBERS], y, sensitive_features=sex)
+    assert "'other' (4 rows)" in text
+    assert "without positives: 'other'" in text
+    assert np.isnan(found.by_group.set_index("group")["true_positive_rate"]["other"])
+
+
+def test_training_rows_are_flagged_and_not_certified(pipeline, train):
+    found, text = warnings_of(pipeline, train[0][:400], train[1][:400])
+    assert "fitted on" in text
+    assert found.certificate is None
+
+
+def test_a_fit_without_groups_is_flagged(train):
+    with pytest.warns(FairnessWarning):
+        model = piped(quick(sensitive_columns=None)).fit(train[0].drop(columns="sex"), train[1])
+    _, text = warnings_of(model, X.drop(columns="sex"), y, sensitive_features=X["sex"])
+    assert "fitted without groups" in text
+    assert "z_T leaks clearly more" in text
