@@ -1,6 +1,6 @@
 """Fair representations for scikit-learn pipelines, with a certificate."""
 
-from fairorth import datasets, metrics, plotting
+from fairorth import baselines, datasets, metrics, plotting
 from fairorth._audit.audit import audit
 from fairorth._audit.report import AuditReport
 from fairorth._estimator.transformer import OrthogonalFairTransformer
@@ -24,6 +24,7 @@ __all__ = [
     "TradeoffCurve",
     "__version__",
     "audit",
+    "baselines",
     "best_within",
     "certify",
     "datasets",

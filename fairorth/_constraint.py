@@ -32,11 +32,9 @@ class Strata:
         label = self.labels[stratum]
         return repr(group) if label is None else f"{group!r} with y = {label!r}"
 
-    def small_groups(
-        self, sizes: np.ndarray, labels: list[Any], enough: int, among: Any = None
-    ) -> list[str]:
-        """Describe the groups with under `enough` rows in a stratum, `among` those with any."""
-        small = np.argwhere((sizes < enough) & (sizes.any(axis=0) if among is None else among))
+    def small_groups(self, sizes: np.ndarray, labels: list[Any], enough: int) -> list[str]:
+        """Describe the groups with under `enough` rows in a stratum."""
+        small = np.argwhere((sizes < enough) & sizes.any(axis=0))
         return [f"{self.name(s, labels[g])} ({sizes[s, g]} rows)" for s, g in small]
 
 

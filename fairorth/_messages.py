@@ -1,5 +1,6 @@
 """Shared pieces of warnings and error messages."""
 
+import os
 import sys
 import warnings
 from collections.abc import Iterable
@@ -7,16 +8,20 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+import joblib
 import numpy as np
+import sklearn
 
-_PACKAGE = str(Path(__file__).parent)
+_LIBRARIES = tuple(
+    f"{Path(file).parent}{os.sep}" for file in (__file__, sklearn.__file__, joblib.__file__)
+)
 
 
 def warn(message: str, category: type[Warning]) -> None:
-    """Warn, pointing at the first caller outside this package."""
+    """Warn, pointing at the first caller outside this package and scikit-learn."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

@@ -121,6 +121,10 @@ RULES = {
     "random_state": options(None)
     | Rule(lambda v: _is_whole(v) and v >= 0, "an integer that is at least 0")
     | Rule(lambda v: isinstance(v, np.random.RandomState | np.random.Generator), "a generator"),
+    "objective": options("minimax", "entropy", "mixed"),
+    "fairness_weight": _WEIGHT,
+    "target_weight": _WEIGHT,
+    "entropy_share": SHARE,
     "confidence": Rule(lambda v: _is_number(v) and 0 < v < 1, "a number between 0 and 1"),
 }
 

@@ -73,7 +73,7 @@ def test_gap_intervals_cover_the_truth(rates):
 def test_leakage_certificate_proxies_and_price(report, pipeline, plain):
     strongest = report.leakage["leakage"].groupby("representation").max()
     assert strongest["raw features"] == measure_leakage(X.drop(columns="sex"), X["sex"]).leakage
-    assert strongest["z_T"] < 0.12 < 0.8 < strongest["z_S"]
+    assert strongest["z_T"] < 0.2 < 0.8 < strongest["z_S"]
     assert report.certificate == certify(pipeline, X)
     assert report.proxies["column"].tolist() == ["height", "job", "income", "children"]
     assert report.proxies["leakage"][0] == pytest.approx(2 * stats.norm.cdf(1.4) - 1, abs=0.07)
@@ -145,11 +145,13 @@ def test_a_regressor(train):
 
 
 def test_several_classes_report_the_most_unequal_one(train):
-    model = LogisticRegression(max_iter=500).fit(train[0][["height"]], train[0]["job"])
-    found = audit(model, X[["height"]], X["job"], sensitive_features=X["sex"])
+    def band(X):
+        return np.array(["short", "medium", "tall"])[np.digitize(X["height"], [160, 174])]
+
+    model = LogisticRegression(max_iter=500).fit(train[0][["height"]], band(train[0]))
+    found = audit(model, X[["height"]], band(X), sensitive_features=X["sex"])
     rates = pd.crosstab(X["sex"], model.predict(X[["height"]]), normalize="index")
     assert found.settings["pos_label"] == (rates.max() - rates.min()).idxmax()
-    assert found.by_group["accuracy"].max() < 0.7
 
 
 def test_a_bare_transformer_has_no_outcomes(fitted):

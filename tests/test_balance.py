@@ -104,6 +104,22 @@ def test_balance_holds_when_few_rows_are_distinct(group_aware):
     assert total_variation(Z, group[10_000:]) < 0.06
 
 
+def test_a_small_table_is_balanced_even_when_that_is_costly():
+    """The only clue to the group is the best clue to y, as in recidivism data."""
+    gaps = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        group = rng.random(8500) < 0.5
+        X = rng.normal(size=(8500, 3)) + np.outer(group, [0.8, 0, 0])
+        y = X @ [1, 0.7, 0] + rng.logistic(size=8500) > 0.4
+        model = piped(fair(sensitive_columns=None))
+        predicted = model.fit(X[:500], y[:500], fair__sensitive_features=group[:500]).predict(
+            X[500:]
+        )
+        gaps.append(predicted[group[500:]].mean() - predicted[~group[500:]].mean())
+    assert abs(np.mean(gaps)) < 0.06  # 0.26 without balancing
+
+
 def test_features_unrelated_to_the_group_lose_little():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(6000, 5))

@@ -66,7 +66,7 @@ def test_a_real_leak_is_not_called_noise(train, fresh):
 
 def test_a_group_absent_from_the_rows_is_not_certified(train, fresh):
     model = quick(sensitive_columns="job").fit(*train)
-    with pytest.warns(FairnessWarning, match=r"'nurse' \(0 rows\)"):
+    with pytest.warns(FairnessWarning, match="lack groups that fit saw: 'nurse'"):
         certificate = certify(model, fresh[0].query("job != 'nurse'"))
     assert certificate.bound == 1
     assert certificate.by_pair["bound"].iloc[-1] < 0.2

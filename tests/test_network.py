@@ -12,8 +12,7 @@ from scipy.special import softmax
 from fairorth import OrthogonalFairTransformer
 from fairorth._network import losses
 from fairorth._network.model import OrthogonalModel
-from fairorth._network.settings import Architecture
-from fairorth._network.training import freeze
+from fairorth._network.settings import Architecture, Schedule
 
 RNG = np.random.default_rng(0)
 LOGITS = RNG.normal(size=(7, 4)) * 3
@@ -21,7 +20,7 @@ LOGITS = RNG.normal(size=(7, 4)) * 3
 
 def build(members=1, private=(), variational=True):
     shape = Architecture(members, 5, 2, 3, 4, (8, 6), private, (), (8, 8), True, variational)
-    return OrthogonalModel(shape, torch.Generator().manual_seed(0))
+    return OrthogonalModel(shape, Schedule(1, 1, 1, 1, None), torch.Generator().manual_seed(0))
 
 
 def batch(members=1):
@@ -96,7 +95,7 @@ def test_each_loss_moves_only_its_own_parameters(term, moved):
 @pytest.mark.parametrize("variational", [True, False])
 def test_the_frozen_network_reproduces_the_torch_losses(variational):
     model, rows = build(members=3, private=(4,), variational=variational), batch(3)
-    terms, frozen = model(**rows), freeze(model)
+    terms, frozen = model(**rows), model.freeze()
     codes = frozen.encode(rows["x"].numpy())
     z_t = codes.mean_t + codes.std_t * rows["noise"][0].numpy()
     chances = softmax(frozen.target_logits(z_t), axis=-1)[:, np.arange(20), rows["y"]]

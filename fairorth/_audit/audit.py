@@ -160,7 +160,8 @@ def _probe(
         views[names.TARGET_CODE] = Table(model.target_code(subject.features, subject.told))
         if subject.located.bypassed_by:
             views[names.MODEL_INPUT] = subject.representation()
-        views[names.SENSITIVE_CODE] = Table(model.sensitive_code(subject.features))
+        if model.network.has_sensitive_code:
+            views[names.SENSITIVE_CODE] = Table(model.sensitive_code(subject.features))
     quiet = {"delay": _QUIET_SECONDS, "leave": False, "disable": not verbose, "miniters": 1}
     details, proxies = {}, []
     with tqdm(desc="Auditing", unit=" probes", **quiet) as bar:

@@ -40,7 +40,7 @@ def by_group(
         ]
     tables = []
     for name, codes, labels in views:
-        table = _metrics(truth, predicted, positive, codes, confidence)
+        table = _metrics(truth, predicted, positive, codes)(confidence)
         table = table.loc[[code for code in display_order(labels) if code in table.index]]
         table.insert(
             0, "group", pd.Series([labels[code] for code in table.index], table.index, object)
@@ -58,12 +58,13 @@ def gaps(
     confidence: float,
 ) -> pd.DataFrame:
     """Return the worst gaps between groups, with intervals that allow for picking the worst."""
+    at_level = _metrics(truth, predicted, positive, groups.codes)
 
     def limits(*names: str) -> list[list[np.ndarray]]:
         level = intervals.shared_confidence(
             confidence, int(np.count_nonzero(groups.counts)), len(names)
         )
-        table = _metrics(truth, predicted, positive, groups.codes, level)
+        table = at_level(level)
         return [[table[name + end].to_numpy() for end in ("", "_low", "_high")] for name in names]
 
     if positive is None:
@@ -122,37 +123,39 @@ def _lone(label: Any) -> str:
 
 
 def _metrics(
-    truth: np.ndarray, predicted: np.ndarray, positive: int | None, codes: np.ndarray, level: float
-) -> pd.DataFrame:
+    truth: np.ndarray, predicted: np.ndarray, positive: int | None, codes: np.ndarray
+) -> Callable[[float], pd.DataFrame]:
+    """Measure each group, and return a function that adds intervals at a given level."""
     truth, predicted, codes = (values[codes >= 0] for values in (truth, predicted, codes))
-    table = pd.Series(codes).value_counts().sort_index().to_frame("count")
+    counts = pd.Series(codes).value_counts().sort_index().to_frame("count")
     if positive is None:
-        errors = predicted - truth
-        terms = {
-            "mean_prediction": predicted,
-            "mean_error": errors,
-            "mean_absolute_error": abs(errors),
-        }
-        for name, values in terms.items():
-            means = [intervals.mean_interval(values[codes == code], level) for code in table.index]
-            table[[name, f"{name}_low", f"{name}_high"]] = means
-        return table
+        return partial(_errors, counts, predicted, predicted - truth, codes)
     actual, selected = (1 * (values == positive) for values in (truth, predicted))
-    rates = MetricFrame(
-        metrics=_RATES, y_true=actual, y_pred=selected, sensitive_features=codes
-    ).by_group
-    rates["accuracy"] = MetricFrame(
-        metrics=accuracy_score, y_true=truth, y_pred=predicted, sensitive_features=codes
-    ).by_group
-    table["positives"] = pd.Series(actual).groupby(codes).sum()
+    frame = partial(MetricFrame, sensitive_features=codes)
+    rates = frame(metrics=_RATES, y_true=actual, y_pred=selected).by_group
+    rates["accuracy"] = frame(metrics=accuracy_score, y_true=truth, y_pred=predicted).by_group
+    return partial(_rates, counts.assign(positives=pd.Series(actual).groupby(codes).sum()), rates)
+
+
+def _errors(
+    counts: pd.DataFrame, predicted: np.ndarray, errors: np.ndarray, codes: np.ndarray, level: float
+) -> pd.DataFrame:
+    table = counts.copy()
+    terms = {"mean_prediction": predicted, "mean_error": errors, "mean_absolute_error": abs(errors)}
+    for name, values in terms.items():
+        means = [intervals.mean_interval(values[codes == code], level) for code in table.index]
+        table[[name, f"{name}_low", f"{name}_high"]] = means
+    return table
+
+
+def _rates(counts: pd.DataFrame, rates: pd.DataFrame, level: float) -> pd.DataFrame:
+    table = counts.copy()
     denominators = {
         "true_positive_rate": table["positives"],
         "false_positive_rate": table["count"] - table["positives"],
     }
     for name in rates:
         sizes = denominators.get(name, table["count"]).to_numpy()
-        table[name] = np.where(sizes > 0, rates[name], np.nan)  # fairlearn would say 0
-        table[f"{name}_low"], table[f"{name}_high"] = intervals.wilson(
-            table[name].to_numpy(), sizes, level
-        )
+        table[name] = values = np.where(sizes > 0, rates[name], np.nan)  # fairlearn would say 0
+        table[f"{name}_low"], table[f"{name}_high"] = intervals.wilson(values, sizes, level)
     return table

@@ -10,7 +10,7 @@ from fairorth._audit.evidence import Evidence
 from fairorth._audit.sections import Cell, Section, sections
 
 _LINE = 100
-_NARROWEST = 8
+_NARROWEST = 10
 
 
 def html(evidence: Evidence, summary: list[str], warnings: list[str], *, standalone: bool) -> str:
@@ -52,8 +52,18 @@ def _table(section: Section) -> Iterator[str]:
         return
     body = [[_cell(cell) for cell in row] for row in section.rows]
     widths = [max(map(len, column)) for column in zip(section.header, *body, strict=True)]
-    while sum(widths) + 2 * len(widths) > _LINE and max(widths) > _NARROWEST:
-        widths[widths.index(max(widths))] -= 1
+    # A figure may wrap before its interval, but never within it.
+    least = [
+        max(
+            _NARROWEST,
+            *(max(len(cell.interval) + 2, len(cell.text) * cell.numeric) for cell in column),
+        )
+        for column in zip(*section.rows, strict=True)
+    ]
+    while sum(widths) + 2 * len(widths) > _LINE:
+        if not (roomy := [i for i, width in enumerate(widths) if width > least[i]]):
+            break
+        widths[max(roomy, key=lambda i: widths[i] - 2 * least[i])] -= 1
     for row in [section.header, ["-" * width for width in widths], *body]:
         wrapped = map(textwrap.wrap, row, widths)
         for line in zip_longest(*wrapped, fillvalue=""):

@@ -63,10 +63,6 @@ def _figure(value: float, low: float, high: float, bar: bool = False, mark: Any 
     return Cell(number(value), True, span(low, high), drawn, mark)
 
 
-def _shown(table: pd.DataFrame) -> str:
-    return f" The first {_MAX_ROWS} of {len(table):,} are shown." if len(table) > _MAX_ROWS else ""
-
-
 def _leakage(table: pd.DataFrame) -> Section:
     rows = [
         [
@@ -92,6 +88,8 @@ def _certificate(evidence: Evidence) -> Section:
     if evidence.certificate is None:
         return Section("Certificate", f"None applies. {evidence.no_certificate}", [], [])
     pairs = evidence.certificate.by_pair
+    half = _MAX_ROWS // 2
+    shown = pairs if len(pairs) <= _MAX_ROWS else pd.concat([pairs[:half], pairs[-half:]])
     names = [name for name in ("group_a", "group_b", "class") if name in pairs]
     rows = [
         [
@@ -101,13 +99,15 @@ def _certificate(evidence: Evidence) -> Section:
             Cell(rounded_up(pair["bound"]), numeric=True),
             Cell(f"{pair['noise_share']:.0%}", numeric=True),
         ]
-        for pair in pairs[:_MAX_ROWS].to_dict("records")
+        for pair in shown.to_dict("records")
     ]
     note = (
         "An upper bound on the gap of every model that sees only z_T. It assumes that these rows "
         "are a random sample of the people whom the model will meet, and were not used to choose "
-        "it. It implies neither the four-fifths ratio nor fairness to individuals." + _shown(pairs)
+        "it. It implies neither the four-fifths ratio nor fairness to individuals."
     )
+    if len(shown) < len(pairs):
+        note += f" The {half} highest and lowest of {len(pairs):,} bounds are shown."
     header = [*["Group", "Against", "Class"][: len(names)], "Rows", "Observed", "Bound", "Noise"]
     return Section("Certificate", note, header, rows)
 
@@ -170,7 +170,9 @@ def _proxies(table: pd.DataFrame) -> Section:
         for row in table[:_MAX_ROWS].to_dict("records")
     ]
     note = "The leakage of each input column alone. Columns can reveal more together."
-    return Section("Proxies", note + _shown(table), ["Column", "Leakage"], rows)
+    if len(table) > _MAX_ROWS:
+        note += f" The first {_MAX_ROWS} of {len(table):,} are shown."
+    return Section("Proxies", note, ["Column", "Leakage"], rows)
 
 
 def _settings(settings: dict[str, Any]) -> Section:

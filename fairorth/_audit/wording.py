@@ -10,6 +10,7 @@ from fairorth._audit.evidence import MODEL_INPUT, RAW, TARGET_CODE, Evidence
 from fairorth._messages import listing
 
 FOUR_FIFTHS = 0.8
+_BLUNT = 0.15  # a chance level above this hides leaks that matter
 
 
 def number(value: float) -> str:
@@ -43,8 +44,10 @@ def summary(evidence: Evidence) -> list[str]:
 def findings(evidence: Evidence) -> Iterator[str]:
     """Yield the results that a reviewer should not miss."""
     strongest = evidence._strongest()
-    for name in {TARGET_CODE, MODEL_INPUT} & set(strongest.index):
-        budget = evidence.settings["transformer"]["leakage_budget"]
+    if (chance := strongest["chance"].min()) > _BLUNT:
+        yield f"With groups this small, a leak of up to {chance:.2f} could pass for chance."
+    for name in strongest.index.intersection([TARGET_CODE, MODEL_INPUT]):
+        budget = evidence.settings["transformer"].get("leakage_budget", 0)
         if strongest["low"][name] > budget + 0.03:
             yield f"{name} leaks clearly more than the budget of {budget:g}."
     if evidence.gaps is not None and "demographic_parity_ratio" in evidence.gaps.index:

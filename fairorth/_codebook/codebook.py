@@ -128,10 +128,12 @@ def fit_codebook(
 
 def _cluster(expected: np.ndarray, weights: np.ndarray, n_cells: int, seed: int) -> np.ndarray:
     """Return k-means labels, numbered along the direction in which the target varies most."""
+    # Keeping predicted classes apart leaves no cell astride a decision boundary.
+    predicted = expected.argmax(axis=1)[:, None] == np.arange(expected.shape[1])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct rows than cells
         model = KMeans(min(n_cells, len(expected)), n_init=1, random_state=seed)
-        labels = model.fit_predict(expected.round(9), sample_weight=weights)
+        labels = model.fit_predict(expected.round(9) + predicted, sample_weight=weights)
     used, labels = np.unique(labels, return_inverse=True)
     order = np.argsort(model.cluster_centers_[used] @ np.arange(1, expected.shape[1] + 1))
     return np.argsort(order)[labels]

@@ -11,7 +11,9 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 from scipy.spatial.distance import pdist
 
-_STIFFNESS = 0.12
+_STIFFNESS = 0.085
+_LEAST_EVIDENCE = 4500  # a table with fewer rows is held to the standard of this many
+_CHEAP = 2.0  # an imbalance that this price removes is removed entirely
 _CORRECTIONS = 2
 _LOOSENING = (0.7, 0.45, 0.25, 0.12, 0.05)  # bounds on the prices, as shares of the largest
 
@@ -59,17 +61,19 @@ class Market:
 
     def solve(self, start: np.ndarray, bound: float = np.inf, effort: int = 60) -> np.ndarray:
         """Maximise the dual over prices no larger than `bound`."""
-        # An imbalance is penalised by its statistical significance rather than forbidden, so that
-        # the prices do not chase sampling noise.
-        firmness = _STIFFNESS * len(self.costs) * self.sizes
+        # A dear imbalance is penalised rather than forbidden, the more so the more rows show it.
+        # Otherwise a speck of noise that is costly to remove would collapse all cells into one.
+        evidence = self.sizes * max(1, _LEAST_EVIDENCE / len(self.weights))
+        firmness = _STIFFNESS * len(self.costs) * evidence
         curvature = self.pulls**2 @ self.weights / self.temperature / len(self.costs) + 1 / firmness
         unit = np.broadcast_to(curvature**-0.5, start.shape).ravel()
 
         def negative_dual(scaled: np.ndarray) -> tuple[float, np.ndarray]:
             prices = (scaled * unit).reshape(start.shape)
             chances, least = self.choices(prices)
-            value = least @ self.weights + np.sum(prices * (self.bias - prices / firmness / 2))
-            gradient = self.imbalance(chances) - prices / firmness
+            dear = prices - prices.clip(-_CHEAP, _CHEAP)
+            value = least @ self.weights + np.sum(prices * self.bias - dear**2 / firmness / 2)
+            gradient = self.imbalance(chances) - dear / firmness
             return -value, -gradient.ravel() * unit
 
         result = minimize(

@@ -12,23 +12,22 @@ from fairorth._network.training import resolve_device
 _SMALL_TABLE = 10_000
 
 
-def architecture(params: dict[str, Any], data: TrainingData) -> Architecture:
+def architecture(
+    params: dict[str, Any], data: TrainingData, cross_fitted: bool = False
+) -> Architecture:
     n_outputs = len(data.target.labels or [None])
     n_groups = len(data.groups.labels) if data.groups else 0
-    n_components = _auto(params["n_components"], min(max(2, n_outputs, n_groups), 64))
-    cross_fitted = params["output"] == "balanced" and n_groups > 0
+    given: dict[str, Any] = {
+        name: _layers(v) for name, v in params.items() if "layer_sizes" in name
+    }
+    given |= {name: bool(params[name]) for name in ("orthogonal", "variational") if name in params}
     return Architecture(
         n_members=(5 if len(data) < _SMALL_TABLE else 3) if cross_fitted else 1,
         n_features=data.features.encoder.width,
-        n_components=int(n_components),
+        n_components=int(_auto(params["n_components"], min(max(2, n_outputs, n_groups), 64))),
         n_outputs=n_outputs,
         n_groups=n_groups,
-        hidden_layer_sizes=_layers(params["hidden_layer_sizes"]),
-        private_layer_sizes=_layers(params["private_layer_sizes"]),
-        predictor_layer_sizes=_layers(params["predictor_layer_sizes"]),
-        discriminator_layer_sizes=_layers(params["discriminator_layer_sizes"]),
-        orthogonal=bool(params["orthogonal"]),
-        variational=bool(params["variational"]),
+        **given,
     )
 
 

@@ -1,5 +1,8 @@
 """Fit a model: train the network, then balance the codebook."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,8 @@ from fairorth._input.training_data import TrainingData
 from fairorth._messages import listing, plain, warn
 from fairorth._network.batches import Rows
 from fairorth._network.frozen import FrozenNetwork
+from fairorth._network.learner import Learner
+from fairorth._network.model import OrthogonalModel
 from fairorth._network.training import train
 from fairorth._parameters import draw_seed
 from fairorth.exceptions import CollapseWarning, FairnessWarning
@@ -23,41 +28,55 @@ _ENOUGH_TO_BALANCE = 100
 _USEFUL_SHARE = 0.05  # of the variance explained before balancing
 
 
-def fit_model(data: TrainingData, params: dict[str, Any]) -> tuple[Model, list[dict[str, float]]]:
-    """Return the fitted model and its training history."""
-    seed = draw_seed(params["random_state"])
-    rng = np.random.default_rng(seed)
-    strata = stratify(params["constraint"], len(data), data.target, params["pos_label"])
-    sizes = _group_sizes(data.groups, strata) if data.groups else np.empty((0, 0))
-    shape = defaults.architecture(params, data)
-    folds = cross_fitting.assign_folds(data, shape.n_members, rng)
+Fitted = tuple[Model, list[dict[str, float]]]  # with the training history
+
+
+def fit_network(
+    data: TrainingData,
+    params: dict[str, Any],
+    build: Callable[..., Learner],
+    seed: int,
+    folds: np.ndarray | None = None,
+) -> Fitted:
+    """Train a network, and return the model that emits its code as it is."""
     targets = data.targets if data.target.labels else data.targets.astype(np.float32)
-    network, history = train(
-        Rows(data.features, targets, data.group_codes, folds),
-        shape,
-        defaults.schedule(params, data),
-        defaults.training(params, data, seed),
-        list(params["callbacks"] or []),
-    )
-    _warn_if_collapsed(network, data.features[rng.permutation(len(data))[:1000]])
-    codebook = None
-    if shape.n_members > 1:
-        codebook = _balance(network, data, strata, sizes, folds, params, seed)
+    folds = np.full(len(data), -1) if folds is None else folds
+    rows = Rows(data.features, targets, data.group_codes, folds)
+    run = defaults.training(params, data, seed)
+    network, history = train(rows, build, run, list(params["callbacks"] or []))
     model = Model(
         encoder=data.features.encoder,
         network=network,
-        codebook=codebook,
-        cell_predictions=data.target.decode(codebook.centers) if codebook else [],
         sketch=sketch_rows(data.hashes),
-        output=params["output"],
+        output=params.get("output", "mean"),
         seed=seed,
-        constraint=params["constraint"],
-        pos_label=plain(params["pos_label"]),
         target_type=data.target.kind,
         sensitive_positions=data.sensitive_positions,
         grouping=data.groups.grouping if data.groups else None,
-        support=[[key_of(strata.labels[s]), np.flatnonzero(row)] for s, row in enumerate(sizes)],
     )
+    sample = np.random.default_rng(seed).permutation(len(data))[:1000]
+    _warn_if_collapsed(
+        network, model.network_input(data.features[sample], data.group_codes[sample])
+    )
+    return model, history
+
+
+def fit_orthogonal(data: TrainingData, params: dict[str, Any]) -> Fitted:
+    """Train the paper's model and, unless its raw output is wanted, balance a codebook."""
+    seed = draw_seed(params["random_state"])
+    strata = stratify(params["constraint"], len(data), data.target, params["pos_label"])
+    sizes = _group_sizes(data.groups, strata) if data.groups else np.empty((0, 0))
+    balanced = params["output"] == "balanced" and data.groups is not None
+    shape = defaults.architecture(params, data, cross_fitted=balanced)
+    folds = cross_fitting.assign_folds(data, shape.n_members, np.random.default_rng(seed))
+    build = partial(OrthogonalModel, shape, defaults.schedule(params, data))
+    model, history = fit_network(data, params, build, seed, folds)
+    model = replace(model, constraint=params["constraint"], pos_label=plain(params["pos_label"]))
+    if balanced:
+        codebook = _balance(model.network, data, strata, sizes, folds, params, seed)
+        support = [[key_of(strata.labels[s]), np.flatnonzero(row)] for s, row in enumerate(sizes)]
+        predictions = data.target.decode(codebook.centers)
+        model = replace(model, codebook=codebook, cell_predictions=predictions, support=support)
     return model, history
 
 
@@ -127,6 +146,6 @@ def _warn_if_collapsed(network: FrozenNetwork, sample: Any) -> None:
     if signal < 0.02 * noise + 1e-10:
         warn(
             "z_T has collapsed: it hardly varies between rows, so it looks fair only because it "
-            "holds nothing. Lower lambda_od, gamma_od or alpha, or train for more epochs.",
+            "holds nothing. Lower alpha or fairness weights such as lambda_od, or train longer.",
             CollapseWarning,
         )

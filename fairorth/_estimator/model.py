@@ -1,10 +1,11 @@
 """A fitted model: encoder, network and codebook, applied chunk by chunk."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import ndtri
 
 from fairorth._codebook.beliefs import Scores
@@ -26,21 +27,33 @@ class Model:
 
     encoder: TableEncoder
     network: FrozenNetwork
-    codebook: Codebook | None
-    cell_predictions: list[Any]  # the class or value that each cell stands for
     sketch: Sketch
     output: str
     seed: int
-    constraint: str
-    pos_label: Any
     target_type: str
     sensitive_positions: list[int]
     grouping: Grouping | None
-    support: list[list[Any]]  # each stratum's class key, with the groups that it had in fit
+    constraint: str = "demographic_parity"
+    pos_label: Any = None
+    codebook: Codebook | None = None
+    cell_predictions: list[Any] = field(default_factory=list)  # each cell's class or value
+    support: list[list[Any]] = field(default_factory=list)  # per stratum: class key, its groups
 
     @property
     def reads_groups(self) -> bool:
-        return self.codebook is not None and self.codebook.beliefs.group_aware
+        if self.codebook is not None:
+            return self.codebook.beliefs.group_aware
+        return self.network.n_inputs > self.encoder.width
+
+    def network_input(self, matrix: Any, groups: np.ndarray | None) -> Any:
+        """Append the one-hot group for a network that reads it, as the VFAE's can."""
+        n_groups = self.network.n_inputs - self.encoder.width
+        if n_groups == 0 or groups is None:
+            return matrix
+        one_hot = groups[:, None] == np.arange(n_groups)
+        return (
+            sparse.hstack([matrix, one_hot]) if sparse.issparse(matrix) else np.c_[matrix, one_hot]
+        )
 
     @property
     def budgets(self) -> list[float]:
@@ -55,7 +68,7 @@ class Model:
         if self.codebook is None:
             return (
                 f"This needs a finite set of cells, but output={self.output!r} is continuous. "
-                'Refit with output="balanced".'
+                'Use an OrthogonalFairTransformer with output="balanced".'
             )
         return None
 
@@ -84,42 +97,45 @@ class Model:
     def target_code(self, features: Features, sensitive_features: Any) -> np.ndarray:
         if self.codebook is not None:
             return self.codebook.points[self.cells(features, sensitive_features)]
-        return self._map(features, self._continuous)
+
+        def encode(matrix: Any, groups: np.ndarray | None) -> np.ndarray:
+            codes = self.network.encode(self.network_input(matrix, groups))
+            mean, std = codes.mean_t[0], codes.std_t[0]
+            if self.output != "sample":
+                return mean
+            return mean + std * ndtri(row_uniforms(matrix, mean.shape[1], self.seed))
+
+        return self._map(encode, features, self._told_groups(features.table, sensitive_features))
 
     def sensitive_code(self, features: Features) -> np.ndarray:
         return self._map(
-            features, lambda _, matrix: self.network.encode(matrix).mean_s.mean(axis=0)
+            lambda matrix, _: self.network.encode(matrix).mean_s.mean(axis=0), features
         )
 
     def cells(self, features: Features, sensitive_features: Any) -> np.ndarray:
         codebook, network = self.codebook, self.network
         if codebook is None:
             raise ValueError(self.why_no_cells())
-        groups = (
-            self._told_groups(features.table, sensitive_features) if self.reads_groups else None
+
+        def assign(matrix: Any, groups: np.ndarray | None) -> np.ndarray:
+            codes = network.encode(matrix)
+            logits = network.target_logits(codes.mean_t), network.group_logits(codes.mean_s)
+            luck = row_uniforms(matrix, 1, self.seed)[:, 0]
+            return codebook.assign(list(map(Scores, *logits)), groups, luck)
+
+        return self._map(assign, features, self._told_groups(features.table, sensitive_features))
+
+    def _map(
+        self, apply: Callable[..., np.ndarray], features: Features, groups: np.ndarray | None = None
+    ) -> np.ndarray:
+        chunks = features.chunks(self.network.width)
+        return np.concatenate(
+            [apply(m, None if groups is None else groups[at]) for at, m in chunks]
         )
 
-        def assign(which: slice, matrix: Any) -> np.ndarray:
-            codes = network.encode(matrix)
-            views = map(
-                Scores, network.target_logits(codes.mean_t), network.group_logits(codes.mean_s)
-            )
-            luck = row_uniforms(matrix, 1, self.seed)[:, 0]
-            return codebook.assign(list(views), None if groups is None else groups[which], luck)
-
-        return self._map(features, assign)
-
-    def _continuous(self, _: slice, matrix: Any) -> np.ndarray:
-        codes = self.network.encode(matrix)
-        mean, std = codes.mean_t[0], codes.std_t[0]
-        if self.output != "sample":
-            return mean
-        return mean + std * ndtri(row_uniforms(matrix, mean.shape[1], self.seed))
-
-    def _map(self, features: Features, apply: Callable[[slice, Any], np.ndarray]) -> np.ndarray:
-        return np.concatenate([apply(*chunk) for chunk in features.chunks(self.network.width)])
-
-    def _told_groups(self, table: Table, sensitive_features: Any) -> np.ndarray:
+    def _told_groups(self, table: Table, sensitive_features: Any) -> np.ndarray | None:
+        if not self.reads_groups:
+            return None
         if sensitive_features is not None:
             attribute = Attribute.from_argument(sensitive_features, table)
         else:
@@ -143,8 +159,8 @@ class Model:
             )
         if missing := (groups.codes < 0).sum():
             warn(
-                f"The group is missing in {missing:,} of {len(table):,} rows. For those it is "
-                "estimated from the other columns, as with group_aware=False.",
+                f"The group is missing in {missing:,} of {len(table):,} rows. Those are "
+                "transformed from their other columns alone.",
                 FairnessWarning,
             )
         return groups.codes

@@ -1,23 +1,18 @@
-"""The scikit-learn estimator."""
+"""The paper's model with a balanced output, as a scikit-learn transformer."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fairorth._estimator.fitting import fit_model
-from fairorth._estimator.model import Model
+from fairorth._estimator.base import FairTransformer
+from fairorth._estimator.fitting import Fitted, fit_orthogonal
 from fairorth._estimator.presets import PRESETS
-from fairorth._estimator.saving import load_state, save_state
-from fairorth._input.levels import display_order
-from fairorth._input.training_data import read_training_data
+from fairorth._input.training_data import TrainingData
 from fairorth._parameters import check, options
-from fairorth._threads import one_thread
 
 
-class OrthogonalFairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class OrthogonalFairTransformer(FairTransformer):
     """Learn a representation that predicts the target and hides the protected group.
 
     It trains the model of Sarhan et al. [1]_, which splits a row into a target code z_T and a
@@ -152,11 +147,6 @@ default="demographic_parity"
 
     # Saved models refer to the class by this path, which no reorganisation will move.
     __module__ = "fairorth"
-    __metadata_request__fit: ClassVar = {"sensitive_features": True}
-    __metadata_request__transform: ClassVar = {"sensitive_features": True}
-
-    _model: Model
-    n_components_: int
 
     def __init__(
         self,
@@ -246,77 +236,6 @@ default="demographic_parity"
         check({"dataset": dataset}, {"dataset": options(*PRESETS)})
         return cls(**PRESETS[dataset] | overrides)
 
-    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
-        """Train the network and balance its output.
-
-        If this fails or is interrupted, an earlier fit stays in place.
-
-        Parameters
-        ----------
-        X : data frame, array or sparse matrix of shape (n_samples, n_features)
-            Raw columns: numbers, text, dates and missing values are all read.
-        y : array-like of shape (n_samples,)
-            Class labels or a continuous target.
-        sensitive_features : array-like of shape (n_samples,) or (n_samples, k), default=None
-            The protected attribute, if `sensitive_columns` does not name it. With neither, the
-            output is an ordinary network's, and a :class:`FairnessWarning` says so.
-
-        Returns
-        -------
-        self
-        """
-        params = self.get_params(deep=False)
-        check(params)
-        with one_thread():
-            data = read_training_data(
-                X,
-                y,
-                sensitive_features,
-                sensitive_columns=self.sensitive_columns,
-                sensitive_bins=self.sensitive_bins,
-                target_type=self.target_type,
-                categorical_features=self.categorical_features,
-            )
-            model, history = fit_model(data, params)
-        fitted = _describe(model) | {"history_": history, "_model": model}
-        self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(fitted)
-        return self
-
-    def transform(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
-        """Return z_T, the representation for later models.
-
-        Parameters
-        ----------
-        X : data frame, array or sparse matrix of shape (n_samples, n_features)
-            The columns seen in `fit`, in the same order. Sensitive columns may be absent unless
-            `group_aware=True`, and a data frame may have extra ones.
-        sensitive_features : array-like, default=None
-            The protected attribute; read only if `group_aware=True`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_components_)
-        """
-        check_is_fitted(self)
-        features = self._model.features(X, type(self).__name__)
-        return self._model.target_code(features, sensitive_features)
-
-    def fit_transform(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> np.ndarray:
-        """Call `fit`, then `transform`, giving the attribute to both.
-
-        Parameters
-        ----------
-        X, y, sensitive_features
-            As for `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_components_)
-        """
-        self.fit(X, y, sensitive_features=sensitive_features)
-        return self.transform(X, sensitive_features=sensitive_features)
-
     def transform_sensitive(self, X: Any) -> np.ndarray:
         """Return the mean of z_S, which reveals the group: it is for audits, not for decisions.
 
@@ -332,39 +251,5 @@ default="demographic_parity"
         check_is_fitted(self)
         return self._model.sensitive_code(self._model.features(X, type(self).__name__))
 
-    @property
-    def _n_features_out(self) -> int:
-        return self.n_components_
-
-    def __getstate__(self) -> dict[str, Any]:
-        return save_state(self.__dict__)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(load_state(state, type(self)))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = True
-        tags.input_tags.string = True
-        return tags
-
-
-def _describe(model: Model) -> dict[str, Any]:
-    """Return the public fitted attributes."""
-    layout, grouping = model.encoder.layout, model.grouping
-    labels = grouping.labels if grouping else []
-    bins = zip(grouping.columns, grouping.edges, strict=True) if grouping else ()
-    attributes = {
-        "column_types_": layout.to_dict(),
-        "target_type_": model.target_type,
-        "groups_": [labels[code] for code in display_order(labels)],
-        "sensitive_bins_": {column: list(edges) for column, edges in bins if edges},
-        "n_components_": model.network.n_components,
-        "n_cells_": len(model.codebook.points) if model.codebook else None,
-        "n_features_in_": layout.n_columns,
-    }
-    if layout.feature_names is not None:
-        attributes["feature_names_in_"] = layout.feature_names
-    return attributes
+    def _fit_model(self, data: TrainingData, params: dict[str, Any]) -> Fitted:
+        return fit_orthogonal(data, params)

@@ -10,13 +10,12 @@ import pandas as pd
 from fairorth._constraint import Strata
 from fairorth._estimator.model import Model
 from fairorth._evaluation.bounds import growth_needed, pair_bounds
+from fairorth._evaluation.leakage import ENOUGH_ROWS, warn_of_small_groups
 from fairorth._evaluation.subject import Subject
 from fairorth._input.levels import key_of
 from fairorth._messages import listing, warn
 from fairorth._parameters import SHARE, check
 from fairorth.exceptions import FairnessWarning
-
-_ENOUGH_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -210,10 +209,12 @@ def _compared(model: Model, subject: Subject, strata: Strata, sizes: np.ndarray)
     for key, fitted_groups in model.support if subject.has_fitted_groups else []:
         compared[stratum_of[key], fitted_groups] = True
     labels = subject.groups.labels
-    if small := strata.small_groups(sizes, labels, _ENOUGH_ROWS, compared.any(axis=0)):
+    if small := strata.small_groups(sizes, labels, ENOUGH_ROWS):
+        warn_of_small_groups(small)
+    if absent := [strata.name(s, labels[g]) for s, g in np.argwhere(compared & (sizes == 0))]:
         warn(
-            f"Too small to certify tightly: {listing(small, quote=False, most=50)}. A group that "
-            "fit saw but these rows lack gets the bound 1. See by_pair for the other groups.",
+            f"These rows lack groups that fit saw: {listing(absent, quote=False, most=50)}. "
+            "Nothing is proved about them, so their bound is 1. See by_pair for the others.",
             FairnessWarning,
         )
     return compared

@@ -23,7 +23,7 @@ from fairorth._threads import one_thread
 from fairorth.exceptions import FairnessWarning
 
 MIN_ROWS = 10  # per group, to measure it at all
-_ENOUGH_ROWS = 50
+ENOUGH_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -195,19 +195,24 @@ def _measurable(groups: Groups, strata: Strata) -> list[tuple[np.ndarray, np.nda
         if len(kept := np.flatnonzero(counts >= MIN_ROWS)) >= 2:
             rows = np.flatnonzero((strata.of_row == stratum) & np.isin(groups.codes, kept))
             blocks.append((rows, np.searchsorted(kept, groups.codes[rows]), kept))
-    small = listing(strata.small_groups(sizes, groups.labels, _ENOUGH_ROWS), quote=False, most=50)
+    small = strata.small_groups(sizes, groups.labels, ENOUGH_ROWS)
     if not blocks:
         raise ValueError(
-            f"Leakage needs two groups of at least {MIN_ROWS} rows each, but found {small}. Pass "
-            "more rows, use fewer folds, or merge groups."
+            f"Leakage needs two groups of at least {MIN_ROWS} rows each, but found "
+            f"{listing(small, quote=False)}. Pass more rows, use fewer folds, or merge groups."
         )
     if small:
-        warn(
-            f"Too small to measure well: {small}. Groups under {MIN_ROWS} rows are left out, and "
-            f"those under {_ENOUGH_ROWS} make the figure noisy and too high on average.",
-            FairnessWarning,
-        )
+        warn_of_small_groups(small)
     return blocks
+
+
+def warn_of_small_groups(small: list[str]) -> None:
+    warn(
+        f"Too small to measure well: {listing(small, quote=False, most=50)}. Groups under "
+        f"{ENOUGH_ROWS} rows make leakage noisy and certificates loose, and probes leave out those "
+        f"under {MIN_ROWS}.",
+        FairnessWarning,
+    )
 
 
 def _numeric(source: Table | Features) -> tuple[Any, np.ndarray]:

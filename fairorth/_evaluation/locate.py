@@ -10,14 +10,14 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing  # public in spite of its name
 from sklearn.utils.validation import check_is_fitted
 
-from fairorth._estimator.transformer import OrthogonalFairTransformer
+from fairorth._estimator.base import FairTransformer
 
 
 @dataclass(frozen=True)
 class Located:
     """A fitted transformer, and what surrounds it."""
 
-    transformer: OrthogonalFairTransformer
+    transformer: FairTransformer
     X: Any  # its input
     bypassed_by: list[str]  # the steps whose features reach later steps beside its output
     union: tuple[Any, Any] | None  # the outermost step that joins those, with its input
@@ -30,7 +30,7 @@ def locate(estimator: Any, X: Any) -> Located | None:
     return _descend(estimator, X) if the_transformer(estimator) is not None else None
 
 
-def the_transformer(estimator: Any) -> OrthogonalFairTransformer | None:
+def the_transformer(estimator: Any) -> FairTransformer | None:
     found = list(transformers_in(estimator))
     if len(found) > 1:
         raise ValueError(
@@ -40,8 +40,8 @@ def the_transformer(estimator: Any) -> OrthogonalFairTransformer | None:
     return found[0] if found else None
 
 
-def transformers_in(estimator: Any) -> Iterator[OrthogonalFairTransformer]:
-    if isinstance(estimator, OrthogonalFairTransformer):
+def transformers_in(estimator: Any) -> Iterator[FairTransformer]:
+    if isinstance(estimator, FairTransformer):
         yield estimator
     for child in _children(estimator):
         yield from transformers_in(child)
@@ -89,7 +89,7 @@ def _holds(estimator: Any) -> bool:
 
 
 def _descend(estimator: Any, X: Any) -> Located:
-    if isinstance(estimator, OrthogonalFairTransformer):
+    if isinstance(estimator, FairTransformer):
         check_is_fitted(estimator)
         return Located(estimator, X, [], None)
     if isinstance(estimator, FeatureUnion | ColumnTransformer):

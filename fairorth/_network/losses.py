@@ -18,6 +18,10 @@ def squared_error(predictions: Tensor, values: Tensor) -> Tensor:
     return 0.5 * (predictions.squeeze(-1) - values) ** 2
 
 
+def target_loss(outputs: Tensor, y: Tensor) -> Tensor:
+    return squared_error(outputs, y) if y.is_floating_point() else cross_entropy(outputs, y)
+
+
 def entropy_loss(logits: Tensor) -> Tensor:
     """L_E (eq. 6): KL(q || uniform), which is log(m) minus the entropy of q."""
     log_q = log_softmax(logits, dim=-1)
@@ -41,4 +45,4 @@ def prior_means(n_components: int, orthogonal: bool) -> tuple[Tensor, Tensor]:
 
 def scheduled(weight: float, gamma: float, steps: float) -> float:
     """Return λ(t) = λ · γ^(t / step size), given t / step size."""
-    return weight * gamma**steps
+    return weight * torch.tensor(gamma, dtype=torch.float64).pow(steps).item()  # inf, not an error

@@ -1,17 +1,17 @@
 """The model of the paper's Fig. 1, and the terms of its objective."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from fairorth._network import losses
 from fairorth._network.layers import Linear, Perceptron
-from fairorth._network.settings import Architecture
+from fairorth._network.learner import Learner, posterior
+from fairorth._network.settings import Architecture, Schedule
 
-_MAX_LOG_VARIANCE = 20.0
 _INITIAL_LOG_VARIANCE = -3.0  # unit noise would drown the first gradients on a small table
 
 
-class OrthogonalModel(nn.Module):
+class OrthogonalModel(Learner):
     """A shared trunk, Gaussian codes z_T and z_S, and a discriminator on each.
 
     There are `n_members` encoders. They share the discriminators, which keeps their codes in one
@@ -21,9 +21,9 @@ class OrthogonalModel(nn.Module):
     prior_t: Tensor
     prior_s: Tensor
 
-    def __init__(self, shape: Architecture, generator: torch.Generator) -> None:
-        super().__init__()
-        self.variational = shape.variational
+    def __init__(self, shape: Architecture, schedule: Schedule, generator: torch.Generator) -> None:
+        super().__init__(shape)
+        self.schedule = schedule
         members, code, width = shape.n_members, shape.n_components, shape.hidden_layer_sizes[-1]
         self.trunk = Perceptron(members, [shape.n_features, *shape.hidden_layer_sizes], generator)
         self.target_branch = Linear(members, width, 2 * code, generator)
@@ -33,36 +33,37 @@ class OrthogonalModel(nn.Module):
                 branch.bias[..., code:] += _INITIAL_LOG_VARIANCE
         private = [shape.n_features, *shape.private_layer_sizes, 2 * code]
         self.private_path = Perceptron(members, private if len(private) > 2 else [], generator)
-        predictor = [code, *shape.predictor_layer_sizes, shape.n_outputs]
-        self.target_discriminator = Perceptron(1, predictor, generator)
-        discriminator = [code, *shape.discriminator_layer_sizes, max(shape.n_groups, 1)]
-        self.sensitive_discriminator = Perceptron(1, discriminator, generator)
+        self.target_discriminator = Perceptron(1, shape.predictor, generator)
+        self.sensitive_discriminator = Perceptron(1, shape.discriminator, generator)
         prior_t, prior_s = losses.prior_means(code, shape.orthogonal)
         self.register_buffer("prior_t", prior_t, persistent=False)
         self.register_buffer("prior_s", prior_s, persistent=False)
 
     def forward(self, x: Tensor, y: Tensor, s: Tensor, noise: Tensor) -> dict[str, Tensor]:
-        """Return each loss term by member and row; `noise` is (2, members, rows, components)."""
+        """Return each loss term by member and row."""
         shared = self.trunk(x).relu()
         private = self.private_path(x) if len(self.private_path) else 0.0
-        posterior_t = _posterior(self.target_branch(shared))
-        posterior_s = _posterior(self.sensitive_branch(shared) + private)
+        posterior_t = posterior(self.target_branch(shared))
+        posterior_s = posterior(self.sensitive_branch(shared) + private)
         # L_S trains θ_S without θ, so it reads a detached trunk. L_OD trains all of θ_S.
-        detached_s = _posterior(self.sensitive_branch(shared.detach()) + private)
-        z_t, z_s = self._sample(*posterior_t, noise[0]), self._sample(*detached_s, noise[1])
-        target_loss = losses.squared_error if y.is_floating_point() else losses.cross_entropy
+        detached_s = posterior(self.sensitive_branch(shared.detach()) + private)
+        z_t, z_s = self.sample(*posterior_t, noise[0]), self.sample(*detached_s, noise[1])
         return {
-            "loss_t": target_loss(self.target_discriminator(z_t), y),
+            "loss_t": losses.target_loss(self.target_discriminator(z_t), y),
             "loss_s": losses.cross_entropy(self.sensitive_discriminator(z_s), s.clamp(min=0)),
             "loss_e": losses.entropy_loss(self.sensitive_discriminator(z_t)),
             "loss_od": losses.gaussian_kl(*posterior_t, self.prior_t)
             + losses.gaussian_kl(*posterior_s, self.prior_s),
         }
 
-    def _sample(self, mean: Tensor, log_variance: Tensor, noise: Tensor) -> Tensor:
-        return mean + (0.5 * log_variance).exp() * noise if self.variational else mean
-
-
-def _posterior(outputs: Tensor) -> tuple[Tensor, Tensor]:
-    mean, log_variance = outputs.chunk(2, dim=-1)
-    return mean, log_variance.clamp(max=_MAX_LOG_VARIANCE)
+    def objective(
+        self, terms: dict[str, Tensor], epoch: int, done: float
+    ) -> tuple[Tensor, dict[str, float]]:
+        """J = L_T + L_S + λ_E L_E + λ_OD L_OD (eq. 10)."""
+        plan = self.schedule
+        steps = epoch / plan.step_size if plan.step_size else done
+        lambda_e = losses.scheduled(plan.lambda_e, plan.gamma_e, steps)
+        lambda_od = losses.scheduled(plan.lambda_od, plan.gamma_od, steps)
+        supervised = terms["loss_t"] + terms["loss_s"]
+        total = supervised + lambda_e * terms["loss_e"] + lambda_od * terms["loss_od"]
+        return total, {"lambda_e": lambda_e, "lambda_od": lambda_od}

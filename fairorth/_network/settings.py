@@ -13,11 +13,19 @@ class Architecture:
     n_outputs: int  # classes, or 1 for a continuous target
     n_groups: int
     hidden_layer_sizes: tuple[int, ...]
-    private_layer_sizes: tuple[int, ...]
-    predictor_layer_sizes: tuple[int, ...]
-    discriminator_layer_sizes: tuple[int, ...]
-    orthogonal: bool
-    variational: bool
+    private_layer_sizes: tuple[int, ...] = ()
+    predictor_layer_sizes: tuple[int, ...] = ()
+    discriminator_layer_sizes: tuple[int, ...] = ()
+    orthogonal: bool = True
+    variational: bool = True
+
+    @property
+    def predictor(self) -> list[int]:
+        return [self.n_components, *self.predictor_layer_sizes, self.n_outputs]
+
+    @property
+    def discriminator(self) -> list[int]:
+        return [self.n_components, *self.discriminator_layer_sizes, max(self.n_groups, 1)]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
-"""Algorithm 1, run by skorch."""
+"""The training loop of Algorithm 1, run by skorch, for any `Learner`."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,10 +14,8 @@ from tqdm import tqdm
 from fairorth._network.batches import Batches, Rows
 from fairorth._network.callbacks import EpochSummary, Progress
 from fairorth._network.frozen import FrozenNetwork
-from fairorth._network.layers import Linear
-from fairorth._network.losses import scheduled
-from fairorth._network.model import OrthogonalModel
-from fairorth._network.settings import Architecture, Schedule, Training
+from fairorth._network.learner import Learner
+from fairorth._network.settings import Training
 
 _WARM_UP = 0.2  # the share of a one-cycle run in which the learning rate rises
 
@@ -26,13 +25,11 @@ class _InterruptedError(Exception):
 
 
 class _Net(NeuralNet):
-    """Minimises J = L_T + L_S + λ_E L_E + λ_OD L_OD (eq. 10)."""
+    """Minimises a `Learner`'s objective."""
 
-    def __init__(
-        self, *args: Any, shape: Architecture, schedule: Schedule, run: Training, **kwargs: Any
-    ) -> None:
+    def __init__(self, *args: Any, run: Training, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.shape, self.schedule, self.run = shape, schedule, run
+        self.run = run
 
     def get_default_callbacks(self) -> list[tuple[str, Callback]]:
         return [("summary", EpochSummary())]
@@ -58,44 +55,40 @@ class _Net(NeuralNet):
 
     def infer(self, x: dict[str, Tensor], **fit_params: Any) -> dict[str, Tensor]:
         """Return each loss term, averaged over the rows that each member may learn from."""
-        size = (2, self.shape.n_members, len(x["y"]), self.shape.n_components)
+        shape = self.module_.shape
+        size = (2, shape.n_members, len(x["y"]), shape.n_components)
         noise = torch.randn(size, generator=self.iterator_train__generator)
         batch = to_tensor({**x, "noise": noise}, self.device)
-        members = torch.arange(self.shape.n_members, device=self.device)
-        allowed = batch.pop("fold") != members[:, None]
-        masks = {"loss_s": allowed & (batch["s"] >= 0)}
+        allowed = batch.pop("fold") != torch.arange(shape.n_members, device=self.device)[:, None]
+        masks = dict.fromkeys(self.module_.terms_that_need_the_group, allowed & (batch["s"] >= 0))
         terms = self.module_(**batch)
         return {name: _mean(loss, masks.get(name, allowed)) for name, loss in terms.items()}
 
     def get_loss(self, terms: dict[str, Tensor], *args: Any, **kwargs: Any) -> Tensor:
-        plan = self.schedule
-        steps = len(self.history) / plan.step_size if plan.step_size else self.step_ / self.n_steps_
-        lambda_e = scheduled(plan.lambda_e, plan.gamma_e, steps)
-        lambda_od = scheduled(plan.lambda_od, plan.gamma_od, steps)
-        self.history.record_batch("lambda_e", lambda_e)
-        self.history.record_batch("lambda_od", lambda_od)
+        total, weights = self.module_.objective(
+            terms, len(self.history), self.step_ / self.n_steps_
+        )
         for name, loss in terms.items():
             self.history.record_batch(name, loss.item())
-        supervised = terms["loss_t"] + terms["loss_s"]
-        return supervised + lambda_e * terms["loss_e"] + lambda_od * terms["loss_od"]
+        for name, weight in weights.items():
+            self.history.record(name, weight)
+        return total
 
 
 def train(
-    rows: Rows, shape: Architecture, schedule: Schedule, run: Training, callbacks: list[Any]
+    rows: Rows, build: Callable[[torch.Generator], Learner], run: Training, callbacks: list[Any]
 ) -> tuple[FrozenNetwork, list[dict[str, float]]]:
-    """Train a model, and return its weights with one record per epoch."""
+    """Build and train a model, and return its weights with one record per epoch."""
     generator = torch.Generator().manual_seed(run.seed)
-    model = OrthogonalModel(shape, generator)
+    model = build(generator)
     total = _n_steps(rows, run)
     with tqdm(total=total, desc="Training", unit="batch", disable=not run.verbose) as bar:
         net = _Net(
             model,
             criterion=torch.nn.Identity,
-            shape=shape,
-            schedule=schedule,
             run=run,
             optimizer=torch.optim.Adam,
-            optimizer__weight_decay=run.alpha / shape.n_members,  # the loss is their mean
+            optimizer__weight_decay=run.alpha / model.shape.n_members,  # the loss is their mean
             optimizer__fused=True,
             lr=run.learning_rate_init,
             max_epochs=run.max_epochs,
@@ -116,19 +109,7 @@ def train(
         {name: value for name, value in epoch.items() if isinstance(value, int | float)}
         for epoch in net.history
     ]
-    return freeze(model), history
-
-
-def freeze(model: OrthogonalModel) -> FrozenNetwork:
-    weights = {
-        name: [
-            [tensor.detach().cpu().numpy().copy() for tensor in (layer.weight, layer.bias)]
-            for layer in part.modules()
-            if isinstance(layer, Linear)
-        ]
-        for name, part in model.named_children()
-    }
-    return FrozenNetwork(weights, model.variational)
+    return model.freeze(), history
 
 
 def resolve_device(device: Any) -> str:

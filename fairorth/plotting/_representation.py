@@ -79,8 +79,9 @@ class RepresentationDisplay:
         spaces = {
             "x": subject.features[rows],
             "z_T": model.target_code(subject.features, subject.told)[rows],
-            "z_S": model.sensitive_code(subject.features)[rows],
         }
+        if model.network.has_sensitive_code:
+            spaces["z_S"] = model.sensitive_code(subject.features)[rows]
         embeddings = {}
         for name, points in spaces.items():
             flat, notes = _flatten(points, seed), ["t-SNE"] * (points.shape[1] > 2)

@@ -87,4 +87,4 @@ def _parameter(params: pd.DataFrame, name: str) -> pd.Series:
 
 
 def _tick(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else literal(value, 12)
+    return f"{value:.3g}" if isinstance(value, float) else literal(value, 16)

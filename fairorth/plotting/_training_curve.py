@@ -6,7 +6,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from fairorth._evaluation.locate import the_transformer
-from fairorth.plotting._axes import grid
+from fairorth.plotting._axes import grid, words
 
 _TITLES = {
     "loss_t": "Target loss $L_T$",
@@ -54,15 +54,18 @@ class TrainingCurveDisplay:
                 "that does."
             )
         check_is_fitted(transformer)
-        return cls(vars(transformer)["history_"]).plot(ax)
+        return cls(transformer.history_).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
-        """Draw on 3 × 2 Axes, or in a new figure, and return the display."""
-        self.figure_, self.ax_ = grid(ax, (3, 2), (8, 6))
+        """Draw on two columns of Axes, or in a new figure, and return the display."""
         epochs = pd.DataFrame(self.history)
-        for ax, (name, title) in zip(self.ax_.flat, _TITLES.items(), strict=True):
+        names = [
+            name for prefix in ("loss_", "lambda_") for name in epochs if name.startswith(prefix)
+        ]
+        self.figure_, self.ax_ = grid(ax, (len(names) // 2, 2), (8, len(names)))
+        for ax, name in zip(self.ax_.flat, names, strict=True):
             ax.plot(epochs["epoch"], epochs[name], marker=".")
-            ax.set_title(title, fontsize="medium")
+            ax.set_title(_TITLES.get(name, words(name)), fontsize="medium")
             ax.locator_params(axis="x", integer=True)
             ax.grid(alpha=0.25)
         for ax in self.ax_[-1]:

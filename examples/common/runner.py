@@ -1,0 +1,64 @@
+"""Command lines, caching and output for the experiments."""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import pandas as pd
+from joblib import Memory, Parallel, delayed
+
+from examples.common.tables import Task
+
+
+class Experiment:
+    """Parses the command line, runs jobs resumably, and writes tables and figures."""
+
+    def __init__(self, description: str, seeds: dict[str, int]) -> None:
+        parser = argparse.ArgumentParser(description=description)
+        parser.add_argument("tables", nargs="*", default=list(seeds), help=", ".join(seeds))
+        parser.add_argument("--seeds", type=int, help=f"default: {seeds}")
+        parser.add_argument("--jobs", type=int, default=-1)
+        parser.add_argument("--out", type=Path, default=Path("examples/results"))
+        parser.add_argument("--smoke", action="store_true", help="a tiny run that proves nothing")
+        self.args = args = parser.parse_args()
+        if unknown := set(args.tables) - set(seeds):
+            parser.error(f"unknown tables {sorted(unknown)}; choose from {list(seeds)}")
+        self.tasks = [
+            Task(table, seed, args.smoke)
+            for table in args.tables
+            for seed in range(args.seeds or (1 if args.smoke else seeds[table]))
+        ]
+        self.memory = Memory(args.out / "cache", verbose=0)
+
+    def run(self, function, jobs: list[tuple], *, timed: bool = False) -> list:
+        """Call `function` on each job's arguments, skipping those done before.
+
+        Timed jobs run one at a time. Delete the cache folder after changing the package.
+        """
+        cached = self.memory.cache(function)
+        parallel = Parallel(1 if timed else self.args.jobs, verbose=1, batch_size=1)
+        return parallel(delayed(_quietly)(cached, *job) for job in jobs)
+
+    def report(self, name: str, runs: pd.DataFrame, by: list[str]) -> None:
+        """Save every run, and print Markdown with the mean ± standard deviation over seeds."""
+        runs.to_csv(self.args.out / f"{name}.csv", index=False)
+        grouped = runs.drop(columns="seed").groupby(by, sort=False)
+        means, spreads = grouped.mean(numeric_only=True), grouped.std(numeric_only=True)
+        cells = means.map("{:.3f}".format) + spreads.map(" ± {:.3f}".format)
+        if "fit seconds" in cells:
+            cells["fit seconds"] = grouped["fit seconds"].median().map("{:.1f}".format)
+        cells = cells.replace({"nan ± nan": "–", " ± nan": ""}, regex=True).reset_index()
+        lines = [cells.columns, ["---"] * cells.shape[1], *cells.to_numpy()]
+        text = "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+        (self.args.out / f"{name}.md").write_text(text + "\n", encoding="utf-8")
+        print(text)
+
+    def save(self, name: str, figure) -> None:
+        figure.savefig(self.args.out / f"{name}.png", dpi=110)
+
+
+def _quietly(function, *args):
+    # Tuning grids include settings that collapse or do not converge; the tables show the outcome.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return function(*args)

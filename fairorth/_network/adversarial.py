@@ -1,0 +1,58 @@
+"""An encoder trained against an adversary (Xie et al. 2017; Roy and Boddeti 2019)."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.func import functional_call
+
+from fairorth._network import losses
+from fairorth._network.layers import Linear, Perceptron
+from fairorth._network.learner import Learner
+from fairorth._network.settings import Architecture
+
+
+@dataclass(frozen=True)
+class Game:
+    """Encoder and predictor minimise `target * CE_y - confusion * CE_s - entropy * H`."""
+
+    target: float
+    confusion: float
+    entropy: float
+
+
+class AdversarialModel(Learner):
+    """The adversary minimises CE_s on a detached code; the encoder plays a frozen adversary.
+
+    One step therefore equals the usual two alternating ones on the same batch of codes.
+    """
+
+    terms_that_need_the_group = ("loss_s", "loss_confusion")
+
+    def __init__(self, shape: Architecture, game: Game, generator: torch.Generator) -> None:
+        super().__init__(shape)
+        self.game = game
+        code = shape.n_components
+        self.trunk = Perceptron(1, [shape.n_features, *shape.hidden_layer_sizes], generator)
+        self.target_branch = Linear(1, shape.hidden_layer_sizes[-1], code, generator)
+        self.target_discriminator = Perceptron(1, shape.predictor, generator)
+        self.adversary = Perceptron(1, shape.discriminator, generator)
+
+    def forward(self, x: Tensor, y: Tensor, s: Tensor, noise: Tensor) -> dict[str, Tensor]:
+        z = self.target_branch(self.trunk(x).relu())
+        frozen = {name: weight.detach() for name, weight in self.adversary.named_parameters()}
+        logits, s = functional_call(self.adversary, frozen, (z,)), s.clamp(min=0)
+        return {
+            "loss_t": losses.target_loss(self.target_discriminator(z), y),
+            "loss_s": losses.cross_entropy(self.adversary(z.detach()), s),
+            "loss_confusion": -losses.cross_entropy(logits, s),
+            "loss_e": losses.entropy_loss(logits) - math.log(logits.shape[-1]),
+        }
+
+    def objective(
+        self, terms: dict[str, Tensor], epoch: int, done: float
+    ) -> tuple[Tensor, dict[str, float]]:
+        game = self.game
+        fairness = game.confusion * terms["loss_confusion"] + game.entropy * terms["loss_e"]
+        return game.target * terms["loss_t"] + fairness + terms["loss_s"], {}

@@ -1,0 +1,112 @@
+"""Adversarial representation learning as a transformer."""
+
+from functools import partial
+from typing import Any
+
+from fairorth._estimator import defaults
+from fairorth._estimator.base import FairTransformer
+from fairorth._estimator.fitting import Fitted, fit_network
+from fairorth._input.training_data import TrainingData
+from fairorth._network.adversarial import AdversarialModel, Game
+from fairorth._parameters import SHARE, check, draw_seed
+
+
+class AdversarialTransformer(FairTransformer):
+    """Learn a representation against an adversary that tries to name the group.
+
+    The adversary minimises its cross-entropy CE_s. The encoder and the predictor minimise one of
+    the objectives below, where w is `fairness_weight`, a is `entropy_share`, CE_y is the target
+    loss and H the entropy of the adversary's output. Beating one adversary does not hide the
+    group from the next, so measure the result.
+
+    Parameters
+    ----------
+    objective : {"minimax", "entropy", "mixed"}, default="minimax"
+        "minimax" is CE_y − w·CE_s (Xie et al. 2017). "entropy" is (1 − w)·CE_y − w·H (Roy and
+        Boddeti 2019). "mixed" is (1 − w)·CE_y − w·[(1 − a)·CE_s + a·H], our reading of a blend
+        from a study of attribute pairs, whose λ is w and whose α is a.
+    fairness_weight : float, default=0.5
+        w; at most 1 unless the objective is "minimax".
+    entropy_share : float, default=0.3
+        a; read only by "mixed".
+    n_components, sensitive_columns, target_type, categorical_features, sensitive_bins
+        As for :class:`fairorth.OrthogonalFairTransformer`, like the parameters below.
+    hidden_layer_sizes, predictor_layer_sizes, discriminator_layer_sizes
+        The networks.
+    max_epochs, batch_size, learning_rate, learning_rate_init, alpha, device
+        The optimiser.
+    callbacks, verbose, random_state
+        The run.
+
+    Attributes
+    ----------
+    history_ : list of dict
+        Per epoch: "loss_t" (CE_y), "loss_s" (CE_s), "loss_confusion" (−CE_s) and "loss_e" (−H).
+        The other attributes are those of :class:`fairorth.OrthogonalFairTransformer`.
+
+    Examples
+    --------
+    >>> from fairorth.baselines import AdversarialTransformer
+    >>> from fairorth.datasets import load_german
+    >>> rival = AdversarialTransformer(sensitive_columns="sex", random_state=0)
+    >>> rival.fit_transform(*load_german(return_X_y=True)).shape
+    (1000, 2)
+    """
+
+    __module__ = "fairorth.baselines"  # the path that saved models refer to
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        sensitive_columns: Any = None,
+        objective: str = "minimax",
+        fairness_weight: float = 0.5,
+        entropy_share: float = 0.3,
+        target_type: str = "auto",
+        categorical_features: Any = "auto",
+        sensitive_bins: Any = "auto",
+        hidden_layer_sizes: tuple[int, ...] = (64,),
+        predictor_layer_sizes: tuple[int, ...] = (),
+        discriminator_layer_sizes: tuple[int, ...] = (64, 64),
+        max_epochs: int | str = "auto",
+        batch_size: int | str = "auto",
+        learning_rate: str = "one_cycle",
+        learning_rate_init: float = 0.01,
+        alpha: float | str = "auto",
+        device: str = "auto",
+        callbacks: list[Any] | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.sensitive_columns = sensitive_columns
+        self.objective = objective
+        self.fairness_weight = fairness_weight
+        self.entropy_share = entropy_share
+        self.target_type = target_type
+        self.categorical_features = categorical_features
+        self.sensitive_bins = sensitive_bins
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.predictor_layer_sizes = predictor_layer_sizes
+        self.discriminator_layer_sizes = discriminator_layer_sizes
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.learning_rate_init = learning_rate_init
+        self.alpha = alpha
+        self.device = device
+        self.callbacks = callbacks
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _fit_model(self, data: TrainingData, params: dict[str, Any]) -> Fitted:
+        if self.objective != "minimax":
+            check(params, {"fairness_weight": SHARE})
+        weight = self.fairness_weight if data.groups else 0.0
+        share = {"minimax": 0.0, "entropy": 1.0, "mixed": self.entropy_share}[self.objective]
+        target = 1.0 if self.objective == "minimax" else 1 - weight
+        game = Game(target, confusion=weight * (1 - share), entropy=weight * share)
+        shape = defaults.architecture(params | {"variational": False}, data)
+        build = partial(AdversarialModel, shape, game)
+        return fit_network(data, params, build, draw_seed(self.random_state))
