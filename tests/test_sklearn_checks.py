@@ -5,12 +5,13 @@ import pytest
 from sklearn.utils import estimator_checks
 
 from fairorth import OrthogonalFairTransformer
+from fairorth.baselines import AdversarialTransformer, VariationalFairTransformer
 
 # The checks use tiny random tables, about which the transformer rightly warns.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-class WithGroups(OrthogonalFairTransformer):
+class SuppliesGroups:
     """Supplies the groups that the checks do not pass."""
 
     def fit(self, X, y, *, sensitive_features=None):
@@ -19,10 +20,26 @@ class WithGroups(OrthogonalFairTransformer):
         return super().fit(X, y, sensitive_features=groups)
 
 
+class WithGroups(SuppliesGroups, OrthogonalFairTransformer):
+    pass
+
+
+class AdversarialWithGroups(SuppliesGroups, AdversarialTransformer):
+    pass
+
+
+class VariationalWithGroups(SuppliesGroups, VariationalFairTransformer):
+    pass
+
+
 ESTIMATORS = [
     OrthogonalFairTransformer(max_epochs=3),
     WithGroups(max_epochs=3),
     WithGroups(max_epochs=3, output="sample"),
+    AdversarialTransformer(max_epochs=1),
+    AdversarialWithGroups(max_epochs=1),
+    VariationalFairTransformer(max_epochs=1),
+    VariationalWithGroups(max_epochs=1),
 ]
 
 

@@ -18,11 +18,15 @@ from sklearn.model_selection import GridSearchCV, cross_validate
 from skorch.callbacks import Callback, EarlyStopping
 
 from fairorth import CollapseWarning, FairnessWarning, OrthogonalFairTransformer
+from fairorth.baselines import AdversarialTransformer, VariationalFairTransformer
 
 
-def test_the_class_docstring_runs():
-    # The class claims the top-level module, where pytest's doctest collection skips it.
-    tests = doctest.DocTestFinder().find(OrthogonalFairTransformer, module=False, globs={})
+@pytest.mark.parametrize(
+    "estimator", [OrthogonalFairTransformer, AdversarialTransformer, VariationalFairTransformer]
+)
+def test_the_class_docstring_runs(estimator):
+    # These classes claim a public module, which hides them from pytest's doctest collection.
+    tests = doctest.DocTestFinder().find(estimator, module=False, globs={})
     results = [doctest.DocTestRunner().run(test) for test in tests]
     assert sum(result.attempted for result in results) > 0
     assert not any(result.failed for result in results)
