@@ -113,9 +113,9 @@ def test_the_vfae_adds_the_mmd_between_groups(untrained):
     ("rival", "weight"),
     [
         (AdversarialTransformer(objective="minimax", **NAMED), 3),
-        (AdversarialTransformer(objective="entropy", **NAMED), 0.85),
-        (AdversarialTransformer(objective="mixed", **NAMED), 0.75),
-        (VariationalFairTransformer(**NAMED), 1000),
+        (AdversarialTransformer(objective="entropy", **NAMED), 0.7),
+        (AdversarialTransformer(objective="mixed", **NAMED), 0.6),
+        (VariationalFairTransformer(**NAMED), 300),
     ],
 )
 def test_the_fairness_weight_lowers_leakage(rival, weight, train, fresh):

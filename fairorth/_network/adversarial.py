@@ -29,6 +29,7 @@ class AdversarialModel(Learner):
     """
 
     terms_that_need_the_group = ("loss_s", "loss_confusion")
+    momentum = 0.0  # with momentum the two players circle each other, and the code leaks more
 
     def __init__(self, shape: Architecture, game: Game, generator: torch.Generator) -> None:
         super().__init__(shape)

@@ -89,6 +89,7 @@ def train(
             run=run,
             optimizer=torch.optim.Adam,
             optimizer__weight_decay=run.alpha / model.shape.n_members,  # the loss is their mean
+            optimizer__betas=(model.momentum, 0.999),
             optimizer__fused=True,
             lr=run.learning_rate_init,
             max_epochs=run.max_epochs,

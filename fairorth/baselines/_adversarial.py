@@ -16,8 +16,8 @@ class AdversarialTransformer(FairTransformer):
 
     The adversary minimises its cross-entropy CE_s. The encoder and the predictor minimise one of
     the objectives below, where w is `fairness_weight`, a is `entropy_share`, CE_y is the target
-    loss and H the entropy of the adversary's output. Beating one adversary does not hide the
-    group from the next, so measure the result.
+    loss and H the entropy of the adversary's output. Adam runs without momentum, which steadies
+    the game. Beating one adversary does not hide the group from the next, so measure the result.
 
     Parameters
     ----------
