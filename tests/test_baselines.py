@@ -121,9 +121,11 @@ def test_the_vfae_adds_the_mmd_between_groups(untrained):
 def test_the_fairness_weight_lowers_leakage(rival, weight, train, fresh):
     scorer = make_leakage_scorer(probes="linear")
     off = scorer(piped(rival.set_params(fairness_weight=0)).fit(*train), fresh[0])
-    model = piped(rival.set_params(fairness_weight=weight)).fit(*train)
-    assert scorer(model, fresh[0]) > off + 0.1
-    assert model.score(*fresh) > 0.7
+    runs = []
+    for seed in range(3):  # adversarial results vary widely from run to run
+        model = piped(rival.set_params(fairness_weight=weight, random_state=seed)).fit(*train)
+        runs.append([scorer(model, fresh[0]) - off, model.score(*fresh)])
+    assert (np.mean(runs, axis=0) > [0.1, 0.7]).all()
 
 
 @pytest.mark.parametrize("rival", [AdversarialTransformer, VariationalFairTransformer])

@@ -50,6 +50,7 @@ FRAMES = {
     "repeated index": lambda X: X.set_axis(["row"] * len(X)),
     "time zone": lambda X: X.assign(joined=X["joined"].dt.tz_localize("UTC").dt.tz_convert("CET")),
     "date objects": lambda X: X.assign(joined=X["joined"].dt.date),
+    "spelt dates": lambda X: X.assign(joined=X["joined"].dt.strftime("%b %d, %Y")),
     "polars": pl.from_pandas,
     "polars categorical": lambda X: pl.from_pandas(X).cast(
         {"job": pl.Categorical, "joined": pl.Date}
@@ -136,6 +137,12 @@ def test_spellings_are_merged_and_reported(clean):
     assert_allclose(model.transform(X), clean.transform(X))
 
 
+def test_composed_and_decomposed_accents_are_one_group():
+    labels = Attribute.from_argument(["M\u00e9tis", "Me\u0301tis"], read_table(np.zeros((2, 1))))
+    with pytest.warns(InputWarning, match="merged"):
+        assert read_groups(labels).codes.tolist() == [0, 0]
+
+
 def test_extra_columns_and_unseen_categories_at_transform(clean):
     extra = X.assign(note="x")[["note", *X]]
     assert_array_equal(clean.transform(extra), clean.transform(X))
@@ -153,6 +160,7 @@ def test_awkward_columns_are_read_and_reported():
         tails=rng.standard_cauchy(500) ** 5,
         waited=pd.to_timedelta(rng.integers(9, size=500), unit="h"),
         postcode=rng.choice(["01234", "98765"], 500),
+        diagnosis=[*["V57", "V45", "E909"] * 3, *rng.integers(250, 280, size=491).astype(str)],
         serial=rng.permutation(2000)[:500],
         customer_id=rng.integers(10**12, size=500),
         email=[f"user{i}@example.org" for i in range(500)],
@@ -164,7 +172,13 @@ def test_awkward_columns_are_read_and_reported():
         **dict.fromkeys(["income", "height", "children", "owner"], "number"),
         **dict.fromkeys(["huge", "tails", "waited", "cents"], "number"),
         **dict.fromkeys(["serial", "customer_id", "email"], "identifier"),
-        **{"job": "category", "postcode": "category", "sex": "sensitive", "joined": "date"},
+        **{
+            "job": "category",
+            "postcode": "category",
+            "diagnosis": "category",
+            "sex": "sensitive",
+            "joined": "date",
+        },
         **{"same": "constant", "nothing": "empty"},
     }
     assert model.score(awkward, y) > 0.7

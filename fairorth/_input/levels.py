@@ -1,6 +1,7 @@
 """Read a column as labels: classes, groups or categories."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
@@ -51,7 +52,7 @@ def key_of(value: Any) -> str | None:
     if isinstance(value, Real | Decimal | np.bool_):
         whole = float(value).is_integer()
         value = int(value) if whole else float(value)  # type: ignore[arg-type]
-    text = str(value).strip().casefold()
+    text = unicodedata.normalize("NFC", str(value)).strip().casefold()
     if text in MISSING_LABELS:
         return None
     if match := _WHOLE_NUMBER.fullmatch(text):

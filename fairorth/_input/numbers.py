@@ -17,7 +17,10 @@ _FORMATTED_NUMBER = re.compile(
     r"[(+-]?[$€£¥]?\s?[+-]?(\d{1,3}([,.'’\s]\d{3})+|\d+)([.,]\d+)?(e[+-]?\d+)?\s?[%$€£¥]?[)-]?"
 )
 _PADDED_CODE = re.compile(r"0\d{3,}")
+_LETTERED_CODE = re.compile(r"[a-z]+[ ./-]*\d.*")
 _ISO_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([t ]\d.*)?")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_SPELT_DATE = re.compile(rf"(\d\d?[ -]{_MONTH}|{_MONTH} \d\d?),?[ -]\d{{4}}( \d.*)?")
 _LOCAL_DATE = re.compile(r"\d\d?([-/])\d\d?\1(\d\d|\d{4})( \d.*)?|\d\d?\.\d\d?\.\d{4}( \d.*)?")
 _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
 _SECOND = pd.Timedelta(1, "s").as_unit("s")
@@ -37,6 +40,9 @@ def sniff(column: pd.Series, name: str) -> str:
         return "category" if len(values) > 1 else "number"
     if any(isinstance(value, str) and _PADDED_CODE.fullmatch(value) for value in values):
         return "category"  # postcodes and the like
+    words = (_text(values[code]) for code in np.flatnonzero(forms == "text"))
+    if sum(bool(_LETTERED_CODE.fullmatch(word)) for word in words) >= 3:
+        return "category"  # such as diagnoses, where V57 stands among numbers
     for kind in ("number", "date"):
         alike = np.char.endswith(forms, kind)
         # A few stray cells among many numbers are a fault to report, not a sign of categories.
@@ -86,7 +92,7 @@ def _form(value: Any) -> str:
         return "missing"
     if isinstance(value, Real | Decimal | datetime.timedelta | datetime.time):
         return "number"
-    if isinstance(value, datetime.date) or _ISO_DATE.fullmatch(text):
+    if isinstance(value, datetime.date) or _ISO_DATE.fullmatch(text) or _SPELT_DATE.fullmatch(text):
         return "date"
     if _NUMBER.fullmatch(text) or text in ("true", "false"):
         return "number"
@@ -109,6 +115,10 @@ def _number(value: Any) -> float:
 def _dates(values: list[Any], name: str) -> np.ndarray:
     texts = pd.Series([v if v is None else _text(v).upper() for v in values], dtype=object)
     dates = pd.to_datetime(texts, utc=True, format="ISO8601", errors="coerce")
+    if (spelt := texts.str.lower().str.fullmatch(_SPELT_DATE, na=False)).any():
+        dates = dates.mask(
+            spelt, pd.to_datetime(texts[spelt], utc=True, format="mixed", errors="coerce")
+        )
     if (invalid := dates.isna() & texts.notna()).any():
         raise ValueError(_unreadable(name, values[invalid.argmax()], "text", "date"))
     return _seconds(dates)

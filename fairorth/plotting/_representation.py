@@ -139,11 +139,12 @@ def _colouring(values: np.ndarray, labels: list[Any] | None) -> pd.Series:
 
 def _flatten(points: Any, seed: int) -> np.ndarray:
     if points.shape[1] > _MAX_TSNE_WIDTH or sparse.issparse(points):
-        points = TruncatedSVD(_MAX_TSNE_WIDTH, random_state=seed).fit_transform(points)
+        points = np.asarray(TruncatedSVD(_MAX_TSNE_WIDTH, random_state=seed).fit_transform(points))
     if points.shape[1] <= 2:
         return np.pad(points, [(0, 0), (0, 2 - points.shape[1])])
     distinct, which = np.unique(points, axis=0, return_inverse=True)
     if len(distinct) < 4:
         return points[:, :2]
     perplexity = min(30, (len(distinct) - 1) / 3)
-    return TSNE(perplexity=perplexity, random_state=seed).fit_transform(distinct)[which.ravel()]
+    embedding = TSNE(perplexity=perplexity, random_state=seed).fit(distinct).embedding_
+    return embedding[which.ravel()]
