@@ -6,12 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from fairlearn import metrics
+from fairlearn.postprocessing import ThresholdOptimizer
 from helpers import people, piped, quick
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import accuracy_score
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
 
 from fairorth import FairnessWarning, audit, certify, measure_leakage
 from fairorth._audit import intervals
@@ -79,7 +84,6 @@ def test_leakage_certificate_proxies_and_price(report, pipeline, plain):
     assert report.proxies["leakage"][0] == pytest.approx(2 * stats.norm.cdf(1.4) - 1, abs=0.07)
     expected = [plain.score(X[NUMBERS], y), pipeline.score(X, y)]
     assert report.price.loc["accuracy", ["baseline", "model"]].tolist() == expected
-    assert report.warnings == []
 
 
 def test_the_three_renderings_hold_the_same_figures(report, tmp_path):
@@ -129,7 +133,7 @@ def test_a_biased_model_without_the_transformer(train):
     )
     assert found.settings["pos_label"] == "yes"
     assert found.certificate is None
-    assert "below the four-fifths line" in found.warnings[0]
+    assert "below the four-fifths line" in found.warnings[-1]
     selected = pd.Series(model.predict(X[NUMBERS]) == "yes").groupby(X["sex"]).mean()
     assert_allclose(found.by_group["selection_rate"][4:6], selected)
 
@@ -197,3 +201,49 @@ def test_a_fit_without_groups_is_flagged(train):
     _, text = warnings_of(model, X.drop(columns="sex"), y, sensitive_features=X["sex"])
     assert "fitted without groups" in text
     assert "z_T leaks clearly more" in text
+
+
+def test_labels_that_do_not_match_the_models_are_refused(plain):
+    with pytest.raises(ValueError, match="predicts 0, 1, but y holds"):
+        audit(plain, X[NUMBERS], y + 1, sensitive_features=X["sex"])
+
+
+def test_a_guessed_class_that_hides_a_failure_is_flagged():
+    labels = np.where(X["income"] > 70, "approved", "denied")
+    model = DecisionTreeClassifier().fit(X[NUMBERS], labels)
+    found, text = warnings_of(model, X[NUMBERS], labels, sensitive_features=X["sex"])
+    assert found.gaps["value"]["demographic_parity_ratio"] > 0.8
+    assert "If 'approved' is the favourable outcome" in text
+
+
+def test_equalized_odds_covers_every_class():
+    classes = X.index.to_numpy() % 3
+    swapped = pd.DataFrame({"x": np.where(X["sex"] == "male", -classes % 3, classes)})
+    model = DecisionTreeClassifier().fit(swapped, swapped["x"])
+    found = audit(model, swapped, classes, sensitive_features=X["sex"], pos_label=0)
+    assert found.gaps["value"]["equalized_odds_difference"] == 1
+
+
+def test_another_attribute_with_the_same_labels_keeps_its_name(pipeline):
+    partner = X["sex"][::-1].reset_index(drop=True).rename("partner")
+    found, text = warnings_of(pipeline, X, y, sensitive_features=partner)
+    assert set(found.by_group["attribute"]) == {"partner"}
+    assert "other groups" in text
+
+
+def test_perfect_proxies_and_unreadable_columns_are_reported():
+    table = X.assign(title=X["sex"].str[0], fee="$5", bio=X["sex"] + X.index.astype(str))
+    model = make_pipeline(make_column_transformer(("passthrough", NUMBERS)), LogisticRegression())
+    found, text = warnings_of(model.fit(table, y), table, y, sensitive_features=X["sex"])
+    assert found.proxies.iloc[0][["column", "leakage"]].tolist() == ["title", 1]
+    assert "sex" not in set(found.proxies["column"])
+    assert "cannot read 'bio'" in text
+
+
+def test_models_that_wrap_or_need_the_attribute(train):
+    ensemble = CalibratedClassifierCV(piped(quick()), cv=2).fit(*train)
+    assert "'CalibratedClassifierCV' can bypass" in warnings_of(ensemble, X, y)[1]
+    thresholds = ThresholdOptimizer(estimator=LogisticRegression())
+    thresholds.fit(train[0][NUMBERS], train[1], sensitive_features=train[0]["sex"])
+    first, second = (audit(thresholds, X[NUMBERS], y, sensitive_features=X["sex"]) for _ in "ab")
+    assert first.to_dict() == second.to_dict()

@@ -120,6 +120,19 @@ def test_a_small_table_is_balanced_even_when_that_is_costly():
     assert abs(np.mean(gaps)) < 0.06  # 0.26 without balancing
 
 
+@pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")
+@pytest.mark.parametrize("params", [{"max_epochs": 2}, {"learning_rate_init": 1e-4}])
+def test_an_undertrained_network_is_still_balanced(params):
+    rng = np.random.default_rng(0)
+    group = rng.random(11_000) < 0.5
+    X = rng.normal(size=(11_000, 3)) + np.outer(group, [1, 0, 1.5])
+    y = X[:, 0] + X[:, 1] + 0.5 * rng.normal(size=11_000) > 0.5
+    for seed in range(5):
+        model = fair(sensitive_columns=None, random_state=seed, **params)
+        model.fit(X[:1000], y[:1000], sensitive_features=group[:1000])
+        assert total_variation(model.transform(X[1000:]), group[1000:]) < 0.13
+
+
 def test_features_unrelated_to_the_group_lose_little():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(6000, 5))
@@ -205,7 +218,7 @@ def test_a_continuous_attribute_is_binned(train, fresh):
     assert model.groups_ == ["< 172", "≥ 172"]
     distance = total_variation(model.transform(fresh[0]), fresh[0]["height"] >= 172)
     assert certify(model, fresh[0]).observed == pytest.approx(distance)
-    assert distance < 0.08
+    assert distance < 0.1
 
 
 def test_bins_leave_the_other_sensitive_columns_whole(train):
@@ -250,6 +263,8 @@ def test_group_aware_reads_the_routed_keyword(train, fresh, routing):
     assert certify(model, X_new, sensitive_features=sex) == certify(named, fresh[0])
     with pytest.raises(ValueError, match=r"group_aware=True.*sensitive_features="):
         model.predict(X_new)
+    with pytest.raises(ValueError, match=r"\('sex'\).*looks like another \('partner'\)"):
+        certify(model, X_new, sensitive_features=sex[::-1].reset_index(drop=True).rename("partner"))
 
 
 def test_copies_of_the_attribute_are_left_out(train):

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fairlearn.postprocessing import ThresholdOptimizer
 from helpers import people, piped, quick, total_variation
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
@@ -131,6 +132,26 @@ def test_features_that_bypass_the_code_void_the_certificate_and_count_as_leakage
     with pytest.raises(ValueError, match="bypass the transformer"):
         certify(model, X)
     assert leakage_score(model, X) < -0.7
+
+
+def test_steps_that_read_the_group_void_the_certificate(pipeline, train, fresh):
+    sex = train[0]["sex"]
+    wrapper = ThresholdOptimizer(estimator=pipeline, prefit=True).fit(
+        *train, sensitive_features=sex
+    )
+    later = make_pipeline(quick(), ThresholdOptimizer(estimator=LogisticRegression()))
+    for model in (wrapper, later.fit(*train, thresholdoptimizer__sensitive_features=sex)):
+        with pytest.raises(ValueError, match="'ThresholdOptimizer' can bypass"):
+            certify(model, fresh[0])
+
+
+def test_the_originals_of_oversampled_rows_are_refused():
+    X, y = people(400)
+    rows = np.random.default_rng(0).integers(400, size=3000)
+    model = quick().fit(X.iloc[rows], y[rows])
+    with pytest.raises(ValueError, match="fitted on"):
+        certify(model, X)
+    assert certify(model, people(2000, seed=1)[0]).bound < 0.3
 
 
 def test_the_transformer_is_found_at_any_depth(train, fresh):

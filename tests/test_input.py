@@ -146,9 +146,29 @@ def test_composed_and_decomposed_accents_are_one_group():
 def test_extra_columns_and_unseen_categories_at_transform(clean):
     extra = X.assign(note="x")[["note", *X]]
     assert_array_equal(clean.transform(extra), clean.transform(X))
-    pilots, poets = (clean.transform(X.assign(job=job, children=None)) for job in ("pilot", "poet"))
+    pilots, poets = (
+        clean.transform(X[:9].assign(job=job, children=None)) for job in ("pilot", "poet")
+    )
     assert_array_equal(pilots, poets)
     assert np.isfinite(pilots).all()
+
+
+def test_a_column_that_turns_unknown_is_named(clean):
+    with pytest.warns(FairnessWarning, match=r"than in fit: 'height' \(100%\), 'job' \(100%\)"):
+        clean.transform(X.assign(height=np.nan, job="pilot"))
+
+
+def test_categories_survive_a_change_of_type():
+    coded = X.assign(postcode=np.array(["01234", "00501"])[y], rate=0.1 * X["children"])
+    model = tiny(categorical_features=["rate"]).fit(coded, y)
+    retyped = coded.astype({"postcode": int, "rate": "float32"})
+    assert_array_equal(model.transform(retyped), model.transform(coded))
+
+
+def test_a_categorical_quantity_is_still_binned():
+    ages = Attribute.from_argument(pd.Categorical(18 + X.index % 60), read_table(X))
+    with pytest.warns(InputWarning, match="cut into 4 groups"):
+        assert "< 32" in read_groups(ages).labels
 
 
 def test_awkward_columns_are_read_and_reported():

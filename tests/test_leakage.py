@@ -5,6 +5,7 @@ import pytest
 from fairlearn.metrics import demographic_parity_difference, equalized_odds_difference
 from helpers import people, piped, quick
 from scipy.stats import norm
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -126,9 +127,10 @@ def test_an_unreachable_attribute_gives_the_two_spellings_that_work(train, score
         scorer(model, X, y)
 
 
-def test_a_model_without_the_transformer_is_scored_on_what_its_last_step_sees(train):
+@pytest.mark.parametrize("last", [LogisticRegression(), LinearDiscriminantAnalysis()])
+def test_a_model_without_the_transformer_is_scored_on_what_its_last_step_sees(train, last):
     X, y = train[0][["income", "height"]], train[1]
-    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, y)
+    model = make_pipeline(StandardScaler(), last).fit(X, y)
     scorer = make_leakage_scorer(probes="linear")
     assert scorer(model, X, sensitive_features=train[0]["sex"]) < -0.8
 

@@ -82,7 +82,7 @@ def audit(
     >>> X, y = load_german(return_X_y=True)
     >>> fair = OrthogonalFairTransformer(sensitive_columns="sex", random_state=0)
     >>> model = make_pipeline(fair, LogisticRegression()).fit(X[:700], y[:700])
-    >>> audit(model, X[700:], y[700:]).by_group["count"].tolist()
+    >>> audit(model, X[700:], y[700:], pos_label=1).by_group["count"].tolist()
     [94, 206]
     """
     given = {"pos_label": pos_label, "sensitive_bins": sensitive_bins, "confidence": confidence}
@@ -121,7 +121,7 @@ def _outcomes(
     if not hasattr(subject.estimator, "predict") and baseline is None:
         return tables, None
     target, groups = subject.target, subject.groups
-    predicted = target.match(subject.predictions())
+    predicted = subject.matched_predictions()
     if pos_label is None and subject.model:
         pos_label = subject.model.pos_label
     positive = None
@@ -129,14 +129,17 @@ def _outcomes(
         positive = outcomes.most_unequal_class(predicted, groups)
     elif target.labels:
         positive = positive_class(target.labels, pos_label, guess=True)
-    for pitfall in pitfalls.about_the_predictions(subject, predicted, positive):
+    found = list(pitfalls.about_the_predictions(subject, predicted, positive))
+    if positive is not None and pos_label is None:
+        found += pitfalls.about_a_guessed_class(subject, predicted, positive)
+    for pitfall in found:
         warn(pitfall, FairnessWarning)
     context = (positive, groups, confidence)
     tables["by_group"] = outcomes.by_group(target.values, predicted, *context)
     tables["gaps"] = outcomes.gaps(target.values, predicted, *context)
     if baseline is not None:
         both = {
-            "baseline": target.match(_baseline_predictions(baseline, subject)),
+            "baseline": _baseline_predictions(baseline, subject),
             "model": predicted,
         }
         tables["price"] = outcomes.price(target.values, both, *context)
@@ -147,7 +150,9 @@ def _baseline_predictions(baseline: Any, subject: Subject) -> np.ndarray:
     X, columns = subject.X, list(getattr(baseline, "feature_names_in_", []))
     if columns and set(columns) < set(subject.table.labels or []):
         X = X[columns] if isinstance(X, pd.DataFrame) else X.select(columns)
-    return Subject(baseline, X, subject.y, subject.sensitive_features).predictions()
+    return Subject(baseline, X, subject.y, subject.sensitive_features).matched_predictions(
+        subject.target
+    )
 
 
 def _probe(
@@ -196,7 +201,7 @@ def _settings(subject: Subject, baseline: Any) -> dict[str, Any]:
         "baseline": one_line(baseline),
         "rows": len(subject.table),
         "rows_with_a_group": int(subject.groups.counts.sum()),
-        "training_rows": subject.model.sketch.n_rows if subject.model else None,
+        "training_rows": subject.model.n_rows if subject.model else None,
         "columns": subject.table.n_columns,
         "constraint": subject.constraint,
         "bin_edges": bins or None,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from fairorth._evaluation.subject import Subject
 from fairorth._input.encoder import fit_encoder
 from fairorth._input.features import Features
 from fairorth._input.levels import read_levels
-from fairorth._input.numbers import read_numbers
+from fairorth._input.numbers import read_numbers, sniff
+from fairorth._input.table import Table
 
 MAX_PROXIES = 200
 _BINS = 10
@@ -23,6 +25,7 @@ class Inputs:
 
     features: Features
     readable_attribute: list[Any]  # columns that hold the attribute, where the model may read it
+    unreadable: list[Any]  # columns whose labels are too varied for the probes
 
     @property
     def n_columns(self) -> int:
@@ -45,16 +48,44 @@ class Inputs:
 
 def read_inputs(subject: Subject) -> Inputs:
     table, model = subject.table, subject.model
-    declared = {}
+    declared = dict.fromkeys(_not_numbers_after_all(table), True)
     if model and model.encoder.layout.labels and table.labels:
         as_fitted = model.encoder.layout.to_dict()
-        declared = {at: True for at, c in enumerate(table.labels) if as_fitted.get(c) == "category"}
-    encoder = fit_encoder(
-        table, sensitive=[], declared=declared, groups=subject.groups, for_probes=True
-    )
-    copies = [table.label(at) for at in encoder.layout.positions("copy of the attribute")]
+        declared |= {
+            at: True for at, c in enumerate(table.labels) if as_fitted.get(c) == "category"
+        }
+    encode = partial(fit_encoder, table, declared=declared, for_probes=True)
+    encoder = encode(sensitive=[], groups=subject.groups)
+    copies = encoder.layout.positions("copy of the attribute").tolist()
+    if all(isinstance(name, str) for name in subject.attribute.labels) and table.labels:
+        # Under another name, a copy is a perfect proxy rather than the attribute.
+        own = [at for at in copies if table.label(at) in subject.attribute.labels]
+        encoder = encoder if own == copies else encode(sensitive=own)
     shielded = subject.located and not subject.located.bypassed_by and subject.has_fitted_groups
-    return Inputs(Features(encoder, table, np.arange(table.n_columns)), [] if shielded else copies)
+    categories = encoder.layout.positions("category")
+    unreadable = [
+        at
+        for at in categories[encoder.usually_unknown[categories] > 0.5]
+        if table.column(at).notna().mean() > 0.5
+    ]
+    return Inputs(
+        Features(encoder, table, np.arange(table.n_columns)),
+        readable_attribute=[] if shielded else [table.label(at) for at in copies],
+        unreadable=[] if shielded else [table.label(at) for at in unreadable],
+    )
+
+
+def _not_numbers_after_all(table: Table) -> Iterator[int]:
+    """Yield text columns that `fit` would refuse, such as "$5". The model need not be ours."""
+    if table.rows(slice(1)).numeric_block(np.arange(table.n_columns)) is not None:
+        return
+    for position in range(table.n_columns):
+        column, name = table.column(position), table.describe(position)
+        if column.dtype.kind in "OSU" and (kind := sniff(column, name)) != "category":
+            try:
+                read_numbers(column, name, kind)
+            except ValueError:
+                yield position
 
 
 def _deciles(numbers: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from sklearn.metrics import accuracy_score
 
 from fairorth._audit import intervals
 from fairorth._audit.intervals import Estimate
+from fairorth._counting import count_rows
 from fairorth._input.groups import Groups
 from fairorth._input.levels import display_order
 
@@ -40,7 +41,7 @@ def by_group(
         ]
     tables = []
     for name, codes, labels in views:
-        table = _metrics(truth, predicted, positive, codes)(confidence)
+        table = _metrics(truth, predicted, positive, codes, confidence)
         table = table.loc[[code for code in display_order(labels) if code in table.index]]
         table.insert(
             0, "group", pd.Series([labels[code] for code in table.index], table.index, object)
@@ -58,33 +59,26 @@ def gaps(
     confidence: float,
 ) -> pd.DataFrame:
     """Return the worst gaps between groups, with intervals that allow for picking the worst."""
-    at_level = _metrics(truth, predicted, positive, groups.codes)
+    level = intervals.shared_confidence(confidence, int(np.count_nonzero(groups.counts)))
+    table = _metrics(truth, predicted, positive, groups.codes, level)
 
-    def limits(*names: str) -> list[list[np.ndarray]]:
-        level = intervals.shared_confidence(
-            confidence, int(np.count_nonzero(groups.counts)), len(names)
-        )
-        table = at_level(level)
-        return [[table[name + end].to_numpy() for end in ("", "_low", "_high")] for name in names]
+    def limits(name: str) -> list[np.ndarray]:
+        return [table[name + end].to_numpy() for end in ("", "_low", "_high")]
 
     if positive is None:
         found = {
-            f"{name}_difference": intervals.largest_difference(*limits(name)[0])
+            f"{name}_difference": intervals.largest_difference(*limits(name))
             for name in ("mean_prediction", "mean_error", "mean_absolute_error")
         }
     else:
-        (selection,) = limits("selection_rate")
-        odds = [
-            intervals.largest_difference(*rates)
-            for rates in limits("true_positive_rate", "false_positive_rate")
-        ]
+        selection = limits("selection_rate")
         found = {
             "demographic_parity_difference": intervals.largest_difference(*selection),
             "demographic_parity_ratio": intervals.smallest_ratio(*selection),
             "equal_opportunity_difference": intervals.largest_difference(
-                *limits("true_positive_rate")[0]
+                *limits("true_positive_rate")
             ),
-            "equalized_odds_difference": Estimate(*np.max(odds, axis=0)),
+            "equalized_odds_difference": _equalized_odds(truth, predicted, groups, confidence),
         }
     return pd.DataFrame(found.values(), index=pd.Index(found, name="metric"))
 
@@ -118,23 +112,42 @@ def most_unequal_class(predicted: np.ndarray, groups: Groups) -> int:
     return int((rates.max() - rates.min()).idxmax()) if rows.any() else 0
 
 
+def _equalized_odds(
+    truth: np.ndarray, predicted: np.ndarray, groups: Groups, confidence: float
+) -> Estimate:
+    """Return the largest gap in how often any true class is given any prediction."""
+    found = []
+    n_classes = truth.max() + 1
+    n_rates = n_classes * (1 if n_classes == 2 else n_classes)
+    level = intervals.shared_confidence(confidence, int(np.count_nonzero(groups.counts)), n_rates)
+    for true_class in range(n_classes):
+        rows = truth == true_class
+        shape = (n_classes + 1, len(groups.labels))
+        counts = count_rows((predicted[rows] + 1, groups.codes[rows]), shape)
+        sizes = counts.sum(axis=0)
+        for rates in counts[counts.any(axis=1)] / np.where(sizes > 0, sizes, np.nan):
+            found.append(
+                intervals.largest_difference(rates, *intervals.wilson(rates, sizes, level))
+            )
+    return Estimate(*np.fmax.reduce(found, axis=0))
+
+
 def _lone(label: Any) -> str:
     return label if isinstance(label, str) else "attribute"
 
 
 def _metrics(
-    truth: np.ndarray, predicted: np.ndarray, positive: int | None, codes: np.ndarray
-) -> Callable[[float], pd.DataFrame]:
-    """Measure each group, and return a function that adds intervals at a given level."""
+    truth: np.ndarray, predicted: np.ndarray, positive: int | None, codes: np.ndarray, level: float
+) -> pd.DataFrame:
     truth, predicted, codes = (values[codes >= 0] for values in (truth, predicted, codes))
     counts = pd.Series(codes).value_counts().sort_index().to_frame("count")
     if positive is None:
-        return partial(_errors, counts, predicted, predicted - truth, codes)
+        return _errors(counts, predicted, predicted - truth, codes, level)
     actual, selected = (1 * (values == positive) for values in (truth, predicted))
     frame = partial(MetricFrame, sensitive_features=codes)
     rates = frame(metrics=_RATES, y_true=actual, y_pred=selected).by_group
     rates["accuracy"] = frame(metrics=accuracy_score, y_true=truth, y_pred=predicted).by_group
-    return partial(_rates, counts.assign(positives=pd.Series(actual).groupby(codes).sum()), rates)
+    return _rates(counts.assign(positives=pd.Series(actual).groupby(codes).sum()), rates, level)
 
 
 def _errors(

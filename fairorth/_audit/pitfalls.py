@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from fairorth._audit.inputs import MAX_PROXIES, Inputs
+from fairorth._audit.wording import FOUR_FIFTHS
 from fairorth._evaluation.subject import Subject
 from fairorth._messages import listing
 
@@ -21,10 +23,16 @@ def about_the_model(subject: Subject, inputs: Inputs) -> Iterator[str]:
             "optimistic. Audit fresh rows."
         )
     if subject.located and subject.located.bypassed_by:
-        yield f"Features from {listing(subject.located.bypassed_by)} bypass the transformer."
+        yield f"{listing(subject.located.bypassed_by)} can bypass the transformer."
     if inputs.readable_attribute:
         columns = listing(inputs.readable_attribute)
         yield f"X holds the attribute in {columns}, where the model may read it."
+    if inputs.unreadable:
+        yield (
+            f"Probes cannot read {listing(inputs.unreadable)}, whose labels hardly repeat, as in "
+            "free text. The raw features may reveal more than is shown; leakage_score measures "
+            "them as the model's last step sees them."
+        )
     if inputs.n_columns > MAX_PROXIES:
         yield f"Of {inputs.n_columns:,} columns, at most {MAX_PROXIES} were ranked as proxies."
 
@@ -51,3 +59,16 @@ def about_the_predictions(
                 f"Groups without {side}: {listing(groups.labels[code] for code in lacking)}. Their "
                 f"{rate} positive rate is undefined, and equalized odds leaves it out."
             )
+
+
+def about_a_guessed_class(subject: Subject, predicted: np.ndarray, positive: int) -> Iterator[str]:
+    """Warn if the four-fifths rule is met only because of which class was taken as selected."""
+    known, labels = subject.groups.codes >= 0, subject.target.labels or []
+    rates = pd.crosstab(subject.groups.codes[known], predicted[known], normalize="index")
+    ratios = rates.min() / rates.max()
+    if len(labels) == 2 and ratios.get(1 - positive, 1) < FOUR_FIFTHS <= ratios.get(positive, 0):
+        yield (
+            f"No pos_label was given, so {labels[positive]!r} counts as selected. If "
+            f"{labels[1 - positive]!r} is the favourable outcome, the ratio of selection rates is "
+            f"{ratios[1 - positive]:.3f}, below the four-fifths line."
+        )

@@ -56,7 +56,8 @@ class AuditReport(Evidence):
     >>> X, y = load_german(return_X_y=True)
     >>> loans = X[["duration", "age"]]
     >>> model = LogisticRegression().fit(loans[:500], y[:500])
-    >>> report = audit(model, loans[500:], y[500:], sensitive_features=X["sex"][500:])
+    >>> sex = X["sex"][500:]
+    >>> report = audit(model, loans[500:], y[500:], sensitive_features=sex, pos_label=1)
     >>> [row["group"] for row in report.to_dict()["by_group"]]
     ['female', 'male']
     >>> report.to_html().startswith("<!DOCTYPE html>")

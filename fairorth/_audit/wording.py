@@ -109,7 +109,7 @@ def _gaps(gaps: pd.DataFrame, groups: pd.DataFrame, settings: dict[str, Any]) ->
             )
         yield f"The ratio of those rates is {_estimate(ratio)}, so {verdict}."
     if not math.isnan((odds := gaps.loc["equalized_odds_difference"])["value"]):
-        yield f"True or false positive rates differ by up to {_estimate(odds)} (equalized odds)."
+        yield f"Error rates differ by up to {_estimate(odds)}: the equalized odds gap."
 
 
 def _price(price: pd.DataFrame) -> str:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -36,6 +36,7 @@ class Codebook:
     slopes: np.ndarray  # the cost of a cell is `slopes @ expected target + intercepts`
     intercepts: np.ndarray
     temperature: float
+    averages: bool  # whether a row is judged by all members, or by one drawn by lot
     points: np.ndarray  # (cells, components)
     stages: list[Stage]
     budget: float  # the one in force
@@ -45,10 +46,12 @@ class Codebook:
     ) -> np.ndarray:
         """Return each row's cell, from the scores that each ensemble member gives it."""
         stage = next(stage for stage in self.stages if stage.budget == self.budget)
-        # Costs are linear in beliefs, so averaging these keeps the balance that members have alone.
-        expected, pulls = zip(*(self.beliefs.read(view, groups) for view in views), strict=True)
-        totals = self.slopes @ np.mean(expected, axis=0).T + self.intercepts[:, None]
-        totals += stage.prices @ np.mean(pulls, axis=0).T
+        shares = np.full((len(views), len(luck)), 1 / len(views))
+        if not self.averages:
+            shares = _drawn_member(len(views), luck)
+        readings = zip(*(self.beliefs.read(view, groups) for view in views), strict=True)
+        expected, pulls = (_blend(shares, per_member) for per_member in readings)
+        totals = self.slopes @ expected.T + self.intercepts[:, None] + stage.prices @ pulls.T
         return stage.merged_into[draw(choices(totals, self.temperature)[0], luck)]
 
 
@@ -65,12 +68,9 @@ class HeldOut:
     """The rows that a codebook is fitted on, as an ensemble sees them."""
 
     views: list[Scores]  # one per member
-    shares: np.ndarray  # (members, rows): how much each member's view counts for each row
-    codes: np.ndarray  # (rows, components): cells emit means of these
+    folds: np.ndarray  # the member that skipped each row, or -1 to judge it as a new row
+    codes: np.ndarray  # (members, rows, components): cells emit means of these
     luck: np.ndarray  # a uniform number per row
-
-    def blend(self, per_member: Iterable[np.ndarray]) -> np.ndarray:
-        return np.einsum("mr,mrc->rc", self.shares, np.stack(list(per_member)))
 
 
 def fit_codebook(
@@ -84,17 +84,18 @@ def fit_codebook(
     seed: int,
 ) -> tuple[Codebook, Usefulness]:
     """Cluster the expected target into cells and balance them."""
+    members = np.arange(len(rows.views))[:, None]
+    shares = np.where(rows.folds < 0, 1 / len(members), rows.folds == members)
     scores = Scores(
-        rows.blend(view.target for view in rows.views),
-        rows.blend(view.group for view in rows.views),
+        _blend(shares, [view.target for view in rows.views]),
+        _blend(shares, [view.group for view in rows.views]),
     )
     beliefs = fit_beliefs(scores, truth, strata, group_aware)
     readings = [beliefs.read(view, truth.groups) for view in rows.views]
-    expected, pulls = map(rows.blend, zip(*readings, strict=True))
+    expected, pulls = (_blend(shares, per_member) for per_member in zip(*readings, strict=True))
     nearest = _cluster(expected, truth.weights, n_cells, seed)
-    centers, points = (
-        _cell_means(values, nearest, truth.weights) for values in (expected, rows.codes)
-    )
+    centers = _cell_means(expected, nearest, truth.weights)
+    points = _cell_means(_blend(shares, rows.codes), nearest, truth.weights)
     variance = max(truth.weights @ ((expected - truth.weights @ expected) ** 2).sum(axis=1), 1e-12)
     distortion = truth.weights @ ((expected - centers[nearest]) ** 2).sum(axis=1)
     slopes, intercepts = -2 * centers / variance, (centers**2).sum(axis=1) / variance
@@ -111,7 +112,17 @@ def fit_codebook(
         temperature=float(max(distortion / variance, _MIN_TEMPERATURE)),
         bias=np.zeros((len(centers), pulls.shape[1])),
     )
-    market, balanced = balance(market, beliefs.true_pulls(truth).T)
+    true_pulls = beliefs.true_pulls(truth).T
+    market, balanced = balance(market, true_pulls)
+
+    per_member = [slopes @ e.T + intercepts[:, None] + balanced @ h.T for e, h in readings]
+    # Only members that learned from a row are compared on it, so overfitting does not confound.
+    learned = rows.folds != members
+    averages = market.survives_averaging(np.stack(per_member), learned / learned.sum(0), true_pulls)
+    if not averages and (rows.folds < 0).any():
+        shares = np.where(rows.folds < 0, _drawn_member(len(members), rows.luck), shares)
+        expected, pulls = (_blend(shares, part) for part in zip(*readings, strict=True))
+        market = replace(market, costs=slopes @ expected.T + intercepts[:, None], pulls=pulls.T)
 
     budgets = sorted({*BUDGETS, budget})
     stages = []
@@ -122,8 +133,18 @@ def fit_codebook(
         stages.append(Stage(allowed, prices, merged))
         if allowed == budget:
             usefulness = Usefulness(_explained(nearest, truth), _explained(merged[cells], truth))
-    costs = (centers, slopes, intercepts, market.temperature)
+    costs = (centers, slopes, intercepts, market.temperature, averages)
     return Codebook(beliefs, *costs, points, stages, budget), usefulness
+
+
+def _blend(shares: np.ndarray, per_member: Iterable[np.ndarray]) -> np.ndarray:
+    """Mix (rows, columns) arrays by each member's (members, rows) share."""
+    return np.einsum("mr,mrc->rc", shares, np.stack(list(per_member)))
+
+
+def _drawn_member(n_members: int, luck: np.ndarray) -> np.ndarray:
+    """Give each row to one member, by far lower digits of its luck than those that pick a cell."""
+    return ((luck * 1000).astype(int) % n_members == np.arange(n_members)[:, None]).astype(float)
 
 
 def _cluster(expected: np.ndarray, weights: np.ndarray, n_cells: int, seed: int) -> np.ndarray:

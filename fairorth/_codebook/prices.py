@@ -9,11 +9,11 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
-from scipy.spatial.distance import pdist
 
 _STIFFNESS = 0.085
 _LEAST_EVIDENCE = 4500  # a table with fewer rows is held to the standard of this many
 _CHEAP = 2.0  # an imbalance that this price removes is removed entirely
+_AVERAGING_TOLERANCE = 0.025
 _CORRECTIONS = 2
 _LOOSENING = (0.7, 0.45, 0.25, 0.12, 0.05)  # bounds on the prices, as shares of the largest
 
@@ -54,17 +54,40 @@ class Market:
         return chances @ (self.pulls * self.weights).T + self.bias
 
     def leakage(self, prices: np.ndarray) -> float:
-        """Return the distance expected between the worst pair of groups."""
-        imbalance = self.imbalance(self.choices(prices)[0]).T
-        within = (imbalance[self.strata == stratum] for stratum in np.unique(self.strata))
-        return max(pdist(groups, "cityblock").max(initial=0) for groups in within) / 2
+        """Return the distance to expect on new rows between the worst pair of groups."""
+        chances = self.choices(prices)[0]
+        imbalance, cells = self.imbalance(chances), chances @ self.weights
+        first, second = np.triu_indices(len(self.sizes), 1)
+        first, second = (
+            ends[self.strata[first] == self.strata[second]] for ends in (first, second)
+        )
+        gaps = imbalance[:, first] - imbalance[:, second]
+        variances = np.outer(cells * (1 - cells), 1 / self.sizes[first] + 1 / self.sizes[second])
+        # About the mean size of each gap once the sampling error of these rows is added.
+        return np.sqrt(gaps**2 + 2 / np.pi * variances.clip(0)).sum(axis=0).max() / 2
+
+    def survives_averaging(
+        self, per_member: np.ndarray, shares: np.ndarray, true_pulls: np.ndarray
+    ) -> bool:
+        """Tell whether the members' mean costs balance as well as each member's own do.
+
+        They usually do, costs being linear in beliefs. They fail to when the balance rests on
+        the members' disagreement, as it can after too little training.
+        """
+        together = choices(np.einsum("mr,mcr->cr", shares, per_member), self.temperature)[0]
+        alone = (choices(costs, self.temperature)[0] for costs in per_member)
+        apart = sum(share * chances for share, chances in zip(shares, alone, strict=True))
+        terms = true_pulls * self.weights
+        shift = np.abs((together - apart) @ terms.T).sum(axis=0) / 2
+        noise = 0.4 * np.sqrt((together - apart) ** 2 @ (terms**2).T).sum(axis=0)
+        return bool((shift <= _AVERAGING_TOLERANCE + noise).all())
 
     def solve(self, start: np.ndarray, bound: float = np.inf, effort: int = 60) -> np.ndarray:
         """Maximise the dual over prices no larger than `bound`."""
         # A dear imbalance is penalised rather than forbidden, the more so the more rows show it.
         # Otherwise a speck of noise that is costly to remove would collapse all cells into one.
         evidence = self.sizes * max(1, _LEAST_EVIDENCE / len(self.weights))
-        firmness = _STIFFNESS * len(self.costs) * evidence
+        firmness = _STIFFNESS * max(len(self.costs), 10) * evidence
         curvature = self.pulls**2 @ self.weights / self.temperature / len(self.costs) + 1 / firmness
         unit = np.broadcast_to(curvature**-0.5, start.shape).ravel()
 

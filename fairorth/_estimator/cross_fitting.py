@@ -58,8 +58,6 @@ def held_out(
     """Score `rows`, each by the member that skipped it."""
     originals = _originals(data)
     common = (np.bincount(originals)[originals] >= _COMMON) & ~_has_copies(data, originals)
-    members = np.arange(network.n_members)[:, None]
-    shares = np.where(common[rows], 1 / network.n_members, folds[rows] == members)
     parts, luck = [], []
     for _, matrix in data.features.subset(rows).chunks(network.width):
         codes = network.encode(matrix)
@@ -68,7 +66,15 @@ def held_out(
         luck.append(row_uniforms(matrix, 1, seed)[:, 0])
     target, group, z_t = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
     views = list(map(Scores, target, group))
-    return HeldOut(views, shares, (shares[..., None] * z_t).sum(axis=0), np.concatenate(luck))
+    return HeldOut(views, np.where(common, -1, folds)[rows], z_t, np.concatenate(luck))
+
+
+def independent_rows(data: TrainingData) -> np.ndarray:
+    """Return all rows, or only the originals if the table was oversampled."""
+    originals = _originals(data)
+    distinct = np.unique(originals)
+    oversampled = len(distinct) < 0.8 * len(data) and _has_copies(data, originals)
+    return distinct if oversampled else np.arange(len(data))
 
 
 def _originals(data: TrainingData) -> np.ndarray:

@@ -47,9 +47,10 @@ def fit_network(
     model = Model(
         encoder=data.features.encoder,
         network=network,
-        sketch=sketch_rows(data.hashes),
+        sketch=sketch_rows(data.hashes[cross_fitting.independent_rows(data)]),
         output=params.get("output", "mean"),
         seed=seed,
+        n_rows=len(data),
         target_type=data.target.kind,
         sensitive_positions=data.sensitive_positions,
         grouping=data.groups.grouping if data.groups else None,

@@ -30,6 +30,7 @@ class Model:
     sketch: Sketch
     output: str
     seed: int
+    n_rows: int
     target_type: str
     sensitive_positions: list[int]
     grouping: Grouping | None
@@ -77,7 +78,9 @@ class Model:
 
     def features(self, X: Any, owner: str = "OrthogonalFairTransformer") -> Features:
         table = read_table(X)
-        return Features(self.encoder, table, self.encoder.layout.locate(table, owner))
+        located = self.encoder.layout.locate(table, owner)
+        self.encoder.warn_of_drift(table, located)
+        return Features(self.encoder, table, located)
 
     def named_attribute(self, table: Table) -> Attribute | None:
         """Return the columns that `sensitive_columns` named in fit, if `table` can hold them."""
@@ -149,7 +152,8 @@ class Model:
             raise ValueError(
                 "group_aware=True reads the group at transform, and it is missing. Name its column "
                 "with sensitive_columns= and keep it in X, or pass sensitive_features= (in a "
-                "pipeline, with sklearn.set_config(enable_metadata_routing=True))."
+                "pipeline, with sklearn.set_config(enable_metadata_routing=True)). scikit-learn's "
+                "own scorers, such as scoring='accuracy', pass on only the column."
             )
         groups = self.grouping.read(attribute)
         if new := groups.labels[len(self.grouping.labels) :]:

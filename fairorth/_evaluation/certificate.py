@@ -158,8 +158,9 @@ def why_void(subject: Subject) -> str | None:
         return reason
     if subject.located and subject.located.bypassed_by:
         return (
-            f"Features from {listing(subject.located.bypassed_by)} bypass the transformer, so no "
-            "bound on its code covers this estimator. Send every column through the transformer."
+            f"{listing(subject.located.bypassed_by)} can bypass the transformer, so no bound on "
+            "its code covers this estimator. Send every column through one transformer, and let "
+            "no later step read the group."
         )
     groups, strata = subject.groups, subject.strata()
     if subject.has_training_rows:

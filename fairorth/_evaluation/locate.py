@@ -1,16 +1,30 @@
 """Find the fair transformer inside an estimator, and the data as it reaches that transformer."""
 
+import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import ColumnTransformer
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing  # public in spite of its name
 from sklearn.utils.validation import check_is_fitted
 
 from fairorth._estimator.base import FairTransformer
+
+# These see only what the estimator inside returns. Any other wrapper might read X or the group.
+_PLAIN_WRAPPERS = (
+    CalibratedClassifierCV,
+    FixedThresholdClassifier,
+    FrozenEstimator,
+    OneVsRestClassifier,
+    TransformedTargetRegressor,
+    TunedThresholdClassifierCV,
+)
 
 
 @dataclass(frozen=True)
@@ -19,25 +33,32 @@ class Located:
 
     transformer: FairTransformer
     X: Any  # its input
-    bypassed_by: list[str]  # the steps whose features reach later steps beside its output
+    bypassed_by: list[str]  # the steps that can use more than its output
     union: tuple[Any, Any] | None  # the outermost step that joins those, with its input
 
 
 def locate(estimator: Any, X: Any) -> Located | None:
-    """Return the one fair transformer in a fitted estimator, or None if it holds none."""
+    """Return the first fair transformer in a fitted estimator, or None if it holds none."""
     if hasattr(estimator, "fit") and not isinstance(estimator, Pipeline):
         check_is_fitted(estimator)
-    return _descend(estimator, X) if the_transformer(estimator) is not None else None
+    return _descend(estimator, X) if _holds(estimator) else None
 
 
 def the_transformer(estimator: Any) -> FairTransformer | None:
+    """Return the only fair transformer in an estimator, or None if it holds none."""
     found = list(transformers_in(estimator))
     if len(found) > 1:
         raise ValueError(
-            f"The estimator holds {len(found)} fair transformers, so it is unclear which to "
-            "measure. Pass a pipeline that holds exactly one."
+            f"The estimator holds {len(found)} fair transformers, so it is unclear which is meant. "
+            "Pass a pipeline that holds exactly one."
         )
     return found[0] if found else None
+
+
+def takes(estimator: Any, argument: str) -> bool:
+    """Tell whether an estimator's `predict` or `transform` names an argument."""
+    methods = (getattr(estimator, name, None) for name in ("predict", "transform"))
+    return any(argument in inspect.signature(method).parameters for method in methods if method)
 
 
 def transformers_in(estimator: Any) -> Iterator[FairTransformer]:
@@ -48,12 +69,19 @@ def transformers_in(estimator: Any) -> Iterator[FairTransformer]:
 
 
 def final_input(estimator: Any, X: Any) -> Any:
-    """Return a transformer's output, or what the last step of a predictor sees."""
+    """Return what the last step of a predictor sees, or else a transformer's output."""
     estimator = getattr(estimator, "best_estimator_", estimator)
-    if not isinstance(estimator, Pipeline):
+    if not hasattr(estimator, "predict"):
         return estimator.transform(X) if hasattr(estimator, "transform") else X
-    for step in _children(estimator):
-        X = final_input(step, X)
+    if not isinstance(estimator, Pipeline):
+        return X
+    *earlier, last = _children(estimator)
+    return final_input(last, _through(earlier, X))
+
+
+def _through(steps: list[Any], X: Any) -> Any:
+    for step in steps:
+        X = step.transform(X) if hasattr(step, "transform") else X
     return X
 
 
@@ -103,11 +131,17 @@ def _descend(estimator: Any, X: Any) -> Located:
     children = _children(estimator)
     at = next(position for position, child in enumerate(children) if _holds(child))
     if isinstance(estimator, Pipeline):
-        for step in children[:at]:
-            X = step.transform(X) if hasattr(step, "transform") else X
-    elif len(children) > 1 or getattr(estimator, "passthrough", False):
+        inner = _descend(children[at], _through(children[:at], X))
+        others = [step for step in children[at + 1 :] if _reads_groups(step)]
+    else:
         inner = _descend(children[at], X)
-        return Located(
-            inner.transformer, inner.X, [f"the rest of {type(estimator).__name__}"], None
-        )
-    return _descend(children[at], X)
+        trusted = isinstance(estimator, _PLAIN_WRAPPERS) or hasattr(estimator, "cv_results_")
+        others = [] if trusted and len(children) == 1 else [estimator]
+    if not others:
+        return inner
+    names = [type(other).__name__ for other in others]
+    return Located(inner.transformer, inner.X, names + inner.bypassed_by, None)
+
+
+def _reads_groups(step: Any) -> bool:
+    return takes(step, "sensitive_features") or any(map(_reads_groups, _children(step)))

@@ -5,17 +5,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import get_config
 from sklearn.base import is_classifier, is_regressor
 
 from fairorth._constraint import Strata, stratify
 from fairorth._estimator.model import Model
-from fairorth._evaluation.locate import Located, final_input, locate
+from fairorth._evaluation.locate import Located, final_input, locate, takes
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
 from fairorth._input.groups import Attribute, Groups, read_groups
+from fairorth._input.levels import key_of
 from fairorth._input.table import Table, read_loosely, read_table
 from fairorth._input.target import Target, read_target
+from fairorth._messages import listing
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class Subject:
     @cached_property
     def groups(self) -> Groups:
         """The groups, cut as in fit if the attribute is the fitted one."""
-        attribute = self._attribute()
+        attribute = self.attribute
         grouping = self.model.grouping if self.model else None
         if grouping and isinstance(self.sensitive_bins, str) and grouping.fits(attribute):
             groups = grouping.read(attribute)
@@ -112,8 +115,17 @@ class Subject:
     @property
     def told(self) -> Any:
         """The attribute to hand to `transform`, if it reads groups and no column holds them."""
-        reads = self.model and self.model.reads_groups and not self.model.sensitive_positions
-        return self.sensitive_features if reads else None
+        model = self.model
+        if not (model and model.grouping and model.reads_groups) or model.sensitive_positions:
+            return None
+        if not model.grouping.fits(self.attribute):
+            raise ValueError(
+                f"With group_aware=True the model reads the attribute it was fitted on "
+                f"({listing(model.grouping.columns)}), but sensitive_features looks like another "
+                f"({listing(self.attribute.labels)}). Pass the fitted one; to measure another, "
+                "name the fitted one with sensitive_columns=."
+            )
+        return self.sensitive_features
 
     def representation(self) -> Table:
         """Return all that later steps get to see, including whatever bypasses the transformer."""
@@ -125,7 +137,7 @@ class Subject:
         if self.located.union is not None:
             union, X = self.located.union
             return union.transform(X, **self._routed())
-        if self.located.bypassed_by:
+        if self.located.bypassed_by:  # in an unknown way, so assume the worst
             return self.X
         return self.located.transformer._model.target_code(self.features, self.told)
 
@@ -137,13 +149,36 @@ class Subject:
             )
         # A search's own predict would not pass the attribute on.
         predictor = getattr(self.estimator, "best_estimator_", self.estimator)
-        return np.asarray(predictor.predict(self.X, **self._routed()))
+        options = self._routed()
+        if takes(predictor, "sensitive_features"):  # as fairlearn's ThresholdOptimizer does
+            given = self.sensitive_features
+            options["sensitive_features"] = (
+                pd.concat(self.attribute.columns, axis=1) if given is None else given
+            )
+        if takes(predictor, "random_state"):
+            options["random_state"] = 0
+        return np.asarray(predictor.predict(self.X, **options))
+
+    def matched_predictions(self, target: Target | None = None) -> np.ndarray:
+        """Return the predictions as class codes of y, or as numbers."""
+        target, predictions = target or self.target, self.predictions()
+        matched = target.match(predictions)
+        if target.labels and (matched < 0).any():
+            # y may lack a rare class; but if it also has unknown ones, the labels do not match.
+            classes = getattr(self.estimator, "classes_", pd.unique(predictions.ravel()))
+            if not set(map(key_of, target.labels)) <= set(map(key_of, classes)):
+                raise ValueError(
+                    f"The model predicts {listing(classes)}, but y holds {listing(target.labels)}. "
+                    "Pass y with the labels that the model was fitted on."
+                )
+        return matched
 
     def _routed(self) -> dict[str, Any]:
         routing = get_config()["enable_metadata_routing"]
         return {"sensitive_features": self.told} if routing and self.told is not None else {}
 
-    def _attribute(self) -> Attribute:
+    @cached_property
+    def attribute(self) -> Attribute:
         if self.sensitive_features is not None:
             return Attribute.from_argument(self.sensitive_features, self.table)
         if self.located and self.model:

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.metrics import check_scoring
 
 from fairorth._evaluation.leakage import probe_leakage
-from fairorth._evaluation.locate import transformers_in
+from fairorth._evaluation.locate import the_transformer
 from fairorth._evaluation.subject import Subject
 from fairorth._input.target import Target
 from fairorth._messages import listing, warn
@@ -123,7 +123,7 @@ def tradeoff_curve(
 
 def _with_budget(estimator: Any, budget: float) -> Any:
     estimator = copy.deepcopy(estimator)
-    (transformer,) = transformers_in(estimator)
+    transformer: Any = the_transformer(estimator)
     transformer.leakage_budget = budget
     transformer._model = transformer._model.with_budget(budget)
     return estimator
@@ -135,7 +135,7 @@ def _score(subject: Subject, target: Target, scoring: Any) -> float:
             check_scoring(subject.estimator, scoring)(subject.estimator, subject.X, subject.y)
         )
     if hasattr(subject.estimator, "predict"):
-        return target.score(subject.predictions())
+        return target.score(subject.matched_predictions())
     model = subject.require_codebook("tradeoff_curve")
     cells = model.cells(subject.features, subject.told)
-    return target.score(np.array(model.cell_predictions, dtype=object)[cells])
+    return target.score(target.match(np.array(model.cell_predictions, dtype=object)[cells]))

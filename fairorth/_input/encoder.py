@@ -1,7 +1,7 @@
 """Encode a raw table as the numeric matrix that the network reads."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from fairorth._input.scaling import Scale, fill_hats, fit_scale, squash
 from fairorth._input.survey import survey
 from fairorth._input.table import Table
 from fairorth._input.target import Target
+from fairorth._messages import listing, warn
+from fairorth.exceptions import FairnessWarning
 
 MAX_WIDTH = 250_000
 _MAX_CATEGORIES = 256  # per column; rarer ones are encoded like unseen ones
@@ -22,6 +24,7 @@ _MIN_CATEGORY_ROWS = 2
 _KNOT_BUDGET = 1024  # shared by all columns
 _WIDE = 1000  # in a table with more columns, the nearly all-zero ones stay sparse
 _SPARSE_SHARE = 0.02
+_DRIFT_ROWS, _DRIFT_SAMPLE, _DRIFT_SHARE = 30, 1000, 0.3
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,9 @@ class TableEncoder:
     knots: list[np.ndarray]
     categories: list[list[str | None]]  # per categorical column; None is "missing"
     sparse_spread: np.ndarray
+    usually_unknown: np.ndarray = field(
+        default_factory=lambda: np.empty(0)
+    )  # `unknown_shares` in fit
 
     @property
     def dense_width(self) -> int:
@@ -55,6 +61,33 @@ class TableEncoder:
         rare = sparse.csr_array(self._numbers(table, located, "sparse number"))
         rare.data = squash(np.nan_to_num(rare.data), 0.0, self.sparse_spread[rare.indices])
         return sparse.hstack([sparse.csr_array(dense), rare], format="csr")
+
+    def unknown_shares(self, table: Table, located: np.ndarray) -> np.ndarray:
+        """Estimate the share of missing or unrecognised cells in each of the fitted columns."""
+        sample = table.rows(slice(None, None, len(table) // _DRIFT_SAMPLE + 1))
+        shares = np.zeros(self.layout.n_columns)
+        if not table.is_sparse:
+            numbers = self._numbers(sample, located, "number", "date")
+            shares[self.layout.positions("number", "date")] = np.isnan(numbers).mean(axis=0)
+        for position, keys in zip(self.layout.positions("category"), self.categories, strict=True):
+            known: dict[str | None, int] = {key: 0 for key in keys if key is not None}
+            column, name = sample.column(located[position]), table.describe(located[position])
+            shares[position] = (match_levels(column, name, known) < 0).mean()
+        return shares
+
+    def warn_of_drift(self, table: Table, located: np.ndarray) -> None:
+        """Name the columns that have mostly turned into missing or unseen values since fit."""
+        if len(table) < _DRIFT_ROWS:
+            return
+        shares = self.unknown_shares(table, located)
+        if len(drifted := np.flatnonzero(shares > self.usually_unknown + _DRIFT_SHARE)):
+            columns = (f"{table.label(located[at])!r} ({shares[at]:.0%})" for at in drifted)
+            warn(
+                "Far more values are missing or unseen than in fit: "
+                f"{listing(columns, quote=False)}. The balance between groups may not hold on "
+                "these rows. Restore the columns, or refit.",
+                FairnessWarning,
+            )
 
     def _encode_dense(self, table: Table, located: np.ndarray) -> np.ndarray:
         numbers = self._numbers(table, located, "number", "date")
@@ -134,7 +167,9 @@ def fit_encoder(
         sparse_spread=sparse_spread[sparse_spread > 0],
     )
     _check_width(encoder.width)
-    return encoder
+    return replace(
+        encoder, usually_unknown=encoder.unknown_shares(table, np.arange(table.n_columns))
+    )
 
 
 def _check_width(width: int) -> None:

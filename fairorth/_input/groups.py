@@ -55,10 +55,13 @@ class Grouping:
         """Tell whether an attribute is this one, rather than another that is being audited."""
         if len(attribute.columns) != len(self.columns):
             return False
+        attribute = self._in_order(attribute)
         if all(isinstance(label, str) for label in (*self.columns, *attribute.labels)):
-            if set(attribute.labels) == set(self.columns):
-                return True
-            if any(self.edges):
+            ours, theirs = (
+                [name.split("__")[-1] for name in names]
+                for names in (self.columns, attribute.labels)
+            )
+            if ours != theirs:
                 return False
         parts = zip(
             attribute.columns,
@@ -81,11 +84,14 @@ class Grouping:
                 f"sensitive_features has {len(attribute.columns)} columns, but fit saw "
                 f"{len(self.columns)}: {listing(self.columns)}. Pass the same ones."
             )
-        if attribute.labels != self.columns and set(attribute.labels) == set(self.columns):
-            order = [attribute.labels.index(label) for label in self.columns]
-            parts = (attribute.columns, attribute.labels, attribute.names)
-            attribute = Attribute(*([part[i] for i in order] for part in parts))
-        return _intersect(attribute, self)
+        return _intersect(self._in_order(attribute), self)
+
+    def _in_order(self, attribute: Attribute) -> Attribute:
+        if set(attribute.labels) != set(self.columns):
+            return attribute
+        order = [attribute.labels.index(label) for label in self.columns]
+        parts = (attribute.columns, attribute.labels, attribute.names)
+        return Attribute(*([part[i] for i in order] for part in parts))
 
 
 @dataclass(frozen=True)
@@ -231,6 +237,8 @@ def _edges(column: pd.Series, name: str, bins: Any) -> list[float] | None:
 
 
 def _is_quantity(column: pd.Series, name: str) -> bool:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
     kind = sniff(column, name)
     if kind == "date":
         raise ValueError(f"{name} holds dates. Convert them to ages or to group labels.")
@@ -245,7 +253,7 @@ def _is_quantity(column: pd.Series, name: str) -> bool:
 
 
 def _spans(column: pd.Series, name: str, edges: list[float]) -> bool:
-    if sniff(column, name) != "number":
+    if sniff(column.astype(object) if column.dtype == "category" else column, name) != "number":
         return False
     numbers = read_numbers(column, name)
     return bool((numbers < edges[-1]).any() and (numbers >= edges[0]).any())

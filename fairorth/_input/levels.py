@@ -16,7 +16,7 @@ from fairorth.exceptions import InputWarning
 
 # "NA" and "None" are not here: they can be a region or a religion.
 MISSING_LABELS = frozenset({"", "?", "nan", "<na>", "nat", "n/a", "#n/a", "null"})
-_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
+_WHOLE_NUMBER = re.compile(r"0*(-?\d+)(\.0+)?")  # 1234, 01234 and 1234.0 are one label
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Levels:
         if self.merged:
             examples = listing((" = ".join(map(repr, same)) for same in self.merged), quote=False)
             warn(
-                f"In {name}, labels that differ only in letter case or outer spaces were merged: "
+                f"In {name}, labels that differ only in case, spaces or padding were merged: "
                 f"{examples}. Rename them if they are distinct.",
                 InputWarning,
             )
@@ -51,7 +51,7 @@ def key_of(value: Any) -> str | None:
         value = value.decode(errors="replace")
     if isinstance(value, Real | Decimal | np.bool_):
         whole = float(value).is_integer()
-        value = int(value) if whole else float(value)  # type: ignore[arg-type]
+        value = int(value) if whole else f"{float(value):.7g}"  # type: ignore[arg-type]
     text = unicodedata.normalize("NFC", str(value)).strip().casefold()
     if text in MISSING_LABELS:
         return None

@@ -47,9 +47,9 @@ class Target:
         return match_levels(column, "the predictions", codes)
 
     def score(self, predictions: np.ndarray) -> float:
-        """Return the accuracy of predictions, or R² for a continuous target."""
+        """Return the accuracy of matched predictions, or R² for a continuous target."""
         metric = r2_score if self.labels is None else accuracy_score
-        return float(metric(self.values, self.match(predictions)))
+        return float(metric(self.values, predictions))
 
     def require_variation(self) -> None:
         if (self.values == self.values[0]).all():
