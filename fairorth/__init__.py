@@ -1,6 +1,6 @@
 """Fair representations for scikit-learn pipelines, with a certificate."""
 
-from fairorth import baselines, datasets, metrics, plotting
+from fairorth import baselines, datasets, metrics, networks, plotting
 from fairorth._audit.audit import audit
 from fairorth._audit.report import AuditReport
 from fairorth._estimator.transformer import OrthogonalFairTransformer
@@ -33,6 +33,7 @@ __all__ = [
     "make_leakage_scorer",
     "measure_leakage",
     "metrics",
+    "networks",
     "plotting",
     "tradeoff_curve",
 ]

@@ -19,11 +19,6 @@ class Strata:
     of_row: np.ndarray
     labels: list[Any]  # each stratum's class; [None] if all rows form one
 
-    def cell_counts(self, groups: np.ndarray, n_groups: int, cells: np.ndarray) -> np.ndarray:
-        """Count the rows of each stratum, group and cell."""
-        shape = (len(self.labels), n_groups, cells.max() + 1)
-        return count_rows((self.of_row, groups, cells), shape)
-
     def group_sizes(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
         return count_rows((self.of_row, groups), (len(self.labels), n_groups))
 

@@ -74,6 +74,9 @@ _FLAG = Rule(_is_flag, "True or False")
 _POSITIVE = Rule(lambda v: _is_number(v) and v > 0, "a positive number")
 _WEIGHT = Rule(lambda v: _is_number(v) and v >= 0, "a number that is at least 0")
 _LAYERS = COUNT | Rule(lambda v: _each(COUNT.accepts, v), "a tuple of them")
+_MODULE = options(None) | Rule(
+    lambda v: hasattr(v, "state_dict") and not isinstance(v, type), "an instance of a torch module"
+)
 
 RULES = {
     "n_components": _AUTO | COUNT,
@@ -105,7 +108,9 @@ RULES = {
         lambda v: all(map(_is_bins, v.values())) if isinstance(v, Mapping) else _is_bins(v),
         "'auto', None, a count of at least 2, increasing edges, or a dict from column to those",
     ),
-    "hidden_layer_sizes": COUNT | Rule(lambda v: _each(COUNT.accepts, v, 1), "a tuple of some"),
+    "encoder": _MODULE,
+    "head": _MODULE,
+    "hidden_layer_sizes": _LAYERS,
     "private_layer_sizes": _LAYERS,
     "predictor_layer_sizes": _LAYERS,
     "discriminator_layer_sizes": _LAYERS,
@@ -114,6 +119,8 @@ RULES = {
     "learning_rate": options("one_cycle", "constant"),
     "learning_rate_init": _POSITIVE,
     "alpha": _AUTO | _WEIGHT,
+    "encoder_learning_rate": _AUTO | _POSITIVE,
+    "encoder_alpha": _AUTO | _WEIGHT,
     "device": Rule(lambda v: isinstance(v, str) or hasattr(v, "type"), "'auto' or a torch device"),
     "callbacks": options(None)
     | Rule(lambda v: _each(_is_callback, v), "a list of skorch callbacks"),
@@ -125,6 +132,14 @@ RULES = {
     "fairness_weight": _WEIGHT,
     "target_weight": _WEIGHT,
     "entropy_share": SHARE,
+    "width": _POSITIVE,
+    "n_channels": COUNT,
+    "n_samples": COUNT,
+    "drop_duplicates": _FLAG,
+    "proportions": Rule(
+        lambda v: _each(_WEIGHT.accepts, v) and len(v) == 4 and sum(v) > 0,
+        "four numbers that are at least 0, and not all 0",
+    ),
     "confidence": Rule(lambda v: _is_number(v) and 0 < v < 1, "a number between 0 and 1"),
 }
 

@@ -1,12 +1,15 @@
 """Single-threaded numerics, so that results do not depend on the number of threads."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+_MAX_THREADS = 8  # each holds a chunk, and more would only wait for the interpreter
 _lock = threading.Lock()
 _blas_limit = ExitStack()
 _users = 0
@@ -38,3 +41,17 @@ def one_thread() -> Iterator[None]:
             _users -= 1
             if _users == 0:
                 _blas_limit.close()
+
+
+def map_in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """Share whole items among as many threads as BLAS may use, so its limits hold here too."""
+    if len(items) == 1:
+        return [function(items[0])]
+    n_threads = min((pool["num_threads"] for pool in _pools("blas").info()), default=1)
+
+    def call(item: Any) -> Any:
+        with one_thread():
+            return function(item)
+
+    with one_thread(), ThreadPoolExecutor(min(n_threads, _MAX_THREADS)) as executor:
+        return list(executor.map(call, items))

@@ -38,7 +38,7 @@ def server(monkeypatch, tmp_path_factory):
     with HTTPServer(("127.0.0.1", 0), Publisher) as server:
         server.requests, server.status, server.body, server.length = 0, 200, TABLE, None
         url = f"http://127.0.0.1:{server.server_port}/table.csv"
-        source = replace(_compas.SOURCE, url=url, sha256=hashlib.sha256(TABLE).hexdigest())
+        source = replace(_compas.SOURCE, url=url, digest=hashlib.sha256(TABLE).hexdigest())
         monkeypatch.setattr(_compas, "SOURCE", source)
         monkeypatch.setattr(_compas, "CONTENT_SHA256", _compas.content_digest(reference))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -63,7 +63,7 @@ def test_a_download_is_cached_filtered_and_anonymous(server, tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ({"body": TABLE[:-3]}, "SHA-256"),
+        ({"body": TABLE[:-3]}, "sha256 digest"),
         ({"length": 9999}, "IncompleteRead"),
         ({"status": 503}, "503"),
     ],

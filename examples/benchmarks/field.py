@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from examples.benchmarks.methods import METHODS, NEED_THE_ATTRIBUTE
-from examples.common.runner import Experiment
+from examples.common.runner import Experiment, tuned
 from examples.common.tables import GROUP, final_split, parity_gap, validation_split
 from fairorth import measure_leakage, tradeoff_curve
 
@@ -58,30 +58,6 @@ def curve(task):
     return points.assign(table=task.table, seed=task.seed)
 
 
-def tuned(experiment):
-    """Return the best candidate per task and method. Adult has one split, so it is tuned once."""
-
-    def tuning_task(task):
-        return task._replace(seed=0) if task.table == "adult" else task
-
-    jobs = [
-        (name, index, task)
-        for task in dict.fromkeys(map(tuning_task, experiment.tasks))
-        for name, candidates in METHODS.items()
-        for index in range(1 if task.smoke else len(candidates))
-        if len(candidates) > 1
-    ]
-    merits = experiment.run(validate, [(METHODS[name][index], task) for name, index, task in jobs])
-    merit = dict(zip(jobs, merits, strict=True))
-    return {
-        (task, name): candidates[
-            max(range(len(candidates)), key=lambda i: merit.get((name, i, tuning_task(task)), -1))
-        ]
-        for task in experiment.tasks
-        for name, candidates in METHODS.items()
-    }
-
-
 def plot(runs, curves):
     tables = runs["table"].unique()
     size = (2.6 + 3.4 * len(tables), 3.8)
@@ -107,8 +83,8 @@ def plot(runs, curves):
 
 
 if __name__ == "__main__":
-    experiment = Experiment(__doc__, {"adult": 3, "compas": 5, "german": 5})
-    chosen = tuned(experiment)
+    experiment = Experiment(__doc__, {"adult": 3, "compas": 3, "german": 3})
+    chosen = tuned(experiment, lambda table: METHODS, validate)
     jobs = [(candidate, task, final_split) for (task, _), candidate in chosen.items()]
     fits = experiment.run(fit, jobs, timed=True)
     scores = experiment.run(

@@ -20,11 +20,12 @@ class Experiment:
         parser.add_argument("--jobs", type=int, default=-1)
         parser.add_argument("--out", type=Path, default=Path("examples/results"))
         parser.add_argument("--smoke", action="store_true", help="a tiny run that proves nothing")
+        parser.add_argument("--full", action="store_true", help="images: the published settings")
         self.args = args = parser.parse_args()
         if unknown := set(args.tables) - set(seeds):
             parser.error(f"unknown tables {sorted(unknown)}; choose from {list(seeds)}")
         self.tasks = [
-            Task(table, seed, args.smoke)
+            Task(table, seed, "smoke" if args.smoke else "full" if args.full else "CPU")
             for table in args.tables
             for seed in range(args.seeds or (1 if args.smoke else seeds[table]))
         ]
@@ -39,7 +40,7 @@ class Experiment:
         parallel = Parallel(1 if timed else self.args.jobs, verbose=1, batch_size=1)
         return parallel(delayed(_quietly)(cached, *job) for job in jobs)
 
-    def report(self, name: str, runs: pd.DataFrame, by: list[str]) -> None:
+    def report(self, name: str, runs: pd.DataFrame, by: list[str], title: str = "") -> None:
         """Save every run, and print Markdown with the mean ± standard deviation over seeds."""
         runs.to_csv(self.args.out / f"{name}.csv", index=False)
         grouped = runs.drop(columns="seed").groupby(by, sort=False)
@@ -50,11 +51,35 @@ class Experiment:
         cells = cells.replace({"nan ± nan": "–", " ± nan": ""}, regex=True).reset_index()
         lines = [cells.columns, ["---"] * cells.shape[1], *cells.to_numpy()]
         text = "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+        text = f"{title}\n\n{text}".strip()
         (self.args.out / f"{name}.md").write_text(text + "\n", encoding="utf-8")
         print(text)
 
     def save(self, name: str, figure) -> None:
         figure.savefig(self.args.out / f"{name}.png", dpi=110)
+
+
+def tuned(experiment: Experiment, candidates_for, validate, merit=float) -> dict:
+    """Return the best candidate per task and method. Adult has one split, so it is tuned once."""
+
+    def tuning_task(task):
+        return task._replace(seed=0) if task.table == "adult" else task
+
+    jobs = [
+        (task, method, candidate)
+        for task in dict.fromkeys(map(tuning_task, experiment.tasks))
+        for method, candidates in candidates_for(task.table).items()
+        for candidate in candidates[: 1 if task.smoke else None]
+        if len(candidates) > 1
+    ]
+    results = experiment.run(validate, [(candidate, task) for task, _, candidate in jobs])
+    ranked = sorted(zip(map(merit, results), jobs, strict=True), key=lambda pair: pair[0])
+    best = {(task, method): candidate for _, (task, method, candidate) in ranked}
+    return {
+        (task, method): best.get((tuning_task(task), method), candidates[0])
+        for task in experiment.tasks
+        for method, candidates in candidates_for(task.table).items()
+    }
 
 
 def _quietly(function, *args):

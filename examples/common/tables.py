@@ -13,11 +13,19 @@ _SMOKE_ROWS = 300
 
 
 class Task(NamedTuple):
-    """One table under one seed."""
+    """One data set under one seed."""
 
     table: str
     seed: int
-    smoke: bool = False
+    profile: str = "CPU"  # or "full", or "smoke"
+
+    @property
+    def smoke(self) -> bool:
+        return self.profile == "smoke"
+
+    @property
+    def full(self) -> bool:
+        return self.profile == "full"
 
 
 class Split(NamedTuple):

@@ -1,5 +1,7 @@
 """The paper's protocol: freeze z_T, then train fresh target and sensitive classifiers on it."""
 
+from operator import itemgetter
+
 import matplotlib.pyplot as plt
 import pandas as pd
 from sklearn.base import clone
@@ -8,11 +10,12 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from examples.common.runner import tuned
 from examples.common.tables import GROUP, final_split, parity_gap, validation_split
 from fairorth import OrthogonalFairTransformer, measure_leakage
 
-SEEDS = {"adult": 3, "german": 5}
-EPOCHS = {"adult": (2, 8), "german": (15, 60)}  # the preset's, and four times as many
+SEEDS = {"adult": 3, "german": 3}
+EPOCHS = {"adult": (2, 6), "german": (15, 45)}  # the preset's, and three times as many
 
 
 def preset(table, **overrides):
@@ -67,16 +70,9 @@ def leakage(Z, task):
 
 def compare(experiment, candidates_for):
     """Test, per method and seed, the candidate with the best validation merit."""
-    jobs = [
-        (task, method, candidate)
-        for task in experiment.tasks
-        for method, candidates in candidates_for(task.table).items()
-        for candidate in candidates[: 1 if task.smoke else None]
-    ]
-    results = experiment.run(evaluate, [(candidate, task) for task, _, candidate in jobs])
-    best = {}
-    for (task, method, _), result in zip(jobs, results, strict=True):
-        best[task, method] = max(best.get((task, method), result), result, key=lambda r: r[0])
+    chosen = tuned(experiment, candidates_for, evaluate, merit=itemgetter(0))
+    results = experiment.run(evaluate, [(one, task) for (task, _), one in chosen.items()])
+    best = dict(zip(chosen, results, strict=True))
     leakages = experiment.run(leakage, [(Z, task) for (task, _), (_, _, Z) in best.items()])
     return pd.DataFrame(
         {"table": task.table, "method": method, "seed": task.seed, **test, "leakage": found}

@@ -14,7 +14,7 @@ from fairorth._audit import outcomes, pitfalls, wording
 from fairorth._audit.evidence import Evidence
 from fairorth._audit.inputs import Inputs, read_inputs
 from fairorth._audit.report import AuditReport
-from fairorth._evaluation.certificate import Certificate, certify_subject, why_void
+from fairorth._evaluation.certificate import Certificate, try_certify
 from fairorth._evaluation.leakage import probe_leakage
 from fairorth._evaluation.subject import Subject
 from fairorth._input.table import Table
@@ -185,8 +185,8 @@ def _probe(
 def _certify(subject: Subject, confidence: float) -> tuple[Certificate | None, str | None]:
     if subject.model is None:
         return None, "The estimator holds no fair transformer."
-    reason = why_void(subject)
-    return (None, reason) if reason else (certify_subject(subject, confidence), None)
+    found = try_certify(subject, confidence)
+    return (None, found) if isinstance(found, str) else (found, None)
 
 
 def _settings(subject: Subject, baseline: Any) -> dict[str, Any]:

@@ -49,8 +49,8 @@ class Inputs:
 def read_inputs(subject: Subject) -> Inputs:
     table, model = subject.table, subject.model
     declared = dict.fromkeys(_not_numbers_after_all(table), True)
-    if model and model.encoder.layout.labels and table.labels:
-        as_fitted = model.encoder.layout.to_dict()
+    if model and model.reader.encoder.layout.labels and table.labels:
+        as_fitted = model.reader.encoder.layout.to_dict()
         declared |= {
             at: True for at, c in enumerate(table.labels) if as_fitted.get(c) == "category"
         }

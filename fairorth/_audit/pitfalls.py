@@ -13,7 +13,7 @@ from fairorth._messages import listing
 
 def about_the_model(subject: Subject, inputs: Inputs) -> Iterator[str]:
     model = subject.model
-    if model and model.grouping is None:
+    if model and model.reader.grouping is None:
         yield "The transformer was fitted without groups, so nothing made its output fair."
     elif model and not subject.has_fitted_groups:
         yield "The transformer was fitted to hide other groups than the ones audited here."

@@ -36,7 +36,7 @@ class Recalibration:
     coefficients: np.ndarray
 
     def apply(self, logits: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-        return self.slope * logits + covariates @ self.coefficients
+        return self.slope * logits + (self.coefficients.T @ covariates.T).T
 
 
 @dataclass(frozen=True)

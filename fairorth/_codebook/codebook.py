@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -16,6 +17,7 @@ from fairorth._counting import count_rows
 BUDGETS = (0.0, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 1.0)
 _DECISION_WEIGHT = 1.5  # the cost of a wrong class, next to the squared error in its chances
 _MIN_TEMPERATURE = 1e-3
+_CLOSE_CALL = 0.2  # in log odds; far more than rounding to float32 can cause
 
 
 @dataclass(frozen=True)
@@ -42,17 +44,26 @@ class Codebook:
     budget: float  # the one in force
 
     def assign(
-        self, views: list[Scores], groups: np.ndarray | None, luck: np.ndarray
-    ) -> np.ndarray:
-        """Return each row's cell, from the scores that each ensemble member gives it."""
+        self, scores: Scores, groups: np.ndarray | None, luck: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's cell, and whether it was a close call, from every member's scores."""
         stage = next(stage for stage in self.stages if stage.budget == self.budget)
-        shares = np.full((len(views), len(luck)), 1 / len(views))
-        if not self.averages:
-            shares = _drawn_member(len(views), luck)
-        readings = zip(*(self.beliefs.read(view, groups) for view in views), strict=True)
-        expected, pulls = (_blend(shares, per_member) for per_member in readings)
-        totals = self.slopes @ expected.T + self.intercepts[:, None] + stage.prices @ pulls.T
-        return stage.merged_into[draw(choices(totals, self.temperature)[0], luck)]
+        n_members = len(scores.target)
+        shares = 1 / n_members if self.averages else _drawn_member(n_members, luck)
+        # Members are read as further rows. Column-major arrays keep sums over a few classes fast.
+        stacked = (
+            np.hstack([member.T for member in part], dtype=float).T
+            for part in (scores.target, scores.group)
+        )
+        told = None if groups is None else np.tile(groups, n_members)
+        expected, pulls = (
+            (part.T.reshape(-1, n_members, len(luck)) * shares).sum(axis=1)
+            for part in self.beliefs.read(Scores(*stacked), told)
+        )
+        totals = self.slopes @ expected + self.intercepts[:, None] + stage.prices @ pulls
+        borders = choices(totals, self.temperature)[0][:-1].cumsum(axis=0)
+        close = (np.abs(borders - luck) < _CLOSE_CALL * borders * (1 - borders)).any(axis=0)
+        return stage.merged_into[(borders < luck).sum(axis=0)], close
 
 
 @dataclass(frozen=True)
@@ -102,10 +113,13 @@ def fit_codebook(
     if centers.shape[1] > 1:  # puts a cell boundary where the most likely class changes
         slopes[np.arange(len(centers)), centers.argmax(axis=1)] -= _DECISION_WEIGHT / variance
 
+    def offers(expected: np.ndarray, pulls: np.ndarray) -> dict[str, Any]:
+        arrays = {"costs": slopes @ expected.T + intercepts[:, None], "pulls": pulls.T}
+        return {name: array.astype(np.float32, order="C") for name, array in arrays.items()}
+
     sizes = count_rows((truth.strata, truth.groups), beliefs.shares.shape)
     market = Market(
-        costs=slopes @ expected.T + intercepts[:, None],
-        pulls=np.ascontiguousarray(pulls.T),
+        **offers(expected, pulls),
         weights=truth.weights,
         sizes=sizes[sizes > 0],
         strata=sizes.nonzero()[0],
@@ -118,11 +132,13 @@ def fit_codebook(
     per_member = [slopes @ e.T + intercepts[:, None] + balanced @ h.T for e, h in readings]
     # Only members that learned from a row are compared on it, so overfitting does not confound.
     learned = rows.folds != members
-    averages = market.survives_averaging(np.stack(per_member), learned / learned.sum(0), true_pulls)
+    averages = len(members) == 1 or market.survives_averaging(
+        np.stack(per_member), learned / learned.sum(0), true_pulls
+    )
     if not averages and (rows.folds < 0).any():
         shares = np.where(rows.folds < 0, _drawn_member(len(members), rows.luck), shares)
         expected, pulls = (_blend(shares, part) for part in zip(*readings, strict=True))
-        market = replace(market, costs=slopes @ expected.T + intercepts[:, None], pulls=pulls.T)
+        market = replace(market, **offers(expected, pulls))
 
     budgets = sorted({*BUDGETS, budget})
     stages = []

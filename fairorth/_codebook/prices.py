@@ -5,6 +5,7 @@ the dual of a convex problem: the least cost under which the pulls cancel within
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -36,7 +37,7 @@ def draw(chances: np.ndarray, luck: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Market:
-    """The balancing problem. Arrays have rows last, which keeps sums over cells fast."""
+    """The balancing problem. For speed, the large arrays are float32 and have rows last."""
 
     costs: np.ndarray  # (cells, rows), in units of the variance of the expected target
     pulls: np.ndarray  # (constraints, rows), as believed
@@ -48,10 +49,16 @@ class Market:
 
     def choices(self, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's chance of each cell, and its smoothed least cost."""
-        return choices(self.costs + prices @ self.pulls, self.temperature)
+        totals = prices.astype(self.pulls.dtype) @ self.pulls
+        totals += self.costs
+        return choices(totals, self.temperature)
+
+    @cached_property
+    def _weighted_pulls(self) -> np.ndarray:
+        return (self.pulls * self.weights).astype(self.pulls.dtype)
 
     def imbalance(self, chances: np.ndarray) -> np.ndarray:
-        return chances @ (self.pulls * self.weights).T + self.bias
+        return chances @ self._weighted_pulls.T + self.bias
 
     def leakage(self, prices: np.ndarray) -> float:
         """Return the distance to expect on new rows between the worst pair of groups."""

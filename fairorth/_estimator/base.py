@@ -1,16 +1,21 @@
 """What the main transformer and its rivals share: fitting, transforming and saving."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fairorth._estimator.fitting import Fitted
 from fairorth._estimator.model import Model
 from fairorth._estimator.saving import load_state, save_state
 from fairorth._input.levels import display_order
+from fairorth._input.partitions import check_companions, is_partitioned
+from fairorth._input.reader import Reader
 from fairorth._input.training_data import TrainingData, read_training_data
 from fairorth._parameters import check
 from fairorth._threads import one_thread
@@ -23,10 +28,8 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     __metadata_request__transform: ClassVar = {"sensitive_features": True}
 
     _model: Model
-    history_: list[dict[str, float]]
-    n_components_: int
 
-    def _fit_model(self, data: TrainingData, params: dict[str, Any]) -> Fitted:
+    def _fit_model(self, data: TrainingData, params: dict[str, Any]) -> Model:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
@@ -48,25 +51,12 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         -------
         self
         """
-        params = self.get_params(deep=False)
-        check(params)
-        with one_thread():
-            data = read_training_data(
-                X,
-                y,
-                sensitive_features,
-                sensitive_columns=self.sensitive_columns,
-                sensitive_bins=self.sensitive_bins,
-                target_type=self.target_type,
-                categorical_features=self.categorical_features,
-            )
-            model, history = self._fit_model(data, params)
-        fitted = _describe(model) | {"history_": history, "_model": model}
-        self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(fitted)
-        return self
+        with self._fitting() as params:
+            data = read_training_data(X, y, sensitive_features, params)
+            model = self._fit_model(data, params)
+        return self._keep(model.reader, _model=model)
 
-    def transform(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
+    def transform(self, X: Any, *, sensitive_features: Any = None) -> Any:
         """Return the representation for later models, z_T.
 
         Parameters
@@ -80,12 +70,18 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         Returns
         -------
         ndarray of shape (n_samples, n_components_)
+            Or, for a Dask DataFrame, another one that is computed lazily by partition.
         """
         check_is_fitted(self)
-        features = self._model.features(X, type(self).__name__)
-        return self._model.target_code(features, sensitive_features)
+        model = self._model
+        if not is_partitioned(X):
+            features = model.reader.features(X, type(self).__name__)
+            return model.target_code(features, sensitive_features)
+        check_companions(X, sensitive_features=sensitive_features)
+        apply = partial(_transform_partition, model, list(self.get_feature_names_out()))
+        return X.map_partitions(apply, sensitive_features, meta=apply(pd.DataFrame()))
 
-    def fit_transform(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> np.ndarray:
+    def fit_transform(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Any:
         """Call `fit`, then `transform`, giving the attribute to both.
 
         Parameters
@@ -101,8 +97,35 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return self.transform(X, sensitive_features=sensitive_features)
 
     @property
+    def history_(self) -> list[dict[str, float]]:
+        """One record of the losses per epoch."""
+        return self._model.history
+
+    @property
+    def n_components_(self) -> int:
+        """The size of the output."""
+        return self._model.network.n_components
+
+    @property
     def _n_features_out(self) -> int:
         return self.n_components_
+
+    @contextmanager
+    def _fitting(self) -> Iterator[dict[str, Any]]:
+        """Check the parameters and yield them, with the threads set for a repeatable fit."""
+        params = self.get_params(deep=False)
+        check(params)
+        # A user's module may be large, so torch keeps its threads.
+        with one_thread() if params.get("encoder") is None else nullcontext():
+            yield params
+
+    def _keep(self, reader: Reader, **learned: Any) -> Self:
+        """Replace all that was learned before, in one step."""
+        attributes = _describe(reader) | learned
+        for name in ("feature_names_in_", "_model", "_stream"):
+            self.__dict__.pop(name, None)
+        self.__dict__.update(attributes)
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         return save_state(self.__dict__)
@@ -119,20 +142,27 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return tags
 
 
-def _describe(model: Model) -> dict[str, Any]:
-    """Return the public fitted attributes."""
-    layout, grouping = model.encoder.layout, model.grouping
+def _describe(reader: Reader) -> dict[str, Any]:
+    """Return the public attributes that tell how the input was read."""
+    layout, grouping = reader.encoder.layout, reader.grouping
     labels = grouping.labels if grouping else []
     bins = zip(grouping.columns, grouping.edges, strict=True) if grouping else ()
     attributes = {
         "column_types_": layout.to_dict(),
-        "target_type_": model.target_type,
+        "target_type_": reader.target_type,
         "groups_": [labels[code] for code in display_order(labels)],
         "sensitive_bins_": {column: list(edges) for column, edges in bins if edges},
-        "n_components_": model.network.n_components,
-        "n_cells_": len(model.codebook.points) if model.codebook else None,
         "n_features_in_": layout.n_columns,
     }
     if layout.feature_names is not None:
         attributes["feature_names_in_"] = layout.feature_names
     return attributes
+
+
+def _transform_partition(
+    model: Model, names: list[str], X: pd.DataFrame, sensitive_features: Any = None
+) -> pd.DataFrame:
+    Z = np.empty((0, len(names)))
+    if len(X):
+        Z = model.target_code(model.reader.features(X), sensitive_features)
+    return pd.DataFrame(Z, index=X.index, columns=names)

@@ -1,7 +1,8 @@
 """Balance the codebook on codes that their encoder did not learn from.
 
 A network fits its own training rows too well, so a balance found on them does not carry over.
-Each ensemble member therefore skips one fold, and supplies the codes of that fold.
+Each ensemble member therefore skips one fold, and supplies the codes of that fold. A lone
+member, as behind a backbone that learns, skips one fold of five, and only that one is balanced.
 """
 
 import numpy as np
@@ -10,7 +11,8 @@ import pandas as pd
 from fairorth._codebook.beliefs import Scores, Truth
 from fairorth._codebook.codebook import HeldOut
 from fairorth._constraint import Strata
-from fairorth._input.fingerprints import row_uniforms
+from fairorth._input.fingerprints import row_uniforms, scramble
+from fairorth._input.target import MAX_CLASSES
 from fairorth._input.training_data import TrainingData
 from fairorth._network.frozen import FrozenNetwork
 
@@ -19,24 +21,32 @@ _MAX_BALANCING_CELLS = 3_000_000
 _MIN_BALANCING_ROWS = 20_000
 
 
+def n_folds(n_members: int) -> int:
+    return 5 if n_members == 1 else n_members
+
+
 def assign_folds(data: TrainingData, n_members: int, rng: np.random.Generator) -> np.ndarray:
-    """Deal the rows into folds, evenly by class and group; a single member skips none."""
-    if n_members == 1:
-        return np.full(len(data), -1)
+    """Deal the rows into folds, evenly by class and group."""
     classes = data.targets if data.target.labels else np.zeros(len(data))
     folds = np.empty(len(data), dtype=int)
-    folds[np.lexsort((rng.random(len(data)), data.group_codes, classes))] = (
-        np.arange(len(data)) % n_members
-    )
+    folds[np.lexsort((rng.random(len(data)), data.group_codes, classes))] = np.arange(
+        len(data)
+    ) % n_folds(n_members)
     originals = _originals(data)
     return folds[originals] if _has_copies(data, originals) else folds
 
 
+def folds_by_content(data: TrainingData, n_members: int) -> np.ndarray:
+    classes = data.targets if data.target.labels else 0
+    labels = scramble((data.group_codes + 1) * (MAX_CLASSES + 1) + classes)
+    return (scramble(data.hashes ^ labels) % np.uint64(n_folds(n_members))).astype(int)
+
+
 def balancing_rows(
-    data: TrainingData, strata: Strata, width: int, rng: np.random.Generator
+    data: TrainingData, held: np.ndarray, strata: Strata, width: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, Truth]:
-    """Choose the rows with a known group, thinning the largest groups of a large table."""
-    known = np.flatnonzero(data.group_codes >= 0)
+    """Choose among the `held` rows with a known group, thinning the largest groups if need be."""
+    known = np.flatnonzero(held & (data.group_codes >= 0))
     blocks = pd.factorize(
         data.group_codes[known] * (len(strata.labels) + 1) + strata.of_row[known]
     )[0]
@@ -59,12 +69,15 @@ def held_out(
     originals = _originals(data)
     common = (np.bincount(originals)[originals] >= _COMMON) & ~_has_copies(data, originals)
     parts, luck = [], []
+    embed = network.embedder()
     for _, matrix in data.features.subset(rows).chunks(network.width):
-        codes = network.encode(matrix)
+        codes = network.encode(embed(matrix))
         logits = network.target_logits(codes.mean_t), network.group_logits(codes.mean_s)
         parts.append((*logits, codes.mean_t))
         luck.append(row_uniforms(matrix, 1, seed)[:, 0])
-    target, group, z_t = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+    target, group, z_t = (
+        np.concatenate(part, axis=1, dtype=float) for part in zip(*parts, strict=True)
+    )
     views = list(map(Scores, target, group))
     return HeldOut(views, np.where(common, -1, folds)[rows], z_t, np.concatenate(luck))
 

@@ -6,14 +6,25 @@ from typing import Any
 import numpy as np
 
 from fairorth._input.training_data import TrainingData
+from fairorth._network.backbone import Backbone
+from fairorth._network.frozen import FrozenNetwork
 from fairorth._network.settings import Architecture, Schedule, Training
 from fairorth._network.training import resolve_device
 
 _SMALL_TABLE = 10_000
 
 
+def n_members(n_rows: int, backbone: Backbone | None, earlier: FrozenNetwork | None) -> int:
+    """Choose how many encoders to cross-fit. They cannot share a backbone that learns."""
+    if backbone and backbone.learns:
+        return 1
+    if earlier and earlier.n_members > 1:
+        return earlier.n_members
+    return 5 if n_rows < _SMALL_TABLE else 3
+
+
 def architecture(
-    params: dict[str, Any], data: TrainingData, cross_fitted: bool = False
+    params: dict[str, Any], data: TrainingData, backbone: Backbone | None, n_members: int = 1
 ) -> Architecture:
     n_outputs = len(data.target.labels or [None])
     n_groups = len(data.groups.labels) if data.groups else 0
@@ -22,8 +33,8 @@ def architecture(
     }
     given |= {name: bool(params[name]) for name in ("orthogonal", "variational") if name in params}
     return Architecture(
-        n_members=(5 if len(data) < _SMALL_TABLE else 3) if cross_fitted else 1,
-        n_features=data.features.encoder.width,
+        n_members=n_members,
+        n_features=backbone.width if backbone else data.features.encoder.width,
         n_components=int(_auto(params["n_components"], min(max(2, n_outputs, n_groups), 64))),
         n_outputs=n_outputs,
         n_groups=n_groups,
@@ -42,33 +53,48 @@ def schedule(params: dict[str, Any], data: TrainingData) -> Schedule:
     )
 
 
-def training(params: dict[str, Any], data: TrainingData, seed: int) -> Training:
+def training(params: dict[str, Any], data: TrainingData, seed: int, deep: bool) -> Training:
+    """Choose the optimiser's settings; `deep` is for a backbone that learns too."""
     n_rows = len(data)
-    batch_size = int(_auto(params["batch_size"], np.clip(4 * math.sqrt(n_rows), 32, 2048)))
+    batch_size = np.clip(4 * math.sqrt(n_rows), 32, 128 if deep else 2048)
+    batch_size = int(_auto(params["batch_size"], batch_size))
     # Longer runs overfit small tables; large ones and many classes need more steps.
-    n_classes = len(data.target.labels or [None, None])
-    n_steps = 120 * max(n_rows / 1000, 1) ** 0.35 * math.sqrt(math.log2(n_classes))
-    epochs = max(1, round(n_steps / math.ceil(n_rows / batch_size)))
+    n_steps = 120 * max(n_rows / 1000, 1) ** 0.25 * math.sqrt(_target_bits(data))
+    epochs = max(10 if deep else 2, round(n_steps / math.ceil(n_rows / batch_size)))
+    rate = float(params["learning_rate_init"])
+    alpha = weight_decay(params, data, n_rows)
     return Training(
         max_epochs=int(_auto(params["max_epochs"], epochs)),
         batch_size=batch_size,
         learning_rate=params["learning_rate"],
-        learning_rate_init=float(params["learning_rate_init"]),
-        alpha=float(_auto(params["alpha"], min(8 / n_rows, 0.015) / math.log2(n_classes))),
+        learning_rate_init=rate,
+        alpha=alpha,
+        encoder_learning_rate=float(
+            _auto(params.get("encoder_learning_rate", "auto"), 0.3 * rate if deep else rate)
+        ),
+        encoder_alpha=float(_auto(params.get("encoder_alpha", "auto"), alpha)),
         device=resolve_device(params["device"]),
         verbose=int(params["verbose"]),
         seed=seed,
     )
 
 
+def weight_decay(params: dict[str, Any], data: TrainingData, n_rows: int) -> float:
+    return float(_auto(params["alpha"], min(8 / n_rows, 0.015) / _target_bits(data)))
+
+
 def n_cells(params: dict[str, Any], data: TrainingData, sizes: np.ndarray) -> int:
     """Choose few cells for small groups: each one adds sampling noise to the balance."""
     # A tiny group cannot be balanced well at any resolution, so it does not set it for all.
-    smallest = max(sizes[sizes > 0].min(), len(data) / 20)
+    smallest = max(sizes[sizes > 0].min(), sizes.sum() / 20)
     most = 12 if data.target.labels else 16
     by_size = int(np.clip(round(0.85 * smallest ** (1 / 3)), 4, most))
     n_classes = len(data.target.labels or [])
     return int(_auto(params["n_cells"], max(by_size + n_classes - 2, round(1.5 * n_classes))))
+
+
+def _target_bits(data: TrainingData) -> float:
+    return math.log2(max(len(data.target.labels or []), 2))
 
 
 def _auto(value: Any, chosen: Any) -> Any:

@@ -11,15 +11,17 @@ import typing
 from typing import Any
 
 from fairorth._estimator.model import Model
+from fairorth._estimator.stream import Stream
+from fairorth._network.backbone import on_cpu
 
 FORMAT_VERSION = 1
+_LEARNED = {"_model": Model, "_stream": Stream}
 
 
 def save_state(attributes: dict[str, Any]) -> dict[str, Any]:
     state = {**attributes, "format_version": FORMAT_VERSION}
-    if "_model" in state:
-        state["_model"] = dataclasses.asdict(state["_model"])
-    return state
+    state |= {name: on_cpu(state[name]) for name in ("encoder", "head") if name in state}
+    return state | {name: dataclasses.asdict(state[name]) for name in _LEARNED if name in state}
 
 
 def load_state(state: dict[str, Any], estimator_class: type) -> dict[str, Any]:
@@ -31,8 +33,9 @@ def load_state(state: dict[str, Any], estimator_class: type) -> dict[str, Any]:
             f"This model was saved in format {version}, but this release of fairorth reads formats "
             f"up to {FORMAT_VERSION}. Upgrade fairorth to open it."
         )
-    if "_model" in attributes:
-        attributes["_model"] = _rebuild(Model, attributes["_model"])
+    attributes |= {
+        name: _rebuild(_LEARNED[name], state[name]) for name in _LEARNED if name in state
+    }
     parameters = inspect.signature(estimator_class).parameters.values()
     return {p.name: p.default for p in parameters if p.default is not p.empty} | attributes
 
@@ -41,7 +44,9 @@ def _rebuild(kind: Any, value: Any) -> Any:
     if value is None:
         return None
     if isinstance(kind, types.UnionType):
-        return _rebuild(typing.get_args(kind)[0], value)
+        classes = filter(dataclasses.is_dataclass, typing.get_args(kind))
+        matching = (one for one in classes if set(typing.get_type_hints(one)) == set(value))
+        return _rebuild(next(matching, None), value)
     if typing.get_origin(kind) is list:
         return [_rebuild(typing.get_args(kind)[0], item) for item in value]
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):

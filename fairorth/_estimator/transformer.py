@@ -1,15 +1,19 @@
 """The paper's model with a balanced output, as a scikit-learn transformer."""
 
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fairorth._estimator.base import FairTransformer
-from fairorth._estimator.fitting import Fitted, fit_orthogonal
-from fairorth._estimator.presets import PRESETS
+from fairorth._estimator.fitting import fit_orthogonal, plan_orthogonal
+from fairorth._estimator.model import Model
+from fairorth._estimator.presets import DATASETS, preset
+from fairorth._estimator.stream import Stream, extend_stream
+from fairorth._input.partitions import chunks_of, is_partitioned
 from fairorth._input.training_data import TrainingData
-from fairorth._parameters import check, options
+from fairorth._parameters import check, draw_seed, options
 
 
 class OrthogonalFairTransformer(FairTransformer):
@@ -72,6 +76,10 @@ default="demographic_parity"
         How to cut a numeric attribute into groups: a number of quantile bins, inner edges such
         as ``[40]``, None for one group per value, or a dict from column to any of these. "auto"
         cuts an attribute with many distinct numbers into quartiles, and says so.
+    encoder : torch.nn.Module, default=None
+        A module in front of the trunk, for images or embeddings. A copy of it is trained, unless
+        its weights are frozen. It gets the numbers of X unscaled, in float32 batches, except that
+        uint8 is divided by 255. If it learns, a fifth of the rows is held out for balancing.
     hidden_layer_sizes : tuple of int, default=(64,)
         Layers of the shared trunk.
     private_layer_sizes : tuple of int, default=(32,)
@@ -91,8 +99,11 @@ default="demographic_parity"
         Adam's peak or constant learning rate.
     alpha : float or "auto", default="auto"
         Weight decay. "auto" shrinks it as the table grows.
+    encoder_learning_rate, encoder_alpha : float or "auto", default="auto"
+        The same for all layers before the codes, leaving the two above to the discriminators.
+        "auto" takes those values, but 0.3 of the rate if `encoder` learns.
     device : str, default="auto"
-        Torch device for training; "auto" takes CUDA if it is there. `transform` runs in NumPy.
+        Torch device for training; "auto" takes CUDA if it is there. `transform` needs no GPU.
     callbacks : list of skorch callbacks, default=None
         Run during training. There is no validation split, so monitor "train_loss" or one of the
         terms in `history_`.
@@ -147,6 +158,9 @@ default="demographic_parity"
 
     # Saved models refer to the class by this path, which no reorganisation will move.
     __module__ = "fairorth"
+    __metadata_request__partial_fit: ClassVar = {"sensitive_features": True}
+
+    _stream: Stream
 
     def __init__(
         self,
@@ -169,6 +183,7 @@ default="demographic_parity"
         target_type: str = "auto",
         categorical_features: Any = "auto",
         sensitive_bins: Any = "auto",
+        encoder: Any = None,
         hidden_layer_sizes: tuple[int, ...] = (64,),
         private_layer_sizes: tuple[int, ...] = (32,),
         predictor_layer_sizes: tuple[int, ...] = (),
@@ -178,6 +193,8 @@ default="demographic_parity"
         learning_rate: str = "one_cycle",
         learning_rate_init: float = 0.01,
         alpha: float | str = "auto",
+        encoder_learning_rate: float | str = "auto",
+        encoder_alpha: float | str = "auto",
         device: str = "auto",
         callbacks: list[Any] | None = None,
         verbose: int = 0,
@@ -201,6 +218,7 @@ default="demographic_parity"
         self.target_type = target_type
         self.categorical_features = categorical_features
         self.sensitive_bins = sensitive_bins
+        self.encoder = encoder
         self.hidden_layer_sizes = hidden_layer_sizes
         self.private_layer_sizes = private_layer_sizes
         self.predictor_layer_sizes = predictor_layer_sizes
@@ -210,6 +228,8 @@ default="demographic_parity"
         self.learning_rate = learning_rate
         self.learning_rate_init = learning_rate_init
         self.alpha = alpha
+        self.encoder_learning_rate = encoder_learning_rate
+        self.encoder_alpha = encoder_alpha
         self.device = device
         self.callbacks = callbacks
         self.verbose = verbose
@@ -223,8 +243,8 @@ default="demographic_parity"
 
         Parameters
         ----------
-        dataset : {"adult", "german"}
-            Whose settings to take.
+        dataset : {"adult", "german", "yaleb", "cifar10", "cifar100"}
+            Whose settings to take. The last two include a new :func:`~fairorth.networks.resnet18`.
         **overrides
             Parameters to set on top, such as `sensitive_columns`.
 
@@ -233,8 +253,41 @@ default="demographic_parity"
         OrthogonalFairTransformer
             Not fitted yet.
         """
-        check({"dataset": dataset}, {"dataset": options(*PRESETS)})
-        return cls(**PRESETS[dataset] | overrides)
+        check({"dataset": dataset}, {"dataset": options(*DATASETS)})
+        return cls(**preset(dataset, overrides))
+
+    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
+        if not is_partitioned(X):
+            return super().fit(X, y, sensitive_features=sensitive_features)
+        with self._fitting() as params:
+            stream = extend_stream(None, chunks_of(X, y, sensitive_features), params)
+            model = stream.finished(params)
+        return self._keep(model.reader, _model=model)
+
+    def partial_fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
+        """Learn from one more chunk of a stream, in bounded memory.
+
+        The first chunk decides how columns are read; classes and groups may first appear later.
+        A uniform sample of at most 125,000 encoded rows is kept, **and saved with the model**. The
+        next use of the model, such as `transform`, finishes training on that sample and balances
+        the cells on it, which takes as long as a `fit` on as many rows. The output changes with
+        each call, so fit later steps afterwards.
+
+        Parameters
+        ----------
+        X : data frame, array, sparse matrix or Dask DataFrame
+            As for `fit`. A Dask DataFrame is read one partition at a time.
+        y, sensitive_features
+            As for `fit`; with Dask, columns of the same DataFrame.
+
+        Returns
+        -------
+        self
+        """
+        earlier = vars(self).get("_stream", vars(self).get("_model"))
+        with self._fitting() as params:
+            stream = extend_stream(earlier, chunks_of(X, y, sensitive_features), params)
+        return self._keep(stream.reader, _stream=stream)
 
     def transform_sensitive(self, X: Any) -> np.ndarray:
         """Return the mean of z_S, which reveals the group: it is for audits, not for decisions.
@@ -249,7 +302,25 @@ default="demographic_parity"
         ndarray of shape (n_samples, n_components_)
         """
         check_is_fitted(self)
-        return self._model.sensitive_code(self._model.features(X, type(self).__name__))
+        return self._model.sensitive_code(self._model.reader.features(X, type(self).__name__))
 
-    def _fit_model(self, data: TrainingData, params: dict[str, Any]) -> Fitted:
-        return fit_orthogonal(data, params)
+    def _fit_model(self, data: TrainingData, params: dict[str, Any]) -> Model:
+        plan = plan_orthogonal(data, params, draw_seed(self.random_state))
+        return fit_orthogonal(data, params, plan)
+
+    @property
+    def n_cells_(self) -> int | None:
+        """The number of cells, or None for a continuous output."""
+        return len(self._model.codebook.points) if self._model.codebook else None
+
+    @cached_property
+    def _model(self) -> Model:  # type: ignore[override]
+        """After `partial_fit`, the model is finished when it is first needed."""
+        stream = self._stream
+        with self._fitting() as params:
+            return stream.finished(params)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if "_stream" in vars(self) and self._stream.is_varied:
+            _ = self._model  # so that the saved model gives the same output in any release
+        return super().__getstate__()

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._constraint import Strata
-from fairorth._estimator.model import Model
 from fairorth._evaluation.bounds import growth_needed, pair_bounds
+from fairorth._evaluation.census import Census, count, count_partitions
 from fairorth._evaluation.leakage import ENOUGH_ROWS, warn_of_small_groups
 from fairorth._evaluation.subject import Subject
-from fairorth._input.levels import key_of
+from fairorth._input.levels import display_order, key_of
+from fairorth._input.partitions import chunks_of, is_partitioned
 from fairorth._messages import listing, warn
 from fairorth._parameters import SHARE, check
 from fairorth.exceptions import FairnessWarning
@@ -116,8 +116,8 @@ def certify(
     ----------
     estimator : fitted estimator
         A transformer with a balanced output, or a pipeline or search that holds one.
-    X : data frame, array or sparse matrix
-        Fresh rows, as the estimator takes them.
+    X : data frame, array, sparse matrix or Dask DataFrame
+        Fresh rows, as the estimator takes them. Dask's partitions are counted where they lie.
     y : array-like, default=None
         Class labels; needed unless the constraint is demographic parity.
     sensitive_features : array-like, default=None
@@ -145,16 +145,30 @@ def certify(
     With 95% confidence, no model on this code has a gap in demographic parity above 0...
     """
     check({"confidence": confidence})
-    subject = Subject(estimator, X, y, sensitive_features)
-    if reason := why_void(subject):
+    if is_partitioned(X):
+        subject = Subject(estimator, *next(chunks_of(X, y, sensitive_features)))
+    else:
+        subject = Subject(estimator, X, y, sensitive_features)
+    if reason := why_uncertifiable(subject):
         raise ValueError(reason)
-    return certify_subject(subject, confidence)
+    census = (
+        count_partitions(subject, X, y, sensitive_features) if is_partitioned(X) else count(subject)
+    )
+    if reason := _why_rows_fail(census):
+        raise ValueError(reason)
+    return _certificate(census, confidence)
 
 
-def why_void(subject: Subject) -> str | None:
-    """Return the reason why no certificate can be given, if there is one."""
-    model = subject.require_model("certify")
-    if reason := model.why_no_cells():
+def try_certify(subject: Subject, confidence: float) -> Certificate | str:
+    """Return a certificate, or the reason why there can be none."""
+    if reason := why_uncertifiable(subject):
+        return reason
+    census = count(subject)
+    return _why_rows_fail(census) or _certificate(census, confidence)
+
+
+def why_uncertifiable(subject: Subject) -> str | None:
+    if reason := subject.require_model("certify").why_no_cells():
         return reason
     if subject.located and subject.located.bypassed_by:
         return (
@@ -162,54 +176,54 @@ def why_void(subject: Subject) -> str | None:
             "its code covers this estimator. Send every column through one transformer, and let "
             "no later step read the group."
         )
-    groups, strata = subject.groups, subject.strata()
-    if subject.has_training_rows:
+    return None
+
+
+def _why_rows_fail(census: Census) -> str | None:
+    model = census.model
+    if census.has_training_rows:
         return (
             "X holds rows that the transformer was fitted on, which would void the certificate. "
             "Pass rows used neither to fit nor to choose the model."
         )
-    if absent := {key for key, _ in model.support} - set(map(key_of, strata.labels)):
+    if absent := {key for key, _ in model.support} - set(map(key_of, census.strata.labels)):
         return (
             f"y has no rows of {listing(absent)}, which {model.constraint} covers. Pass rows from "
             "every class."
         )
-    if (np.count_nonzero(strata.group_sizes(groups.codes, len(groups.labels)), axis=1) < 2).all():
+    if (np.count_nonzero(census.counts.sum(axis=2), axis=1) < 2).all():
         return "No constrained class of y has rows from two groups. Pass more rows."
     return None
 
 
-def certify_subject(subject: Subject, confidence: float) -> Certificate:
-    """Certify a subject for which `why_void` gives no reason."""
-    model, groups, strata = subject.require_model("certify"), subject.groups, subject.strata()
-    cells = model.cells(subject.features, subject.told)
-    counts = strata.cell_counts(groups.codes, len(groups.labels), cells)
-    compared = _compared(model, subject, strata, counts.sum(axis=2))
-    order = np.array(groups.sorted_codes())
-    pairs = pair_bounds(counts[:, order], compared[:, order], confidence)
+def _certificate(census: Census, confidence: float) -> Certificate:
+    labels, strata = census.group_labels, census.strata
+    order = np.array(display_order(labels))
+    pairs = pair_bounds(census.counts[:, order], _compared(census)[:, order], confidence)
     pairs = pairs.sort_values("bound", ascending=False, kind="stable", ignore_index=True)
-    names = {f"group_{end}": [groups.labels[g] for g in order[pairs[end]]] for end in "ab"}
+    names = {f"group_{end}": [labels[g] for g in order[pairs[end]]] for end in "ab"}
     if strata.labels != [None]:
         names["class"] = [strata.labels[stratum] for stratum in pairs["stratum"]]
     figures = pairs[["rows_a", "rows_b", "observed", "margin", "bound", "noise_share"]]
     return Certificate(
         bound=float(pairs["bound"][0]),
         confidence=confidence,
-        constraint=model.constraint,
+        constraint=census.model.constraint,
         observed=float(pairs["observed"][0]),
         noise_share=float(pairs["noise_share"][0]),
-        n_rows=int(groups.counts.sum()),
+        n_rows=census.n_rows,
         by_pair=pd.DataFrame(names).join(figures),
         _pairs=pairs,
     )
 
 
-def _compared(model: Model, subject: Subject, strata: Strata, sizes: np.ndarray) -> np.ndarray:
+def _compared(census: Census) -> np.ndarray:
     """Mark the groups to compare: those seen here or in fit, since absence proves nothing."""
+    strata, labels, sizes = census.strata, census.group_labels, census.counts.sum(axis=2)
     compared = sizes > 0
     stratum_of = {key_of(label): stratum for stratum, label in enumerate(strata.labels)}
-    for key, fitted_groups in model.support if subject.has_fitted_groups else []:
+    for key, fitted_groups in census.model.support if census.has_fitted_groups else []:
         compared[stratum_of[key], fitted_groups] = True
-    labels = subject.groups.labels
     if small := strata.small_groups(sizes, labels, ENOUGH_ROWS):
         warn_of_small_groups(small)
     if absent := [strata.name(s, labels[g]) for s, g in np.argwhere(compared & (sizes == 0))]:

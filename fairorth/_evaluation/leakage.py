@@ -128,6 +128,7 @@ default="demographic_parity"
     table = read_loosely(Z, "Z")
     groups = read_groups(Attribute.from_argument(sensitive_features, table), sensitive_bins)
     groups.require_several()
+    groups.warn_of_missing()
     conditional = y is not None and constraint != "demographic_parity"
     target = read_target(y, table) if conditional else None
     strata = stratify(constraint, len(table), target, pos_label)

@@ -14,7 +14,7 @@ from fairorth._estimator.model import Model
 from fairorth._evaluation.locate import Located, final_input, locate, takes
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
-from fairorth._input.groups import Attribute, Groups, read_groups
+from fairorth._input.groups import Attribute, Grouping, Groups, read_groups
 from fairorth._input.levels import key_of
 from fairorth._input.table import Table, read_loosely, read_table
 from fairorth._input.target import Target, read_target
@@ -67,15 +67,17 @@ class Subject:
         """The rows as the transformer encodes them."""
         if self.located is None:
             raise ValueError("The estimator holds no OrthogonalFairTransformer.")
-        return self.located.transformer._model.features(self.located.X)
+        return self.located.transformer._model.reader.features(self.located.X)
 
     @cached_property
     def has_training_rows(self) -> bool:
-        return self.model is not None and self.model.sketch.recognises(row_hashes(self.features))
+        if self.model is None:
+            return False
+        return self.model.sketch.recognises(self.model.sketch.probe(row_hashes(self.features)))
 
     @cached_property
     def target(self) -> Target:
-        kind = self.model.target_type if self.model else "auto"
+        kind = self.model.reader.target_type if self.model else "auto"
         if hasattr(self.estimator, "predict") and is_regressor(self.estimator):
             kind = "continuous"
         elif kind == "binary" or (
@@ -85,21 +87,23 @@ class Subject:
         return read_target(self.y, self.table, kind)
 
     @cached_property
+    def grouping(self) -> Grouping:
+        """How to cut the attribute into groups: as in fit, if it is the fitted one."""
+        fitted = self.model.reader.grouping if self.model else None
+        if fitted and isinstance(self.sensitive_bins, str) and fitted.fits(self.attribute):
+            return fitted
+        return read_groups(self.attribute, self.sensitive_bins).grouping
+
+    @cached_property
     def groups(self) -> Groups:
-        """The groups, cut as in fit if the attribute is the fitted one."""
-        attribute = self.attribute
-        grouping = self.model.grouping if self.model else None
-        if grouping and isinstance(self.sensitive_bins, str) and grouping.fits(attribute):
-            groups = grouping.read(attribute)
-        else:
-            groups = read_groups(attribute, self.sensitive_bins)
+        groups = self.grouping.read(self.attribute)
         groups.require_several()
+        groups.warn_of_missing()
         return groups
 
     @property
     def has_fitted_groups(self) -> bool:
-        grouping = self.model.grouping if self.model else None
-        return grouping is not None and self.groups.grouping.columns is grouping.columns
+        return self.model is not None and self.grouping is self.model.reader.grouping
 
     @property
     def constraint(self) -> str:
@@ -116,14 +120,17 @@ class Subject:
     def told(self) -> Any:
         """The attribute to hand to `transform`, if it reads groups and no column holds them."""
         model = self.model
-        if not (model and model.grouping and model.reads_groups) or model.sensitive_positions:
+        if (
+            not (model and model.reader.grouping and model.reads_groups)
+            or model.reader.sensitive_positions
+        ):
             return None
-        if not model.grouping.fits(self.attribute):
+        if not model.reader.grouping.fits(self.attribute):
             raise ValueError(
                 f"With group_aware=True the model reads the attribute it was fitted on "
-                f"({listing(model.grouping.columns)}), but sensitive_features looks like another "
-                f"({listing(self.attribute.labels)}). Pass the fitted one; to measure another, "
-                "name the fitted one with sensitive_columns=."
+                f"({listing(model.reader.grouping.columns)}), but sensitive_features looks like "
+                f"another ({listing(self.attribute.labels)}). Pass the fitted one; to measure "
+                "another, name the fitted one with sensitive_columns=."
             )
         return self.sensitive_features
 
@@ -182,7 +189,7 @@ class Subject:
         if self.sensitive_features is not None:
             return Attribute.from_argument(self.sensitive_features, self.table)
         if self.located and self.model:
-            named = self.model.named_attribute(read_table(self.located.X))
+            named = self.model.reader.named_attribute(read_table(self.located.X))
             if named is not None:
                 return named
         raise ValueError(

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fairorth._input.groups import Groups
 from fairorth._input.layout import Layout
-from fairorth._input.levels import Levels, match_levels
+from fairorth._input.levels import Levels, key_of, match_levels
 from fairorth._input.numbers import read_numbers, refuse_infinity
 from fairorth._input.scaling import Scale, fill_hats, fit_scale, squash
 from fairorth._input.survey import survey
@@ -75,7 +75,7 @@ class TableEncoder:
             shares[position] = (match_levels(column, name, known) < 0).mean()
         return shares
 
-    def warn_of_drift(self, table: Table, located: np.ndarray) -> None:
+    def inspect(self, table: Table, located: np.ndarray) -> None:
         """Name the columns that have mostly turned into missing or unseen values since fit."""
         if len(table) < _DRIFT_ROWS:
             return
@@ -94,7 +94,8 @@ class TableEncoder:
         numbers = numbers.toarray() if sparse.issparse(numbers) else numbers
         scaled = squash(numbers, self.center, self.spread)
         missing = np.isnan(scaled)
-        scaled[missing] = 0.0
+        if missing.any():
+            scaled[missing] = 0.0
         out = np.zeros((len(table), self.dense_width))
         np.multiply(scaled, self.gain, out=out[:, : len(self.center)])
         start = len(self.center) + len(self.flagged)
@@ -106,20 +107,25 @@ class TableEncoder:
             located[self.layout.positions("category")], self.categories, strict=True
         ):
             slots = {key: start + code for code, key in enumerate(keys)}
-            found = match_levels(table.column(at), table.describe(at), slots)
+            if (texts := table.few_cells(at, {str})) is not None:
+                found = np.array([slots.get(key_of(text), -1) for text in texts])
+            else:
+                found = match_levels(table.column(at), table.describe(at), slots)
             out[found >= 0, found[found >= 0]] = 1.0
             start += len(keys)
         return out
 
     def _numbers(self, table: Table, located: np.ndarray, *readings: str) -> Any:
         positions = self.layout.positions(*readings)
-        is_date = np.isin(positions, self.layout.positions("date"))
-        at = located[positions]
-        numbers = None if is_date.any() else table.numeric_block(at)
+        at, dates = located[positions], set(self.layout.positions("date"))
+        numbers = None
+        if dates.isdisjoint(positions):
+            cells = table.few_cells(at, {int, float, bool})
+            numbers = table.numeric_block(at) if cells is None else cells.astype(np.float64)
         if numbers is None or np.isinf(numbers.data if table.is_sparse else numbers).any():
             numbers = np.empty((len(table), len(at)), order="F")
             for slot, position in enumerate(at):
-                kind = "date" if is_date[slot] else "number"
+                kind = "date" if positions[slot] in dates else "number"
                 numbers[:, slot] = read_numbers(
                     table.column(position), table.describe(position), kind
                 )
@@ -190,8 +196,8 @@ def _nearly_all_zero(table: Table, positions: np.ndarray) -> tuple[np.ndarray, n
     if len(positions) <= _WIDE or table.rows(slice(1)).numeric_block(positions) is None:
         return np.empty(0, dtype=int), np.empty(0)
     counts, largest = np.zeros(len(positions)), np.zeros(len(positions))
-    for _, chunk in table.chunks(_WIDE if table.is_sparse else len(positions)):
-        cells = sparse.coo_array(chunk.numeric_block(positions))
+    for rows in table.spans(_WIDE if table.is_sparse else len(positions)):
+        cells = sparse.coo_array(table.rows(rows).numeric_block(positions))
         counts += np.bincount(cells.col[cells.data != 0], minlength=len(positions))
         np.fmax.at(largest, cells.col, np.abs(cells.data))
     refuse_infinity(largest, table.describe(positions[largest.argmax()]))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fairorth._input.arrays import ArrayEncoder
 from fairorth._input.encoder import TableEncoder
 from fairorth._input.table import Table
 
@@ -17,7 +18,7 @@ _MAX_CACHED_CELLS = 400_000_000
 class Features:
     """A table as an encoder sees it."""
 
-    encoder: TableEncoder
+    encoder: TableEncoder | ArrayEncoder
     table: Table
     located: np.ndarray  # where the encoder's columns are in the table
     cache: Any = None  # all rows in float32
@@ -31,11 +32,18 @@ class Features:
             return self.cache[rows]
         return self.encoder.encode(self.table.rows(rows), self.located).astype(np.float32)
 
+    def encode(self, rows: slice) -> Any:
+        if self.cache is not None:
+            return self.cache[rows]
+        whole = rows.start == 0 and rows.stop >= len(self)
+        return self.encoder.encode(self.table if whole else self.table.rows(rows), self.located)
+
+    def spans(self, extra_width: int = 1) -> list[slice]:
+        """Cut the rows into runs small enough to gain `extra_width` numbers each."""
+        return self.table.spans(self.encoder.dense_width + extra_width)
+
     def chunks(self, extra_width: int = 1) -> Iterator[tuple[slice, Any]]:
-        """Yield all rows, in runs small enough to gain `extra_width` numbers each."""
-        for which, chunk in self.table.chunks(self.encoder.dense_width + extra_width):
-            cached = self.cache is not None
-            yield which, self.cache[which] if cached else self.encoder.encode(chunk, self.located)
+        return ((rows, self.encode(rows)) for rows in self.spans(extra_width))
 
     def subset(self, rows: np.ndarray) -> "Features":
         if len(rows) == len(self):
@@ -44,13 +52,17 @@ class Features:
         return replace(self, table=self.table.rows(rows), cache=cache)
 
     def cached(self) -> "Features":
-        """Encode everything once, unless that takes too much memory or densifies sparse input."""
+        """Encode everything once, unless that inflates images, sparse input or a huge table."""
+        if isinstance(self.encoder, ArrayEncoder):
+            return self
         limit = _MAX_CACHED_CELLS // (100 if self.table.is_sparse else 1)
         return self if len(self) * self.encoder.dense_width > limit else self.encoded()
 
     def encoded(self) -> "Features":
         """Encode everything once."""
-        if len(self.encoder.sparse_spread):
+        if self.cache is not None:
+            return self
+        if self.encoder.width > self.encoder.dense_width:
             parts = [matrix.astype(np.float32) for _, matrix in self.chunks()]
             return replace(self, cache=sparse.vstack(parts, format="csr"))
         cache = np.empty((len(self), self.encoder.width), dtype=np.float32)

@@ -115,20 +115,29 @@ class Groups:
         return display_order(self.labels)
 
     def require_several(self) -> None:
-        """Refuse rows with fewer than two groups, and count those that have none."""
-        present = [label for label, count in zip(self.labels, self.counts, strict=True) if count]
-        if len(present) < 2:
-            found = f"only one group, {present[0]!r}" if present else "only missing values"
-            raise ValueError(
-                f"The sensitive attribute has {found}. Pass rows from at least two groups."
-            )
-        if missing := (self.codes < 0).sum():
-            warn(
-                f"The group is missing in {missing:,} of {len(self.codes):,} rows. They stay out "
-                "of balancing and of every fairness measure; fill in a label such as 'unknown' to "
-                "make them a group.",
-                FairnessWarning,
-            )
+        require_several_groups(self.labels, self.counts)
+
+    def warn_of_missing(self) -> None:
+        warn_of_missing_groups(int((self.codes < 0).sum()), len(self.codes))
+
+
+def require_several_groups(labels: list[Any], counts: np.ndarray) -> None:
+    present = [label for label, count in zip(labels, counts, strict=True) if count]
+    if len(present) < 2:
+        found = f"only one group, {present[0]!r}" if present else "only missing values"
+        raise ValueError(
+            f"The sensitive attribute has {found}. Pass rows from at least two groups."
+        )
+
+
+def warn_of_missing_groups(n_missing: int, n_rows: int) -> None:
+    if n_missing:
+        warn(
+            f"The group is missing in {n_missing:,} of {n_rows:,} rows. They stay out of balancing "
+            "and of every fairness measure; fill in a label such as 'unknown' to make them a "
+            "group.",
+            FairnessWarning,
+        )
 
 
 def read_groups(attribute: Attribute, bins: Any = "auto") -> Groups:

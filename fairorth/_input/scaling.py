@@ -32,9 +32,10 @@ def squash(
     with np.errstate(over="ignore"):
         scaled = numbers - center
         scaled /= spread
-    far = np.abs(scaled) > _LINEAR_RANGE
-    excess = np.minimum(np.abs(scaled[far]) - _LINEAR_RANGE, 1e9)
-    scaled[far] = np.copysign(_LINEAR_RANGE + np.log1p(excess), scaled[far])
+    cells = scaled.ravel(order="K")  # a view
+    far = np.flatnonzero((cells > _LINEAR_RANGE) | (cells < -_LINEAR_RANGE))
+    excess = np.minimum(np.abs(cells[far]) - _LINEAR_RANGE, 1e9)
+    cells[far] = np.copysign(_LINEAR_RANGE + np.log1p(excess), cells[far])
     return scaled
 
 

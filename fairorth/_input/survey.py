@@ -66,6 +66,15 @@ def survey(
         _warn_left_out(left_out["identifier"], left_out["copy of the attribute"])
 
 
+def copies_of_attribute(table: Table, positions: Iterable[int], groups: Groups) -> list[int]:
+    """Return, with a warning, the numeric columns that only repeat the attribute."""
+    table = table.by_column()
+    numbers = ((at, read_numbers(table.column(at), table.describe(at))) for at in positions)
+    copies = [at for at, values in numbers if _is_copy(values, groups)]
+    _warn_left_out([], [table.label(at) for at in copies])
+    return copies
+
+
 def _warn_left_out(identifiers: list[Any], copies: list[Any]) -> None:
     if identifiers:
         warn(

@@ -2,8 +2,9 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -16,6 +17,7 @@ from sklearn.utils import check_array
 from fairorth._messages import listing, plain
 
 CHUNK_CELLS = 1_000_000
+_FEW_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Table:
     labels: list[Any] | None = None  # a data frame's column labels
     index: pd.Index | None = None  # a pandas index
     argument: str = "X"
+    row_shape: tuple[int, ...] | None = None  # of each image, before it was flattened
 
     def __len__(self) -> int:
         return self.data.shape[0]
@@ -62,12 +65,22 @@ class Table:
         source = self.data.iloc if isinstance(self.data, pd.DataFrame) else self.data
         return replace(self, data=source[which], index=None)
 
-    def chunks(self, width: int) -> Iterator[tuple[slice, "Table"]]:
-        """Yield runs of rows that stay small when each row grows to `width` numbers."""
+    def spans(self, width: int) -> list[slice]:
+        """Return runs of rows that stay small when each row grows to `width` numbers."""
         size = max(CHUNK_CELLS // width, 16)
-        for start in range(0, len(self), size):
-            which = slice(start, start + size)
-            yield which, self if size >= len(self) else self.rows(which)
+        return [slice(start, start + size) for start in range(0, len(self), size)]
+
+    def few_cells(self, positions: Any, types: set[type]) -> np.ndarray | None:
+        """Return columns of a tiny frame without pandas' overhead, if all cells have `types`."""
+        if self._objects is None:
+            return None
+        cells = self._objects[:, positions]
+        return cells if set(map(type, cells.flat)) <= types else None
+
+    @cached_property
+    def _objects(self) -> np.ndarray | None:
+        tiny = isinstance(self.data, pd.DataFrame) and len(self) <= _FEW_ROWS
+        return self.data.to_numpy(dtype=object) if tiny else None
 
     def numeric_block(self, positions: np.ndarray) -> Any:
         """Return columns as a new float64 array, or None unless they are stored as numbers."""
@@ -78,7 +91,8 @@ class Table:
             return block.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
         if self.data.dtype.kind not in "biuf":
             return None
-        return self.data[:, positions].astype(np.float64, copy=False)
+        block = self.data[:, positions] if self.is_sparse else self.data.take(positions, axis=1)
+        return block.astype(np.float64, copy=False)
 
     def find(self, columns: Any, parameter: str) -> list[int]:
         """Return the positions of the name(s) or position(s) that a parameter gives."""
@@ -135,6 +149,9 @@ def read_table(X: Any, argument: str = "X") -> Table:
     frame = _as_frame(X, argument)
     if frame is None:
         array = _as_array(X, argument)
+        if array.ndim > 2 and array.size and array.dtype.kind in "biuf":
+            flat = array.reshape(len(array), -1)
+            return Table(flat, argument=argument, row_shape=array.shape[1:])
         check_array(array, dtype=None, ensure_all_finite=False, input_name=argument)
         return Table(array, argument=argument)
     labels = [plain(label) for label in frame.columns]

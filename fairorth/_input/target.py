@@ -30,6 +30,20 @@ class Target:
             return "continuous"
         return "binary" if len(self.labels) <= 2 else "multiclass"
 
+    def after(self, known: list[Any]) -> "Target":
+        """Renumber the classes so that the known ones come first."""
+        labels = {key_of(label): label for label in known}
+        for label in self.labels or []:
+            labels.setdefault(key_of(label), label)
+        if len(labels) > MAX_CLASSES:
+            raise ValueError(
+                f"y has reached {len(labels):,} classes, and the limit is {MAX_CLASSES:,}. If it "
+                'is a quantity, start anew with target_type="continuous".'
+            )
+        code_of = {key: code for code, key in enumerate(labels)}
+        codes = np.array([code_of[key_of(label)] for label in self.labels or []])
+        return Target(codes[self.values], list(labels.values()))
+
     def decode(self, expected: np.ndarray) -> list[Any]:
         """Turn class chances, or standardised values, into predictions."""
         if self.labels is not None:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fairorth._input.encoder import fit_encoder
+from fairorth._input.arrays import ArrayEncoder, fit_array_encoder
+from fairorth._input.encoder import TableEncoder, fit_encoder
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
 from fairorth._input.groups import Attribute, Groups, read_groups
@@ -30,6 +31,11 @@ class TrainingData:
     def __len__(self) -> int:
         return len(self.features)
 
+    def require_variation(self) -> None:
+        self.target.require_variation()
+        if self.groups:
+            self.groups.require_several()
+
     @property
     def targets(self) -> np.ndarray:
         """Class codes, or standardised values."""
@@ -42,26 +48,27 @@ class TrainingData:
 
 
 def read_training_data(
-    X: Any,
-    y: Any,
-    sensitive_features: Any,
-    *,
-    sensitive_columns: Any,
-    sensitive_bins: Any,
-    target_type: str,
-    categorical_features: Any,
+    X: Any, y: Any, sensitive_features: Any, params: dict[str, Any], *, whole: bool = True
 ) -> TrainingData:
-    table = read_table(X)
-    sensitive = (
-        [] if sensitive_columns is None else table.find(sensitive_columns, "sensitive_columns")
-    )
-    declared = declared_categorical(table, categorical_features)
-    target = read_target(y, table, target_type)
-    target.require_variation()
-    groups = _read_groups(table, sensitive, sensitive_features, sensitive_bins)
-    encoder = fit_encoder(
-        table, sensitive=sensitive, declared=declared, groups=groups, target=target
-    )
+    """Read all the rows of a fit, or, unless `whole`, a first chunk that need not vary."""
+    table, named = read_table(X), params["sensitive_columns"]
+    sensitive = [] if named is None else table.find(named, "sensitive_columns")
+    declared = declared_categorical(table, params["categorical_features"])
+    target = read_target(y, table, params["target_type"])
+    if whole:
+        target.require_variation()
+    groups = _read_groups(table, sensitive, sensitive_features, params["sensitive_bins"])
+    if whole and groups:
+        groups.require_several()
+        groups.warn_of_missing()
+    for_module = params.get("encoder") is not None
+    encoder: TableEncoder | ArrayEncoder
+    if for_module or table.row_shape:
+        encoder = fit_array_encoder(table, sensitive, groups, for_module=for_module)
+    else:
+        encoder = fit_encoder(
+            table, sensitive=sensitive, declared=declared, groups=groups, target=target
+        )
     if encoder.width == 0:
         found = (f"{label!r} ({how})" for label, how in encoder.layout.to_dict().items())
         raise ValueError(
@@ -92,5 +99,4 @@ def _read_groups(table: Table, positions: list[int], sensitive_features: Any, bi
             f"sensitive_columns ({listing(attributes[0].labels)}) and sensitive_features give "
             "different groups. Pass only one of them, with every column to protect."
         )
-    groups.require_several()
     return groups

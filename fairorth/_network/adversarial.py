@@ -1,14 +1,16 @@
 """An encoder trained against an adversary (Xie et al. 2017; Roy and Boddeti 2019)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.func import functional_call
 
 from fairorth._network import losses
-from fairorth._network.layers import Linear, Perceptron
+from fairorth._network.backbone import Backbone
+from fairorth._network.frozen import FrozenNetwork
+from fairorth._network.layers import Linear, Perceptron, Trunk
 from fairorth._network.learner import Learner
 from fairorth._network.settings import Architecture
 
@@ -25,23 +27,36 @@ class Game:
 class AdversarialModel(Learner):
     """The adversary minimises CE_s on a detached code; the encoder plays a frozen adversary.
 
-    One step therefore equals the usual two alternating ones on the same batch of codes.
+    One step therefore equals the usual two alternating ones on the same batch of codes. With a
+    `head`, the code is the backbone's own output, and both players start with a copy of the head.
     """
 
     terms_that_need_the_group = ("loss_s", "loss_confusion")
     momentum = 0.0  # with momentum the two players circle each other, and the code leaks more
 
-    def __init__(self, shape: Architecture, game: Game, generator: torch.Generator) -> None:
+    def __init__(
+        self,
+        shape: Architecture,
+        game: Game,
+        generator: torch.Generator,
+        head: Backbone | None = None,
+    ) -> None:
         super().__init__(shape)
         self.game = game
-        code = shape.n_components
-        self.trunk = Perceptron(1, [shape.n_features, *shape.hidden_layer_sizes], generator)
-        self.target_branch = Linear(1, shape.hidden_layer_sizes[-1], code, generator)
-        self.target_discriminator = Perceptron(1, shape.predictor, generator)
-        self.adversary = Perceptron(1, shape.discriminator, generator)
+        self.code_size = shape.n_features if head else shape.n_components
+        self.trunk = Trunk(1, [] if head else shape.trunk, generator)
+        self.target_branch = (
+            nn.Identity() if head else Linear(1, shape.trunk[-1], self.code_size, generator)
+        )
+        self.target_discriminator, self.adversary = (
+            nn.Sequential(head.trainable(), Perceptron(1, [head.width, *sizes[1:]], generator))
+            if head
+            else Perceptron(1, sizes, generator)
+            for sizes in (shape.predictor, shape.discriminator)
+        )
 
     def forward(self, x: Tensor, y: Tensor, s: Tensor, noise: Tensor) -> dict[str, Tensor]:
-        z = self.target_branch(self.trunk(x).relu())
+        z = self.target_branch(self.trunk(x))
         frozen = {name: weight.detach() for name, weight in self.adversary.named_parameters()}
         logits, s = functional_call(self.adversary, frozen, (z,)), s.clamp(min=0)
         return {
@@ -57,3 +72,6 @@ class AdversarialModel(Learner):
         game = self.game
         fairness = game.confusion * terms["loss_confusion"] + game.entropy * terms["loss_e"]
         return game.target * terms["loss_t"] + fairness + terms["loss_s"], {}
+
+    def freeze(self) -> FrozenNetwork:
+        return replace(super().freeze(), n_components=self.code_size)

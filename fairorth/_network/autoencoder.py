@@ -1,14 +1,15 @@
 """The variational fair autoencoder (Louizos et al. 2016)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
 from fairorth._network import losses
-from fairorth._network.layers import Linear, Perceptron
+from fairorth._network.frozen import FrozenNetwork
+from fairorth._network.layers import Linear, Perceptron, Trunk
 from fairorth._network.learner import Learner, posterior
 from fairorth._network.settings import Architecture
 
@@ -36,9 +37,10 @@ class FairAutoencoder(Learner):
         super().__init__(shape)
         self.penalties = penalties
         code, hidden = shape.n_components, shape.hidden_layer_sizes
-        n_inputs = shape.n_features + shape.n_groups * penalties.reads_groups
-        self.trunk = Perceptron(1, [n_inputs, *hidden], generator)
-        self.target_branch = Linear(1, hidden[-1], 2 * code, generator)
+        self.n_told_groups = shape.n_groups * penalties.reads_groups
+        trunk = [shape.n_features + self.n_told_groups, *hidden]
+        self.trunk = Trunk(1, trunk, generator)
+        self.target_branch = Linear(1, trunk[-1], 2 * code, generator)
         self.target_discriminator = Perceptron(1, shape.predictor, generator)
         self.z2_encoder = Perceptron(1, [code + shape.n_outputs, *hidden, 2 * code], generator)
         self.z1_decoder = Perceptron(1, [code + shape.n_outputs, *hidden, 2 * code], generator)
@@ -57,7 +59,7 @@ class FairAutoencoder(Learner):
         group = one_hot(s + 1, self.shape.n_groups + 1)[:, 1:].float()
         label = y[:, None] if y.is_floating_point() else one_hot(y, self.shape.n_outputs).float()
         inputs = torch.cat([x, group], -1) if self.penalties.reads_groups else x
-        q_z1 = posterior(self.target_branch(self.trunk(inputs).relu()))
+        q_z1 = posterior(self.target_branch(self.trunk(inputs)))
         z1 = self.sample(*q_z1, noise[0])
         q_z2 = posterior(self.z2_encoder(torch.cat([z1, label[None]], -1)))
         z2 = self.sample(*q_z2, noise[1])
@@ -88,6 +90,8 @@ class FairAutoencoder(Learner):
         self, terms: dict[str, Tensor], epoch: int, done: float
     ) -> tuple[Tensor, dict[str, float]]:
         bound = terms["loss_reconstruction"] + terms["loss_kl"]
-        return bound + self.penalties.target * terms["loss_t"] + self.penalties.mmd * terms[
-            "loss_mmd"
-        ], {}
+        weights = self.penalties
+        return bound + weights.target * terms["loss_t"] + weights.mmd * terms["loss_mmd"], {}
+
+    def freeze(self) -> FrozenNetwork:
+        return replace(super().freeze(), n_told_groups=self.n_told_groups)

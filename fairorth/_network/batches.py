@@ -17,14 +17,17 @@ class Rows(torch.utils.data.Dataset):
     features: Any  # gives a dense or sparse float32 matrix when indexed with row numbers
     targets: np.ndarray  # class codes, or standardised values
     groups: np.ndarray  # -1 where missing
-    folds: np.ndarray  # the member that must not learn from each row, or -1
+    of_member: list[np.ndarray]  # the numbers of the rows that each member learns from
 
     def __len__(self) -> int:
-        return len(self.targets)
+        return len(self.targets if len(self.of_member) > 1 else self.of_member[0])
 
 
 class Batches:
-    """Shuffles the rows into batches of nearly equal size, anew on each pass."""
+    """Shuffles each member's rows into batches of nearly equal size, anew on each pass.
+
+    With several members, every tensor has them as its first axis.
+    """
 
     def __init__(self, rows: Rows, batch_size: int, generator: torch.Generator) -> None:
         self.rows, self.generator = rows, generator
@@ -32,22 +35,26 @@ class Batches:
 
     def __iter__(self) -> Iterator[tuple[dict[str, Tensor], Tensor]]:
         rows = self.rows
-        order = torch.randperm(len(rows), generator=self.generator).numpy()
-        for batch in np.array_split(order, self.n_batches):
-            arrays = {
-                "x": rows.features[batch],
-                "y": rows.targets[batch],
-                "s": rows.groups[batch],
-                "fold": rows.folds[batch],
-            }
-            tensors = {name: _tensor(array) for name, array in arrays.items()}
-            yield tensors, tensors["y"]
+        length = max(*map(len, rows.of_member), self.n_batches)
+        orders = [
+            np.resize(own[torch.randperm(len(own), generator=self.generator).numpy()], length)
+            for own in rows.of_member
+        ]
+        order = np.stack(orders) if len(orders) > 1 else orders[0]
+        for batch in np.array_split(order, self.n_batches, axis=-1):
+            y, s = torch.from_numpy(rows.targets[batch]), torch.from_numpy(rows.groups[batch])
+            yield {"x": _tensor(rows.features[batch.ravel()], batch.shape), "y": y, "s": s}, y
 
 
-def _tensor(array: Any) -> Tensor:
-    if not sparse.issparse(array):
-        return torch.from_numpy(array)
-    cells = array.tocoo()
-    indices = torch.from_numpy(np.stack([cells.row, cells.col]).astype(np.int64))
-    values = torch.from_numpy(cells.data)
-    return torch.sparse_coo_tensor(indices, values, cells.shape, check_invariants=False)
+def _tensor(matrix: Any, shape: tuple[int, ...]) -> Tensor:
+    if not sparse.issparse(matrix):
+        return torch.from_numpy(matrix).view(*shape, -1)
+    # Torch has no fast batched sparse product, so each member's rows get their own columns.
+    cells, (n_rows, width) = matrix.tocoo(), matrix.shape
+    columns = cells.col + cells.row.astype(np.int64) // shape[-1] * width
+    return torch.sparse_coo_tensor(
+        torch.from_numpy(np.stack([cells.row, columns])),
+        torch.from_numpy(cells.data),
+        (n_rows, n_rows // shape[-1] * width),
+        check_invariants=False,
+    )

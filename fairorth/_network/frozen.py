@@ -1,9 +1,15 @@
 """The trained model as NumPy arrays: what is saved, and what `transform` runs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import torch
 from scipy import sparse
+
+from fairorth._network.backbone import Backbone
 
 MAX_LOG_VARIANCE = 20.0
 PARTS = (
@@ -21,63 +27,86 @@ class Codes:
     """Gaussian posteriors, as (members, rows, components) arrays."""
 
     mean_t: np.ndarray
-    std_t: np.ndarray
+    log_variance_t: np.ndarray  # no components if the model is not variational
     mean_s: np.ndarray
+
+    @property
+    def std_t(self) -> np.ndarray:
+        if self.log_variance_t.size == 0:
+            return np.zeros_like(self.mean_t)
+        return np.exp(0.5 * np.minimum(self.log_variance_t, MAX_LOG_VARIANCE))
 
 
 @dataclass(frozen=True)
 class FrozenNetwork:
-    """The forward pass of a trained model, in float64 so that batching does not matter."""
+    """The forward pass of a trained model, in the precision of its input."""
 
     weights: dict[str, list[list[np.ndarray]]]  # per part, each layer's weight and bias
+    n_members: int
+    n_components: int
     variational: bool
+    n_told_groups: int = 0  # the width of a one-hot group that follows the features
+    backbone: Backbone | None = None  # its outputs are the features
 
-    @property
-    def n_members(self) -> int:
-        return len(self.weights["trunk"][0][0])
-
-    @property
-    def n_inputs(self) -> int:
-        return self.weights["trunk"][0][0].shape[1]
-
-    @property
-    def n_components(self) -> int:
-        return self.weights["target_discriminator"][0][0].shape[1]
-
-    @property
+    @cached_property
     def width(self) -> int:
         """About how many numbers one row grows to."""
-        outputs = (weight.shape[-1] for part in self.weights.values() for weight, _ in part)
-        return self.n_members * max(outputs)
+        outputs = (weight.shape[1] for part in self.weights.values() for weight, _ in part)
+        return self.n_members * max(*outputs, self.n_components)
 
     @property
     def has_sensitive_code(self) -> bool:
         return "sensitive_branch" in self.weights
 
-    def encode(self, x: np.ndarray) -> Codes:
-        shared = np.maximum(self._run("trunk", x), 0)
-        mean_t, log_variance = np.split(self._run("target_branch", shared), [self.n_components], -1)
-        std_t = np.zeros_like(mean_t)
-        if self.variational:
-            std_t = np.exp(0.5 * np.minimum(log_variance, MAX_LOG_VARIANCE))
-        if not self.has_sensitive_code:
-            return Codes(mean_t, std_t, mean_t[..., :0])
-        sensitive = self._run("sensitive_branch", shared)
-        if self.weights["private_path"]:
-            sensitive += self._run("private_path", x)
-        return Codes(mean_t, std_t, sensitive[..., : self.n_components])
+    def embedder(self) -> Callable[[Any], Any]:
+        """Return the function from encoded rows to the features that `encode` takes."""
+        return self.backbone.embedder() if self.backbone else lambda matrix: matrix
+
+    def encode(self, features: Any) -> Codes:
+        # Inside, rows come last, which keeps NumPy fast on layers with only a few units.
+        x, size = features.T, self.n_components
+        shared = self._run("trunk", x)
+        if self.weights["trunk"]:
+            np.maximum(shared, 0, out=shared)
+        target = self._run("target_branch", shared).reshape(self.n_members, -1, x.shape[1])
+        sensitive = target[:, :0]
+        if self.has_sensitive_code:
+            sensitive = self._run("sensitive_branch", shared)
+            if self.weights["private_path"]:
+                sensitive += self._run("private_path", x)
+        parts = target[:, :size], target[:, size : size + size * self.variational]
+        return Codes(*(part.swapaxes(1, 2) for part in (*parts, sensitive[:, :size])))
 
     def target_logits(self, z_t: np.ndarray) -> np.ndarray:
-        return self._run("target_discriminator", z_t)
+        return self._run("target_discriminator", z_t.swapaxes(1, 2)).swapaxes(1, 2)
 
     def group_logits(self, z_s: np.ndarray) -> np.ndarray:
-        return self._run("sensitive_discriminator", z_s)
+        return self._run("sensitive_discriminator", z_s.swapaxes(1, 2)).swapaxes(1, 2)
 
-    def _run(self, part: str, x: np.ndarray) -> np.ndarray:
-        for depth, (weight, bias) in enumerate(self.weights[part]):
-            if sparse.issparse(x):
-                x = np.stack([x @ member.astype(np.float64) for member in weight])
+    def _run(self, part: str, x: Any) -> Any:
+        """Map (inputs, rows) or (members, inputs, rows) to (members, outputs, rows)."""
+        for depth, (weight, bias) in enumerate(self._layers[x.dtype.name][part]):
+            if x.ndim == 2:  # all members read the same rows, so one product serves them
+                flat = weight.reshape(-1, weight.shape[-1])
+                x = (x.T @ flat.T).T if sparse.issparse(x) else _product(flat, x)
+                x = x.reshape(*weight.shape[:2], -1)
             else:
-                x = (np.maximum(x, 0, out=x) if depth else x) @ weight.astype(np.float64)
+                x = weight @ (np.maximum(x, 0, out=x) if depth else x)
             x += bias
         return x
+
+    @cached_property
+    def _layers(self) -> dict[str, dict[str, list[list[np.ndarray]]]]:
+        return {
+            dtype: {
+                name: [[array.astype(dtype) for array in layer] for layer in part]
+                for name, part in self.weights.items()
+            }
+            for dtype in ("float32", "float64")
+        }
+
+
+def _product(weight: np.ndarray, x: np.ndarray) -> np.ndarray:
+    if x.dtype == np.float32 and x.flags.writeable:  # torch's BLAS can be far faster than NumPy's
+        return (torch.from_numpy(weight) @ torch.from_numpy(x)).numpy()
+    return weight @ x

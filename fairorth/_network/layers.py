@@ -1,4 +1,7 @@
-"""Layers that hold one set of weights per ensemble member and run them all at once."""
+"""Layers that hold one set of weights per ensemble member and run them all at once.
+
+Rows come last in memory, which is several times faster on layers with only a few units.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -18,15 +21,19 @@ class Linear(nn.Module):
         bound = n_in**-0.5
         self.weight, self.bias = (
             nn.Parameter(torch.empty(shape).uniform_(-bound, bound, generator=generator))
-            for shape in ((n_members, n_in, n_out), (n_members, 1, n_out))
+            for shape in ((n_members, n_out, n_in), (n_members, n_out, 1))
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.is_sparse:
-            return torch.stack([x @ weight for weight in self.weight]) + self.bias
-        if x.ndim == 3 and len(self.weight) == 1:
-            return nn.functional.linear(x, self.weight[0].T, self.bias[0, 0])
-        return torch.baddbmm(self.bias, x.expand(len(self.weight), -1, -1), self.weight)
+        weight: Tensor = self.weight
+        n_members, n_out, _ = weight.shape
+        if x.is_sparse:  # block diagonal, with one block per member
+            return (x @ weight.mT.flatten(0, 1)).view(n_members, -1, n_out) + self.bias.mT
+        if x.ndim == 2:
+            x = x.expand(n_members, -1, -1)
+        elif x.shape[0] > n_members:
+            weight = weight.expand(x.shape[0], -1, -1)
+        return torch.baddbmm(self.bias, weight, x.mT).mT
 
 
 class Perceptron(nn.ModuleList):
@@ -39,3 +46,10 @@ class Perceptron(nn.ModuleList):
         for depth, layer in enumerate(self):
             x = layer(x.relu() if depth else x)
         return x
+
+
+class Trunk(Perceptron):
+    """A perceptron whose last layer, if it has any, is followed by a ReLU too."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x).relu() if len(self) else x

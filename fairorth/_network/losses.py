@@ -9,8 +9,8 @@ from torch.nn.functional import log_softmax
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """L_T and L_S (eq. 4 and 5): KL(p || q) for a one-hot p."""
-    picked = labels.expand(logits.shape[:-1]).unsqueeze(-1)
-    return -log_softmax(logits, dim=-1).gather(-1, picked).squeeze(-1)
+    picked = labels.expand(logits.shape[:-1]).unsqueeze(-2)
+    return -log_softmax(logits.mT, dim=-2).gather(-2, picked).squeeze(-2)
 
 
 def squared_error(predictions: Tensor, values: Tensor) -> Tensor:
@@ -24,8 +24,8 @@ def target_loss(outputs: Tensor, y: Tensor) -> Tensor:
 
 def entropy_loss(logits: Tensor) -> Tensor:
     """L_E (eq. 6): KL(q || uniform), which is log(m) minus the entropy of q."""
-    log_q = log_softmax(logits, dim=-1)
-    return (log_q.exp() * log_q).sum(-1) + math.log(logits.shape[-1])
+    log_q = log_softmax(logits.mT, dim=-2)
+    return (log_q.exp() * log_q).sum(-2) + math.log(logits.shape[-1])
 
 
 def gaussian_kl(mean: Tensor, log_variance: Tensor, prior_mean: Tensor) -> Tensor:

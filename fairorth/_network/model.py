@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from fairorth._network import losses
-from fairorth._network.layers import Linear, Perceptron
+from fairorth._network.layers import Linear, Perceptron, Trunk
 from fairorth._network.learner import Learner, posterior
 from fairorth._network.settings import Architecture, Schedule
 
@@ -24,13 +24,13 @@ class OrthogonalModel(Learner):
     def __init__(self, shape: Architecture, schedule: Schedule, generator: torch.Generator) -> None:
         super().__init__(shape)
         self.schedule = schedule
-        members, code, width = shape.n_members, shape.n_components, shape.hidden_layer_sizes[-1]
-        self.trunk = Perceptron(members, [shape.n_features, *shape.hidden_layer_sizes], generator)
+        members, code, width = shape.n_members, shape.n_components, shape.trunk[-1]
+        self.trunk = Trunk(members, shape.trunk, generator)
         self.target_branch = Linear(members, width, 2 * code, generator)
         self.sensitive_branch = Linear(members, width, 2 * code, generator)
         with torch.no_grad():
             for branch in (self.target_branch, self.sensitive_branch):
-                branch.bias[..., code:] += _INITIAL_LOG_VARIANCE
+                branch.bias[:, code:] += _INITIAL_LOG_VARIANCE
         private = [shape.n_features, *shape.private_layer_sizes, 2 * code]
         self.private_path = Perceptron(members, private if len(private) > 2 else [], generator)
         self.target_discriminator = Perceptron(1, shape.predictor, generator)
@@ -41,8 +41,8 @@ class OrthogonalModel(Learner):
 
     def forward(self, x: Tensor, y: Tensor, s: Tensor, noise: Tensor) -> dict[str, Tensor]:
         """Return each loss term by member and row."""
-        shared = self.trunk(x).relu()
-        private = self.private_path(x) if len(self.private_path) else 0.0
+        shared = self.trunk(x)
+        private = self.private_path(x.detach()) if len(self.private_path) else 0.0
         posterior_t = posterior(self.target_branch(shared))
         posterior_s = posterior(self.sensitive_branch(shared) + private)
         # L_S trains θ_S without θ, so it reads a detached trunk. L_OD trains all of θ_S.

@@ -20,6 +20,10 @@ class Architecture:
     variational: bool = True
 
     @property
+    def trunk(self) -> list[int]:
+        return [self.n_features, *self.hidden_layer_sizes]
+
+    @property
     def predictor(self) -> list[int]:
         return [self.n_components, *self.predictor_layer_sizes, self.n_outputs]
 
@@ -48,6 +52,8 @@ class Training:
     learning_rate: str
     learning_rate_init: float
     alpha: float
+    encoder_learning_rate: float
+    encoder_alpha: float
     device: str
     verbose: int
     seed: int

@@ -11,10 +11,11 @@ from skorch.utils import to_tensor
 from torch import Tensor
 from tqdm import tqdm
 
+from fairorth._network.backbone import Backbone
 from fairorth._network.batches import Batches, Rows
 from fairorth._network.callbacks import EpochSummary, Progress
 from fairorth._network.frozen import FrozenNetwork
-from fairorth._network.learner import Learner
+from fairorth._network.learner import ENCODER_PARTS, Learner
 from fairorth._network.settings import Training
 
 _WARM_UP = 0.2  # the share of a one-cycle run in which the learning rate rises
@@ -47,22 +48,15 @@ class _Net(NeuralNet):
 
     def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
         if self.run.learning_rate == "one_cycle":
-            rate = self.run.learning_rate_init * _one_cycle((self.step_ + 0.5) / self.n_steps_)
+            share = _one_cycle((self.step_ + 0.5) / self.n_steps_)
             for group in self.optimizer_.param_groups:
-                group["lr"] = rate
+                group["lr"] = group.setdefault("peak_lr", group["lr"]) * share
         self.step_ += 1
         return super().train_step(batch, **fit_params)
 
     def infer(self, x: dict[str, Tensor], **fit_params: Any) -> dict[str, Tensor]:
-        """Return each loss term, averaged over the rows that each member may learn from."""
-        shape = self.module_.shape
-        size = (2, shape.n_members, len(x["y"]), shape.n_components)
-        noise = torch.randn(size, generator=self.iterator_train__generator)
-        batch = to_tensor({**x, "noise": noise}, self.device)
-        allowed = batch.pop("fold") != torch.arange(shape.n_members, device=self.device)[:, None]
-        masks = dict.fromkeys(self.module_.terms_that_need_the_group, allowed & (batch["s"] >= 0))
-        terms = self.module_(**batch)
-        return {name: _mean(loss, masks.get(name, allowed)) for name, loss in terms.items()}
+        batch = to_tensor(x, self.device)
+        return self.module_.mean_losses(**batch, generator=self.iterator_train__generator)
 
     def get_loss(self, terms: dict[str, Tensor], *args: Any, **kwargs: Any) -> Tensor:
         total, weights = self.module_.objective(
@@ -76,11 +70,20 @@ class _Net(NeuralNet):
 
 
 def train(
-    rows: Rows, build: Callable[[torch.Generator], Learner], run: Training, callbacks: list[Any]
+    rows: Rows,
+    build: Callable[[torch.Generator], Learner],
+    run: Training,
+    callbacks: list[Any],
+    backbone: Backbone | None = None,
+    earlier: FrozenNetwork | None = None,
 ) -> tuple[FrozenNetwork, list[dict[str, float]]]:
     """Build and train a model, and return its weights with one record per epoch."""
     generator = torch.Generator().manual_seed(run.seed)
     model = build(generator)
+    if backbone is not None:
+        model.backbone = backbone.trainable()
+    if earlier is not None:
+        model.resume(earlier)
     total = _n_steps(rows, run)
     with tqdm(total=total, desc="Training", unit="batch", disable=not run.verbose) as bar:
         net = _Net(
@@ -88,6 +91,7 @@ def train(
             criterion=torch.nn.Identity,
             run=run,
             optimizer=torch.optim.Adam,
+            optimizer__param_groups=_encoder_settings(model, run),
             optimizer__weight_decay=run.alpha / model.shape.n_members,  # the loss is their mean
             optimizer__betas=(model.momentum, 0.999),
             optimizer__fused=True,
@@ -126,6 +130,14 @@ def resolve_device(device: Any) -> str:
     return str(device)
 
 
+def _encoder_settings(model: Learner, run: Training) -> list[tuple[str, dict[str, float]]]:
+    own = run.encoder_learning_rate, run.encoder_alpha
+    if own == (run.learning_rate_init, run.alpha):
+        return []
+    settings = {"lr": own[0], "weight_decay": own[1] / model.shape.n_members}
+    return [(f"{part}.*", settings) for part in ENCODER_PARTS]
+
+
 def _n_steps(rows: Rows, run: Training) -> int:
     return run.max_epochs * math.ceil(len(rows) / run.batch_size)
 
@@ -134,7 +146,3 @@ def _one_cycle(done: float) -> float:
     if done < _WARM_UP:
         return done / _WARM_UP
     return 0.5 + 0.5 * math.cos(math.pi * (done - _WARM_UP) / (1 - _WARM_UP))
-
-
-def _mean(loss: Tensor, mask: Tensor) -> Tensor:
-    return (loss * mask).sum() / mask.sum().clamp(min=1)

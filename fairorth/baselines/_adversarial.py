@@ -3,11 +3,15 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from fairorth._estimator import defaults
 from fairorth._estimator.base import FairTransformer
-from fairorth._estimator.fitting import Fitted, fit_network
+from fairorth._estimator.learning import Plan, adopt_encoder, fit_network
+from fairorth._estimator.model import Model
 from fairorth._input.training_data import TrainingData
 from fairorth._network.adversarial import AdversarialModel, Game
+from fairorth._network.backbone import adopt, seeded
 from fairorth._parameters import SHARE, check, draw_seed
 
 
@@ -29,13 +33,19 @@ class AdversarialTransformer(FairTransformer):
         w; at most 1 unless the objective is "minimax".
     entropy_share : float, default=0.3
         a; read only by "mixed".
+    head : torch.nn.Module, default=None
+        With a head, the code is the flattened output of `encoder` itself, with no trunk. The
+        predictor and the adversary each begin with a copy of the head, which gets that output in
+        its own shape, so they can be convolutional.
     n_components, sensitive_columns, target_type, categorical_features, sensitive_bins
         As for :class:`fairorth.OrthogonalFairTransformer`, like the parameters below.
-    hidden_layer_sizes, predictor_layer_sizes, discriminator_layer_sizes
+    encoder, hidden_layer_sizes, predictor_layer_sizes, discriminator_layer_sizes
         The networks.
-    max_epochs, batch_size, learning_rate, learning_rate_init, alpha, device
+    max_epochs, batch_size, learning_rate, learning_rate_init, alpha
         The optimiser.
-    callbacks, verbose, random_state
+    encoder_learning_rate, encoder_alpha
+        The optimiser's settings for the layers before the code.
+    device, callbacks, verbose, random_state
         The run.
 
     Attributes
@@ -66,6 +76,8 @@ class AdversarialTransformer(FairTransformer):
         target_type: str = "auto",
         categorical_features: Any = "auto",
         sensitive_bins: Any = "auto",
+        encoder: Any = None,
+        head: Any = None,
         hidden_layer_sizes: tuple[int, ...] = (64,),
         predictor_layer_sizes: tuple[int, ...] = (),
         discriminator_layer_sizes: tuple[int, ...] = (64, 64),
@@ -74,6 +86,8 @@ class AdversarialTransformer(FairTransformer):
         learning_rate: str = "one_cycle",
         learning_rate_init: float = 0.01,
         alpha: float | str = "auto",
+        encoder_learning_rate: float | str = "auto",
+        encoder_alpha: float | str = "auto",
         device: str = "auto",
         callbacks: list[Any] | None = None,
         verbose: int = 0,
@@ -87,6 +101,8 @@ class AdversarialTransformer(FairTransformer):
         self.target_type = target_type
         self.categorical_features = categorical_features
         self.sensitive_bins = sensitive_bins
+        self.encoder = encoder
+        self.head = head
         self.hidden_layer_sizes = hidden_layer_sizes
         self.predictor_layer_sizes = predictor_layer_sizes
         self.discriminator_layer_sizes = discriminator_layer_sizes
@@ -95,18 +111,29 @@ class AdversarialTransformer(FairTransformer):
         self.learning_rate = learning_rate
         self.learning_rate_init = learning_rate_init
         self.alpha = alpha
+        self.encoder_learning_rate = encoder_learning_rate
+        self.encoder_alpha = encoder_alpha
         self.device = device
         self.callbacks = callbacks
         self.verbose = verbose
         self.random_state = random_state
 
-    def _fit_model(self, data: TrainingData, params: dict[str, Any]) -> Fitted:
+    def _fit_model(self, data: TrainingData, params: dict[str, Any]) -> Model:
         if self.objective != "minimax":
             check(params, {"fairness_weight": SHARE})
         weight = self.fairness_weight if data.groups else 0.0
         share = {"minimax": 0.0, "entropy": 1.0, "mixed": self.entropy_share}[self.objective]
         target = 1.0 if self.objective == "minimax" else 1 - weight
         game = Game(target, confusion=weight * (1 - share), entropy=weight * share)
-        shape = defaults.architecture(params | {"variational": False}, data)
-        build = partial(AdversarialModel, shape, game)
-        return fit_network(data, params, build, draw_seed(self.random_state))
+        seed = draw_seed(self.random_state)
+        backbone = adopt_encoder(data, params, seed)
+        head = None
+        if self.head is not None:
+            if backbone is None:
+                raise ValueError("head reads the output of encoder, which is None. Pass both.")
+            with seeded(seed):
+                blank = np.zeros((2, backbone.width), dtype=np.float32)
+                head = adopt(self.head, blank, backbone.output_shape, "cpu", "head")
+        shape = defaults.architecture(params | {"variational": False}, data, backbone)
+        build = partial(AdversarialModel, shape, game, head=head)
+        return fit_network(data, params, Plan(build, seed, backbone))

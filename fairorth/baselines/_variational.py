@@ -5,7 +5,8 @@ from typing import Any
 
 from fairorth._estimator import defaults
 from fairorth._estimator.base import FairTransformer
-from fairorth._estimator.fitting import Fitted, fit_network
+from fairorth._estimator.learning import Plan, fit_network
+from fairorth._estimator.model import Model
 from fairorth._input.training_data import TrainingData
 from fairorth._network.autoencoder import FairAutoencoder, Penalties
 from fairorth._parameters import check, draw_seed, options
@@ -99,8 +100,8 @@ class VariationalFairTransformer(FairTransformer):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _fit_model(self, data: TrainingData, params: dict[str, Any]) -> Fitted:
+    def _fit_model(self, data: TrainingData, params: dict[str, Any]) -> Model:
         check(params, {"output": options("mean", "sample")})
         penalties = Penalties(self.target_weight, self.fairness_weight, bool(self.group_aware))
-        build = partial(FairAutoencoder, defaults.architecture(params, data), penalties)
-        return fit_network(data, params, build, draw_seed(self.random_state))
+        build = partial(FairAutoencoder, defaults.architecture(params, data, None), penalties)
+        return fit_network(data, params, Plan(build, draw_seed(self.random_state)))

@@ -16,8 +16,9 @@ class Remote:
     """A published file, and its place under the data folder."""
 
     url: str
-    sha256: str
+    digest: str
     path: str
+    algorithm: str = "sha256"
 
 
 def fetch(remote: Remote, data_home: str | os.PathLike[str] | None, download: bool) -> Path:
@@ -37,10 +38,11 @@ def fetch(remote: Remote, data_home: str | os.PathLike[str] | None, download: bo
             content = response.read()
     except (OSError, HTTPException) as error:
         raise OSError(f"Could not fetch {path.name} ({error}). {advice}") from None
-    if (digest := hashlib.sha256(content).hexdigest()) != remote.sha256:
+    digest = hashlib.new(remote.algorithm, content, usedforsecurity=False).hexdigest()
+    if digest != remote.digest:
         raise OSError(
-            f"The download of {path.name} has the SHA-256 digest {digest}, not {remote.sha256}, "
-            f"and was discarded. {advice}"
+            f"The download of {path.name} has the {remote.algorithm} digest {digest}, not "
+            f"{remote.digest}, and was discarded. {advice}"
         )
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:

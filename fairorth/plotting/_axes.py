@@ -5,15 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fairorth._optional import require
+
 
 def pyplot() -> Any:
-    try:
-        import matplotlib.pyplot as plt
-    except ImportError as error:
-        raise ImportError(
-            "Plots need matplotlib. Install it with: pip install matplotlib"
-        ) from error
-    return plt
+    return require("matplotlib.pyplot", "plot")
 
 
 def grid(ax: Any, shape: tuple[int, int], size: tuple[float, float]) -> tuple[Any, np.ndarray]:

@@ -1,0 +1,126 @@
+"""fairorth's speed as ratios to reference work, side by side in one run. Use an idle machine."""
+
+import argparse
+import pickle
+import time
+import tracemalloc
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from fairlearn.adversarial import AdversarialFairnessClassifier
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import Pipeline
+from threadpoolctl import threadpool_limits
+
+from examples.benchmarks.bare_loop import loops
+from examples.common.peers import without_group
+from examples.common.tables import GROUP, Task, final_split
+from fairorth import OrthogonalFairTransformer, leakage_score
+
+DEFAULT = OrthogonalFairTransformer(sensitive_columns=GROUP, random_state=0)
+
+
+def medians(ours, reference, repeats):
+    """Time two calls in turn, so that a change in the machine's speed hits both."""
+    seconds = np.empty((repeats, 2))
+    for repeat, which in np.ndindex(seconds.shape):
+        start = time.perf_counter()
+        (ours, reference)[which]()
+        seconds[repeat, which] = time.perf_counter() - start
+    return np.median(seconds, axis=0)
+
+
+def fit(split, scale):
+    """Compare the default fit on raw Adult with fairlearn's adversarial classifier."""
+    encoded = without_group().fit_transform(split.X)
+    rival = AdversarialFairnessClassifier(
+        backend="torch",
+        predictor_model=[64, "leaky_relu"],
+        adversary_model=[8, "leaky_relu"],
+        epochs=10,
+        batch_size=128,
+    )
+    return medians(
+        lambda: clone(DEFAULT).fit(split.X, split.y),
+        lambda: clone(rival).fit(encoded, split.y, sensitive_features=split.X[GROUP]),
+        scale(5),
+    )
+
+
+def skorch(split, scale):
+    """Compare training through skorch with a bare loop over the same steps."""
+    return medians(*loops(DEFAULT, split.X, split.y), scale(7))
+
+
+def many_rows(split, scale):
+    """Compare transform on a million rows of 100 numbers with MLPClassifier.predict_proba."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(max(scale(1_000_000), 1000), 100))
+    s = X[:, :5].sum(axis=1) + rng.normal(size=len(X)) > 0
+    y = X[:, 3:12].sum(axis=1) + rng.normal(size=len(X)) > 0
+    head = slice(30_000)
+    ours = OrthogonalFairTransformer(random_state=0).fit(
+        X[head], y[head], sensitive_features=s[head]
+    )
+    network = MLPClassifier((64,), max_iter=2, random_state=0).fit(X[head], y[head])
+    tracemalloc.start()
+    output = ours.transform(X)
+    extra = tracemalloc.get_traced_memory()[1] - output.nbytes
+    tracemalloc.stop()
+    print(f"transform needed {extra / 1e6:.0f} MB beyond its input and output")
+    return medians(lambda: ours.transform(X), lambda: network.predict_proba(X), scale(7))
+
+
+def one_row(split, scale):
+    """Compare transform on one raw row with a ColumnTransformer's."""
+    ours, usual, row = clone(DEFAULT).fit(split.X, split.y), without_group(), split.X_held[:1]
+    usual.fit(split.X)
+    return medians(lambda: ours.transform(row), lambda: usual.transform(row), scale(500))
+
+
+def scorer(split, scale):
+    """Compare leakage_score on 10,000 rows with the default fit."""
+    fitted = clone(DEFAULT).fit(split.X, split.y)
+    return medians(
+        lambda: leakage_score(fitted, split.X_held[:10_000]),
+        lambda: clone(DEFAULT).fit(split.X, split.y),
+        scale(3),
+    )
+
+
+def search(split, scale):
+    """Compare a search over 16 settings of λ and γ on two workers with the same on one thread."""
+    grid = {"fair__lambda_e": [0.1, 1.0], "fair__lambda_od": [0.003, 0.03]}
+    grid |= {"fair__gamma_e": [1.0, 2.0], "fair__gamma_od": [0.8, 1.4]}
+    fair = clone(DEFAULT).set_params(output="mean", max_epochs="auto" if scale(2) > 1 else 1)
+    model = Pipeline([("fair", fair), ("clf", LogisticRegression())])
+    folds, scores = [np.split(np.arange(len(split.y)), [2 * len(split.y) // 3])], set()
+
+    def run(n_jobs):
+        with threadpool_limits(1):
+            found = GridSearchCV(model, grid, cv=folds, n_jobs=n_jobs, refit=False)
+            scores.add(pickle.dumps(found.fit(split.X, split.y).cv_results_["mean_test_score"]))
+
+    seconds = medians(partial(run, 2), partial(run, 1), scale(3))
+    if len(scores) > 1:
+        raise RuntimeError("The scores depend on n_jobs.")
+    return seconds
+
+
+WORK = {work.__name__: work for work in (fit, skorch, many_rows, one_row, scorer, search)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", nargs="*", default=list(WORK), help=", ".join(WORK))
+    parser.add_argument("--smoke", action="store_true", help="a tiny run that proves nothing")
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")  # the references are not trained to convergence
+    adult = final_split(Task("adult", 0, "smoke" if args.smoke else "CPU"))
+    rows = {name: WORK[name](adult, lambda n: 1 if args.smoke else n) for name in args.work}
+    table = pd.DataFrame(rows, index=["fairorth, s", "reference, s"]).T
+    print(table.assign(ratio=table["fairorth, s"] / table["reference, s"]).round(4))

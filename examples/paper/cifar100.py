@@ -1,0 +1,79 @@
+"""CIFAR-100: Table 1.
+
+The full profile trains the published ResNet-18. The CPU profile takes a fifth of the images and
+works on frozen embeddings from facebook/dinov2-small, which needs `pip install transformers`.
+"""
+
+import numpy as np
+import torch
+from sklearn.base import clone
+from torch import nn
+
+from examples.common.images import cifar, hold_out
+from examples.common.runner import Experiment
+from examples.paper import image_protocol as protocol
+from examples.paper.ablation import VARIANTS
+from fairorth import OrthogonalFairTransformer
+
+SIDE = 84  # 6 × 6 patches; the model's usual 224 pixels cost seven times as much
+CPU = {"encoder": nn.Identity(), "hidden_layer_sizes": (256,), "max_epochs": 10}
+CPU |= {"learning_rate": "one_cycle", "encoder_learning_rate": 2e-3, "encoder_alpha": 1e-3}
+
+
+@torch.no_grad()
+def embed(task, part):
+    images = cifar(task)[part].X
+    if task.smoke:
+        return images[:, 0, :, 0] / 255
+    from transformers import AutoModel
+
+    model = AutoModel.from_pretrained("facebook/dinov2-small")
+    mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+    outputs = []
+    for batch in torch.tensor(images).split(50):
+        pixels = ((batch / 255 - mean) / std).permute(0, 3, 1, 2)
+        pixels = nn.functional.interpolate(pixels, SIDE, mode="bicubic")
+        outputs.append(model(pixel_values=pixels).pooler_output.numpy())
+    return np.concatenate(outputs)
+
+
+def candidates(task):
+    options = {} if task.full else CPU
+    preset = OrthogonalFairTransformer.from_paper("cifar100", random_state=task.seed, **options)
+    ours = OrthogonalFairTransformer(constraint="equalized_odds", sensitive_bins=None)
+    if task.full:
+        ours.set_params(encoder=preset.encoder, max_epochs=preset.max_epochs)
+    return {
+        "Baseline": [clone(preset).set_params(**VARIANTS["Baseline"])],
+        **protocol.adversaries(preset, minimax=(0.3, 0.8), entropy=(0.2, 0.5)),
+        protocol.SARHAN: [preset, clone(preset).set_params(lambda_e=1.0, lambda_od=0.1)],
+        protocol.OURS: [ours],
+    }
+
+
+def evaluate(transformer, task, embeddings):
+    """Return the validation merit and the test figures."""
+    parts = cifar(task)
+    if embeddings:
+        parts = [part._replace(X=X) for part, X in zip(parts, embeddings, strict=True)]
+    train, validation = hold_out(parts[0], 0.1)
+    model = protocol.fit(transformer, train, task)
+    checked, test = protocol.judge(model, train, [validation, parts[1]], task, (256, 128))
+    merit = checked["target accuracy"] - checked["sensitive accuracy"]
+    return merit, test | {"floor": 0.2 * test["target accuracy"]}
+
+
+if __name__ == "__main__":
+    experiment = Experiment(__doc__, {"cifar100": 3})
+    first = experiment.tasks[0]
+    embeddings = None if first.full else experiment.run(embed, [(first, 0), (first, 1)])
+    jobs = [
+        (task, name, candidate)
+        for task in experiment.tasks
+        for name, listed in candidates(task).items()
+        for candidate in listed
+    ]
+    results = experiment.run(evaluate, [(one, task, embeddings) for task, _, one in jobs])
+    runs = protocol.best_runs([job[:2] for job in jobs], results)
+    title = protocol.label("CIFAR-100", first, *cifar(first))
+    experiment.report("cifar100", runs, by=["method"], title=title)

@@ -1,0 +1,97 @@
+"""Train a network on what was read, for the main transformer and its rivals alike."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fairorth._estimator import cross_fitting, defaults
+from fairorth._estimator.model import Model
+from fairorth._estimator.sketch import sketch_rows
+from fairorth._input.arrays import ArrayEncoder
+from fairorth._input.reader import Reader
+from fairorth._input.training_data import TrainingData
+from fairorth._messages import warn
+from fairorth._network.backbone import Backbone, adopt, seeded
+from fairorth._network.batches import Rows
+from fairorth._network.frozen import FrozenNetwork
+from fairorth._network.learner import Learner
+from fairorth._network.training import resolve_device, train
+from fairorth.exceptions import CollapseWarning
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to train, from which start, and on which rows."""
+
+    build: Callable[..., Learner]
+    seed: int
+    backbone: Backbone | None = None
+    n_members: int = 1
+    folds: np.ndarray | None = None  # the member that must not learn from each row
+    earlier: FrozenNetwork | None = None
+
+
+def adopt_encoder(data: TrainingData, params: dict[str, Any], seed: int) -> Backbone | None:
+    """Return a private copy of the user's module, if there is one."""
+    encoder = data.features.encoder
+    if params["encoder"] is None or not isinstance(encoder, ArrayEncoder):
+        return None
+    rows, device = data.features[np.arange(2) % len(data)], resolve_device(params["device"])
+    with seeded(seed):
+        return adopt(params["encoder"], rows, encoder.row_shape, device, "encoder")
+
+
+def training_rows(data: TrainingData, plan: Plan) -> Rows:
+    features: Any = data.features
+    if plan.backbone and not plan.backbone.learns:  # a frozen module needs only one pass
+        embed = plan.backbone.embedder()
+        features = np.concatenate([embed(matrix) for _, matrix in features.chunks()])
+    targets = data.targets if data.target.labels else data.targets.astype(np.float32)
+    folds = np.full(len(data), -1) if plan.folds is None else plan.folds
+    of_member = [np.flatnonzero(folds != member) for member in range(plan.n_members)]
+    return Rows(features, targets, data.group_codes, of_member)
+
+
+def train_network(
+    data: TrainingData, params: dict[str, Any], plan: Plan
+) -> tuple[FrozenNetwork, list[dict[str, float]]]:
+    backbone, deep = plan.backbone, plan.backbone is not None and plan.backbone.learns
+    with seeded(plan.seed) if backbone else nullcontext():
+        network, history = train(
+            training_rows(data, plan),
+            plan.build,
+            defaults.training(params, data, plan.seed, deep),
+            list(params["callbacks"] or []),
+            backbone if deep else None,
+            plan.earlier,
+        )
+    return network if deep else replace(network, backbone=backbone), history
+
+
+def fit_network(data: TrainingData, params: dict[str, Any], plan: Plan) -> Model:
+    """Train a network, and return the model that emits its code as it is."""
+    network, history = train_network(data, params, plan)
+    sketch = sketch_rows(data.hashes[cross_fitting.independent_rows(data)])
+    output = params.get("output", "mean")
+    model = Model(Reader.of(data), network, history, sketch, output, plan.seed, len(data))
+    sample = np.random.default_rng(plan.seed).permutation(len(data))
+    sample = sample[: 128 if plan.backbone else 1000]
+    inputs = network.embedder()(data.features[sample])
+    _warn_if_collapsed(network, model.network_input(inputs, data.group_codes[sample]))
+    return model
+
+
+def _warn_if_collapsed(network: FrozenNetwork, sample: Any) -> None:
+    codes = network.encode(sample.astype(np.float64))
+    signal, noise = codes.mean_t.var(axis=1).sum(), (codes.std_t**2).mean(axis=1).max(axis=1).sum()
+    if not np.isfinite(signal):
+        raise ValueError("Training diverged in its last step. Lower learning_rate_init.")
+    if signal < 0.02 * noise + 1e-10:
+        warn(
+            "z_T has collapsed: it hardly varies between rows, so it looks fair only because it "
+            "holds nothing. Lower alpha or fairness weights such as lambda_od, or train longer.",
+            CollapseWarning,
+        )

@@ -1,0 +1,97 @@
+"""Pass on images, or the input of a user's own module, as the numbers that they are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from fairorth._input.groups import Groups
+from fairorth._input.layout import Layout
+from fairorth._input.survey import copies_of_attribute
+from fairorth._input.table import Table
+
+
+@dataclass(frozen=True)
+class ArrayEncoder:
+    """Lays out a row as its own numbers in float32, with bytes scaled to [0, 1]."""
+
+    layout: Layout
+    row_shape: list[int]
+    holds_bytes: bool
+    divisor: float
+
+    @property
+    def width(self) -> int:
+        return int(np.prod(self.row_shape))
+
+    dense_width = width
+
+    def encode(self, table: Table, located: np.ndarray) -> np.ndarray:
+        """Encode rows whose columns are at `located`, as `Layout.locate` gives them."""
+        kept = self.layout.positions("number", "copy of the attribute")
+        read = self.layout.positions("number")
+        if len(read) == table.n_columns and isinstance(table.data, np.ndarray):
+            numbers = table.data
+        else:  # a copy of the attribute is blanked, since a module needs its full width
+            numbers = np.zeros((len(table), len(kept)))
+            numbers[:, np.searchsorted(kept, read)] = _numbers(table, located[read])
+        with np.errstate(over="ignore"):
+            out = numbers.astype(np.float32)
+        if not np.isfinite(out).all():
+            raise ValueError(
+                f"X holds {numbers[~np.isfinite(out)][0]}, but images and the input of encoder= "
+                "must be finite in float32. Fill in or rescale such values."
+            )
+        out /= self.divisor
+        return out
+
+    def inspect(self, table: Table, located: np.ndarray) -> None:
+        """Refuse rows of another shape or on another scale than those of fit."""
+        if list(table.row_shape or self.row_shape) != self.row_shape:
+            raise ValueError(
+                f"The rows of X have shape {table.row_shape}, but fit saw "
+                f"{tuple(self.row_shape)}. Resize or transpose them."
+            )
+        if _holds_bytes(table) != self.holds_bytes:
+            given, seen = ("is not", "was") if self.holds_bytes else ("is", "was not")
+            raise ValueError(
+                f"X {given} a uint8 array, but in fit it {seen}. Only uint8 is scaled to [0, 1], "
+                "so pass the same dtype as in fit."
+            )
+
+
+def fit_array_encoder(
+    table: Table, sensitive: list[int], groups: Groups | None, *, for_module: bool
+) -> ArrayEncoder:
+    if table.row_shape and sensitive:
+        raise ValueError(
+            f"sensitive_columns cannot name a column of images (X has rows of shape "
+            f"{table.row_shape}). Pass the attribute to fit as sensitive_features=."
+        )
+    kept = np.setdiff1d(np.arange(table.n_columns), sensitive)
+    _numbers(table.rows(slice(1)), kept)
+    copies = copies_of_attribute(table, kept, groups) if groups and not table.row_shape else []
+    readings = {
+        "number": np.setdiff1d(kept, copies),
+        "sensitive": np.array(sensitive, dtype=int),
+        "copy of the attribute": np.array(copies, dtype=int),
+    }
+    divisor = 255.0 if _holds_bytes(table) else 1.0
+    if divisor == 1 and not for_module:
+        divisor = max(float(table.data.max()), -float(table.data.min())) or 1.0
+    layout = Layout(table.n_columns, table.labels, readings)
+    return ArrayEncoder(layout, list(table.row_shape or [len(kept)]), _holds_bytes(table), divisor)
+
+
+def _holds_bytes(table: Table) -> bool:
+    return isinstance(table.data, np.ndarray) and table.data.dtype == np.uint8
+
+
+def _numbers(table: Table, positions: np.ndarray) -> np.ndarray:
+    if (block := table.numeric_block(positions)) is None:
+        column = next(at for at in positions if table.numeric_block(np.array([at])) is None)
+        raise ValueError(
+            f"With encoder= every column must be numeric, but {table.describe(column)} has dtype "
+            f"{table.column(column).dtype}. Convert it, or leave encoder=None for a raw table."
+        )
+    return block.toarray() if sparse.issparse(block) else block

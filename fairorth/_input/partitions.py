@@ -1,0 +1,45 @@
+"""Dask DataFrames, which are read one partition at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import narwhals as nw
+
+from fairorth._optional import require
+
+
+def is_partitioned(X: Any) -> bool:
+    return nw.dependencies.is_dask_dataframe(X)
+
+
+def check_companions(X: Any, **companions: Any) -> None:
+    """Refuse a target or an attribute that is not cut into the same partitions as X."""
+    for argument, values in companions.items():
+        if values is not None and getattr(values, "npartitions", None) != X.npartitions:
+            found = f"{values.npartitions} of them" if hasattr(values, "npartitions") else "none"
+            raise ValueError(
+                f"X is a Dask DataFrame of {X.npartitions} partitions, but {argument} has {found}. "
+                f"Take {argument} from the same Dask DataFrame, so that their rows pair up."
+            )
+
+
+def delayed_partitions(X: Any, y: Any, sensitive_features: Any) -> list[tuple[Any, ...]]:
+    """Return X, y and the attribute of each partition, not computed yet."""
+    check_companions(X, y=y, sensitive_features=sensitive_features)
+    columns = (X, y, sensitive_features)
+    parts = ([None] * X.npartitions if one is None else one.to_delayed() for one in columns)
+    return list(zip(*parts, strict=True))
+
+
+def chunks_of(X: Any, y: Any, sensitive_features: Any) -> Iterator[tuple[Any, ...]]:
+    """Yield the partitions that hold rows, or else the table itself."""
+    if not is_partitioned(X):
+        yield X, y, sensitive_features
+        return
+    n_rows = 0
+    for partition in delayed_partitions(X, y, sensitive_features):
+        if len((chunk := require("dask", "dask").compute(*partition))[0]):
+            n_rows += len(chunk[0])
+            yield chunk
+    if n_rows == 0:
+        raise ValueError("X is a Dask DataFrame without rows. Pass at least one row.")

@@ -1,0 +1,120 @@
+"""Read later rows as those of the first fit were read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fairorth._input.arrays import ArrayEncoder
+from fairorth._input.encoder import TableEncoder
+from fairorth._input.features import Features
+from fairorth._input.fingerprints import row_hashes
+from fairorth._input.groups import Attribute, Grouping, Groups
+from fairorth._input.table import Table, read_table
+from fairorth._input.target import Target, read_target
+from fairorth._input.training_data import TrainingData
+from fairorth._messages import listing, warn
+from fairorth.exceptions import FairnessWarning
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How the columns, the target and the attribute are read."""
+
+    encoder: TableEncoder | ArrayEncoder
+    sensitive_positions: list[int]
+    grouping: Grouping | None
+    classes: list[Any] | None  # None for a continuous target
+
+    @classmethod
+    def of(cls, data: TrainingData) -> "Reader":
+        grouping = data.groups.grouping if data.groups else None
+        return cls(data.features.encoder, data.sensitive_positions, grouping, data.target.labels)
+
+    @property
+    def target_type(self) -> str:
+        return Target(np.empty(0), self.classes).kind
+
+    def features(self, X: Any, owner: str = "OrthogonalFairTransformer") -> Features:
+        table = read_table(X)
+        located = self.encoder.layout.locate(table, owner)
+        self.encoder.inspect(table, located)
+        return Features(self.encoder, table, located)
+
+    def named_attribute(self, table: Table) -> Attribute | None:
+        """Return the columns that `sensitive_columns` named in fit, if `table` can hold them."""
+        layout, positions = self.encoder.layout, self.sensitive_positions
+        if not positions:
+            return None
+        if layout.labels is not None and table.labels is not None:
+            names = [layout.labels[position] for position in positions]
+            if all(isinstance(name, str) for name in names):
+                return Attribute.from_table(table, table.find(names, "sensitive_columns"))
+            if all(name in table.labels for name in names):
+                return Attribute.from_table(table, [table.labels.index(name) for name in names])
+        if table.n_columns == layout.n_columns:
+            return Attribute.from_table(table, positions)
+        return None
+
+    def attribute(self, table: Table, sensitive_features: Any) -> Attribute | None:
+        if sensitive_features is None:
+            return self.named_attribute(table)
+        return Attribute.from_argument(sensitive_features, table)
+
+    def told_groups(self, table: Table, sensitive_features: Any) -> np.ndarray:
+        """Return the fitted group of each row, for a model that reads it at transform."""
+        try:
+            attribute = self.attribute(table, sensitive_features)
+        except ValueError as error:
+            if sensitive_features is not None:
+                raise
+            raise ValueError(f"group_aware=True reads the group at transform. {error}") from None
+        if attribute is None or self.grouping is None:
+            raise ValueError(
+                "group_aware=True reads the group at transform, and it is missing. Name its column "
+                "with sensitive_columns= and keep it in X, or pass sensitive_features= (in a "
+                "pipeline, with sklearn.set_config(enable_metadata_routing=True)). scikit-learn's "
+                "own scorers, such as scoring='accuracy', pass on only the column."
+            )
+        groups = self.grouping.read(attribute)
+        if new := groups.labels[len(self.grouping.labels) :]:
+            raise ValueError(
+                f"{listing(attribute.names, quote=False)} holds groups that fit did not see: "
+                f"{listing(new)}. Refit with them, or map them to {listing(self.grouping.labels)}."
+            )
+        if missing := (groups.codes < 0).sum():
+            warn(
+                f"The group is missing in {missing:,} of {len(table):,} rows. Those are "
+                "transformed from their other columns alone.",
+                FairnessWarning,
+            )
+        return groups.codes
+
+    def read_chunk(self, X: Any, y: Any, sensitive_features: Any) -> TrainingData:
+        """Read more training rows; their new classes and groups follow the known ones."""
+        features = self.features(X)
+        kind = "continuous" if self.classes is None else "multiclass"
+        target = read_target(y, features.table, kind)
+        if self.classes is not None:
+            target = target.after(self.classes)
+        attribute = self.attribute(features.table, sensitive_features)
+        if (attribute is None) != (self.grouping is None):
+            now, before = ("no", "one") if attribute is None else ("a", "none")
+            raise ValueError(
+                f"This chunk comes with {now} sensitive attribute, but the earlier rows had "
+                f"{before}. Pass it with every chunk, or start anew with a clone."
+            )
+        groups = self.grouping.read(attribute) if self.grouping and attribute else None
+        features = features.encoded()
+        return TrainingData(
+            features, target, groups, row_hashes(features), self.sensitive_positions
+        )
+
+    def training_data(self, matrix: Any, targets: np.ndarray, codes: np.ndarray) -> TrainingData:
+        """Wrap rows that were read and encoded before."""
+        features = Features(self.encoder, Table(matrix), np.empty(0, dtype=int), matrix)
+        groups = Groups(codes, self.grouping, [], []) if self.grouping else None
+        target = Target(targets, self.classes)
+        return TrainingData(
+            features, target, groups, row_hashes(features), self.sensitive_positions
+        )

@@ -1,0 +1,116 @@
+"""A user's own torch module, given as `encoder=`, in front of the network."""
+
+import copy
+import math
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+# The ways to offer a batch to a module, in the order in which they are tried.
+_FORMS: dict[str, Callable[[Tensor], Tensor]] = {
+    "as given": lambda x: x,
+    "channels first": lambda x: x.permute(0, 3, 1, 2),
+    "one channel": lambda x: x.unsqueeze(1),
+    "indices": lambda x: x.long(),
+}
+_global_generator = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """A private copy of the module, on the CPU and in evaluation mode."""
+
+    module: Any
+    row_shape: list[int]
+    form: str
+    output_shape: list[int]
+    prefers_cuda: bool
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.output_shape)
+
+    @property
+    def learns(self) -> bool:
+        return any(weight.requires_grad for weight in self.module.parameters())
+
+    def embedder(self) -> Callable[[np.ndarray], np.ndarray]:
+        """Return the function from flat rows to the module's flat outputs."""
+        device = "cuda" if self.prefers_cuda and torch.cuda.is_available() else "cpu"
+        layer = FlatRows(self) if device == "cpu" else self.trainable().to(device).eval()
+
+        @torch.no_grad()
+        def embed(rows: np.ndarray) -> np.ndarray:
+            outputs = layer(torch.tensor(rows, device=device)).cpu().numpy()
+            if not np.isfinite(outputs).all():
+                raise ValueError(
+                    "encoder returned NaN or infinity. Check the scale of X, or lower "
+                    "encoder_learning_rate and refit."
+                )
+            return outputs
+
+        return embed
+
+    def trainable(self) -> "FlatRows":
+        return FlatRows(replace(self, module=copy.deepcopy(self.module)))
+
+
+class FlatRows(nn.Module):
+    """Runs a backbone on flat rows, and flattens what it returns."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self.backbone, self.module = backbone, backbone.module
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = _FORMS[self.backbone.form](x.reshape(len(x), *self.backbone.row_shape))
+        return self.module(rows).reshape(len(x), -1)
+
+    def freeze(self) -> Backbone:
+        self.module.zero_grad()
+        return replace(self.backbone, module=self.module.cpu().eval())
+
+
+def adopt(
+    module: nn.Module, rows: np.ndarray, row_shape: list[int], device: str, argument: str
+) -> Backbone:
+    """Copy a module, and find the form in which it takes these flat rows."""
+    sample, errors = torch.tensor(rows).reshape(len(rows), *row_shape), []
+    for form, shaped in _FORMS.items():
+        if form == "indices" and (sample % 1).any():
+            continue
+        own = copy.deepcopy(module).to("cpu", torch.float32).eval()
+        try:
+            with torch.no_grad():
+                output = own(shaped(sample))
+            if not isinstance(output, Tensor) or output.shape[:1] != (len(rows),):
+                found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+                raise TypeError(f"it returned {found}, not a tensor with one entry per row")
+        except (AssertionError, IndexError, RuntimeError, TypeError, ValueError) as error:
+            errors.append(error)
+        else:
+            return Backbone(own, row_shape, form, list(output.shape[1:]), "cuda" in device)
+    raise ValueError(
+        f"{argument} failed on a float32 batch of shape {tuple(sample.shape)}: {errors[0]}. Pass a "
+        "module that takes such a batch and returns one tensor."
+    ) from errors[0]
+
+
+def on_cpu(module: Any) -> Any:
+    """Return a module that can be saved for a machine without a GPU."""
+    tensors = [*module.parameters(), *module.buffers()] if isinstance(module, nn.Module) else []
+    return module if all(t.device.type == "cpu" for t in tensors) else copy.deepcopy(module).cpu()
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's global generator, from which dropout and the like draw, then restore it."""
+    with _global_generator, torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        yield
