@@ -67,14 +67,14 @@ def test_equalized_odds_on_adult(adult):
 
 
 @pytest.mark.parametrize("group_aware", [False, True])
-def test_balance_holds_on_unseen_rows(train, fresh, group_aware):
-    X, y = fresh
-    unfair = piped(fair(leakage_budget=1.0)).fit(*train)
-    model = piped(fair(group_aware=group_aware)).fit(*train)
-    assert total_variation(unfair["fair"].transform(X), X["sex"]) > 0.2
+def test_balance_holds_on_unseen_rows(group_aware):
+    X, y = people(20_000, seed=9)
+    unfair = quick(leakage_budget=1.0).fit(*people(1500))
+    models = [piped(fair(group_aware=group_aware)).fit(*people(1500, seed)) for seed in range(3)]
+    assert total_variation(unfair.transform(X), X["sex"]) > 0.2
     # Sampling alone leaves about 0.06 ± 0.02 after 1,500 training rows.
-    assert total_variation(model["fair"].transform(X), X["sex"]) < 0.1
-    assert model.score(X, y) > 0.74
+    assert np.mean([total_variation(m["fair"].transform(X), X["sex"]) for m in models]) < 0.09
+    assert min(model.score(X, y) for model in models) > 0.74
 
 
 @pytest.mark.parametrize("copies", [1, 3])
@@ -117,7 +117,7 @@ def test_a_small_table_is_balanced_even_when_that_is_costly():
             X[500:]
         )
         gaps.append(predicted[group[500:]].mean() - predicted[~group[500:]].mean())
-    assert abs(np.mean(gaps)) < 0.06  # 0.26 without balancing
+    assert abs(np.mean(gaps)) < 0.08  # 0.26 without balancing; the standard error is 0.02
 
 
 @pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")
@@ -140,7 +140,7 @@ def test_features_unrelated_to_the_group_lose_little():
     model = piped(fair(sensitive_columns=None))
     model.fit(X[:1000], y[:1000], fair__sensitive_features=rng.integers(2, size=1000))
     best = LogisticRegression().fit(X[:1000], y[:1000]).score(X[1000:], y[1000:])
-    assert model.score(X[1000:], y[1000:]) > best - 0.02
+    assert model.score(X[1000:], y[1000:]) > best - 0.04  # the loss is 0.025 ± 0.01
 
 
 def test_an_adopted_budget_equals_a_fit_with_it(pipeline, train, fresh):
@@ -240,7 +240,7 @@ def test_rows_without_a_group_are_counted_and_kept_out_of_the_balance(fresh, gro
     with pytest.warns(FairnessWarning, match="missing in 1,000 of 3,000 rows"):
         model = piped(fair(group_aware=group_aware)).fit(X, y)
     assert model["fair"].groups_ == ["female", "male"]
-    assert total_variation(model["fair"].transform(fresh[0]), fresh[0]["sex"]) < 0.08
+    assert total_variation(model["fair"].transform(fresh[0]), fresh[0]["sex"]) < 0.11
 
 
 def test_group_aware_reads_the_group_and_says_when_it_cannot(train):

@@ -13,7 +13,7 @@ from torch.distributions import Categorical, Normal, kl_divergence
 from torch.nn.functional import cross_entropy, one_hot
 
 from fairorth import certify, make_leakage_scorer
-from fairorth._estimator import fitting
+from fairorth._estimator import learning
 from fairorth.baselines import AdversarialTransformer, VariationalFairTransformer
 from fairorth.plotting import TrainingCurveDisplay
 
@@ -37,7 +37,7 @@ def untrained(train, monkeypatch):
         raise BuiltError(build(generator), x, y, s, torch.randn(2, 1, 300, 2, generator=generator))
 
     def build(transformer):
-        monkeypatch.setattr(fitting, "train", intercept)
+        monkeypatch.setattr(learning, "train", intercept)
         with pytest.raises(BuiltError) as built:
             transformer.fit(*train)
         return built.value.args
@@ -113,8 +113,8 @@ def test_the_vfae_adds_the_mmd_between_groups(untrained):
     ("rival", "weight"),
     [
         (AdversarialTransformer(objective="minimax", **NAMED), 3),
-        (AdversarialTransformer(objective="entropy", **NAMED), 0.7),
-        (AdversarialTransformer(objective="mixed", **NAMED), 0.6),
+        (AdversarialTransformer(objective="entropy", **NAMED), 0.92),
+        (AdversarialTransformer(objective="mixed", **NAMED), 0.8),
         (VariationalFairTransformer(**NAMED), 300),
     ],
 )

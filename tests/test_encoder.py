@@ -187,12 +187,16 @@ def test_images_of_another_form_are_refused(change, message):
         ),
         ({"encoder": nn.Flatten(0)}, "not a tensor with one entry per row"),
         ({"encoder": nn.Flatten}, "an instance of a torch module"),
-        ({"sensitive_columns": 0}, "cannot name a column of images"),
     ],
 )
 def test_a_module_that_does_not_fit_is_explained(params, message):
     with pytest.raises(ValueError, match=message):
         fitted_on(pictures(60), **params)
+
+
+def test_a_pixel_cannot_be_the_attribute():
+    with pytest.raises(ValueError, match="cannot name a column of images"):
+        fair(sensitive_columns=0).fit(*pictures(60)[:2])
 
 
 def test_a_module_needs_finite_numbers(train):

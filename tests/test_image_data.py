@@ -70,7 +70,7 @@ def test_cifar100_has_coarse_then_fine_labels(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "kept", "message"),
     [
-        ({}, slice(50_000), "truncated"),
+        ({}, slice(9000), "truncated"),
         ({}, slice(-4), "truncated"),
         ({}, slice(5, None), "not an archive"),
         ({"data_batch_3.bin": None}, slice(None), "lacks 'data_batch_3.bin'"),

@@ -168,7 +168,7 @@ def test_categories_survive_a_change_of_type():
 def test_a_categorical_quantity_is_still_binned():
     ages = Attribute.from_argument(pd.Categorical(18 + X.index % 60), read_table(X))
     with pytest.warns(InputWarning, match="cut into 4 groups"):
-        assert "< 32" in read_groups(ages).labels
+        assert "< 31" in read_groups(ages).labels
 
 
 def test_awkward_columns_are_read_and_reported():
@@ -251,7 +251,7 @@ def test_a_missing_group_means_the_same_everywhere(groups):
     found = read_groups(Attribute.from_argument(groups, read_table(np.zeros((3, 1)))))
     assert found.codes.tolist() == [0, 1, -1]
     with pytest.warns(FairnessWarning, match="missing in 1 of 3"):
-        found.require_several()
+        found.warn_of_missing()
 
 
 def test_a_group_called_none_is_kept_and_queried():

@@ -11,17 +11,21 @@ from fairorth.baselines import AdversarialTransformer, VariationalFairTransforme
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
+def groups_for(X):
+    n_rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
+    return np.random.default_rng(0).permutation(np.arange(n_rows) % 2)
+
+
 class SuppliesGroups:
     """Supplies the groups that the checks do not pass."""
 
     def fit(self, X, y, *, sensitive_features=None):
-        n_rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
-        groups = np.random.default_rng(0).permutation(np.arange(n_rows) % 2)
-        return super().fit(X, y, sensitive_features=groups)
+        return super().fit(X, y, sensitive_features=groups_for(X))
 
 
 class WithGroups(SuppliesGroups, OrthogonalFairTransformer):
-    pass
+    def partial_fit(self, X, y, *, sensitive_features=None):
+        return super().partial_fit(X, y, sensitive_features=groups_for(X))
 
 
 class AdversarialWithGroups(SuppliesGroups, AdversarialTransformer):

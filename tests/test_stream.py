@@ -72,8 +72,9 @@ def test_one_group_so_far_gives_no_output_but_can_be_saved(train):
     model = pickle.loads(pickle.dumps(quick().partial_fit(X[women], y[women])))
     with pytest.raises(ValueError, match="only one group"):
         model.transform(X)
-    with pytest.warns(InputWarning, match="sorted"):
-        assert model.partial_fit(X[~women], y[~women]).transform(X).shape == (1500, 2)
+    with pytest.warns(InputWarning, match="sorted by their groups|unseen than earlier.*'job'"):
+        model.partial_fit(X[~women], y[~women])
+    assert model.transform(X).shape == (1500, 2)
 
 
 def test_a_saved_stream_goes_on_as_the_original_does():

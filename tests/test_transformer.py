@@ -79,7 +79,7 @@ def test_z_s_reveals_the_group(fitted, fresh):
 def test_samples_are_gaussian_around_the_mean_and_repeat(train, fresh):
     mean, sample = (quick(output=output).fit(*train) for output in ("mean", "sample"))
     X = fresh[0]
-    matrix = next(sample._model.features(X[:1000]).chunks())[1]
+    matrix = next(sample._model.reader.features(X[:1000]).chunks())[1]
     std = sample._model.network.encode(matrix).std_t[0]
     noise = (sample.transform(X[:1000]) - mean.transform(X[:1000])) / std
     assert stats.kstest(noise.ravel(), "norm").pvalue > 0.001

@@ -145,7 +145,7 @@ def extend_stream(
             chunk = read_training_data(X, y, sensitive_features, params, whole=False)
             stream = _start(chunk, draw_seed(params["random_state"]))
         else:
-            chunk = stream.reader.read_chunk(X, y, sensitive_features)
+            chunk = stream.reader.read_chunk(X, y, sensitive_features, stream.n_rows)
         if isinstance(stream, Model):
             stream = Stream.after(stream, chunk)
         if chunk.groups:

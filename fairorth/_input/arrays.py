@@ -59,15 +59,14 @@ class ArrayEncoder:
                 "so pass the same dtype as in fit."
             )
 
+    def after_chunk(self, table: Table, located: np.ndarray, share: float) -> "ArrayEncoder":
+        self.inspect(table, located)
+        return self
+
 
 def fit_array_encoder(
     table: Table, sensitive: list[int], groups: Groups | None, *, for_module: bool
 ) -> ArrayEncoder:
-    if table.row_shape and sensitive:
-        raise ValueError(
-            f"sensitive_columns cannot name a column of images (X has rows of shape "
-            f"{table.row_shape}). Pass the attribute to fit as sensitive_features=."
-        )
     kept = np.setdiff1d(np.arange(table.n_columns), sensitive)
     _numbers(table.rows(slice(1)), kept)
     copies = copies_of_attribute(table, kept, groups) if groups and not table.row_shape else []

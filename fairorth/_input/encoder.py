@@ -1,7 +1,7 @@
 """Encode a raw table as the numeric matrix that the network reads."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from fairorth._input.survey import survey
 from fairorth._input.table import Table
 from fairorth._input.target import Target
 from fairorth._messages import listing, warn
-from fairorth.exceptions import FairnessWarning
+from fairorth.exceptions import FairnessWarning, InputWarning
 
 MAX_WIDTH = 250_000
 _MAX_CATEGORIES = 256  # per column; rarer ones are encoded like unseen ones
@@ -40,9 +40,7 @@ class TableEncoder:
     knots: list[np.ndarray]
     categories: list[list[str | None]]  # per categorical column; None is "missing"
     sparse_spread: np.ndarray
-    usually_unknown: np.ndarray = field(
-        default_factory=lambda: np.empty(0)
-    )  # `unknown_shares` in fit
+    usually_unknown: np.ndarray  # the `unknown_shares` of the training rows
 
     @property
     def dense_width(self) -> int:
@@ -77,17 +75,30 @@ class TableEncoder:
 
     def inspect(self, table: Table, located: np.ndarray) -> None:
         """Name the columns that have mostly turned into missing or unseen values since fit."""
-        if len(table) < _DRIFT_ROWS:
-            return
-        shares = self.unknown_shares(table, located)
-        if len(drifted := np.flatnonzero(shares > self.usually_unknown + _DRIFT_SHARE)):
-            columns = (f"{table.label(located[at])!r} ({shares[at]:.0%})" for at in drifted)
+        if len(table) >= _DRIFT_ROWS and (columns := self._drifted(table, located)):
             warn(
-                "Far more values are missing or unseen than in fit: "
-                f"{listing(columns, quote=False)}. The balance between groups may not hold on "
-                "these rows. Restore the columns, or refit.",
+                f"Far more values are missing or unseen than in fit: {columns}. The balance "
+                "between groups may not hold on these rows. Restore the columns, or refit.",
                 FairnessWarning,
             )
+
+    def after_chunk(self, table: Table, located: np.ndarray, share: float) -> "TableEncoder":
+        """Take in a chunk that makes up `share` of a stream so far."""
+        if len(table) >= _DRIFT_ROWS and (columns := self._drifted(table, located)):
+            warn(
+                f"Far more values are missing or unseen than earlier in the stream: {columns}. "
+                "Labels that the first chunk lacks are all read alike; for the best accuracy, make "
+                "that one a random sample.",
+                InputWarning,
+            )
+        change = self.unknown_shares(table, located) - self.usually_unknown
+        return replace(self, usually_unknown=self.usually_unknown + share * change)
+
+    def _drifted(self, table: Table, located: np.ndarray) -> str:
+        shares = self.unknown_shares(table, located)
+        drifted = np.flatnonzero(shares > self.usually_unknown + _DRIFT_SHARE)
+        columns = (f"{table.label(located[at])!r} ({shares[at]:.0%})" for at in drifted)
+        return listing(columns, quote=False)
 
     def _encode_dense(self, table: Table, located: np.ndarray) -> np.ndarray:
         numbers = self._numbers(table, located, "number", "date")
@@ -171,6 +182,7 @@ def fit_encoder(
         knots=[scale.knots for scale in scales if len(scale.knots)],
         categories=categories,
         sparse_spread=sparse_spread[sparse_spread > 0],
+        usually_unknown=np.empty(0),
     )
     _check_width(encoder.width)
     return replace(

@@ -90,14 +90,16 @@ class Reader:
             )
         return groups.codes
 
-    def read_chunk(self, X: Any, y: Any, sensitive_features: Any) -> TrainingData:
+    def read_chunk(self, X: Any, y: Any, sensitive_features: Any, n_before: int) -> TrainingData:
         """Read more training rows; their new classes and groups follow the known ones."""
-        features = self.features(X)
+        table = read_table(X)
+        located = self.encoder.layout.locate(table, "OrthogonalFairTransformer")
+        encoder = self.encoder.after_chunk(table, located, len(table) / (len(table) + n_before))
         kind = "continuous" if self.classes is None else "multiclass"
-        target = read_target(y, features.table, kind)
+        target = read_target(y, table, kind)
         if self.classes is not None:
             target = target.after(self.classes)
-        attribute = self.attribute(features.table, sensitive_features)
+        attribute = self.attribute(table, sensitive_features)
         if (attribute is None) != (self.grouping is None):
             now, before = ("no", "one") if attribute is None else ("a", "none")
             raise ValueError(
@@ -105,7 +107,7 @@ class Reader:
                 f"{before}. Pass it with every chunk, or start anew with a clone."
             )
         groups = self.grouping.read(attribute) if self.grouping and attribute else None
-        features = features.encoded()
+        features = Features(encoder, table, located).encoded()
         return TrainingData(
             features, target, groups, row_hashes(features), self.sensitive_positions
         )

@@ -53,6 +53,11 @@ def read_training_data(
     """Read all the rows of a fit, or, unless `whole`, a first chunk that need not vary."""
     table, named = read_table(X), params["sensitive_columns"]
     sensitive = [] if named is None else table.find(named, "sensitive_columns")
+    if table.row_shape and sensitive:
+        raise ValueError(
+            f"sensitive_columns cannot name a column of images (X has rows of shape "
+            f"{table.row_shape}). Pass the attribute to fit as sensitive_features=."
+        )
     declared = declared_categorical(table, params["categorical_features"])
     target = read_target(y, table, params["target_type"])
     if whole:

@@ -49,12 +49,11 @@ class Batches:
 def _tensor(matrix: Any, shape: tuple[int, ...]) -> Tensor:
     if not sparse.issparse(matrix):
         return torch.from_numpy(matrix).view(*shape, -1)
-    # Torch has no fast batched sparse product, so each member's rows get their own columns.
-    cells, (n_rows, width) = matrix.tocoo(), matrix.shape
-    columns = cells.col + cells.row.astype(np.int64) // shape[-1] * width
+    cells = matrix.tocoo()
+    indices = np.stack([*np.unravel_index(cells.row, shape), cells.col])
     return torch.sparse_coo_tensor(
-        torch.from_numpy(np.stack([cells.row, columns])),
+        torch.from_numpy(indices),
         torch.from_numpy(cells.data),
-        (n_rows, n_rows // shape[-1] * width),
+        (*shape, matrix.shape[1]),
         check_invariants=False,
     )

@@ -26,9 +26,10 @@ class Linear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         weight: Tensor = self.weight
-        n_members, n_out, _ = weight.shape
-        if x.is_sparse:  # block diagonal, with one block per member
-            return (x @ weight.mT.flatten(0, 1)).view(n_members, -1, n_out) + self.bias.mT
+        n_members = weight.shape[0]
+        if x.is_sparse:
+            products = [(x if x.ndim == 2 else x[m]) @ weight[m].T for m in range(n_members)]
+            return torch.stack(products) + self.bias.mT
         if x.ndim == 2:
             x = x.expand(n_members, -1, -1)
         elif x.shape[0] > n_members:
