@@ -1,23 +1,36 @@
 PYTHON ?= python3
 BIN = .venv/bin
 READY = .venv/.installed
+PYTEST = pytest -q -n 2 --dist loadgroup
+LOWEST = scikit-learn==1.6.0 pandas==2.2.2 skorch==1.1.0 fairlearn==0.12.0
 
-.PHONY: demo test lint examples
+.PHONY: demo test lint examples docs package lowest
 
 demo: $(READY)
 	$(BIN)/python examples/demo.py
 
 test: $(READY)
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST)
 
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-# Runs the notebooks, and every script at a tiny size.
 examples: $(READY)
-	$(BIN)/pytest -q -n 2 examples/test_examples.py
+	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST) examples/test_examples.py
+
+docs: $(READY)
+	$(BIN)/sphinx-build -q -W docs build/docs
+
+package: $(READY)
+	PYTHON=$(PYTHON) .ci/check-package
+
+lowest:
+	$(PYTHON) -m venv build/lowest
+	build/lowest/bin/pip install -q $(LOWEST) $$(grep ^torch= requirements.txt) -e ".[test]"
+	OMP_NUM_THREADS=1 build/lowest/bin/$(PYTEST)
 
 $(READY): requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -11,6 +11,9 @@ import nbformat
 import pandas as pd
 import pytest
 
+from examples.benchmarks.bare_loop import loops
+from examples.common.tables import GROUP, Task, final_split
+from fairorth import OrthogonalFairTransformer
 from fairorth.datasets import fetch_compas
 
 ROOT = Path(__file__).parent.parent
@@ -43,6 +46,10 @@ def test_notebook(path):
         "paper.comparison",
         "paper.ablation",
         "paper.sensitivity",
+        "paper.yaleb",
+        "paper.cifar10",
+        "paper.cifar100",
+        "paper.attribute_pairs",
         "benchmarks.field",
         "benchmarks.settings",
     ],
@@ -51,7 +58,25 @@ def test_experiment(module, tmp_path):
     name = module.split(".")[1]
     tables = tables_at_hand() if name == "field" else []
     run("-m", f"examples.{module}", *tables, "--smoke", "--jobs", "1", "--out", tmp_path)
-    assert pd.read_csv(tmp_path / f"{name}.csv")["leakage"].dropna().between(0, 1).all()
+    accuracy = pd.read_csv(tmp_path / f"{name}.csv").filter(like="accuracy").max(axis=1)
+    assert len(accuracy) > 1
+    assert accuracy.between(0, 1).all()
+
+
+@pytest.mark.parametrize(
+    ("module", "last_row"), [("speed", "search"), ("scale", "0"), ("stream", "1")]
+)
+def test_speed_benchmark(module, last_row):
+    assert (
+        run("-m", f"examples.benchmarks.{module}", "--smoke").splitlines()[-1].startswith(last_row)
+    )
+
+
+def test_the_bare_loop_takes_the_same_steps():
+    split = final_split(Task("german", 0))
+    fair = OrthogonalFairTransformer(sensitive_columns=GROUP, max_epochs=2)
+    ours, bare = (loop().weights["trunk"][0][0] for loop in loops(fair, split.X, split.y))
+    assert (ours == bare).all()
 
 
 def test_demo():
@@ -65,15 +90,33 @@ def test_tuning():
     assert "Least leakage" in run("examples/tune_paper_weights.py", "--rows", "600")
 
 
+def snippets(page):
+    return "\n".join(
+        re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    )
+
+
+def test_the_readme_shows_its_real_output(capsys):
+    exec(snippets(ROOT / "README.md"), {})
+    shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    # Rounding differs between processors, and training amplifies it.
+    numbers = (re.findall(r"0\.\d+", text) for text in (capsys.readouterr().out, shown))
+    found, expected = ([float(number) for number in listed] for listed in numbers)
+    assert found == pytest.approx(expected, abs=0.015)
+
+
+@pytest.fixture(scope="module")
+def started():
+    exec(snippets(ROOT / "docs/start.md"), names := {})
+    return names
+
+
+@pytest.mark.xdist_group("manual")
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.stem
+    "page", list(filter(snippets, sorted(ROOT.glob("docs/*.md")))), ids=lambda path: path.stem
 )
-def test_snippets(page, tmp_path):
-    """Each page's snippets run in order, after the README's."""
-    snippets = [
-        re.findall(r"```python\n(.*?)```", path.read_text(encoding="utf-8"), re.DOTALL)
-        for path in dict.fromkeys([ROOT / "README.md", page])
-    ]
-    if not snippets[-1]:
-        pytest.skip("no snippets")
-    assert "With 95% confidence" in run("-c", "\n".join(map("\n".join, snippets)), cwd=tmp_path)
+def test_snippets(page, started, tmp_path, monkeypatch, capsys):
+    """Each page's snippets run in order after those of "Getting started", without a warning."""
+    monkeypatch.chdir(tmp_path)
+    exec(snippets(page), dict(started))
+    assert capsys.readouterr().out

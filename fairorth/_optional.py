@@ -3,12 +3,14 @@
 from importlib import import_module
 from types import ModuleType
 
+_PACKAGES = {"plot": "matplotlib", "images": "pillow", "dask": '"dask[dataframe,distributed]"'}
+
 
 def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
         raise ImportError(
-            f"This needs {module.split('.')[0]}, which is optional. Install it with: "
-            f'pip install "fairorth[{extra}]" (in a clone: pip install ".[{extra}]").'
+            f"This needs {module.split('.')[0]}, which is optional. In a clone of fairorth, "
+            f'run: pip install ".[{extra}]". Elsewhere, run: pip install {_PACKAGES[extra]}'
         ) from error

@@ -14,10 +14,7 @@ VARIANTS = {
 
 
 def candidates(table):
-    return {
-        name: protocol.in_the_papers_setting(protocol.preset(table, **changes), table)
-        for name, changes in VARIANTS.items()
-    }
+    return {name: [protocol.preset(table, **changes)] for name, changes in VARIANTS.items()}
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ class Profile(NamedTuple):
 
 PROFILES = {
     "full": Profile(1.0, 50, 1e-4, "constant"),
-    "CPU": Profile(1 / 16, 4, 2e-3, "one_cycle"),
+    "CPU": Profile(1 / 16, 3, 2e-3, "one_cycle"),
     "smoke": Profile(1 / 64, 1, 2e-3, "one_cycle", 128, 64),
 }
 
@@ -129,10 +129,11 @@ def undefended(task, pair, phi):
 def defended(task, pair, phi, weight):
     """Score the adversarial method at a weight λ, or our transformer if that is None."""
     (train, test), size = draw(task, pair, phi), PROFILES[task.profile]
+    last = {"memory_format": torch.channels_last}  # faster on a CPU
     run = {"max_epochs": size.epochs, "batch_size": BATCH, "random_state": task.seed}
     run |= {"learning_rate": size.schedule, "encoder_learning_rate": size.rate, "alpha": 0}
     if weight is None:
-        encoder = pair_baseline(size.width, random_state=task.seed)[:-1]
+        encoder = pair_baseline(size.width, random_state=task.seed)[:-1].to(**last)
         model = OrthogonalFairTransformer(encoder=encoder, constraint="equalized_odds", **run)
         name, shape = "fairorth", [-1]
     else:
@@ -140,8 +141,8 @@ def defended(task, pair, phi, weight):
             objective="mixed",
             fairness_weight=weight,
             entropy_share=ALPHA,
-            encoder=pair_extractor(size.width, random_state=task.seed),
-            head=pair_classifier(size.width, random_state=task.seed)[:-1],
+            encoder=pair_extractor(size.width, random_state=task.seed).to(**last),
+            head=pair_classifier(size.width, random_state=task.seed)[:-1].to(**last),
             discriminator_layer_sizes=(),
             learning_rate_init=size.rate,
             **run,

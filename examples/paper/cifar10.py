@@ -1,7 +1,8 @@
 """CIFAR-10, trained from scratch: Table 1, the ablation and the t-SNE figure.
 
 The full profile has the published settings. The CPU profile takes a fifth of the images, a
-ResNet-18 an eighth as wide, and a short one-cycle run at a higher rate.
+ResNet-18 an eighth as wide whose first layer halves the image, and a short one-cycle run at a
+higher rate.
 """
 
 import pandas as pd
@@ -11,16 +12,24 @@ from examples.common.images import cifar
 from examples.common.runner import Experiment
 from examples.paper import image_protocol as protocol
 from examples.paper.ablation import VARIANTS
-from fairorth import OrthogonalFairTransformer
+from fairorth import OrthogonalFairTransformer, tradeoff_curve
 from fairorth.networks import resnet18
 
-CPU = {"max_epochs": 7, "learning_rate": "one_cycle", "encoder_learning_rate": 5e-3}
+CPU = {"max_epochs": 10, "learning_rate": "one_cycle", "encoder_learning_rate": 5e-3}
 CPU |= {"encoder_alpha": 5e-4, "batch_size": 64}
 TABLE_1 = ["Baseline", "Xie et al.", "Roy and Boddeti", protocol.SARHAN, protocol.OURS]
+BUDGETS = [0.2, 1.0]
+TABLE_1 += [f"fairorth, budget {budget}" for budget in BUDGETS]
+
+
+def small_resnet(seed):
+    network = resnet18(0.125, random_state=seed)
+    network[0].stride = (2, 2)
+    return network
 
 
 def methods(task):
-    options = {} if task.full else CPU | {"encoder": resnet18(0.125, random_state=task.seed)}
+    options = {} if task.full else CPU | {"encoder": small_resnet(task.seed)}
     preset = OrthogonalFairTransformer.from_paper("cifar10", random_state=task.seed, **options)
     shared = {name: getattr(preset, name) for name in ("encoder", "max_epochs", "batch_size")}
     ours = OrthogonalFairTransformer(constraint="equalized_odds", **shared)
@@ -30,10 +39,21 @@ def methods(task):
 
 
 def evaluate(name, task):
+    model = protocol.fit(methods(task)[name], cifar(task)[0], task)
+    return judge(model, task), model
+
+
+def judge(model, task):
     train, test = cifar(task)
-    model = protocol.fit(methods(task)[name], train, task)
     (figures,) = protocol.judge(model, train, [test], task, (256, 128), "equalized_odds")
-    return figures | {"floor": 0.2 * figures["target accuracy"]}, model
+    return figures | {"floor": 0.2 * figures["target accuracy"]}
+
+
+def under_budgets(model, task):
+    """Judge the same network under looser budgets. None is chosen; all are reported."""
+    test = cifar(task)[1]
+    curve = tradeoff_curve(model, test.X, test.y, sensitive_features=test.s)
+    return {f"fairorth, budget {b}": (judge(curve.adopt(b), task), None) for b in BUDGETS}
 
 
 if __name__ == "__main__":
@@ -41,6 +61,9 @@ if __name__ == "__main__":
     first = experiment.tasks[0]
     jobs = [(name, task) for task in experiment.tasks for name in methods(task)]
     results = dict(zip(jobs, experiment.run(evaluate, jobs), strict=True))
+    ours = [(results[protocol.OURS, task][1], task) for task in experiment.tasks]
+    for task, rows in zip(experiment.tasks, experiment.run(under_budgets, ours), strict=True):
+        results |= {(name, task): row for name, row in rows.items()}
     runs = pd.DataFrame(
         {"method": name, "seed": task.seed} | found for (name, task), (found, _) in results.items()
     )

@@ -1,0 +1,12 @@
+"""Sphinx settings for the manual."""
+
+project = "fairorth"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc"]
+default_role = "literal"
+myst_heading_anchors = 3
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
+html_theme = "furo"
+html_title = "fairorth"
+html_show_copyright = False
