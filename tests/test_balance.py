@@ -302,3 +302,19 @@ def test_the_cell_table_matches_a_group_by(fitted, fresh):
     assert_allclose(table["group", "male"], by_cell["male"].mean())
     assert_allclose(table["typical", "income"], by_cell["income"].median())
     assert_array_equal(table["typical", "job"], by_cell["job"].agg(lambda jobs: jobs.mode()[0]))
+
+
+def test_with_three_rows_per_cell_prices_do_not_create_a_leak_and_the_user_is_warned():
+    added = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        group, y = rng.integers(4, size=8240), rng.integers(20, size=8240)
+        X = rng.normal(size=(20, 20))[y] + rng.normal(size=(4, 20))[group]
+        X += rng.normal(size=X.shape)
+        model = fair(sensitive_columns=None)
+        with pytest.warns(FairnessWarning, match="fewer than 240 rows.*fewer classes"):
+            model.fit(X[:240], y[:240], sensitive_features=group[:240])
+        balanced = total_variation(model.transform(X[240:]), group[240:])
+        model._model = model._model.with_budget(1.0)
+        added.append(balanced - total_variation(model.transform(X[240:]), group[240:]))
+    assert np.mean(added) < 0.1  # 0.24 if chance imbalance is removed too

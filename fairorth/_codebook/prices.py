@@ -16,6 +16,7 @@ _LEAST_EVIDENCE = 4500  # a table with fewer rows is held to the standard of thi
 _CHEAP = 2.0  # an imbalance that this price removes is removed entirely
 _AVERAGING_TOLERANCE = 0.025
 _CORRECTIONS = 2
+_FEW_ROWS_PER_CELL = (4, 16)  # of a group: from excusing all chance imbalance to excusing none
 _LOOSENING = (0.7, 0.45, 0.25, 0.12, 0.05)  # bounds on the prices, as shares of the largest
 
 
@@ -46,6 +47,8 @@ class Market:
     strata: np.ndarray  # (constraints,): the stratum of each
     temperature: float
     bias: np.ndarray  # (cells, constraints): the true imbalance minus the believed one
+    conviction: np.ndarray | float = 1.0  # (constraints,): the share of each imbalance to remove
+    excused: np.ndarray | float = 0.0  # (cells, constraints): the rest, which is put down to chance
 
     def choices(self, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's chance of each cell, and its smoothed least cost."""
@@ -97,13 +100,14 @@ class Market:
         firmness = _STIFFNESS * max(len(self.costs), 10) * evidence
         curvature = self.pulls**2 @ self.weights / self.temperature / len(self.costs) + 1 / firmness
         unit = np.broadcast_to(curvature**-0.5, start.shape).ravel()
+        offset = self.bias - self.excused
 
         def negative_dual(scaled: np.ndarray) -> tuple[float, np.ndarray]:
             prices = (scaled * unit).reshape(start.shape)
             chances, least = self.choices(prices)
             dear = prices - prices.clip(-_CHEAP, _CHEAP)
-            value = least @ self.weights + np.sum(prices * self.bias - dear**2 / firmness / 2)
-            gradient = self.imbalance(chances) - dear / firmness
+            value = least @ self.weights + np.sum(prices * offset - dear**2 / firmness / 2)
+            gradient = self.imbalance(chances) - self.excused - dear / firmness
             return -value, -gradient.ravel() * unit
 
         result = minimize(
@@ -119,16 +123,36 @@ class Market:
     def corrected(self, prices: np.ndarray, true_pulls: np.ndarray) -> "Market":
         """Allow for the part of the beliefs' error at these prices that is more than noise."""
         chances, _ = self.choices(prices)
-        errors = (true_pulls - self.pulls) * self.weights
-        bias = chances @ errors.T
-        noise = (chances**2 @ (errors**2).T).sum(axis=0)
-        trust = 1 - noise / np.maximum((bias**2).sum(axis=0), 1e-300)
-        return replace(self, bias=bias * trust.clip(min=0))
+        bias, trust = _sums_and_trust(chances, (true_pulls - self.pulls) * self.weights)
+        return replace(self, bias=bias * trust * self.conviction)
+
+    def sceptical(self, true_pulls: np.ndarray) -> "Market":
+        """Excuse chance imbalance in groups with only a few rows per cell.
+
+        There, prices that remove it would fit single rows, and make new rows leak more.
+        """
+        chances, _ = self.choices(np.zeros_like(self.bias))
+        in_stratum = chances @ ((true_pulls != 0) * self.weights).T
+        crowding = (in_stratum**2).sum(axis=0) / np.maximum(in_stratum.sum(axis=0) ** 2, 1e-300)
+        least = np.interp(self.sizes * crowding, _FEW_ROWS_PER_CELL, (0, 1))
+        imbalance, trust = _sums_and_trust(chances, self._weighted_pulls)
+        conviction = np.maximum(2 * trust - 1, least)  # unless it is mostly real, leave it
+        excused = imbalance * (1 - conviction)
+        # Like any imbalance, it must average to zero over the groups of a stratum.
+        peers = (self.strata[:, None] == self.strata) * self.sizes[:, None]
+        excused -= excused @ (peers / peers.sum(axis=0))
+        return replace(self, conviction=conviction, excused=excused)
+
+
+def _sums_and_trust(chances: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sum (constraints, rows) terms by cell, and estimate the share of each that is not noise."""
+    sums, noise = chances @ terms.T, (chances**2 @ (terms**2).T).sum(axis=0)
+    return sums, (1 - noise / np.maximum((sums**2).sum(axis=0), 1e-30)).clip(min=0)
 
 
 def balance(market: Market, true_pulls: np.ndarray) -> tuple[Market, np.ndarray]:
     """Return the prices that balance the true groups, and the market corrected for them."""
-    prices = np.zeros_like(market.bias)
+    market, prices = market.sceptical(true_pulls), np.zeros_like(market.bias)
     for heat in (16, 4):
         prices = replace(market, temperature=heat * market.temperature).solve(prices, effort=25)
     prices = market.solve(prices)

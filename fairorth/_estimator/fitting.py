@@ -21,6 +21,7 @@ from fairorth._threads import one_thread
 from fairorth.exceptions import CollapseWarning, FairnessWarning
 
 _ENOUGH_TO_BALANCE = 100
+_ROWS_PER_CELL = 8  # that a group needs as well
 _USEFUL_SHARE = 0.05  # of the variance explained before balancing
 
 
@@ -41,7 +42,10 @@ def plan_orthogonal(
 def fit_orthogonal(data: TrainingData, params: dict[str, Any], plan: Plan) -> Model:
     strata = stratify(params["constraint"], len(data), data.target, params["pos_label"])
     held = np.full(len(data), True) if plan.folds is None else plan.folds < plan.n_members
-    sizes = _group_sizes(data.groups, strata, held) if data.groups else np.empty((0, 0))
+    if data.groups:
+        sizes = _group_sizes(data.groups, strata, held)
+        n_cells = 0 if plan.folds is None else defaults.n_cells(params, data, sizes)
+        _warn_of_small_groups(data.groups, strata, sizes, n_cells)
     model = fit_network(data, params, plan)
     model = replace(model, constraint=params["constraint"], pos_label=plain(params["pos_label"]))
     if plan.folds is None:
@@ -63,16 +67,21 @@ def _group_sizes(groups: Groups, strata: Strata, held: np.ndarray) -> np.ndarray
             f"No constrained class of y ({listing(strata.labels)}) has rows from two groups, so "
             'there is nothing to equalise. Add such rows, or use constraint="demographic_parity".'
         )
+    return sizes
+
+
+def _warn_of_small_groups(groups: Groups, strata: Strata, sizes: np.ndarray, n_cells: int) -> None:
+    enough = max(_ENOUGH_TO_BALANCE, _ROWS_PER_CELL * n_cells // len(strata.labels))
     # A stream's sample can lack a very rare group.
     lost = [f"{groups.labels[code]!r} (0 rows)" for code in np.flatnonzero(groups.counts == 0)]
-    if small := strata.small_groups(sizes, groups.labels, _ENOUGH_TO_BALANCE) + lost:
+    if small := strata.small_groups(sizes, groups.labels, enough) + lost:
+        fewer_cells = ", or use fewer classes or n_cells" * (enough > _ENOUGH_TO_BALANCE)
         warn(
-            f"Too small to balance reliably, with fewer than {_ENOUGH_TO_BALANCE} rows: "
+            f"Too small to balance reliably, with fewer than {enough} rows to balance on: "
             f"{listing(small, quote=False, most=50)}. The output may reveal these groups. Add rows "
-            "or merge groups.",
+            f"or merge groups{fewer_cells}.",
             FairnessWarning,
         )
-    return sizes
 
 
 def _balance(
