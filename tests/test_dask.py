@@ -71,6 +71,14 @@ def test_counts_by_partition_give_the_local_certificate(train, constraint):
     pd.testing.assert_frame_equal(spread.by_pair, local.by_pair)
 
 
+def test_the_fitted_bins_are_kept_whatever_rows_come_first(train, fresh):
+    model = quick(sensitive_columns="height", sensitive_bins=[182], leakage_budget=1).fit(*train)
+    X = fresh[0].sort_values("height", ignore_index=True)
+    assert certify(model, dd.from_pandas(X, npartitions=3)) == certify(model, X)
+    with pytest.raises(ValueError, match="only one group"):
+        certify(model, X[:1000])
+
+
 def test_training_rows_in_one_partition_void_the_certificate(fitted, train, fresh):
     X = pd.concat([fresh[0], train[0][:400]], ignore_index=True)
     with pytest.raises(ValueError, match="fitted on"):

@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from skorch.callbacks import Callback
 from torch import nn
 
-from fairorth import InputWarning, OrthogonalFairTransformer, certify, networks
+from fairorth import FairnessWarning, InputWarning, OrthogonalFairTransformer, certify, networks
 from fairorth.baselines import AdversarialTransformer
 
 pytestmark = pytest.mark.filterwarnings("ignore:Too small", "ignore::fairorth.CollapseWarning")
@@ -183,15 +183,24 @@ def test_images_of_another_form_are_refused(change, message):
     [
         (
             {"encoder": nn.Linear(7, 2)},
-            r"encoder failed on a float32 batch of shape \(2, 6, 6, 3\)",
+            r"encoder failed on a float32 batch of shape \(4, 6, 6, 3\)",
         ),
         ({"encoder": nn.Flatten(0)}, "not a tensor with one entry per row"),
+        ({"encoder": nn.BatchNorm2d(6, track_running_stats=False)}, "another output alone"),
         ({"encoder": nn.Flatten}, "an instance of a torch module"),
     ],
 )
 def test_a_module_that_does_not_fit_is_explained(params, message):
     with pytest.raises(ValueError, match=message):
         fitted_on(pictures(60), **params)
+
+
+def test_floats_on_another_scale_are_flagged():
+    X, y, s = pictures(60)
+    model = fitted_on((X / 255, y, s), output="mean")
+    for rescaled in (X / 127.5 - 1, X[:1].astype(float)):
+        with pytest.warns(FairnessWarning, match="another scale"):
+            model.transform(rescaled)
 
 
 def test_a_pixel_cannot_be_the_attribute():
@@ -202,7 +211,7 @@ def test_a_pixel_cannot_be_the_attribute():
 def test_a_module_needs_finite_numbers(train):
     with pytest.raises(ValueError, match="column 'job' of X has dtype"):
         fair(encoder=nn.Identity()).fit(*train)
-    with pytest.raises(ValueError, match="holds nan"):
+    with pytest.raises(ValueError, match="column 'job' of X holds nan"):
         fair(encoder=nn.Identity()).fit(train[0].assign(job=np.nan), train[1])
 
 

@@ -7,6 +7,7 @@ import skops.io
 from helpers import fair, people, quick, total_variation
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 
 from fairorth import FairnessWarning, InputWarning, certify
@@ -70,7 +71,8 @@ def test_one_group_so_far_gives_no_output_but_can_be_saved(train):
     X, y = train
     women = (X["sex"] == "female").to_numpy()
     model = pickle.loads(pickle.dumps(quick().partial_fit(X[women], y[women])))
-    with pytest.raises(ValueError, match="only one group"):
+    assert "OrthogonalFairTransformer" in model._repr_html_()
+    with pytest.raises(NotFittedError, match="only one group"):
         model.transform(X)
     with pytest.warns(InputWarning, match="sorted by their groups|unseen than earlier.*'job'"):
         model.partial_fit(X[~women], y[~women])
@@ -91,7 +93,9 @@ def test_certify_recognises_rows_from_any_chunk_or_pass_or_an_earlier_fit(train,
     passes = quick()
     for _ in range(4):
         feed(passes, X, y, 2)
-    resumed = quick().fit(*train).partial_fit(X, y)
+    passes.partial_fit(*people(1, seed=6))
+    with pytest.warns(FairnessWarning, match="new rows alone, and these are only 1,000"):
+        resumed = quick().fit(*train).partial_fit(X, y)
     for model, rows in ((passes, X[:300]), (resumed, X[:300]), (resumed, train[0][:300])):
         with pytest.raises(ValueError, match="fitted on"):
             certify(model, rows)
@@ -107,6 +111,28 @@ def test_a_bad_chunk_loses_nothing(train):
     assert_array_equal(model.transform(X), before)
 
 
+@pytest.mark.parametrize(
+    ("change", "y", "message"),
+    [
+        ({"sensitive_columns": ["sex", "children"]}, [0, 1], "sensitive_columns is now"),
+        ({}, [0.25, 0.5], "read as binary from the first rows, but this chunk adds 0.25"),
+    ],
+)
+def test_the_reading_cannot_change_in_mid_stream(train, change, y, message):
+    model = quick().partial_fit(*train)
+    model._repr_html_()
+    assert "_model" not in vars(model)
+    with pytest.raises(ValueError, match=message):
+        model.set_params(**change).partial_fit(train[0][:2], y)
+
+
+@pytest.mark.filterwarnings("ignore::fairorth.InputWarning")
+def test_quantile_bins_from_a_sorted_stream_are_flagged(train):
+    order = np.argsort(train[0]["height"].to_numpy())
+    with pytest.warns(FairnessWarning, match="quantiles of the first chunk alone"):
+        feed(quick(sensitive_columns="height", sensitive_bins=2), *train, 2, order)
+
+
 def test_a_column_that_is_constant_at_first_is_named(train):
     with pytest.warns(InputWarning, match="whole stream.*'children'"):
         quick().partial_fit(train[0].assign(children=0), train[1])
@@ -118,6 +144,8 @@ def test_a_rare_group_that_the_sample_lacks_is_named():
     model = feed(quick(), X, y, 3)
     with pytest.warns(FairnessWarning, match=r"'other' \(\d rows\)"):
         model.transform(X)
+    with pytest.warns(FairnessWarning, match="lack groups that fit saw"):
+        assert certify(model, people(1000, seed=1)[0]).bound == 1
 
 
 @pytest.mark.filterwarnings("ignore::fairorth.InputWarning")

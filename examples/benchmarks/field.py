@@ -38,7 +38,7 @@ def judge(predicted, Z, seconds, task, split_of):
         "accuracy": np.mean(predicted == split.y_held),
         "parity gap": parity_gap(predicted, split.X_held[GROUP]),
         "leakage": np.nan if Z is None else measure_leakage(Z, split.X_held[GROUP]).leakage,
-        "fit seconds": seconds,
+        "fit seconds": seconds if task.seed == 0 else np.nan,
     }
 
 
@@ -86,7 +86,9 @@ if __name__ == "__main__":
     experiment = Experiment(__doc__, {"adult": 3, "compas": 3, "german": 3})
     chosen = tuned(experiment, lambda table: METHODS, validate)
     jobs = [(candidate, task, final_split) for (task, _), candidate in chosen.items()]
-    fits = experiment.run(fit, jobs, timed=True)
+    # Only the first seed is timed, with nothing else running; the others share the cores.
+    experiment.run(fit, [job for job in jobs if job[1].seed == 0], timed=True)
+    fits = experiment.run(fit, jobs)
     scores = experiment.run(
         judge, [(*done, *job[1:]) for done, job in zip(fits, jobs, strict=True)]
     )

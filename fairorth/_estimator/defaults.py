@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fairorth._input.reader import Reader
 from fairorth._input.training_data import TrainingData
 from fairorth._network.backbone import Backbone
 from fairorth._network.frozen import FrozenNetwork
@@ -23,6 +24,11 @@ def n_members(n_rows: int, backbone: Backbone | None, earlier: FrozenNetwork | N
     return 5 if n_rows < _SMALL_TABLE else 3
 
 
+def n_components(params: dict[str, Any], reader: Reader) -> int:
+    n_groups = len(reader.grouping.labels) if reader.grouping else 0
+    return int(_auto(params["n_components"], min(max(2, len(reader.classes or []), n_groups), 64)))
+
+
 def architecture(
     params: dict[str, Any], data: TrainingData, backbone: Backbone | None, n_members: int = 1
 ) -> Architecture:
@@ -35,7 +41,7 @@ def architecture(
     return Architecture(
         n_members=n_members,
         n_features=backbone.width if backbone else data.features.encoder.width,
-        n_components=int(_auto(params["n_components"], min(max(2, n_outputs, n_groups), 64))),
+        n_components=n_components(params, Reader.of(data)),
         n_outputs=n_outputs,
         n_groups=n_groups,
         **given,

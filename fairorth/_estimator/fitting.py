@@ -52,7 +52,8 @@ def fit_orthogonal(data: TrainingData, params: dict[str, Any], plan: Plan) -> Mo
         return model
     with one_thread():
         codebook = _balance(model.network, data, strata, sizes, plan.folds, params, plan.seed)
-    support = [[key_of(strata.labels[s]), np.flatnonzero(row)] for s, row in enumerate(sizes)]
+    known = (sizes > 0) | (data.groups.counts == 0 if data.groups else False)
+    support = [[key_of(strata.labels[s]), np.flatnonzero(row)] for s, row in enumerate(known)]
     predictions = data.target.decode(codebook.centers)
     return replace(model, codebook=codebook, cell_predictions=predictions, support=support)
 

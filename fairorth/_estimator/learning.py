@@ -39,9 +39,11 @@ def adopt_encoder(data: TrainingData, params: dict[str, Any], seed: int) -> Back
     encoder = data.features.encoder
     if params["encoder"] is None or not isinstance(encoder, ArrayEncoder):
         return None
-    rows, device = data.features[np.arange(2) % len(data)], resolve_device(params["device"])
+    rows, device = data.features[np.arange(4) % len(data)], resolve_device(params["device"])
     with seeded(seed):
-        return adopt(params["encoder"], rows, encoder.row_shape, device, "encoder")
+        backbone = adopt(params["encoder"], rows, encoder.row_shape, device, "encoder")
+        backbone.require_independent_rows(rows)
+    return backbone
 
 
 def training_rows(data: TrainingData, plan: Plan) -> Rows:
@@ -79,6 +81,8 @@ def fit_network(data: TrainingData, params: dict[str, Any], plan: Plan) -> Model
     model = Model(Reader.of(data), network, history, sketch, output, plan.seed, len(data))
     sample = np.random.default_rng(plan.seed).permutation(len(data))
     sample = sample[: 128 if plan.backbone else 1000]
+    if network.backbone:  # training can switch on a layer that started out silent
+        network.backbone.require_independent_rows(data.features[sample[:4]])
     inputs = network.embedder()(data.features[sample])
     _warn_if_collapsed(network, model.network_input(inputs, data.group_codes[sample]))
     return model

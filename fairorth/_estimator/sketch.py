@@ -29,11 +29,19 @@ class Sketch:
         return _smallest(hashes, counts, self.n_rows + other.n_rows, self.checksum + other.checksum)
 
     def of_one_pass(self) -> "Sketch":
-        """Undo whole extra passes over a stream, which would make its rows look common."""
-        n_passes = int(np.gcd.reduce(self.counts[self.counts < _MAX_COUNT], initial=0)) or 1
-        if n_passes == 1 or len(self.counts) < 100:
+        """Undo extra passes over a stream, which would make its rows look common.
+
+        They show as counts that are all multiples of k, or mostly k or k + 1. Natural repeats
+        vary far more than that.
+        """
+        counts = self.counts[self.counts < _MAX_COUNT]
+        if len(counts) < 100:
             return self
-        return replace(self, counts=self.counts // n_passes, n_rows=self.n_rows // n_passes)
+        shares = np.bincount(counts, minlength=_MAX_COUNT) / len(counts)
+        usual = np.flatnonzero(shares[3:-1] + shares[4:] > 0.6) + 3
+        n_passes = int(max([np.gcd.reduce(counts), *usual[shares[usual] > 0.02][:1]]))
+        once = np.maximum(self.counts // n_passes, 1)
+        return replace(self, counts=once, n_rows=self.n_rows // n_passes)
 
     def probe(self, hashes: np.ndarray) -> "Sketch":
         """Summarise other rows for `recognises`; summaries of their parts can be joined."""

@@ -4,12 +4,13 @@ The network learns from each row as it leaves the sample. When the model is need
 on the sample and balanced there. That sample is uniform, so the order of the stream cannot bias it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.exceptions import NotFittedError
 
 from fairorth._estimator import cross_fitting, defaults
 from fairorth._estimator.fitting import fit_orthogonal, plan_orthogonal
@@ -21,7 +22,7 @@ from fairorth._input.training_data import TrainingData, read_training_data
 from fairorth._messages import listing, warn
 from fairorth._network.frozen import FrozenNetwork
 from fairorth._parameters import draw_seed
-from fairorth.exceptions import InputWarning
+from fairorth.exceptions import FairnessWarning, InputWarning
 
 _MAX_ROWS, _MIN_ROWS, _MAX_CELLS = 100_000, 2_000, 16_000_000  # the size of the sample
 _SLACK = 1.25  # the sample grows by this factor before rows leave it
@@ -56,6 +57,12 @@ class Stream:
     @classmethod
     def after(cls, model: Model, chunk: TrainingData) -> "Stream":
         """Go on from a fit, with its weights unless they learned from rows that now return."""
+        if len(chunk) < min(model.n_rows, _MIN_ROWS):
+            warn(
+                "After fit, partial_fit retrains and balances on the new rows alone, and these "
+                f"are only {len(chunk):,}. Add more chunks before you use the model.",
+                FairnessWarning,
+            )
         returning = model.sketch.recognises(model.sketch.probe(chunk.hashes))
         network = None if returning else model.network
         return cls(model.reader, model.seed, [], model.n_rows, model.sketch, network)
@@ -63,12 +70,13 @@ class Stream:
     @property
     def is_varied(self) -> bool:
         """Whether the sample has the two outcomes and two groups that a model needs."""
-        targets, groups = self._joined("targets"), self._joined("groups")
+        sampled = self._joined("tickets") < self.cutoff
+        targets, groups = self._joined("targets")[sampled], self._joined("groups")[sampled]
         several_groups = self.reader.grouping is None or len(np.unique(groups[groups >= 0])) > 1
-        return several_groups and bool((targets != targets[0]).any())
+        return several_groups and len(np.unique(targets)) > 1
 
     def extended(self, chunk: TrainingData, params: dict[str, Any]) -> "Stream":
-        self._warn_if_sorted(chunk)
+        self._warn_if_sorted(chunk, params["sensitive_bins"])
         tickets = np.random.default_rng([self.seed, self.n_rows]).random(len(chunk))
         matrix, sketch = chunk.features.encoded().cache, sketch_rows(chunk.hashes)
         stream = replace(
@@ -91,8 +99,12 @@ class Stream:
 
     def finished(self, params: dict[str, Any]) -> Model:
         """Train on the sample, and balance the codebook on it."""
+        if not self.is_varied:
+            raise NotFittedError(
+                "The stream so far has only one class, or only one group, so there is no fair "
+                "output yet. Pass more rows."
+            )
         data, plan = self._prepare(self._select(self._joined("tickets") < self.cutoff), params)
-        data.require_variation()
         if self.network is not None:
             params = params | {"learning_rate_init": params["learning_rate_init"] / 2}
         model = fit_orthogonal(data, params, plan)
@@ -117,7 +129,7 @@ class Stream:
             plan = replace(plan, folds=cross_fitting.folds_by_content(data, plan.n_members))
         return data, plan
 
-    def _warn_if_sorted(self, chunk: TrainingData) -> None:
+    def _warn_if_sorted(self, chunk: TrainingData, bins: Any) -> None:
         if not self.blocks:
             return
         labels = {"groups": chunk.group_codes, "targets": chunk.target.values}
@@ -126,13 +138,32 @@ class Stream:
             width = max(codes.max() for codes in pair) + 1
             before, now = (np.bincount(codes, minlength=width) / len(codes) for codes in pair)
             noise = np.sqrt(width / min(map(len, pair)))
-            if np.abs(before - now).sum() / 2 > _SORTED + noise:
+            if np.abs(before - now).sum() / 2 <= _SORTED + noise:
+                continue
+            if field == "groups" and (edges := self._quantile_edges(bins)):
+                warn(
+                    f"The chunks seem to be sorted by the attribute, so its bins ({edges}) are "
+                    "quantiles of the first chunk alone, and people within a bin are not "
+                    "protected. Start anew with explicit edges in sensitive_bins=.",
+                    FairnessWarning,
+                )
+            else:
                 warn(
                     f"The chunks seem to be sorted by their {field}. The balance does not depend "
-                    "on their order, but scales, categories and bins come from the first chunk "
+                    "on their order, but scales and categories come from the first chunk "
                     "alone. For the best accuracy, make that one a random sample.",
                     InputWarning,
                 )
+
+    def _quantile_edges(self, bins: Any) -> dict[Any, list[float]]:
+        grouping = self.reader.grouping
+        return {
+            column: edges
+            for column, edges in (
+                zip(grouping.columns, grouping.edges, strict=True) if grouping else ()
+            )
+            if edges and np.ndim(bins.get(column) if isinstance(bins, Mapping) else bins) == 0
+        }
 
 
 def extend_stream(
@@ -145,6 +176,7 @@ def extend_stream(
             chunk = read_training_data(X, y, sensitive_features, params, whole=False)
             stream = _start(chunk, draw_seed(params["random_state"]))
         else:
+            stream.reader.require_same(params)
             chunk = stream.reader.read_chunk(X, y, sensitive_features, stream.n_rows)
         if isinstance(stream, Model):
             stream = Stream.after(stream, chunk)

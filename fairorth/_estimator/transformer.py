@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from fairorth._estimator import defaults
 from fairorth._estimator.base import FairTransformer
 from fairorth._estimator.fitting import fit_orthogonal, plan_orthogonal
 from fairorth._estimator.model import Model
@@ -309,6 +310,13 @@ default="demographic_parity"
         return fit_orthogonal(data, params, plan)
 
     @property
+    def n_components_(self) -> int:
+        """The size of the output."""
+        if "_model" in vars(self):
+            return super().n_components_
+        return defaults.n_components(self.get_params(), self._stream.reader)
+
+    @property
     def n_cells_(self) -> int | None:
         """The number of cells, or None for a continuous output."""
         return len(self._model.codebook.points) if self._model.codebook else None
@@ -319,6 +327,11 @@ default="demographic_parity"
         stream = self._stream
         with self._fitting() as params:
             return stream.finished(params)
+
+    def __dir__(self) -> list[str]:
+        # A notebook's display reads every attribute, which must not finish a stream.
+        lazy = () if "_model" in vars(self) else ("history_", "n_cells_", "_model")
+        return [name for name in super().__dir__() if name not in lazy]
 
     def __getstate__(self) -> dict[str, Any]:
         if "_stream" in vars(self) and self._stream.is_varied:

@@ -16,6 +16,7 @@ from fairorth._input.groups import Grouping, require_several_groups, warn_of_mis
 from fairorth._input.levels import key_of
 from fairorth._input.partitions import delayed_partitions
 from fairorth._input.target import Target
+from fairorth._messages import listing
 from fairorth._optional import require
 
 
@@ -54,6 +55,11 @@ def count(subject: Subject) -> Census:
 def count_partitions(first: Subject, X: Any, y: Any, sensitive_features: Any) -> Census:
     """Count a Dask DataFrame on its workers; `first` holds its first partition."""
     dask, model, grouping = require("dask", "dask"), first.require_model("certify"), first.grouping
+    if any(grouping.edges) and not first.has_fitted_groups:
+        raise ValueError(
+            f"The attribute ({listing(grouping.columns)}) is a quantity that was not recognised as "
+            "the fitted one, and one partition cannot choose its bins. Pass it already binned."
+        )
     estimator = dask.delayed(first.estimator, traverse=False)
     count_part = dask.delayed(_count_part)
     partitions = delayed_partitions(X, y, sensitive_features)

@@ -90,8 +90,10 @@ class Subject:
     def grouping(self) -> Grouping:
         """How to cut the attribute into groups: as in fit, if it is the fitted one."""
         fitted = self.model.reader.grouping if self.model else None
-        if fitted and isinstance(self.sensitive_bins, str) and fitted.fits(self.attribute):
-            return fitted
+        if fitted and isinstance(self.sensitive_bins, str):
+            binned_column = self.sensitive_features is None and any(fitted.edges)
+            if fitted.fits(self.attribute) or binned_column:
+                return fitted
         return read_groups(self.attribute, self.sensitive_bins).grouping
 
     @cached_property
@@ -195,7 +197,8 @@ class Subject:
         raise ValueError(
             "The sensitive attribute did not reach this measure. Either keep it as a column of X "
             'and name it with OrthogonalFairTransformer(sensitive_columns="sex"), or pass '
-            "sensitive_features=s, which in a search or cross-validation needs "
+            'sensitive_features=X["sex"], '
+            "which in a search or cross-validation needs "
             "sklearn.set_config(enable_metadata_routing=True). A fit parameter such as "
             "fair__sensitive_features=s never reaches a scorer."
         )

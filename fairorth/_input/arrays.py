@@ -1,6 +1,6 @@
 """Pass on images, or the input of a user's own module, as the numbers that they are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -8,7 +8,11 @@ from scipy import sparse
 from fairorth._input.groups import Groups
 from fairorth._input.layout import Layout
 from fairorth._input.survey import copies_of_attribute
-from fairorth._input.table import Table
+from fairorth._input.table import CHUNK_CELLS, Table
+from fairorth._messages import warn
+from fairorth.exceptions import FairnessWarning
+
+_ENOUGH_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class ArrayEncoder:
     row_shape: list[int]
     holds_bytes: bool
     divisor: float
+    moments: list[float]  # the mean and standard deviation of all encoded training values
 
     @property
     def width(self) -> int:
@@ -38,15 +43,17 @@ class ArrayEncoder:
         with np.errstate(over="ignore"):
             out = numbers.astype(np.float32)
         if not np.isfinite(out).all():
+            row, slot = np.argwhere(~np.isfinite(out))[0]
+            where = "X" if table.row_shape else table.describe(located[kept[slot]])
             raise ValueError(
-                f"X holds {numbers[~np.isfinite(out)][0]}, but images and the input of encoder= "
-                "must be finite in float32. Fill in or rescale such values."
+                f"{where} holds {numbers[row, slot]}, but images and the input of encoder= must be "
+                "finite in float32. Fill in or rescale such values."
             )
         out /= self.divisor
         return out
 
     def inspect(self, table: Table, located: np.ndarray) -> None:
-        """Refuse rows of another shape or on another scale than those of fit."""
+        """Refuse rows of another shape or dtype than those of fit, and warn of another scale."""
         if list(table.row_shape or self.row_shape) != self.row_shape:
             raise ValueError(
                 f"The rows of X have shape {table.row_shape}, but fit saw "
@@ -58,6 +65,20 @@ class ArrayEncoder:
                 f"X {given} a uint8 array, but in fit it {seen}. Only uint8 is scaled to [0, 1], "
                 "so pass the same dtype as in fit."
             )
+        (mean, std), (usual_mean, usual_std) = self.moments_of(table, located), self.moments
+        leeway = 0.7 if len(table) >= _ENOUGH_ROWS else 20  # single images vary a lot
+        if max(abs(mean - usual_mean), abs(std - usual_std)) > leeway * usual_std:
+            warn(
+                f"X seems to be on another scale: its values are {mean:.3g} ± {std:.3g}, against "
+                f"{usual_mean:.3g} ± {usual_std:.3g} in fit. The balance between groups may not "
+                "hold on these rows. Preprocess them as in fit.",
+                FairnessWarning,
+            )
+
+    def moments_of(self, table: Table, located: np.ndarray) -> list[float]:
+        step = -(-len(table) // max(_ENOUGH_ROWS, CHUNK_CELLS // self.width))
+        values = self.encode(table.rows(slice(None, None, step)), located).astype(float)
+        return [float(values.mean()), float(values.std())]
 
     def after_chunk(self, table: Table, located: np.ndarray, share: float) -> "ArrayEncoder":
         self.inspect(table, located)
@@ -79,7 +100,11 @@ def fit_array_encoder(
     if divisor == 1 and not for_module:
         divisor = max(float(table.data.max()), -float(table.data.min())) or 1.0
     layout = Layout(table.n_columns, table.labels, readings)
-    return ArrayEncoder(layout, list(table.row_shape or [len(kept)]), _holds_bytes(table), divisor)
+    shape = list(table.row_shape or [len(kept)])
+    encoder = ArrayEncoder(layout, shape, _holds_bytes(table), divisor, [])
+    if encoder.width == 0:
+        return encoder
+    return replace(encoder, moments=encoder.moments_of(table, np.arange(table.n_columns)))
 
 
 def _holds_bytes(table: Table) -> bool:

@@ -56,7 +56,7 @@ class Grouping:
         if len(attribute.columns) != len(self.columns):
             return False
         attribute = self._in_order(attribute)
-        if all(isinstance(label, str) for label in (*self.columns, *attribute.labels)):
+        if named := all(isinstance(label, str) for label in (*self.columns, *attribute.labels)):
             ours, theirs = (
                 [name.split("__")[-1] for name in names]
                 for names in (self.columns, attribute.labels)
@@ -71,7 +71,7 @@ class Grouping:
             strict=True,
         )
         return all(
-            _spans(column, name, edges)
+            _spans(column, name, None if named else edges)
             if edges
             else bool({*read_levels(column, name).keys} & {*keys})
             for column, name, edges, keys in parts
@@ -261,8 +261,9 @@ def _is_quantity(column: pd.Series, name: str) -> bool:
     return len(values) > (MAX_CODES if counted_from_start else 3 * AUTO_BINS)
 
 
-def _spans(column: pd.Series, name: str, edges: list[float]) -> bool:
+def _spans(column: pd.Series, name: str, edges: list[float] | None) -> bool:
+    """Tell whether a column holds numbers, and some on either side if there are `edges`."""
     if sniff(column.astype(object) if column.dtype == "category" else column, name) != "number":
         return False
     numbers = read_numbers(column, name)
-    return bool((numbers < edges[-1]).any() and (numbers >= edges[0]).any())
+    return edges is None or bool((numbers < edges[-1]).any() and (numbers >= edges[0]).any())

@@ -1,15 +1,19 @@
 """Dask DataFrames, which are read one partition at a time."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
-import narwhals as nw
+import pandas as pd
 
 from fairorth._optional import require
 
+_FEW_ROWS = 100
+
 
 def is_partitioned(X: Any) -> bool:
-    return nw.dependencies.is_dask_dataframe(X)
+    module = sys.modules.get("dask.dataframe")  # only a user of Dask has imported it
+    return isinstance(X, getattr(module, "DataFrame", ()))
 
 
 def check_companions(X: Any, **companions: Any) -> None:
@@ -32,14 +36,17 @@ def delayed_partitions(X: Any, y: Any, sensitive_features: Any) -> list[tuple[An
 
 
 def chunks_of(X: Any, y: Any, sensitive_features: Any) -> Iterator[tuple[Any, ...]]:
-    """Yield the partitions that hold rows, or else the table itself."""
+    """Yield the partitions, with tiny ones joined to the next, or else the table itself."""
     if not is_partitioned(X):
         yield X, y, sensitive_features
         return
-    n_rows = 0
-    for partition in delayed_partitions(X, y, sensitive_features):
-        if len((chunk := require("dask", "dask").compute(*partition))[0]):
-            n_rows += len(chunk[0])
-            yield chunk
+    n_rows, waiting = 0, []
+    for number, partition in enumerate(delayed_partitions(X, y, sensitive_features), start=1):
+        waiting.append(require("dask", "dask").compute(*partition))
+        size = sum(len(rows) for rows, _, _ in waiting)
+        if size >= (_FEW_ROWS if number < X.npartitions else 1):
+            columns = zip(*waiting, strict=True)
+            yield tuple(None if parts[0] is None else pd.concat(parts) for parts in columns)
+            n_rows, waiting = n_rows + size, []
     if n_rows == 0:
         raise ValueError("X is a Dask DataFrame without rows. Pass at least one row.")

@@ -12,7 +12,7 @@ from fairorth._input.fingerprints import row_hashes
 from fairorth._input.groups import Attribute, Grouping, Groups
 from fairorth._input.table import Table, read_table
 from fairorth._input.target import Target, read_target
-from fairorth._input.training_data import TrainingData
+from fairorth._input.training_data import TrainingData, settings_of
 from fairorth._messages import listing, warn
 from fairorth.exceptions import FairnessWarning
 
@@ -25,11 +25,13 @@ class Reader:
     sensitive_positions: list[int]
     grouping: Grouping | None
     classes: list[Any] | None  # None for a continuous target
+    settings: dict[str, str]
 
     @classmethod
     def of(cls, data: TrainingData) -> "Reader":
         grouping = data.groups.grouping if data.groups else None
-        return cls(data.features.encoder, data.sensitive_positions, grouping, data.target.labels)
+        encoder, positions = data.features.encoder, data.sensitive_positions
+        return cls(encoder, positions, grouping, data.target.labels, data.settings)
 
     @property
     def target_type(self) -> str:
@@ -37,6 +39,9 @@ class Reader:
 
     def features(self, X: Any, owner: str = "OrthogonalFairTransformer") -> Features:
         table = read_table(X)
+        shape = getattr(self.encoder, "row_shape", [])
+        if len(shape) > 1 and list(np.shape(X)) == shape and table.n_columns != self.encoder.width:
+            raise ValueError(f"X has the shape of a single image, {tuple(shape)}. Pass X[None].")
         located = self.encoder.layout.locate(table, owner)
         self.encoder.inspect(table, located)
         return Features(self.encoder, table, located)
@@ -99,6 +104,7 @@ class Reader:
         target = read_target(y, table, kind)
         if self.classes is not None:
             target = target.after(self.classes)
+            self._check_new_classes(target.labels or [])
         attribute = self.attribute(table, sensitive_features)
         if (attribute is None) != (self.grouping is None):
             now, before = ("no", "one") if attribute is None else ("a", "none")
@@ -108,15 +114,33 @@ class Reader:
             )
         groups = self.grouping.read(attribute) if self.grouping and attribute else None
         features = Features(encoder, table, located).encoded()
-        return TrainingData(
-            features, target, groups, row_hashes(features), self.sensitive_positions
-        )
+        return self._with(features, target, groups)
+
+    def require_same(self, params: dict[str, Any]) -> None:
+        for name, value in settings_of(params).items():
+            if value != self.settings[name]:
+                raise ValueError(
+                    f"{name} is now {value}, but the earlier rows were read with "
+                    f"{self.settings[name]}. Set it back, or start anew with a clone."
+                )
+
+    def _check_new_classes(self, classes: list[Any]) -> None:
+        declared, new = self.settings["target_type"], classes[len(self.classes or []) :]
+        fractions = any(isinstance(label, float) and label % 1 for label in new)
+        if len(classes) > 2 and (declared == "'binary'" or (declared == "'auto'" and fractions)):
+            raise ValueError(
+                f"y was read as {self.target_type} from the first rows, but this chunk adds "
+                f"{listing(new, most=5)}. Correct the labels, or start anew with target_type set "
+                'to "continuous" or "multiclass".'
+            )
+
+    def _with(self, features: Features, target: Target, groups: Groups | None) -> TrainingData:
+        hashes, positions = row_hashes(features), self.sensitive_positions
+        return TrainingData(features, target, groups, hashes, positions, self.settings)
 
     def training_data(self, matrix: Any, targets: np.ndarray, codes: np.ndarray) -> TrainingData:
         """Wrap rows that were read and encoded before."""
         features = Features(self.encoder, Table(matrix), np.empty(0, dtype=int), matrix)
         groups = Groups(codes, self.grouping, [], []) if self.grouping else None
         target = Target(targets, self.classes)
-        return TrainingData(
-            features, target, groups, row_hashes(features), self.sensitive_positions
-        )
+        return self._with(features, target, groups)

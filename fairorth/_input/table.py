@@ -186,7 +186,10 @@ def read_aligned(values: Any, argument: str, table: Table) -> Table:
     else:
         array = _as_array(values, argument)
         if array.ndim == 0:
-            hint = " To name a column of X, use sensitive_columns=." * argument.startswith("sens")
+            hint = (
+                f" Pass X[{values!r}], or give the transformer sensitive_columns=."
+                * argument.startswith("sens")
+            )
             raise ValueError(f"{argument} must hold one value per row, got {values!r}.{hint}")
         aligned = read_table(array[:, None] if array.ndim == 1 else array, argument)
     _check_pairing(aligned, table)

@@ -27,14 +27,10 @@ class TrainingData:
     groups: Groups | None
     hashes: np.ndarray
     sensitive_positions: list[int]
+    settings: dict[str, str]  # the parameters under which the rows were read
 
     def __len__(self) -> int:
         return len(self.features)
-
-    def require_variation(self) -> None:
-        self.target.require_variation()
-        if self.groups:
-            self.groups.require_several()
 
     @property
     def targets(self) -> np.ndarray:
@@ -74,6 +70,11 @@ def read_training_data(
         encoder = fit_encoder(
             table, sensitive=sensitive, declared=declared, groups=groups, target=target
         )
+    if encoder.width == 0 and not whole:
+        raise ValueError(
+            f"No column varies in the first chunk, of {len(table):,} row(s), which decides how all "
+            "columns are read. Begin with a larger chunk; later ones may have any size."
+        )
     if encoder.width == 0:
         found = (f"{label!r} ({how})" for label, how in encoder.layout.to_dict().items())
         raise ValueError(
@@ -81,7 +82,16 @@ def read_training_data(
             f"{listing(found, quote=False)}. Add columns that vary, besides the attribute."
         )
     features = Features(encoder, table, np.arange(table.n_columns)).cached()
-    return TrainingData(features, target, groups, row_hashes(features), sensitive)
+    return TrainingData(
+        features, target, groups, row_hashes(features), sensitive, settings_of(params)
+    )
+
+
+def settings_of(params: dict[str, Any]) -> dict[str, str]:
+    """Describe the parameters that cannot change in the course of a stream."""
+    names = ("sensitive_columns", "sensitive_bins", "target_type", "categorical_features", "output")
+    settings = {name: repr(np.asarray(params.get(name), dtype=object).tolist()) for name in names}
+    return settings | {"encoder": type(params.get("encoder")).__name__}
 
 
 def _read_groups(table: Table, positions: list[int], sensitive_features: Any, bins: Any) -> Any:

@@ -19,6 +19,7 @@ _FORMS: dict[str, Callable[[Tensor], Tensor]] = {
     "one channel": lambda x: x.unsqueeze(1),
     "indices": lambda x: x.long(),
 }
+_ROUNDING = 5e-3  # allows for the reduced precision of GPUs
 _global_generator = threading.RLock()
 
 
@@ -56,6 +57,21 @@ class Backbone:
             return outputs
 
         return embed
+
+    def require_independent_rows(self, rows: np.ndarray) -> None:
+        """Refuse a module whose output for a row can vary, since no certificate would cover it."""
+        embed = self.embedder()
+        together = embed(rows)
+        try:
+            alone = np.vstack([embed(row[None]) for row in rows])
+        except (RuntimeError, ValueError):
+            alone = np.full_like(together, np.nan)
+        if not np.abs(together - alone).max() <= _ROUNDING * np.abs(together).max():
+            raise ValueError(
+                "In evaluation mode, encoder gives a row another output alone than in a batch, so "
+                "no balance would hold. Look for batch norm with track_running_stats=False, "
+                "dropout that ignores self.training, or attention without batch_first=True."
+            )
 
     def trainable(self) -> "FlatRows":
         return FlatRows(replace(self, module=copy.deepcopy(self.module)))

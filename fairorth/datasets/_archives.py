@@ -47,13 +47,14 @@ def _matching(path: Path, pattern: re.Pattern[str]) -> Iterator[tuple[str, bytes
     if path.is_dir():
         files = (file for file in path.rglob("*") if pattern.fullmatch(file.name))
         yield from ((file.name, file.read_bytes()) for file in files if file.is_file())
-    elif path.suffix == ".zip":
+    elif zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as zipped:
             for member in zipped.namelist():
                 if pattern.fullmatch(name := PurePosixPath(member).name):
                     yield name, zipped.read(member)
     else:
-        with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|") as tarred:
+        opener = open if path.suffix.lower() == ".tar" else gzip.open
+        with opener(path, "rb") as stream, tarfile.open(fileobj=stream, mode="r|") as tarred:
             for entry in tarred:
                 name = PurePosixPath(entry.name).name
                 if (

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,7 @@ def fetch_compas(
     path = fetch(SOURCE, data_home, download_if_missing)
     try:
         intact = content_digest(path) == CONTENT_SHA256
-    except (ValueError, OSError, EOFError):
+    except (ValueError, OSError, EOFError, zlib.error):
         intact = False
     if not intact:
         raise ValueError(

@@ -52,7 +52,8 @@ def load_yaleb(path: str | os.PathLike[str]) -> Any:
     names = np.array(list(files))[light >= 0]
     images = [decode_image(name, files[name], "L") for name in names]
     if len(shapes := {image.shape for image in images}) != 1:
-        raise ValueError(f"{path} holds images of the sizes {shapes}. Pass the cropped set.")
+        found = f"images of the sizes {shapes}" if shapes else "none of the five directions"
+        raise ValueError(f"{path} holds {found}. Pass the whole cropped set.")
     return Bunch(
         data=np.stack(images),
         target=subject[light >= 0],
@@ -100,6 +101,8 @@ def load_utkface(
     if drop_duplicates:
         pictures = table.assign(picture=pd.factorize(pd.Series(list(files.values())))[0])
         table = pictures.drop_duplicates().drop_duplicates("picture", keep=False)[list(labels)]
+    if table.empty:
+        raise ValueError(f"{path} holds only copies whose labels disagree. Pass the whole set.")
     images = [decode_image(name, files[name], "RGB", size) for name in table.index]
     return Bunch(data=np.stack(images), attributes=table)
 
