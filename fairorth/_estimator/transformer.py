@@ -331,7 +331,7 @@ default="demographic_parity"
     def __dir__(self) -> list[str]:
         # A notebook's display reads every attribute, which must not finish a stream.
         lazy = () if "_model" in vars(self) else ("history_", "n_cells_", "_model")
-        return [name for name in super().__dir__() if name not in lazy]
+        return [name for name in object.__dir__(self) if name not in lazy and hasattr(self, name)]
 
     def __getstate__(self) -> dict[str, Any]:
         if "_stream" in vars(self) and self._stream.is_varied:
