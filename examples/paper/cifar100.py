@@ -1,6 +1,6 @@
 """CIFAR-100: Table 1.
 
-The full profile trains the published ResNet-18. The CPU profile takes 7,000 of the images and
+The full profile trains the published ResNet-18. The CPU profile takes a fifth of the images and
 works on frozen embeddings from facebook/dinov2-small, which needs `pip install transformers`.
 """
 
@@ -15,22 +15,18 @@ from examples.paper import image_protocol as protocol
 from examples.paper.ablation import VARIANTS
 from fairorth import OrthogonalFairTransformer
 
-SIDE = 140  # 10 × 10 patches; the model's usual 224 pixels cost 2.5 times as much
-BUDGETS = [0.0, 0.5, 1.0]
+SIDE = 84  # 6 × 6 patches; the model's usual 224 pixels cost seven times as much
 CPU = {"encoder": nn.Identity(), "hidden_layer_sizes": (256,), "max_epochs": 10}
 CPU |= {"learning_rate": "one_cycle", "encoder_learning_rate": 2e-3, "encoder_alpha": 1e-3}
-OURS_ON_EMBEDDINGS = {"hidden_layer_sizes": (), "private_layer_sizes": (), "n_components": 32}
-OURS_ON_EMBEDDINGS |= {"alpha": 5e-3}
-
-
-def images_of(task):
-    train, test = cifar(task)
-    return [train if task.full or task.smoke else hold_out(train, 0.5)[0], test]
+# Classes are nearly linear in these embeddings; hidden layers lose four points on validation rows.
+LINEAR = {"hidden_layer_sizes": (), "private_layer_sizes": (), "n_components": 32, "alpha": 5e-3}
+BUDGETS = [0.0, 0.5, 1.0]
 
 
 @torch.no_grad()
-def embed(images, smoke):
-    if smoke:
+def embed(task, part):
+    images = cifar(task)[part].X
+    if task.smoke:
         return images[:, 0, :, 0] / 255
     from transformers import AutoModel
 
@@ -40,19 +36,16 @@ def embed(images, smoke):
     for batch in torch.tensor(images).split(50):
         pixels = ((batch / 255 - mean) / std).permute(0, 3, 1, 2)
         pixels = nn.functional.interpolate(pixels, SIDE, mode="bicubic")
-        tokens = model(pixel_values=pixels).last_hidden_state
-        outputs.append(torch.hstack([tokens[:, 0], tokens[:, 1:].mean(dim=1)]).numpy())
+        outputs.append(model(pixel_values=pixels).pooler_output.numpy())
     return np.concatenate(outputs)
 
 
 def candidates(task):
     options = {} if task.full else CPU
     preset = OrthogonalFairTransformer.from_paper("cifar100", random_state=task.seed, **options)
-    ours = OrthogonalFairTransformer(constraint="equalized_odds", sensitive_bins=None, n_cells=20)
-    if task.full:
-        ours.set_params(encoder=preset.encoder, max_epochs=preset.max_epochs)
-    else:
-        ours.set_params(**OURS_ON_EMBEDDINGS)
+    ours = OrthogonalFairTransformer(constraint="equalized_odds", sensitive_bins=None)
+    full = {"encoder": preset.encoder, "max_epochs": preset.max_epochs}
+    ours.set_params(n_cells=20, **full if task.full else LINEAR)
     return {
         "Baseline": [clone(preset).set_params(**VARIANTS["Baseline"])],
         **protocol.adversaries(preset, minimax=(0.3, 0.8), entropy=(0.2, 0.5)),
@@ -63,7 +56,7 @@ def candidates(task):
 
 def evaluate(transformer, task, embeddings):
     """Return the validation merit and the test figures."""
-    parts = images_of(task)
+    parts = cifar(task)
     if embeddings:
         parts = [part._replace(X=X) for part, X in zip(parts, embeddings, strict=True)]
     train, validation = hold_out(parts[0], 0.1)
@@ -74,13 +67,9 @@ def evaluate(transformer, task, embeddings):
 
 
 if __name__ == "__main__":
-    experiment = Experiment(__doc__, {"cifar100": 2})
+    experiment = Experiment(__doc__, {"cifar100": 3})
     first = experiment.tasks[0]
-    (train, test), embeddings = images_of(first), None
-    if not first.full:
-        pieces = np.array_split(np.concatenate([train.X, test.X]), 14)
-        vectors = experiment.run(embed, [(piece, first.smoke) for piece in pieces])
-        embeddings = np.split(np.concatenate(vectors), [len(train.y)])
+    embeddings = None if first.full else experiment.run(embed, [(first, 0), (first, 1)])
     jobs = [
         (task, name, candidate)
         for task in experiment.tasks
@@ -89,5 +78,5 @@ if __name__ == "__main__":
     ]
     results = experiment.run(evaluate, [(one, task, embeddings) for task, _, one in jobs])
     runs = protocol.best_runs([job[:2] for job in jobs], results)
-    title = protocol.label("CIFAR-100", first, train, test)
+    title = protocol.label("CIFAR-100", first, *cifar(first))
     experiment.report("cifar100", runs, by=["method"], title=title)
