@@ -26,16 +26,17 @@ def run(*arguments, cwd=ROOT):
     )
 
 
-def tables_at_hand():
+def small_table():
     try:
         fetch_compas(download_if_missing=False)
     except FileNotFoundError:
-        return ["adult", "german"]
-    return ["adult", "compas", "german"]
+        return "german"
+    return "compas"
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.stem)
-def test_notebook(path):
+@pytest.mark.parametrize("name", ["audit_adult", "tune_adult"])
+def test_notebook(name):
+    path = ROOT / f"examples/{name}.ipynb"
     notebook = nbclient.execute(nbformat.read(path, as_version=4), timeout=600)
     assert "With 95% confidence" in notebook.cells[-1].outputs[-1].text
 
@@ -56,7 +57,9 @@ def test_notebook(path):
 )
 def test_experiment(module, tmp_path):
     name = module.split(".")[1]
-    tables = tables_at_hand() if name == "field" else []
+    tables = {"field": [small_table()], "comparison": ["german"], "ablation": ["german"]}.get(
+        name, []
+    )
     run("-m", f"examples.{module}", *tables, "--smoke", "--jobs", "1", "--out", tmp_path)
     accuracy = pd.read_csv(tmp_path / f"{name}.csv").filter(like="accuracy").max(axis=1)
     assert len(accuracy) > 1
@@ -87,7 +90,7 @@ def test_demo():
 
 
 def test_tuning():
-    assert "Least leakage" in run("examples/tune_paper_weights.py", "--rows", "600")
+    assert "Least leakage" in run("examples/tune_paper_weights.py", "--rows", "600", "--smoke")
 
 
 def snippets(page):

@@ -12,7 +12,9 @@ from fairorth.datasets import load_adult
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--rows", type=int, default=10_000, help="training rows of Adult to use")
-X, y = (part[: parser.parse_args().rows] for part in load_adult("train", return_X_y=True))
+parser.add_argument("--smoke", action="store_true", help="a tiny run that proves nothing")
+args = parser.parse_args()
+X, y = (part[: args.rows] for part in load_adult("train", return_X_y=True))
 
 fair = OrthogonalFairTransformer(sensitive_columns="sex", output="mean", random_state=0)
 grid = {
@@ -23,11 +25,11 @@ grid = {
 }
 search = GridSearchCV(
     Pipeline([("fair", fair), ("clf", LogisticRegression())]),
-    grid,
+    {name: values[:1] for name, values in grid.items()} if args.smoke else grid,
     scoring={"accuracy": "accuracy", "leakage": leakage_score},
     refit="leakage",
     cv=2,
-    n_jobs=-1,
+    n_jobs=1 if args.smoke else -1,
     error_score="raise",
 ).fit(X, y)
 

@@ -48,6 +48,8 @@ def map_in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list
     if len(items) == 1:
         return [function(items[0])]
     n_threads = min((pool["num_threads"] for pool in _pools("blas").info()), default=1)
+    if n_threads == 1:
+        return list(map(function, items))
 
     def call(item: Any) -> Any:
         with one_thread():

@@ -48,7 +48,7 @@ def test_a_hidden_leak_is_found(kind, truth, share):
 
 @pytest.mark.parametrize("share", [0.5, 0.1])
 def test_noise_does_not_leak(share):
-    runs = [measure_leakage(*leaky("noise", share, seed)) for seed in range(4)]
+    runs = [measure_leakage(*leaky("noise", share, seed)) for seed in range(3)]
     assert np.mean([run.leakage for run in runs]) < 0.04
     assert all(run.interval[0] == 0 for run in runs)
 

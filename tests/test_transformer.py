@@ -187,3 +187,9 @@ def test_a_missing_device_is_named(train, device):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_training_on_a_gpu(train, fresh):
     assert piped(fair(device="cuda")).fit(*train).score(*fresh) > 0.7
+
+
+def test_a_rows_cell_does_not_depend_on_the_size_of_its_batch(fitted):
+    X, _ = people(40_000, seed=3)
+    in_float64 = [fitted.transform(X[start : start + 400]) for start in range(0, len(X), 400)]
+    assert_array_equal(fitted.transform(X), np.vstack(in_float64))

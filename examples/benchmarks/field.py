@@ -34,10 +34,14 @@ def fit(candidate, task, split_of):
 
 def judge(predicted, Z, seconds, task, split_of):
     split = split_of(task)
+    quick = task.smoke or split_of is validation_split
+    probes = ["linear", "boosted_trees"][: 1 if task.smoke else 2] if quick else "auto"
     return {
         "accuracy": np.mean(predicted == split.y_held),
         "parity gap": parity_gap(predicted, split.X_held[GROUP]),
-        "leakage": np.nan if Z is None else measure_leakage(Z, split.X_held[GROUP]).leakage,
+        "leakage": np.nan
+        if Z is None
+        else measure_leakage(Z, split.X_held[GROUP], probes=probes).leakage,
         "fit seconds": seconds if task.seed == 0 else np.nan,
     }
 
@@ -84,7 +88,7 @@ def plot(runs, curves):
 
 if __name__ == "__main__":
     experiment = Experiment(__doc__, {"adult": 3, "compas": 3, "german": 3})
-    chosen = tuned(experiment, lambda table: METHODS, validate)
+    chosen = tuned(experiment, lambda table: METHODS, validate, once=experiment.args.tables)
     jobs = [(candidate, task, final_split) for (task, _), candidate in chosen.items()]
     # Only the first seed is timed, with nothing else running; the others share the cores.
     experiment.run(fit, [job for job in jobs if job[1].seed == 0], timed=True)

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 from examples.benchmarks.bare_loop import loops
 from examples.common.peers import without_group
 from examples.common.tables import GROUP, Task, final_split
-from fairorth import OrthogonalFairTransformer, leakage_score
+from fairorth import OrthogonalFairTransformer, audit, leakage_score
 
 DEFAULT = OrthogonalFairTransformer(sensitive_columns=GROUP, random_state=0)
 
@@ -93,6 +93,18 @@ def scorer(split, scale):
     )
 
 
+def report(split, scale):
+    """Compare an audit of all test rows with the default fit."""
+    model = Pipeline([("fair", clone(DEFAULT)), ("clf", LogisticRegression())]).fit(
+        split.X, split.y
+    )
+    return medians(
+        lambda: audit(model, split.X_held, split.y_held, verbose=False),
+        lambda: clone(DEFAULT).fit(split.X, split.y),
+        scale(3),
+    )
+
+
 def search(split, scale):
     """Compare a search over 16 settings of λ and γ on two workers with the same on one thread."""
     grid = {"fair__lambda_e": [0.1, 1.0], "fair__lambda_od": [0.003, 0.03]}
@@ -112,7 +124,7 @@ def search(split, scale):
     return seconds
 
 
-WORK = {work.__name__: work for work in (fit, skorch, many_rows, one_row, scorer, search)}
+WORK = {work.__name__: work for work in (fit, skorch, many_rows, one_row, scorer, report, search)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -59,11 +59,11 @@ class Experiment:
         figure.savefig(self.args.out / f"{name}.png", dpi=110)
 
 
-def tuned(experiment: Experiment, candidates_for, validate, merit=float) -> dict:
-    """Return the best candidate per task and method. Adult has one split, so it is tuned once."""
+def tuned(experiment: Experiment, candidates_for, validate, merit=float, once=("adult",)) -> dict:
+    """Return the best candidate per task and method; `once` names tables tuned on seed 0 alone."""
 
     def tuning_task(task):
-        return task._replace(seed=0) if task.table == "adult" else task
+        return task._replace(seed=0) if task.table in once else task
 
     jobs = [
         (task, method, candidate)

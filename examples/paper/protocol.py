@@ -65,7 +65,8 @@ def evaluate(transformer, task):
 
 
 def leakage(Z, task):
-    return measure_leakage(Z, final_split(task).X_held[GROUP]).leakage
+    probes = ["linear"] if task.smoke else "auto"
+    return measure_leakage(Z, final_split(task).X_held[GROUP], probes=probes).leakage
 
 
 def compare(experiment, candidates_for):

@@ -17,7 +17,7 @@ from fairorth._counting import count_rows
 BUDGETS = (0.0, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 1.0)
 _DECISION_WEIGHT = 1.5  # the cost of a wrong class, next to the squared error in its chances
 _MIN_TEMPERATURE = 1e-3
-_CLOSE_CALL = 0.2  # in log odds; far more than rounding to float32 can cause
+_CLOSE_CALL = 3e-4  # a difference in cost; far more than rounding to float32 can cause
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ class Codebook:
         )
         totals = self.slopes @ expected + self.intercepts[:, None] + stage.prices @ pulls
         borders = choices(totals, self.temperature)[0][:-1].cumsum(axis=0)
-        close = (np.abs(borders - luck) < _CLOSE_CALL * borders * (1 - borders)).any(axis=0)
+        reach = _CLOSE_CALL / self.temperature * borders * (1 - borders)
+        close = (np.abs(borders - luck) < reach).any(axis=0)
         return stage.merged_into[(borders < luck).sum(axis=0)], close
 
 

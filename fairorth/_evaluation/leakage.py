@@ -1,12 +1,15 @@
 """Estimate leakage from below, with probes."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import norm
+from sklearn.exceptions import ConvergenceWarning
 
 from fairorth._constraint import Strata, stratify
 from fairorth._evaluation.gaps import pair_gaps, worst_auc
@@ -19,7 +22,7 @@ from fairorth._input.table import Table, read_loosely
 from fairorth._input.target import read_target
 from fairorth._messages import listing, warn
 from fairorth._parameters import check, draw_seed
-from fairorth._threads import one_thread
+from fairorth._threads import map_in_threads, one_thread
 from fairorth.exceptions import FairnessWarning
 
 MIN_ROWS = 10  # per group, to measure it at all
@@ -147,32 +150,34 @@ def probe_leakage(
     """Run each probe within each stratum, and report the worst."""
     blocks = _measurable(groups, strata)
     n_rows = sum(len(rows) for rows, _, _ in blocks)
-    records = []
     with one_thread():
         Z, codes = _numeric(source)
-        chosen = choose_probes(probes, codes.max() + 1, min(len(rows) for rows, _, _ in blocks))
-        n_tests = len(chosen) * sum(len(kept) * (len(kept) - 1) // 2 for _, _, kept in blocks)
-        reach = norm.isf((1 - confidence) / 2 / np.array([n_tests, 1]))
-        for name, probe in chosen.items():
-            for rows, members, kept in blocks:
-                chances = cross_fit(probe, Z[rows], codes[rows], members, seed)
-                pairs = pair_gaps(chances, members)
-                worst = pairs.gaps.argmax()
-                pair = kept[pairs.first[worst]], kept[pairs.second[worst]]
-                records.append(
-                    {
-                        "probe": name,
-                        "leakage": pairs.gaps[worst],
-                        "low": (pairs.gaps - reach[0] * pairs.errors).max(),
-                        "high": (pairs.gaps + reach[1] * pairs.errors).max(),
-                        "chance": reach[0] * pairs.null_errors.max(),
-                        "auc": worst_auc(chances, members),
-                        "accuracy": (chances.argmax(axis=1) == members).sum() / n_rows,
-                        "pair": tuple(groups.labels[g] for g in groups.sorted_codes() if g in pair),
-                    }
-                )
-            on_probe()
-    runs = pd.DataFrame(records)
+    chosen = choose_probes(probes, codes.max() + 1, min(len(rows) for rows, _, _ in blocks))
+    n_tests = len(chosen) * sum(len(kept) * (len(kept) - 1) // 2 for _, _, kept in blocks)
+    reach = norm.isf((1 - confidence) / 2 / np.array([n_tests, 1]))
+
+    def run(job: tuple[str, Any]) -> dict[str, Any]:
+        name, (rows, members, kept) = job
+        with one_thread():
+            chances = cross_fit(chosen[name], Z[rows], codes[rows], members, seed)
+        pairs = pair_gaps(chances, members)
+        worst = pairs.gaps.argmax()
+        pair = kept[pairs.first[worst]], kept[pairs.second[worst]]
+        on_probe()
+        return {
+            "probe": name,
+            "leakage": pairs.gaps[worst],
+            "low": (pairs.gaps - reach[0] * pairs.errors).max(),
+            "high": (pairs.gaps + reach[1] * pairs.errors).max(),
+            "chance": reach[0] * pairs.null_errors.max(),
+            "auc": worst_auc(chances, members),
+            "accuracy": (chances.argmax(axis=1) == members).sum() / n_rows,
+            "pair": tuple(groups.labels[g] for g in groups.sorted_codes() if g in pair),
+        }
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # probes are kept short on purpose
+        runs = pd.DataFrame(map_in_threads(run, list(product(chosen, blocks))))
     how = dict.fromkeys(["leakage", "low", "high", "chance", "auc"], "max") | {"accuracy": "sum"}
     details = runs.groupby("probe", sort=False).agg(how).clip(0, 1)
     best = details.max().to_dict()

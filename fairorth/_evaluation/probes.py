@@ -1,6 +1,5 @@
 """Fresh models that try to recover the group, each judged on rows that it did not learn from."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +8,6 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier
@@ -72,9 +70,7 @@ def _fit_predict(
     if probe == "boosted_trees" and sparse.issparse(Z):  # these trees need a dense matrix
         Z = Z[:, np.argsort(-np.bincount(Z.indices))[:_MAX_TREE_FEATURES]].toarray()
     model = _built_in(probe, groups[train], seed) if isinstance(probe, str) else clone(probe)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        model.fit(Z[train], groups[train])
+    model.fit(Z[train], groups[train])
     chances = np.zeros((len(test), len(prior)))
     if hasattr(model, "predict_proba"):
         chances[:, model.classes_] = model.predict_proba(Z[test])
