@@ -5,6 +5,7 @@ from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
+from fairorth._evaluation import probes
 from fairorth.datasets import load_adult
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
@@ -14,6 +15,14 @@ settings.load_profile("quick")
 @pytest.fixture
 def routing():
     with config_context(enable_metadata_routing=True):
+        yield
+
+
+@pytest.fixture(scope="module")
+def two_probes():
+    """Spare the slower probes, where they are not what is tested."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(probes, "BUILT_IN", ("linear", "neighbors"))
         yield
 
 

@@ -21,6 +21,7 @@ from sklearn.tree import DecisionTreeClassifier
 from fairorth import FairnessWarning, audit, certify, measure_leakage
 from fairorth._audit import intervals
 
+pytestmark = pytest.mark.usefixtures("two_probes")
 X, y = people(900, seed=1)
 NUMBERS = ["income", "children"]
 

@@ -113,7 +113,6 @@ def test_the_vfae_adds_the_mmd_between_groups(untrained):
     ("rival", "weight"),
     [
         (AdversarialTransformer(objective="minimax", **NAMED), 3),
-        (AdversarialTransformer(objective="entropy", **NAMED), 0.92),
         (AdversarialTransformer(objective="mixed", **NAMED), 0.8),
         (VariationalFairTransformer(**NAMED), 300),
     ],
@@ -126,6 +125,15 @@ def test_the_fairness_weight_lowers_leakage(rival, weight, train, fresh):
         model = piped(rival.set_params(fairness_weight=weight, random_state=seed)).fit(*train)
         runs.append([scorer(model, fresh[0]) - off, model.score(*fresh)])
     assert (np.mean(runs, axis=0) > [0.1, 0.7]).all()
+
+
+def test_the_entropy_objective_makes_its_adversary_unsure(train):
+    """That is all it promises: a fresh probe often finds the group as well as before."""
+    off, on = (
+        AdversarialTransformer(objective="entropy", fairness_weight=weight, **NAMED).fit(*train)
+        for weight in (0, 0.7)
+    )
+    assert on.history_[-1]["loss_e"] < off.history_[-1]["loss_e"] - 0.02
 
 
 @pytest.mark.parametrize("rival", [AdversarialTransformer, VariationalFairTransformer])

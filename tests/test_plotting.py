@@ -21,6 +21,8 @@ from fairorth.plotting import (
     TrainingCurveDisplay,
 )
 
+pytestmark = pytest.mark.usefixtures("two_probes")
+
 X, y = people(500, seed=1)
 BROKEN_MATH = r"_<b>$\nonsense{$"
 RESULTS = {

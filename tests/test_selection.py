@@ -7,6 +7,8 @@ from sklearn.model_selection import GridSearchCV
 
 from fairorth import FairnessWarning, best_within, leakage_score
 
+pytestmark = pytest.mark.usefixtures("two_probes")
+
 
 def results(accuracy, leakage, spread=0.0):
     return {

@@ -300,7 +300,7 @@ default="demographic_parity"
 
         Returns
         -------
-        ndarray of shape (n_samples, n_components_)
+        ndarray of shape (n_samples, n_components)
         """
         check_is_fitted(self)
         return self._model.sensitive_code(self._model.reader.features(X, type(self).__name__))
