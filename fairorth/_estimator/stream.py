@@ -162,7 +162,8 @@ class Stream:
             for column, edges in (
                 zip(grouping.columns, grouping.edges, strict=True) if grouping else ()
             )
-            if edges and np.ndim(bins.get(column) if isinstance(bins, Mapping) else bins) == 0
+            if edges
+            and np.ndim(bins.get(column, "auto") if isinstance(bins, Mapping) else bins) == 0
         }
 
 
