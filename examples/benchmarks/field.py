@@ -73,10 +73,16 @@ def plot(runs, curves):
             .mean()
         )
         ax.plot(line["leakage"], line["accuracy"], label="fairorth, by budget", color="C0")
-        rows = runs[runs["table"] == table].dropna().groupby("method", sort=False)
+        rows = runs[runs["table"] == table].dropna(subset="leakage").groupby("method", sort=False)
         for index, (name, row) in enumerate(rows[["leakage", "accuracy"]].mean().iterrows()):
             style = {"marker": "**sD^vP<>Xo"[index], "s": 130 if index < 2 else 40, "zorder": 3}
-            ax.scatter(row["leakage"], row["accuracy"], label=name, color=f"C{index}", **style)
+            ax.scatter(
+                row["leakage"],
+                row["accuracy"],
+                label=name,
+                color=f"C{index}" if index < 10 else "black",
+                **style,
+            )
         title = "COMPAS" if table == "compas" else table.title()
         ax.set(title=title, xlabel="Leakage (lower is fairer)")
         ax.grid(alpha=0.25)
