@@ -1,6 +1,7 @@
 """A real cluster of two worker processes, bound to this machine's loopback address."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -86,6 +87,9 @@ def test_training_rows_in_one_partition_void_the_certificate(fitted, train, fres
 
 
 def test_a_search_gives_the_local_scores_though_a_worker_dies(client, train, tmp_path):
+    # As the manual advises; joblib by itself keeps the only copy of an array on one worker.
+    client.amm.stop()
+    client.scatter = partial(client.scatter, broadcast=True)
     parent, marker = os.getpid(), tmp_path / "killed"
 
     def dies_once(model, X, y):
