@@ -130,6 +130,14 @@ def test_a_frozen_module_equals_its_precomputed_outputs():
     assert_allclose(direct, by_hand.transform(embeddings.numpy()), atol=1e-4)
 
 
+def test_a_frozen_module_embeds_each_training_image_once():
+    X, y, s = pictures(600)
+    module, seen = small_net().requires_grad_(False), []
+    module.register_forward_hook(lambda _, inputs, __: seen.append(len(inputs[0])))
+    fitted_on((X, y, s), encoder=module)
+    assert 600 <= sum(seen) < 800  # the checks of the module take a sample too
+
+
 def test_the_encoder_and_the_heads_have_their_own_optimiser_settings():
     class Inspect(Callback):
         def on_train_end(self, net, **kwargs):

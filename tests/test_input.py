@@ -15,9 +15,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from fairorth import FairnessWarning, InputWarning, certify, leakage_score
+from fairorth._input import features
 from fairorth._input.encoder import fit_encoder
 from fairorth._input.groups import Attribute, read_groups
 from fairorth._input.table import read_table
+from fairorth._input.training_data import read_training_data
 
 X, y = people(500)
 X = X.assign(
@@ -297,3 +299,13 @@ def test_the_encoding_is_finite_and_ignores_labels_containers_and_order(rows, na
     shuffled = encode(frame.iloc[order])
     # Equally frequent categories may swap columns, which leaves inner products alone.
     assert_allclose(shuffled @ shuffled.T, (encoded @ encoded.T)[np.ix_(order, order)], atol=1e-9)
+
+
+@pytest.mark.parametrize(("limit", "packed"), [(130_000, True), (1000, False)])
+def test_a_table_too_large_to_keep_encoded_gives_the_same_model(monkeypatch, train, limit, packed):
+    X, y = train[0].assign(town=np.arange(1500) % 50).astype({"town": "category"}), train[1]
+    expected = quick().fit_transform(X, y)
+    monkeypatch.setattr(features, "_MAX_CACHE_BYTES", limit)
+    read = read_training_data(X, y, None, quick().get_params()).features
+    assert (read.packed, read.cache is not None) == (packed, packed)
+    assert np.isclose(quick().fit_transform(X, y), expected, atol=1e-3).mean() > 0.99

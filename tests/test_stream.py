@@ -159,3 +159,13 @@ def test_wide_sparse_chunks_and_a_continuous_target():
     for rows in np.split(np.arange(4500), 3):
         model.partial_fit(X[rows], y[rows], sensitive_features=s[rows])
     assert np.abs(np.corrcoef(model.transform(X).T, y)[-1, :-1]).max() > 0.8
+
+
+def test_an_attribute_given_twice_must_agree_in_every_chunk(train):
+    X, y = train
+    male = (X["sex"] == "male").to_numpy()
+    model = quick().partial_fit(X[:500], y[:500], sensitive_features=male[:500])
+    model.partial_fit(X[500:1000], y[500:1000], sensitive_features=male[500:1000])
+    assert model.groups_ == ["female", "male"]
+    with pytest.raises(ValueError, match="give different groups"):
+        model.partial_fit(X[1000:], y[1000:], sensitive_features=X["job"][1000:])

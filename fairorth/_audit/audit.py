@@ -193,8 +193,6 @@ def _settings(subject: Subject, baseline: Any) -> dict[str, Any]:
     def one_line(estimator: Any) -> str | None:
         return None if estimator is None else " ".join(repr(estimator).split())
 
-    grouping = subject.groups.grouping
-    bins = {c: edges for c, edges in zip(grouping.columns, grouping.edges, strict=True) if edges}
     return {
         "estimator": one_line(getattr(subject.estimator, "best_estimator_", subject.estimator)),
         "transformer": subject.located.transformer.get_params() if subject.located else None,
@@ -204,7 +202,7 @@ def _settings(subject: Subject, baseline: Any) -> dict[str, Any]:
         "training_rows": subject.model.n_rows if subject.model else None,
         "columns": subject.table.n_columns,
         "constraint": subject.constraint,
-        "bin_edges": bins or None,
+        "bin_edges": subject.groups.grouping.bins or None,
     }
 
 

@@ -146,12 +146,11 @@ def _describe(reader: Reader) -> dict[str, Any]:
     """Return the public attributes that tell how the input was read."""
     layout, grouping = reader.encoder.layout, reader.grouping
     labels = grouping.labels if grouping else []
-    bins = zip(grouping.columns, grouping.edges, strict=True) if grouping else ()
     attributes = {
         "column_types_": layout.to_dict(),
         "target_type_": reader.target_type,
         "groups_": [labels[code] for code in display_order(labels)],
-        "sensitive_bins_": {column: list(edges) for column, edges in bins if edges},
+        "sensitive_bins_": grouping.bins if grouping else {},
         "n_features_in_": layout.n_columns,
     }
     if layout.feature_names is not None:

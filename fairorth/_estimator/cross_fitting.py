@@ -11,6 +11,7 @@ import pandas as pd
 from fairorth._codebook.beliefs import Scores, Truth
 from fairorth._codebook.codebook import HeldOut
 from fairorth._constraint import Strata
+from fairorth._estimator.plan import Plan
 from fairorth._input.fingerprints import row_uniforms, scramble
 from fairorth._input.target import MAX_CLASSES
 from fairorth._input.training_data import TrainingData
@@ -25,18 +26,18 @@ def n_folds(n_members: int) -> int:
     return 5 if n_members == 1 else n_members
 
 
-def assign_folds(data: TrainingData, n_members: int, rng: np.random.Generator) -> np.ndarray:
+def even_folds(data: TrainingData, n_members: int, seed: int) -> np.ndarray:
     """Deal the rows into folds, evenly by class and group."""
     classes = data.targets if data.target.labels else np.zeros(len(data))
+    order = np.lexsort((np.random.default_rng(seed).random(len(data)), data.group_codes, classes))
     folds = np.empty(len(data), dtype=int)
-    folds[np.lexsort((rng.random(len(data)), data.group_codes, classes))] = np.arange(
-        len(data)
-    ) % n_folds(n_members)
+    folds[order] = np.arange(len(data)) % n_folds(n_members)
     originals = _originals(data)
     return folds[originals] if _has_copies(data, originals) else folds
 
 
-def folds_by_content(data: TrainingData, n_members: int) -> np.ndarray:
+def folds_by_content(data: TrainingData, n_members: int, seed: int) -> np.ndarray:
+    """Deal the rows of a stream, so that one that returns goes to the same fold."""
     classes = data.targets if data.target.labels else 0
     labels = scramble((data.group_codes + 1) * (MAX_CLASSES + 1) + classes)
     return (scramble(data.hashes ^ labels) % np.uint64(n_folds(n_members))).astype(int)
@@ -62,24 +63,23 @@ def balancing_rows(
     return rows, Truth(targets, groups, strata.of_row[rows], weights / weights.sum())
 
 
-def held_out(
-    network: FrozenNetwork, data: TrainingData, rows: np.ndarray, folds: np.ndarray, seed: int
-) -> HeldOut:
+def held_out(network: FrozenNetwork, data: TrainingData, rows: np.ndarray, plan: Plan) -> HeldOut:
     """Score `rows`, each by the member that skipped it."""
     originals = _originals(data)
     common = (np.bincount(originals)[originals] >= _COMMON) & ~_has_copies(data, originals)
     parts, luck = [], []
     embed = network.embedder()
-    for _, matrix in data.features.subset(rows).chunks(network.width):
-        codes = network.encode(embed(matrix))
+    for span, matrix in data.features.subset(rows).chunks(network.width):
+        inputs = embed(matrix) if plan.embeddings is None else plan.embeddings[rows[span]]
+        codes = network.encode(inputs)
         logits = network.target_logits(codes.mean_t), network.group_logits(codes.mean_s)
         parts.append((*logits, codes.mean_t))
-        luck.append(row_uniforms(matrix, 1, seed)[:, 0])
+        luck.append(row_uniforms(matrix, 1, plan.seed)[:, 0])
     target, group, z_t = (
         np.concatenate(part, axis=1, dtype=float) for part in zip(*parts, strict=True)
     )
     views = list(map(Scores, target, group))
-    return HeldOut(views, np.where(common, -1, folds)[rows], z_t, np.concatenate(luck))
+    return HeldOut(views, np.where(common, -1, plan.folds)[rows], z_t, np.concatenate(luck))
 
 
 def independent_rows(data: TrainingData) -> np.ndarray:

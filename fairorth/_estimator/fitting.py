@@ -1,5 +1,6 @@
 """Fit the paper's model: train the network, then balance the codebook."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,8 +10,9 @@ import numpy as np
 from fairorth._codebook.codebook import Codebook, fit_codebook
 from fairorth._constraint import Strata, stratify
 from fairorth._estimator import cross_fitting, defaults
-from fairorth._estimator.learning import Plan, adopt_encoder, fit_network
+from fairorth._estimator.learning import fit_network
 from fairorth._estimator.model import Model
+from fairorth._estimator.plan import Plan, adopt_encoder
 from fairorth._input.groups import Groups
 from fairorth._input.levels import key_of
 from fairorth._input.training_data import TrainingData
@@ -26,32 +28,35 @@ _USEFUL_SHARE = 0.05  # of the variance explained before balancing
 
 
 def plan_orthogonal(
-    data: TrainingData, params: dict[str, Any], seed: int, earlier: FrozenNetwork | None = None
+    data: TrainingData,
+    params: dict[str, Any],
+    seed: int,
+    earlier: FrozenNetwork | None = None,
+    deal: Callable[[TrainingData, int, int], np.ndarray] = cross_fitting.even_folds,
 ) -> Plan:
     """Plan one network for a raw output, or a cross-fitted ensemble for a balanced one."""
     backbone = earlier.backbone if earlier else adopt_encoder(data, params, seed)
     n_members, folds = 1, None
     if params["output"] == "balanced" and data.groups is not None:
         n_members = defaults.n_members(len(data), backbone, earlier)
-        folds = cross_fitting.assign_folds(data, n_members, np.random.default_rng(seed))
+        folds = deal(data, n_members, seed)
     shape = defaults.architecture(params, data, backbone, n_members)
     build = partial(OrthogonalModel, shape, defaults.schedule(params, data))
-    return Plan(build, seed, backbone, n_members, folds, earlier)
+    return Plan.of(data, build, seed, backbone, n_members=n_members, folds=folds, earlier=earlier)
 
 
 def fit_orthogonal(data: TrainingData, params: dict[str, Any], plan: Plan) -> Model:
     strata = stratify(params["constraint"], len(data), data.target, params["pos_label"])
-    held = np.full(len(data), True) if plan.folds is None else plan.folds < plan.n_members
     if data.groups:
-        sizes = _group_sizes(data.groups, strata, held)
-        n_cells = 0 if plan.folds is None else defaults.n_cells(params, data, sizes)
+        sizes = _group_sizes(data.groups, strata, plan.held)
+        n_cells = defaults.n_cells(params, data, sizes) if plan.balances else 0
         _warn_of_small_groups(data.groups, strata, sizes, n_cells)
     model = fit_network(data, params, plan)
     model = replace(model, constraint=params["constraint"], pos_label=plain(params["pos_label"]))
-    if plan.folds is None:
+    if not plan.balances:
         return model
     with one_thread():
-        codebook = _balance(model.network, data, strata, sizes, plan.folds, params, plan.seed)
+        codebook = _balance(model.network, data, strata, sizes, n_cells, params, plan)
     known = (sizes > 0) | (data.groups.counts == 0 if data.groups else False)
     support = [[key_of(strata.labels[s]), np.flatnonzero(row)] for s, row in enumerate(known)]
     predictions = data.target.decode(codebook.centers)
@@ -90,23 +95,22 @@ def _balance(
     data: TrainingData,
     strata: Strata,
     sizes: np.ndarray,
-    folds: np.ndarray,
+    n_cells: int,
     params: dict[str, Any],
-    seed: int,
+    plan: Plan,
 ) -> Codebook:
-    n_cells = defaults.n_cells(params, data, sizes)
     width = n_cells + int(np.count_nonzero(sizes))
     rows, truth = cross_fitting.balancing_rows(
-        data, folds < network.n_members, strata, width, np.random.default_rng([seed, 1])
+        data, plan.held, strata, width, np.random.default_rng([plan.seed, 1])
     )
     codebook, explained = fit_codebook(
-        cross_fitting.held_out(network, data, rows, folds, seed),
+        cross_fitting.held_out(network, data, rows, plan),
         truth,
         strata=strata.of_class,
         group_aware=bool(params["group_aware"]),
         n_cells=n_cells,
         budget=float(params["leakage_budget"]),
-        seed=seed,
+        seed=plan.seed,
     )
     noise = 3 / len(rows)
     if explained.before <= noise:

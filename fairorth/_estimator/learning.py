@@ -1,59 +1,29 @@
 """Train a network on what was read, for the main transformer and its rivals alike."""
 
-from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fairorth._estimator import cross_fitting, defaults
 from fairorth._estimator.model import Model
+from fairorth._estimator.plan import Plan
 from fairorth._estimator.sketch import sketch_rows
-from fairorth._input.arrays import ArrayEncoder
 from fairorth._input.reader import Reader
 from fairorth._input.training_data import TrainingData
 from fairorth._messages import warn
-from fairorth._network.backbone import Backbone, adopt, seeded
+from fairorth._network.backbone import seeded
 from fairorth._network.batches import Rows
 from fairorth._network.frozen import FrozenNetwork
-from fairorth._network.learner import Learner
-from fairorth._network.training import resolve_device, train
+from fairorth._network.training import train
 from fairorth.exceptions import CollapseWarning
 
 
-@dataclass(frozen=True)
-class Plan:
-    """What to train, from which start, and on which rows."""
-
-    build: Callable[..., Learner]
-    seed: int
-    backbone: Backbone | None = None
-    n_members: int = 1
-    folds: np.ndarray | None = None  # the member that must not learn from each row
-    earlier: FrozenNetwork | None = None
-
-
-def adopt_encoder(data: TrainingData, params: dict[str, Any], seed: int) -> Backbone | None:
-    """Return a private copy of the user's module, if there is one."""
-    encoder = data.features.encoder
-    if params["encoder"] is None or not isinstance(encoder, ArrayEncoder):
-        return None
-    rows, device = data.features[np.arange(4) % len(data)], resolve_device(params["device"])
-    with seeded(seed):
-        backbone = adopt(params["encoder"], rows, encoder.row_shape, device, "encoder")
-        backbone.require_independent_rows(rows)
-    return backbone
-
-
 def training_rows(data: TrainingData, plan: Plan) -> Rows:
-    features: Any = data.features
-    if plan.backbone and not plan.backbone.learns:  # a frozen module needs only one pass
-        embed = plan.backbone.embedder()
-        features = np.concatenate([embed(matrix) for _, matrix in features.chunks()])
+    features = data.features if plan.embeddings is None else plan.embeddings
     targets = data.targets if data.target.labels else data.targets.astype(np.float32)
-    folds = np.full(len(data), -1) if plan.folds is None else plan.folds
-    of_member = [np.flatnonzero(folds != member) for member in range(plan.n_members)]
+    of_member = [np.flatnonzero(plan.folds != member) for member in range(plan.n_members)]
     return Rows(features, targets, data.group_codes, of_member)
 
 

@@ -12,10 +12,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from fairorth._estimator import cross_fitting, defaults
+from fairorth._estimator import defaults
+from fairorth._estimator.cross_fitting import folds_by_content
 from fairorth._estimator.fitting import fit_orthogonal, plan_orthogonal
-from fairorth._estimator.learning import Plan, train_network
+from fairorth._estimator.learning import train_network
 from fairorth._estimator.model import Model
+from fairorth._estimator.plan import Plan
 from fairorth._estimator.sketch import Sketch, sketch_rows
 from fairorth._input.reader import Reader
 from fairorth._input.training_data import TrainingData, read_training_data
@@ -124,10 +126,7 @@ class Stream:
 
     def _prepare(self, block: Block, params: dict[str, Any]) -> tuple[TrainingData, Plan]:
         data = self.reader.training_data(block.matrix, block.targets, block.groups)
-        plan = plan_orthogonal(data, params, self.seed, self.network)
-        if plan.folds is not None:  # a row that returns must go to the same fold
-            plan = replace(plan, folds=cross_fitting.folds_by_content(data, plan.n_members))
-        return data, plan
+        return data, plan_orthogonal(data, params, self.seed, self.network, folds_by_content)
 
     def _warn_if_sorted(self, chunk: TrainingData, bins: Any) -> None:
         if not self.blocks:
@@ -156,14 +155,11 @@ class Stream:
                 )
 
     def _quantile_edges(self, bins: Any) -> dict[Any, list[float]]:
-        grouping = self.reader.grouping
+        binned = self.reader.grouping.bins if self.reader.grouping else {}
         return {
             column: edges
-            for column, edges in (
-                zip(grouping.columns, grouping.edges, strict=True) if grouping else ()
-            )
-            if edges
-            and np.ndim(bins.get(column, "auto") if isinstance(bins, Mapping) else bins) == 0
+            for column, edges in binned.items()
+            if np.ndim(bins.get(column, "auto") if isinstance(bins, Mapping) else bins) == 0
         }
 
 

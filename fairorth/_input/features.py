@@ -11,7 +11,8 @@ from fairorth._input.arrays import ArrayEncoder
 from fairorth._input.encoder import TableEncoder
 from fairorth._input.table import Table
 
-_MAX_CACHED_CELLS = 400_000_000
+_MAX_CACHE_BYTES = 1_600_000_000
+_SAMPLE = 200  # rows from which the share of zeros is estimated
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Features:
     table: Table
     located: np.ndarray  # where the encoder's columns are in the table
     cache: Any = None  # all rows in float32
+    packed: bool = False  # whether the cache leaves out the zeros of rows that are dense in use
 
     def __len__(self) -> int:
         return len(self.table)
@@ -29,12 +31,12 @@ class Features:
     def __getitem__(self, rows: np.ndarray) -> Any:
         """Return some rows in float32, for training."""
         if self.cache is not None:
-            return self.cache[rows]
+            return self._from_cache(rows)
         return self.encoder.encode(self.table.rows(rows), self.located).astype(np.float32)
 
     def encode(self, rows: slice) -> Any:
         if self.cache is not None:
-            return self.cache[rows]
+            return self._from_cache(rows)
         whole = rows.start == 0 and rows.stop >= len(self)
         return self.encoder.encode(self.table if whole else self.table.rows(rows), self.located)
 
@@ -55,17 +57,33 @@ class Features:
         """Encode everything once, unless that inflates images, sparse input or a huge table."""
         if isinstance(self.encoder, ArrayEncoder):
             return self
-        limit = _MAX_CACHED_CELLS // (100 if self.table.is_sparse else 1)
-        return self if len(self) * self.encoder.dense_width > limit else self.encoded()
+        limit = _MAX_CACHE_BYTES // (100 if self.table.is_sparse else 1)
+        if 4 * len(self) * self.encoder.dense_width <= limit:
+            return self.encoded()
+        # One-hot columns and hats are mostly zeros, so a huge table may still fit without those.
+        sample = sparse.csr_array(self[np.linspace(0, len(self) - 1, _SAMPLE, dtype=int)])
+        if 8 * len(self) * sample.nnz / _SAMPLE > limit:
+            return self
+        return replace(self, cache=self._compressed(), packed=not self._is_sparse)
 
     def encoded(self) -> "Features":
-        """Encode everything once."""
-        if self.cache is not None:
+        """Encode everything once, in the form in which it is used."""
+        if self.cache is not None and not self.packed:
             return self
-        if self.encoder.width > self.encoder.dense_width:
-            parts = [matrix.astype(np.float32) for _, matrix in self.chunks()]
-            return replace(self, cache=sparse.vstack(parts, format="csr"))
+        if self._is_sparse:
+            return replace(self, cache=self._compressed())
         cache = np.empty((len(self), self.encoder.width), dtype=np.float32)
         for which, matrix in self.chunks():
             cache[which] = matrix
-        return replace(self, cache=cache)
+        return replace(self, cache=cache, packed=False)
+
+    @property
+    def _is_sparse(self) -> bool:
+        return self.encoder.width > self.encoder.dense_width
+
+    def _compressed(self) -> sparse.csr_array:
+        parts = [sparse.csr_array(matrix.astype(np.float32)) for _, matrix in self.chunks()]
+        return sparse.vstack(parts, format="csr")
+
+    def _from_cache(self, rows: np.ndarray | slice) -> Any:
+        return self.cache[rows].toarray() if self.packed else self.cache[rows]

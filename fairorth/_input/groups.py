@@ -51,6 +51,12 @@ class Grouping:
     keys: list[list[str]]  # per group, what identifies it in each column
     labels: list[Any]
 
+    @property
+    def bins(self) -> dict[Any, list[float]]:
+        """The inner edges of each binned column."""
+        pairs = zip(self.columns, self.edges, strict=True)
+        return {column: list(edges) for column, edges in pairs if edges}
+
     def fits(self, attribute: Attribute) -> bool:
         """Tell whether an attribute is this one, rather than another that is being audited."""
         if len(attribute.columns) != len(self.columns):

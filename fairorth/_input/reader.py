@@ -12,7 +12,7 @@ from fairorth._input.fingerprints import row_hashes
 from fairorth._input.groups import Attribute, Grouping, Groups
 from fairorth._input.table import Table, read_table
 from fairorth._input.target import Target, read_target
-from fairorth._input.training_data import TrainingData, settings_of
+from fairorth._input.training_data import TrainingData, require_same_groups, settings_of
 from fairorth._messages import listing, warn
 from fairorth.exceptions import FairnessWarning
 
@@ -105,7 +105,9 @@ class Reader:
         if self.classes is not None:
             target = target.after(self.classes)
             self._check_new_classes(target.labels or [])
-        attribute = self.attribute(table, sensitive_features)
+        has_columns = (located[self.sensitive_positions] >= 0).all()
+        named = self.named_attribute(table) if has_columns else None
+        attribute = named or self.attribute(table, sensitive_features)
         if (attribute is None) != (self.grouping is None):
             now, before = ("no", "one") if attribute is None else ("a", "none")
             raise ValueError(
@@ -113,6 +115,9 @@ class Reader:
                 f"{before}. Pass it with every chunk, or start anew with a clone."
             )
         groups = self.grouping.read(attribute) if self.grouping and attribute else None
+        if named and groups and sensitive_features is not None:
+            passed = Attribute.from_argument(sensitive_features, table)
+            require_same_groups(groups, groups.grouping.read(passed))
         features = Features(encoder, table, located).encoded()
         return self._with(features, target, groups)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairorth._input.arrays import ArrayEncoder, fit_array_encoder
 from fairorth._input.encoder import TableEncoder, fit_encoder
@@ -109,9 +110,16 @@ def _read_groups(table: Table, positions: list[int], sensitive_features: Any, bi
         )
         return None
     groups, *others = (read_groups(attribute, bins) for attribute in attributes)
-    if others and not np.array_equal(groups.codes, others[0].codes):
+    if others:
+        require_same_groups(groups, others[0])
+    return groups
+
+
+def require_same_groups(named: Groups, passed: Groups) -> None:
+    """Refuse an attribute that was given twice, unless both split the rows alike."""
+    numbered = (np.where(g.codes < 0, -1, pd.factorize(g.codes)[0]) for g in (named, passed))
+    if not np.array_equal(*numbered):
         raise ValueError(
-            f"sensitive_columns ({listing(attributes[0].labels)}) and sensitive_features give "
+            f"sensitive_columns ({listing(named.grouping.columns)}) and sensitive_features give "
             "different groups. Pass only one of them, with every column to protect."
         )
-    return groups

@@ -7,8 +7,9 @@ import numpy as np
 
 from fairorth._estimator import defaults
 from fairorth._estimator.base import FairTransformer
-from fairorth._estimator.learning import Plan, adopt_encoder, fit_network
+from fairorth._estimator.learning import fit_network
 from fairorth._estimator.model import Model
+from fairorth._estimator.plan import Plan, adopt_encoder
 from fairorth._input.training_data import TrainingData
 from fairorth._network.adversarial import AdversarialModel, Game
 from fairorth._network.backbone import adopt, seeded
@@ -136,4 +137,4 @@ class AdversarialTransformer(FairTransformer):
                 head = adopt(self.head, blank, backbone.output_shape, "cpu", "head")
         shape = defaults.architecture(params | {"variational": False}, data, backbone)
         build = partial(AdversarialModel, shape, game, head=head)
-        return fit_network(data, params, Plan(build, seed, backbone))
+        return fit_network(data, params, Plan.of(data, build, seed, backbone))

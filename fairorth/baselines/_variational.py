@@ -5,8 +5,9 @@ from typing import Any
 
 from fairorth._estimator import defaults
 from fairorth._estimator.base import FairTransformer
-from fairorth._estimator.learning import Plan, fit_network
+from fairorth._estimator.learning import fit_network
 from fairorth._estimator.model import Model
+from fairorth._estimator.plan import Plan
 from fairorth._input.training_data import TrainingData
 from fairorth._network.autoencoder import FairAutoencoder, Penalties
 from fairorth._parameters import check, draw_seed, options
@@ -104,4 +105,4 @@ class VariationalFairTransformer(FairTransformer):
         check(params, {"output": options("mean", "sample")})
         penalties = Penalties(self.target_weight, self.fairness_weight, bool(self.group_aware))
         build = partial(FairAutoencoder, defaults.architecture(params, data, None), penalties)
-        return fit_network(data, params, Plan(build, draw_seed(self.random_state)))
+        return fit_network(data, params, Plan.of(data, build, draw_seed(self.random_state)))
