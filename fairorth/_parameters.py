@@ -119,7 +119,7 @@ RULES = {
     "learning_rate": options("one_cycle", "constant"),
     "learning_rate_init": _POSITIVE,
     "alpha": _AUTO | _WEIGHT,
-    "encoder_learning_rate": _AUTO | _POSITIVE,
+    "encoder_learning_rate_init": _AUTO | _POSITIVE,
     "encoder_alpha": _AUTO | _WEIGHT,
     "device": Rule(lambda v: isinstance(v, str) or hasattr(v, "type"), "'auto' or a torch device"),
     "callbacks": options(None)

@@ -248,3 +248,22 @@ def test_models_that_wrap_or_need_the_attribute(train):
     thresholds.fit(train[0][NUMBERS], train[1], sensitive_features=train[0]["sex"])
     first, second = (audit(thresholds, X[NUMBERS], y, sensitive_features=X["sex"]) for _ in "ab")
     assert first.to_dict() == second.to_dict()
+
+
+def test_a_pass_that_rests_on_the_guess_among_three_classes_is_reported():
+    codes = np.repeat([0, 1, 2, 0, 1, 2], [800, 180, 20, 700, 210, 90])
+    labels, sex = np.array(["reject", "review", "hire"])[codes], np.repeat(["f", "m"], 1000)
+    model = DecisionTreeClassifier().fit(codes[:, None], labels)
+    with pytest.warns(FairnessWarning, match="If 'hire' is the favourable outcome.*is 0.222"):
+        audit(model, codes[:, None], labels, sensitive_features=sex)
+
+
+def test_the_fitted_bins_and_a_baseline_that_reads_the_group_are_recognised(train):
+    model = piped(quick(sensitive_columns="children", sensitive_bins=[2])).fit(*train)
+    rival = ThresholdOptimizer(estimator=LogisticRegression())
+    rival.fit(train[0][NUMBERS], train[1], sensitive_features=train[0]["children"])
+    rival.feature_names_in_ = NUMBERS
+    found = audit(model, X, y, sensitive_bins=[2], baseline=rival)
+    expected = rival.predict(X[NUMBERS], sensitive_features=X["children"], random_state=0)
+    assert found.price["baseline"].iloc[0] == pytest.approx(accuracy_score(y, expected))
+    assert not any("other groups" in text for text in found.warnings)

@@ -161,3 +161,10 @@ def test_the_transformer_is_found_at_any_depth(train, fresh):
     search = GridSearchCV(nested, {"logisticregression__C": [1]}, cv=2).fit(*train)
     calibrated = CalibratedClassifierCV(FrozenEstimator(search)).fit(*train)
     assert certify(search, fresh[0]) == certify(calibrated, fresh[0]) == expected
+
+
+def test_an_absent_group_is_named_even_if_the_attribute_was_renamed(train, fresh):
+    model = quick(sensitive_columns="job").fit(*train)
+    X = fresh[0].query("job != 'nurse'")
+    with pytest.warns(FairnessWarning, match="Nothing is proved about 'nurse'"):
+        certify(model, X, sensitive_features=X["job"].rename("Occupation"))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from helpers import people, piped, quick
@@ -29,6 +30,10 @@ FAULTS = {
     "short groups": ({"sensitive_features": SEX[1:]}, "sensitive_features has 799 rows"),
     "shuffled y": ({"y": pd.Series(y)[::-1]}, r"index of y is a reordering.*y.loc\[X.index\]"),
     "shuffled groups": ({"sensitive_features": SEX[::-1]}, "sensitive_features is a reordering"),
+    "groups shuffled against y": (
+        {"X": pl.from_pandas(X), "y": pd.Series(y), "sensitive_features": SEX[::-1]},
+        r"reordering of the index of y.*sensitive_features.loc\[y.index\]",
+    ),
     "name as groups": ({"sensitive_features": "sex"}, "got 'sex'.*sensitive_columns="),
     "missing y": ({"y": [None, *y[1:]]}, "y is missing .* in 1 rows, first at position 0"),
     "one class": ({"y": np.ones(800, dtype=int)}, "y has only 1 class"),
@@ -93,6 +98,11 @@ def test_integer_labels_are_not_confused_with_positions():
         (X, {"sensitive_columns": 9}, "position 9, but X has 5 columns"),
         (X, {"categorical_features": ["jobs"]}, "categorical_features names 'jobs'.*'job'"),
         (X, {"sensitive_bins": [40]}, "needs numbers, but column 'sex'"),
+        (
+            X,
+            {"sensitive_columns": ["income", "height"], "sensitive_bins": [50]},
+            r"cuts 'height' at \[50.0\], which leaves only one group",
+        ),
         (X, {"sensitive_bins": {"age": 2}}, "sensitive_bins names 'age'"),
         (X, {"constraint": "equal_opportunity", "pos_label": 2}, "pos_label=2 is not a class"),
         (pa.table([y, y], names=["a", "a"]), {}, "duplicate column names: 'a'"),

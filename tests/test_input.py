@@ -204,7 +204,8 @@ def test_awkward_columns_are_read_and_reported():
         **{"same": "constant", "nothing": "empty"},
     }
     assert model.score(awkward, y) > 0.7
-    assert np.isfinite(model["fair"].transform(awkward.assign(income=-1.7e308))).all()
+    with pytest.warns(FairnessWarning, match="'income'"):
+        assert np.isfinite(model["fair"].transform(awkward.assign(income=-1.7e308))).all()
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
@@ -309,3 +310,21 @@ def test_a_table_too_large_to_keep_encoded_gives_the_same_model(monkeypatch, tra
     read = read_training_data(X, y, None, quick().get_params()).features
     assert (read.packed, read.cache is not None) == (packed, packed)
     assert np.isclose(quick().fit_transform(X, y), expected, atol=1e-3).mean() > 0.99
+
+
+@pytest.mark.parametrize("factor", [12, 0.01])
+def test_a_change_of_units_is_reported_but_a_subgroup_is_not(fitted, fresh, factor):
+    X = fresh[0]
+    fitted.transform(X.nlargest(300, "height"))
+    with pytest.warns(FairnessWarning, match=r"'income' \(100%\).*units"):
+        fitted.transform(X.assign(income=factor * X["income"]))
+
+
+@pytest.mark.parametrize("form", ["{:.0f} kg", "{:.0f}"])
+def test_numbers_that_are_read_as_labels_are_reported(train, form):
+    X, y = train
+    weight = X["height"].map(form.format).mask(X.index % 6 == 0, "unknown")
+    with pytest.warns(InputWarning, match="'weight' of X looks like numbers.*such as 'unknown'"):
+        quick().fit(X.assign(weight=weight), y)
+    model = quick(categorical_features=["weight"]).fit(X.assign(weight=weight), y)
+    assert model.column_types_["weight"] == "category"

@@ -1,6 +1,7 @@
 """The leakage measure against known truths, and the scorers."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from fairlearn.metrics import demographic_parity_difference, equalized_odds_difference
 from helpers import people, piped, quick
@@ -148,3 +149,10 @@ def test_group_metrics_agree_with_fairlearn_for_any_labels(train, labels):
         expected = metric(y, predicted, sensitive_features=sex)
         assert scorer(model, X, named, sensitive_features=sex) == pytest.approx(-expected)
         assert expected > 0.1
+
+
+def test_labels_that_probes_cannot_read_are_reported():
+    postcode = np.repeat(np.arange(500), 4)
+    Z = pd.DataFrame({"postcode": [f"z{code}" for code in postcode]})
+    with pytest.warns(FairnessWarning, match="miss the rarer labels of 'postcode'"):
+        measure_leakage(Z, postcode % 2, probes=["counting"])

@@ -66,3 +66,10 @@ def test_a_missing_extra_gives_the_command_that_installs_it(
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=rf'pip install "\.\[{extra}\]"'):
         call(tmp_path)
+
+
+def test_the_fitted_attributes_are_the_promised_ones(fitted):
+    assert {name for name in dir(fitted) if name.endswith("_") and name[0] != "_"} == {
+        *("column_types_", "target_type_", "groups_", "sensitive_bins_", "history_"),
+        *("n_cells_", "n_components_", "n_features_in_", "feature_names_in_"),
+    }

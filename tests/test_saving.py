@@ -11,7 +11,7 @@ import skops.io
 from helpers import people, quick
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fairorth import OrthogonalFairTransformer, certify
+from fairorth import OrthogonalFairTransformer, certify, leakage_score
 
 SAVED = Path(__file__).parent / "saved"
 OUR_CLASS = "fairorth.OrthogonalFairTransformer"
@@ -92,3 +92,11 @@ def test_a_model_of_format_1_opens_whole():
     assert certify(model, X[100:]).bound < 1
     with pytest.raises(ValueError, match="fitted on"):
         certify(model, X)  # the first 100 rows are training rows
+
+
+def test_the_scorers_and_the_rule_of_a_saved_search_open(pipeline, fresh):
+    *scorers, rule = pickle.loads((SAVED / "search_parts.pickle").read_bytes())
+    leakage, auc, parity, odds = (scorer(pipeline, *fresh) for scorer in scorers)
+    assert leakage == leakage_score(pipeline, *fresh)
+    assert auc < -0.45 < odds < parity <= 0
+    assert rule({"mean_test_f1": [0.7, 0.8, 0.9], "mean_test_gap": [0, -0.05, -0.2]}) == 1

@@ -169,3 +169,9 @@ def test_an_attribute_given_twice_must_agree_in_every_chunk(train):
     assert model.groups_ == ["female", "male"]
     with pytest.raises(ValueError, match="give different groups"):
         model.partial_fit(X[1000:], y[1000:], sensitive_features=X["job"][1000:])
+
+
+def test_a_stream_whose_bins_cut_nothing_gives_no_output(train):
+    model = quick(sensitive_columns=["sex", "height"], sensitive_bins=[2]).partial_fit(*train)
+    with pytest.raises(NotFittedError, match="only one bin"):
+        model.transform(train[0])

@@ -193,3 +193,8 @@ def test_a_rows_cell_does_not_depend_on_the_size_of_its_batch(fitted):
     X, _ = people(40_000, seed=3)
     in_float64 = [fitted.transform(X[start : start + 400]) for start in range(0, len(X), 400)]
     assert_array_equal(fitted.transform(X), np.vstack(in_float64))
+
+
+def test_a_budget_on_the_papers_output_is_not_ignored_in_silence(train):
+    with pytest.warns(FairnessWarning, match="not balanced, so it ignores leakage_budget=0.05"):
+        quick(output="mean", leakage_budget=0.05).fit(*train)

@@ -131,7 +131,7 @@ def defended(task, pair, phi, weight):
     (train, test), size = draw(task, pair, phi), PROFILES[task.profile]
     last = {"memory_format": torch.channels_last}  # faster on a CPU
     run = {"max_epochs": size.epochs, "batch_size": BATCH, "random_state": task.seed}
-    run |= {"learning_rate": size.schedule, "encoder_learning_rate": size.rate, "alpha": 0}
+    run |= {"learning_rate": size.schedule, "encoder_learning_rate_init": size.rate, "alpha": 0}
     if weight is None:
         encoder = pair_baseline(size.width, random_state=task.seed)[:-1].to(**last)
         model = OrthogonalFairTransformer(encoder=encoder, constraint="equalized_odds", **run)

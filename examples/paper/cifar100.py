@@ -17,7 +17,7 @@ from fairorth import OrthogonalFairTransformer
 
 SIDE = 84  # 6 × 6 patches; the model's usual 224 pixels cost seven times as much
 CPU = {"encoder": nn.Identity(), "hidden_layer_sizes": (256,), "max_epochs": 10}
-CPU |= {"learning_rate": "one_cycle", "encoder_learning_rate": 2e-3, "encoder_alpha": 1e-3}
+CPU |= {"learning_rate": "one_cycle", "encoder_learning_rate_init": 2e-3, "encoder_alpha": 1e-3}
 # Classes are nearly linear in these embeddings; hidden layers lose four points on validation rows.
 LINEAR = {"hidden_layer_sizes": (), "private_layer_sizes": (), "n_components": 32, "alpha": 5e-3}
 BUDGETS = [0.0, 0.5, 1.0]

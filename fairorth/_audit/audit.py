@@ -16,6 +16,7 @@ from fairorth._audit.inputs import Inputs, read_inputs
 from fairorth._audit.report import AuditReport
 from fairorth._evaluation.certificate import Certificate, try_certify
 from fairorth._evaluation.leakage import probe_leakage
+from fairorth._evaluation.locate import unwrap_search
 from fairorth._evaluation.subject import Subject
 from fairorth._input.table import Table
 from fairorth._input.target import positive_class
@@ -97,14 +98,14 @@ def audit(
             warn(pitfall, FairnessWarning)
         tables, pos_label = _outcomes(subject, baseline, pos_label, confidence)
         leakage, proxies = _probe(subject, inputs, confidence, draw_seed(random_state), verbose)
-        certificate, no_certificate = _certify(subject, confidence)
+        certificate, why_no_certificate = _certify(subject, confidence)
     raised = {str(warning.message): warning.category for warning in caught}
     for message, category in raised.items():
         warn(message, category)
     settings = _settings(subject, baseline) | given
     settings |= {"pos_label": pos_label, "random_state": random_state, "versions": _versions()}
     evidence = Evidence(
-        leakage, certificate, no_certificate, proxies=proxies, settings=settings, **tables
+        leakage, certificate, why_no_certificate, proxies=proxies, settings=settings, **tables
     )
     ours = [
         text for text, category in raised.items() if category in (FairnessWarning, InputWarning)
@@ -150,9 +151,8 @@ def _baseline_predictions(baseline: Any, subject: Subject) -> np.ndarray:
     X, columns = subject.X, list(getattr(baseline, "feature_names_in_", []))
     if columns and set(columns) < set(subject.table.labels or []):
         X = X[columns] if isinstance(X, pd.DataFrame) else X.select(columns)
-    return Subject(baseline, X, subject.y, subject.sensitive_features).matched_predictions(
-        subject.target
-    )
+    rival = Subject(baseline, X, subject.y, subject.attribute_argument)
+    return rival.matched_predictions(subject.target)
 
 
 def _probe(
@@ -194,7 +194,7 @@ def _settings(subject: Subject, baseline: Any) -> dict[str, Any]:
         return None if estimator is None else " ".join(repr(estimator).split())
 
     return {
-        "estimator": one_line(getattr(subject.estimator, "best_estimator_", subject.estimator)),
+        "estimator": one_line(unwrap_search(subject.estimator)),
         "transformer": subject.located.transformer.get_params() if subject.located else None,
         "baseline": one_line(baseline),
         "rows": len(subject.table),

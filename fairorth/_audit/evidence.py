@@ -16,7 +16,7 @@ class Evidence:
 
     leakage: pd.DataFrame
     certificate: Certificate | None
-    no_certificate: str | None
+    why_no_certificate: str | None
     by_group: pd.DataFrame | None
     gaps: pd.DataFrame | None
     proxies: pd.DataFrame
@@ -26,3 +26,12 @@ class Evidence:
     def _strongest(self) -> pd.DataFrame:
         """Return, per representation, the highest leakage and limits of any probe."""
         return self.leakage.groupby("representation", sort=False).max()
+
+
+def finest_groups(by_group: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows of the intersections, or of the only attribute."""
+    return by_group[by_group["attribute"] == by_group["attribute"].iloc[0]]
+
+
+def metrics_in(by_group: pd.DataFrame) -> list[str]:
+    return [name.removesuffix("_low") for name in by_group if name.endswith("_low")]

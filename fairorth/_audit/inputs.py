@@ -62,16 +62,10 @@ def read_inputs(subject: Subject) -> Inputs:
         own = [at for at in copies if table.label(at) in subject.attribute.labels]
         encoder = encoder if own == copies else encode(sensitive=own)
     shielded = subject.located and not subject.located.bypassed_by and subject.has_fitted_groups
-    categories = encoder.layout.positions("category")
-    unreadable = [
-        at
-        for at in categories[encoder.usually_unknown[categories] > 0.5]
-        if table.column(at).notna().mean() > 0.5
-    ]
     return Inputs(
         Features(encoder, table, np.arange(table.n_columns)),
         readable_attribute=[] if shielded else [table.label(at) for at in copies],
-        unreadable=[] if shielded else [table.label(at) for at in unreadable],
+        unreadable=[] if shielded else encoder.unreadable(table),
     )
 
 

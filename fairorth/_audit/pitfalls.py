@@ -29,7 +29,7 @@ def about_the_model(subject: Subject, inputs: Inputs) -> Iterator[str]:
         yield f"X holds the attribute in {columns}, where the model may read it."
     if inputs.unreadable:
         yield (
-            f"Probes cannot read {listing(inputs.unreadable)}, whose labels hardly repeat, as in "
+            f"Probes cannot read {listing(inputs.unreadable)}, whose labels are too varied, as in "
             "free text. The raw features may reveal more than is shown; leakage_score measures "
             "them as the model's last step sees them."
         )
@@ -66,9 +66,10 @@ def about_a_guessed_class(subject: Subject, predicted: np.ndarray, positive: int
     known, labels = subject.groups.codes >= 0, subject.target.labels or []
     rates = pd.crosstab(subject.groups.codes[known], predicted[known], normalize="index")
     ratios = rates.min() / rates.max()
-    if len(labels) == 2 and ratios.get(1 - positive, 1) < FOUR_FIFTHS <= ratios.get(positive, 0):
+    ratios = ratios[ratios.index >= 0]  # without classes that y lacks
+    if ratios.min() < FOUR_FIFTHS <= ratios.get(positive, 0):
         yield (
             f"No pos_label was given, so {labels[positive]!r} counts as selected. If "
-            f"{labels[1 - positive]!r} is the favourable outcome, the ratio of selection rates is "
-            f"{ratios[1 - positive]:.3f}, below the four-fifths line."
+            f"{labels[ratios.idxmin()]!r} is the favourable outcome, the ratio of selection rates "
+            f"is {ratios.min():.3f}, below the four-fifths line."
         )

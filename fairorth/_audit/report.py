@@ -33,7 +33,7 @@ class AuditReport(Evidence):
         level that noise alone rarely exceeds.
     certificate : Certificate or None
         The upper bound, if one applies.
-    no_certificate : str or None
+    why_no_certificate : str or None
         Otherwise, why not.
     by_group : DataFrame or None
         Per "attribute" and "group": the "count", and the selection rate, true and false positive

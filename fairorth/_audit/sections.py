@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairorth._audit.evidence import Evidence
+from fairorth._audit.evidence import Evidence, metrics_in
 from fairorth._audit.wording import FOUR_FIFTHS, number, span
 from fairorth._evaluation.certificate import rounded_up
 
@@ -86,7 +86,7 @@ def _leakage(table: pd.DataFrame) -> Section:
 
 def _certificate(evidence: Evidence) -> Section:
     if evidence.certificate is None:
-        return Section("Certificate", f"None applies. {evidence.no_certificate}", [], [])
+        return Section("Certificate", f"None applies. {evidence.why_no_certificate}", [], [])
     pairs = evidence.certificate.by_pair
     half = _MAX_ROWS // 2
     shown = pairs if len(pairs) <= _MAX_ROWS else pd.concat([pairs[:half], pairs[-half:]])
@@ -113,7 +113,7 @@ def _certificate(evidence: Evidence) -> Section:
 
 
 def _by_group(table: pd.DataFrame, pos_label: Any) -> Section:
-    metrics = [name.removesuffix("_low") for name in table if name.endswith("_low")]
+    metrics = metrics_in(table)
     labels = ["attribute", "group"] if table["attribute"].nunique() > 1 else ["group"]
     rows = [
         [

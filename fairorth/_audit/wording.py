@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairorth._audit.evidence import MODEL_INPUT, RAW, TARGET_CODE, Evidence
+from fairorth._audit.evidence import MODEL_INPUT, RAW, TARGET_CODE, Evidence, finest_groups
 from fairorth._messages import listing
 
 FOUR_FIFTHS = 0.8
@@ -30,7 +30,7 @@ def summary(evidence: Evidence) -> list[str]:
     if evidence.certificate:
         sentences.append(str(evidence.certificate))
     if evidence.gaps is not None and evidence.by_group is not None:
-        sentences += _gaps(evidence.gaps, _finest(evidence.by_group), evidence.settings)
+        sentences += _gaps(evidence.gaps, finest_groups(evidence.by_group), evidence.settings)
     if evidence.price is not None:
         sentences.append(_price(evidence.price))
     if len(strong := evidence.proxies.query("low > 0.05")):
@@ -59,10 +59,6 @@ def findings(evidence: Evidence) -> Iterator[str]:
 
 def _estimate(row: Any, name: str = "value") -> str:
     return f"{number(row[name])} ({span(row['low'], row['high'])})"
-
-
-def _finest(by_group: pd.DataFrame) -> pd.DataFrame:
-    return by_group[by_group["attribute"] == by_group["attribute"].iloc[0]]
 
 
 def _leakage(evidence: Evidence) -> str:

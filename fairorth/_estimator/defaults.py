@@ -75,8 +75,8 @@ def training(params: dict[str, Any], data: TrainingData, seed: int, deep: bool) 
         learning_rate=params["learning_rate"],
         learning_rate_init=rate,
         alpha=alpha,
-        encoder_learning_rate=float(
-            _auto(params.get("encoder_learning_rate", "auto"), 0.3 * rate if deep else rate)
+        encoder_learning_rate_init=float(
+            _auto(params.get("encoder_learning_rate_init", "auto"), 0.3 * rate if deep else rate)
         ),
         encoder_alpha=float(_auto(params.get("encoder_alpha", "auto"), alpha)),
         device=resolve_device(params["device"]),

@@ -54,6 +54,7 @@ def fit_orthogonal(data: TrainingData, params: dict[str, Any], plan: Plan) -> Mo
     model = fit_network(data, params, plan)
     model = replace(model, constraint=params["constraint"], pos_label=plain(params["pos_label"]))
     if not plan.balances:
+        _warn_of_idle_parameters(params)
         return model
     with one_thread():
         codebook = _balance(model.network, data, strata, sizes, n_cells, params, plan)
@@ -86,6 +87,17 @@ def _warn_of_small_groups(groups: Groups, strata: Strata, sizes: np.ndarray, n_c
             f"Too small to balance reliably, with fewer than {enough} rows to balance on: "
             f"{listing(small, quote=False, most=50)}. The output may reveal these groups. Add rows "
             f"or merge groups{fewer_cells}.",
+            FairnessWarning,
+        )
+
+
+def _warn_of_idle_parameters(params: dict[str, Any]) -> None:
+    unset = {"leakage_budget": 0, "group_aware": False, "n_cells": "auto"}
+    idle = [f"{name}={params[name]!r}" for name, value in unset.items() if params[name] != value]
+    if idle and params["output"] != "balanced":
+        warn(
+            f"output={params['output']!r} is the paper's z_T, which is not balanced, so it ignores "
+            f'{listing(idle, quote=False)}. Set output="balanced".',
             FairnessWarning,
         )
 

@@ -38,7 +38,7 @@ _CIFAR = _COMMON | {
     "batch_size": 128,
     "learning_rate_init": 1e-2,
     "alpha": 1e-3,
-    "encoder_learning_rate": 1e-4,
+    "encoder_learning_rate_init": 1e-4,
     "encoder_alpha": 1e-2,
     "sensitive_bins": None,
 }

@@ -74,8 +74,10 @@ class Stream:
         """Whether the sample has the two outcomes and two groups that a model needs."""
         sampled = self._joined("tickets") < self.cutoff
         targets, groups = self._joined("targets")[sampled], self._joined("groups")[sampled]
-        several_groups = self.reader.grouping is None or len(np.unique(groups[groups >= 0])) > 1
-        return several_groups and len(np.unique(targets)) > 1
+        grouping = self.reader.grouping
+        if grouping and (grouping.uncut or len(np.unique(groups[groups >= 0])) < 2):
+            return False
+        return len(np.unique(targets)) > 1
 
     def extended(self, chunk: TrainingData, params: dict[str, Any]) -> "Stream":
         self._warn_if_sorted(chunk, params["sensitive_bins"])
@@ -103,8 +105,8 @@ class Stream:
         """Train on the sample, and balance the codebook on it."""
         if not self.is_varied:
             raise NotFittedError(
-                "The stream so far has only one class, or only one group, so there is no fair "
-                "output yet. Pass more rows."
+                "The stream so far has only one class, only one group, or only one bin of a "
+                "sensitive column, so there is no fair output yet. Pass more rows."
             )
         data, plan = self._prepare(self._select(self._joined("tickets") < self.cutoff), params)
         if self.network is not None:

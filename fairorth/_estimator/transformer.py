@@ -87,7 +87,7 @@ default="demographic_parity"
         Hidden layers of a second path from x to z_S, which sharpens the estimate of the group.
         The paper has none: ``()``.
     predictor_layer_sizes : tuple of int, default=()
-        Hidden layers of the target discriminator.
+        Hidden layers of the predictor of y, which the paper calls the target discriminator.
     discriminator_layer_sizes : tuple of int, default=(32,)
         Hidden layers of the sensitive discriminator.
     max_epochs : int or "auto", default="auto"
@@ -100,7 +100,7 @@ default="demographic_parity"
         Adam's peak or constant learning rate.
     alpha : float or "auto", default="auto"
         Weight decay. "auto" shrinks it as the table grows.
-    encoder_learning_rate, encoder_alpha : float or "auto", default="auto"
+    encoder_learning_rate_init, encoder_alpha : float or "auto", default="auto"
         The same for all layers before the codes, leaving the two above to the discriminators.
         "auto" takes those values, but 0.3 of the rate if `encoder` learns.
     device : str, default="auto"
@@ -194,7 +194,7 @@ default="demographic_parity"
         learning_rate: str = "one_cycle",
         learning_rate_init: float = 0.01,
         alpha: float | str = "auto",
-        encoder_learning_rate: float | str = "auto",
+        encoder_learning_rate_init: float | str = "auto",
         encoder_alpha: float | str = "auto",
         device: str = "auto",
         callbacks: list[Any] | None = None,
@@ -229,7 +229,7 @@ default="demographic_parity"
         self.learning_rate = learning_rate
         self.learning_rate_init = learning_rate_init
         self.alpha = alpha
-        self.encoder_learning_rate = encoder_learning_rate
+        self.encoder_learning_rate_init = encoder_learning_rate_init
         self.encoder_alpha = encoder_alpha
         self.device = device
         self.callbacks = callbacks

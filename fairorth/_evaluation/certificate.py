@@ -232,4 +232,12 @@ def _compared(census: Census) -> np.ndarray:
             "Nothing is proved about them, so their bound is 1. See by_pair for the others.",
             FairnessWarning,
         )
+    fitted = census.model.reader.grouping
+    if fitted and not census.has_fitted_groups and set(labels) < set(fitted.labels):
+        warn(
+            f"These rows hold only some of the groups that fit saw in {listing(fitted.columns)}, "
+            f"under another name. Nothing is proved about "
+            f"{listing(label for label in fitted.labels if label not in labels)}.",
+            FairnessWarning,
+        )
     return compared

@@ -128,7 +128,7 @@ default="demographic_parity"
     """
     check({"constraint": constraint, "sensitive_bins": sensitive_bins, "confidence": confidence})
     check({"pos_label": pos_label, "random_state": random_state})
-    table = read_loosely(Z, "Z")
+    table = read_loosely(Z, "Z").indexed_like(y)
     groups = read_groups(Attribute.from_argument(sensitive_features, table), sensitive_bins)
     groups.require_several()
     groups.warn_of_missing()
@@ -225,6 +225,12 @@ def _numeric(source: Table | Features) -> tuple[Any, np.ndarray]:
     """Return the rows as scaled numbers, and a code for each distinct one."""
     if isinstance(source, Table):
         encoder = fit_encoder(source, sensitive=[], declared={}, for_probes=True)
+        if unreadable := encoder.unreadable(source):
+            warn(
+                f"Probes miss the rarer labels of {listing(unreadable)}, so the leakage may be "
+                "higher than measured. Merge labels, or pass the encoding that your model uses.",
+                FairnessWarning,
+            )
         source = Features(encoder, source, np.arange(source.n_columns))
     if source.encoder.width == 0:
         return np.zeros((len(source), 1)), np.zeros(len(source), dtype=int)

@@ -55,6 +55,10 @@ def the_transformer(estimator: Any) -> FairTransformer | None:
     return found[0] if found else None
 
 
+def unwrap_search(estimator: Any) -> Any:
+    return getattr(estimator, "best_estimator_", estimator)
+
+
 def takes(estimator: Any, argument: str) -> bool:
     """Tell whether an estimator's `predict` or `transform` names an argument."""
     methods = (getattr(estimator, name, None) for name in ("predict", "transform"))
@@ -70,7 +74,7 @@ def transformers_in(estimator: Any) -> Iterator[FairTransformer]:
 
 def final_input(estimator: Any, X: Any) -> Any:
     """Return what the last step of a predictor sees, or else a transformer's output."""
-    estimator = getattr(estimator, "best_estimator_", estimator)
+    estimator = unwrap_search(estimator)
     if not hasattr(estimator, "predict"):
         return estimator.transform(X) if hasattr(estimator, "transform") else X
     if not isinstance(estimator, Pipeline):

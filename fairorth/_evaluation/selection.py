@@ -18,9 +18,13 @@ def scoring_names(
 ) -> tuple[str, str]:
     """Return the keys of the `scoring` dict that hold quality and leakage."""
     names = [key.removeprefix(_MEAN) for key in results if key.startswith(_MEAN)]
-    leakage = _pick("leakage", leakage, [name for name in names if "leak" in name.lower()], names)
+    leakage = _pick(
+        "leakage_key", leakage, [name for name in names if "leak" in name.lower()], names
+    )
     others = [name for name in names if name != leakage]
-    return _pick("score", score, ["accuracy"] if "accuracy" in others else others, names), leakage
+    return _pick(
+        "score_key", score, ["accuracy"] if "accuracy" in others else others, names
+    ), leakage
 
 
 def read_means(
@@ -31,7 +35,7 @@ def read_means(
     if (negated > 0).any():
         raise ValueError(
             f"The scores of {leakage!r} go up to {np.nanmax(negated):.3g}, but a leakage scorer is "
-            "never above 0. Set leakage= to the key of leakage_score in scoring."
+            "never above 0. Set leakage_key= to the key of leakage_score in scoring."
         )
     if np.isnan(scores + negated).all():
         raise ValueError(
@@ -55,11 +59,11 @@ class BestWithin:
     """The rule that `best_within` returns."""
 
     leakage_budget: float
-    score: str | None
-    leakage: str | None
+    score_key: str | None
+    leakage_key: str | None
 
     def __call__(self, cv_results: Mapping[str, Any]) -> int:
-        score, leakage = scoring_names(cv_results, self.score, self.leakage)
+        score, leakage = scoring_names(cv_results, self.score_key, self.leakage_key)
         scores, leakages = read_means(cv_results, score, leakage)
         scored = ~np.isnan(scores + leakages)
         if not scored.all():
@@ -92,7 +96,7 @@ class BestWithin:
 
 
 def best_within(
-    leakage_budget: float, *, score: str | None = None, leakage: str | None = None
+    leakage_budget: float, *, score_key: str | None = None, leakage_key: str | None = None
 ) -> BestWithin:
     """Make a `refit=` rule that picks the best candidate whose leakage is within a budget.
 
@@ -103,9 +107,9 @@ def best_within(
     ----------
     leakage_budget : float
         The largest mean cross-validated leakage to accept, from 0 to 1.
-    score : str, default=None
+    score_key : str, default=None
         The key of `scoring` to maximise. None takes "accuracy", or the only other key.
-    leakage : str, default=None
+    leakage_key : str, default=None
         The key of `scoring` that holds `leakage_score`. None takes the one containing "leak".
 
     Returns
@@ -124,4 +128,4 @@ def best_within(
     1
     """
     check({"leakage_budget": leakage_budget})
-    return BestWithin(leakage_budget, score, leakage)
+    return BestWithin(leakage_budget, score_key, leakage_key)

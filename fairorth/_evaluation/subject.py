@@ -11,7 +11,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from fairorth._constraint import Strata, stratify
 from fairorth._estimator.model import Model
-from fairorth._evaluation.locate import Located, final_input, locate, takes
+from fairorth._evaluation.locate import Located, final_input, locate, takes, unwrap_search
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
 from fairorth._input.groups import Attribute, Grouping, Groups, read_groups
@@ -33,7 +33,8 @@ class Subject:
 
     @cached_property
     def table(self) -> Table:
-        return read_table(self.X) if self.located else read_loosely(self.X, "X")
+        table = read_table(self.X) if self.located else read_loosely(self.X, "X")
+        return table.indexed_like(self.y)
 
     @cached_property
     def located(self) -> Located | None:
@@ -94,7 +95,10 @@ class Subject:
             binned_column = self.sensitive_features is None and any(fitted.edges)
             if fitted.fits(self.attribute) or binned_column:
                 return fitted
-        return read_groups(self.attribute, self.sensitive_bins).grouping
+        own = read_groups(self.attribute, self.sensitive_bins).grouping
+        if fitted and own.edges == fitted.edges and fitted.fits(self.attribute):
+            return fitted
+        return own
 
     @cached_property
     def groups(self) -> Groups:
@@ -157,13 +161,10 @@ class Subject:
                 "classifier or regressor, such as a pipeline that ends in one."
             )
         # A search's own predict would not pass the attribute on.
-        predictor = getattr(self.estimator, "best_estimator_", self.estimator)
+        predictor = unwrap_search(self.estimator)
         options = self._routed()
         if takes(predictor, "sensitive_features"):  # as fairlearn's ThresholdOptimizer does
-            given = self.sensitive_features
-            options["sensitive_features"] = (
-                pd.concat(self.attribute.columns, axis=1) if given is None else given
-            )
+            options["sensitive_features"] = self.attribute_argument
         if takes(predictor, "random_state"):
             options["random_state"] = 0
         return np.asarray(predictor.predict(self.X, **options))
@@ -181,6 +182,12 @@ class Subject:
                     "Pass y with the labels that the model was fitted on."
                 )
         return matched
+
+    @property
+    def attribute_argument(self) -> Any:
+        """The attribute as `sensitive_features=` takes it, wherever it came from."""
+        given = self.sensitive_features
+        return pd.concat(self.attribute.columns, axis=1) if given is None else given
 
     def _routed(self) -> dict[str, Any]:
         routing = get_config()["enable_metadata_routing"]

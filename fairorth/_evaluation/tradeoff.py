@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.metrics import check_scoring
 
 from fairorth._evaluation.leakage import probe_leakage
-from fairorth._evaluation.locate import the_transformer
+from fairorth._evaluation.locate import the_transformer, unwrap_search
 from fairorth._evaluation.subject import Subject
 from fairorth._input.target import Target
 from fairorth._messages import listing, warn
@@ -110,7 +110,7 @@ def tradeoff_curve(
             "Pass validation rows.",
             FairnessWarning,
         )
-    fitted = copy.deepcopy(getattr(estimator, "best_estimator_", estimator))
+    fitted = copy.deepcopy(unwrap_search(estimator))
     records = []
     for budget in model.budgets:
         variant = replace(subject, estimator=_with_budget(fitted, budget))

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fairorth._input.groups import Groups
 from fairorth._input.layout import Layout
-from fairorth._input.levels import Levels, key_of, match_levels
+from fairorth._input.levels import Levels, key_of, match_levels, read_levels
 from fairorth._input.numbers import read_numbers, refuse_infinity
 from fairorth._input.scaling import Scale, fill_hats, fit_scale, squash
 from fairorth._input.survey import survey
@@ -25,6 +25,8 @@ _KNOT_BUDGET = 1024  # shared by all columns
 _WIDE = 1000  # in a table with more columns, the nearly all-zero ones stay sparse
 _SPARSE_SHARE = 0.02
 _DRIFT_ROWS, _DRIFT_SAMPLE, _DRIFT_SHARE = 30, 1000, 0.3
+_RANGE_LEEWAY = 0.25  # in robust standard deviations
+_UNREAD_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,10 @@ class TableEncoder:
     """Lays out a row as scaled numbers, missing flags, hats, one-hot categories, sparse numbers."""
 
     layout: Layout
-    center: np.ndarray  # these three per numeric column
+    center: np.ndarray  # these four per numeric column
     spread: np.ndarray
     gain: np.ndarray
+    extent: np.ndarray  # the least and the greatest scaled value of fit
     flagged: np.ndarray  # the numeric columns that get a missing flag
     knotted: np.ndarray  # the numeric columns that get hats
     knots: list[np.ndarray]
@@ -61,24 +64,38 @@ class TableEncoder:
         return sparse.hstack([sparse.csr_array(dense), rare], format="csr")
 
     def unknown_shares(self, table: Table, located: np.ndarray) -> np.ndarray:
-        """Estimate the share of missing or unrecognised cells in each of the fitted columns."""
+        """Estimate the share of missing, unrecognised or out-of-range cells in each column."""
         sample = table.rows(slice(None, None, len(table) // _DRIFT_SAMPLE + 1))
         shares = np.zeros(self.layout.n_columns)
         if not table.is_sparse:
+            numeric = self.layout.positions("number", "date")
             numbers = self._numbers(sample, located, "number", "date")
-            shares[self.layout.positions("number", "date")] = np.isnan(numbers).mean(axis=0)
+            scaled, (low, high) = squash(numbers, self.center, self.spread), self.extent.T
+            outside = (scaled < low - _RANGE_LEEWAY) | (scaled > high + _RANGE_LEEWAY)
+            outside &= np.isin(numeric, self.layout.positions("number"))  # dates do move on
+            shares[numeric] = (outside | np.isnan(numbers)).mean(axis=0)
         for position, keys in zip(self.layout.positions("category"), self.categories, strict=True):
             known: dict[str | None, int] = {key: 0 for key in keys if key is not None}
             column, name = sample.column(located[position]), table.describe(located[position])
             shares[position] = (match_levels(column, name, known) < 0).mean()
         return shares
 
+    def unreadable(self, table: Table) -> list[Any]:
+        """Name the columns of the fitted table in which many labels are too rare to encode."""
+        return [
+            table.label(at)
+            for at in self.layout.positions("category")
+            if self.usually_unknown[at] > _UNREAD_SHARE
+            and self.usually_unknown[at] - _missing_share(table, at) > _UNREAD_SHARE
+        ]
+
     def inspect(self, table: Table, located: np.ndarray) -> None:
-        """Name the columns that have mostly turned into missing or unseen values since fit."""
+        """Name the columns that have mostly turned into values that fit did not see."""
         if len(table) >= _DRIFT_ROWS and (columns := self._drifted(table, located)):
             warn(
-                f"Far more values are missing or unseen than in fit: {columns}. The balance "
-                "between groups may not hold on these rows. Restore the columns, or refit.",
+                f"Far more values are missing or unseen than in fit: {columns}. Numbers beyond "
+                "its range count as unseen. The balance between groups may not hold on these rows. "
+                "Restore the columns and their units, or refit.",
                 FairnessWarning,
             )
 
@@ -87,7 +104,7 @@ class TableEncoder:
         if len(table) >= _DRIFT_ROWS and (columns := self._drifted(table, located)):
             warn(
                 f"Far more values are missing or unseen than earlier in the stream: {columns}. "
-                "Labels that the first chunk lacks are all read alike; for the best accuracy, make "
+                "Labels and scales come from the first chunk alone; for the best accuracy, make "
                 "that one a random sample.",
                 InputWarning,
             )
@@ -177,6 +194,7 @@ def fit_encoder(
         center=np.array([scale.center for scale in scales]),
         spread=np.array([scale.spread for scale in scales]),
         gain=np.array([scale.gain for scale in scales]),
+        extent=np.reshape([scale.extent for scale in scales], (-1, 2)),
         flagged=np.flatnonzero([scale.has_missing for scale in scales]),
         knotted=np.flatnonzero([len(scale.knots) for scale in scales]),
         knots=[scale.knots for scale in scales if len(scale.knots)],
@@ -196,6 +214,10 @@ def _check_width(width: int) -> None:
             f"X would be encoded as at least {width:,} features, and the limit is {MAX_WIDTH:,}. "
             "Reduce it first, for instance with TruncatedSVD or SelectKBest."
         )
+
+
+def _missing_share(table: Table, position: int) -> float:
+    return float((read_levels(table.column(position), table.describe(position)).codes < 0).mean())
 
 
 def _frequent_keys(levels: Levels) -> list[str | None]:

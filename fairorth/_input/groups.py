@@ -57,6 +57,12 @@ class Grouping:
         pairs = zip(self.columns, self.edges, strict=True)
         return {column: list(edges) for column, edges in pairs if edges}
 
+    @property
+    def uncut(self) -> list[Any]:
+        """The binned columns whose values all lie in one bin, and so are not protected."""
+        filled = (len({key[at] for key in self.keys}) for at in range(len(self.columns)))
+        return [c for c, n in zip(self.columns, filled, strict=True) if n == 1 and c in self.bins]
+
     def fits(self, attribute: Attribute) -> bool:
         """Tell whether an attribute is this one, rather than another that is being audited."""
         if len(attribute.columns) != len(self.columns):
@@ -121,6 +127,13 @@ class Groups:
         return display_order(self.labels)
 
     def require_several(self) -> None:
+        if self.grouping.uncut:
+            column = self.grouping.uncut[0]
+            raise ValueError(
+                f"sensitive_bins cuts {column!r} at {self.grouping.bins[column]}, which leaves "
+                "only one group of it. Give edges in the units that reach this step, with a dict "
+                "from column to edges if there are several columns."
+            )
         require_several_groups(self.labels, self.counts)
 
     def warn_of_missing(self) -> None:

@@ -16,6 +16,8 @@ _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)")
 _FORMATTED_NUMBER = re.compile(
     r"[(+-]?[$€£¥]?\s?[+-]?(\d{1,3}([,.'’\s]\d{3})+|\d+)([.,]\d+)?(e[+-]?\d+)?\s?[%$€£¥]?[)-]?"
 )
+_WITH_UNIT = re.compile(r"[+-]?\d+([.,]\d+)?\s?[a-z°/²³]{1,8}")
+_MANY_VALUES = 20
 _PADDED_CODE = re.compile(r"0\d{3,}")
 _LETTERED_CODE = re.compile(r"[a-z]+[ ./-]*\d.*")
 _ISO_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([t ]\d.*)?")
@@ -50,6 +52,14 @@ def sniff(column: pd.Series, name: str) -> str:
         if nearly_all or alike[present].all():
             return kind
     return "category"
+
+
+def word_among_numbers(labels: list[Any]) -> Any:
+    """If many labels are numbers but for a unit, or for a word or two, return one such label."""
+    words = [label for label in labels if _form(label) == "text"]
+    n_stray = sum(not _WITH_UNIT.fullmatch(_text(word)) for word in words)
+    codes = any(_PADDED_CODE.fullmatch(_text(label)) for label in labels)
+    return words[0] if words and n_stray <= 2 and len(labels) > _MANY_VALUES and not codes else None
 
 
 def read_numbers(column: pd.Series, name: str, kind: str = "number") -> np.ndarray:

@@ -97,7 +97,7 @@ class Reader:
 
     def read_chunk(self, X: Any, y: Any, sensitive_features: Any, n_before: int) -> TrainingData:
         """Read more training rows; their new classes and groups follow the known ones."""
-        table = read_table(X)
+        table = read_table(X).indexed_like(y)
         located = self.encoder.layout.locate(table, "OrthogonalFairTransformer")
         encoder = self.encoder.after_chunk(table, located, len(table) / (len(table) + n_before))
         kind = "continuous" if self.classes is None else "multiclass"

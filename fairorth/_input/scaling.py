@@ -23,6 +23,7 @@ class Scale:
     gain: float
     knots: np.ndarray
     has_missing: bool
+    extent: tuple[float, float] = (-np.inf, np.inf)  # of the scaled values
 
 
 def squash(
@@ -65,7 +66,8 @@ def fit_scale(numbers: np.ndarray, target: Target | None, max_knots: int) -> Sca
         sample = slice(None, None, len(present) // _MAX_SAMPLE + 1)
         sampled = Target(target.values[known][sample], target.labels)
         knots = _knots(scaled[sample], sampled, max_knots)
-    return Scale(float(center), float(spread), float(gain), knots, not known.all())
+    extent = scaled.min(), scaled.max()
+    return Scale(float(center), float(spread), float(gain), knots, not known.all(), extent)
 
 
 def _knots(scaled: np.ndarray, target: Target, max_knots: int) -> np.ndarray:

@@ -29,6 +29,7 @@ class Table:
     index: pd.Index | None = None  # a pandas index
     argument: str = "X"
     row_shape: tuple[int, ...] | None = None  # of each image, before it was flattened
+    index_from: str | None = None  # the argument that has the index, if that is another one
 
     def __len__(self) -> int:
         return self.data.shape[0]
@@ -56,6 +57,12 @@ class Table:
             return self.data.iloc[:, position]
         values = self.data[:, [position]].toarray() if self.is_sparse else self.data[:, position]
         return pd.Series(values.ravel(), dtype=object if values.dtype.kind in "OSU" else None)
+
+    def indexed_like(self, y: Any) -> "Table":
+        """Borrow y's index if there is none, so that an attribute is still checked against it."""
+        if self.index is None and isinstance(y, pd.Series | pd.DataFrame):
+            return replace(self, index=y.index, index_from="y")
+        return self
 
     def by_column(self) -> "Table":
         """Return the same table, stored for reading column after column."""
@@ -202,14 +209,14 @@ def _check_pairing(aligned: Table, table: Table) -> None:
             f"{aligned.argument} has {len(aligned):,} rows but {table.argument} has "
             f"{len(table):,}. Pass one value per row of {table.argument}."
         )
-    ours, theirs = table.index, aligned.index
+    ours, theirs, owner = table.index, aligned.index, table.index_from or table.argument
     if ours is None or theirs is None or ours.equals(theirs):
         return
     if ours.isin(theirs).all() and theirs.isin(ours).all():
         raise ValueError(
-            f"The index of {aligned.argument} is a reordering of the index of {table.argument}, so "
+            f"The index of {aligned.argument} is a reordering of the index of {owner}, so "
             f"pairing rows by position would be wrong. Pass {aligned.argument}"
-            f".loc[{table.argument}.index], or {aligned.argument}.to_numpy() if the order is right."
+            f".loc[{owner}.index], or {aligned.argument}.to_numpy() if the order is right."
         )
 
 

@@ -48,7 +48,7 @@ def read_training_data(
     X: Any, y: Any, sensitive_features: Any, params: dict[str, Any], *, whole: bool = True
 ) -> TrainingData:
     """Read all the rows of a fit, or, unless `whole`, a first chunk that need not vary."""
-    table, named = read_table(X), params["sensitive_columns"]
+    table, named = read_table(X).indexed_like(y), params["sensitive_columns"]
     sensitive = [] if named is None else table.find(named, "sensitive_columns")
     if table.row_shape and sensitive:
         raise ValueError(

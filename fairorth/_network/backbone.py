@@ -52,7 +52,7 @@ class Backbone:
             if not np.isfinite(outputs).all():
                 raise ValueError(
                     "encoder returned NaN or infinity. Check the scale of X, or lower "
-                    "encoder_learning_rate and refit."
+                    "encoder_learning_rate_init and refit."
                 )
             return outputs
 

@@ -52,7 +52,7 @@ class Training:
     learning_rate: str
     learning_rate_init: float
     alpha: float
-    encoder_learning_rate: float
+    encoder_learning_rate_init: float
     encoder_alpha: float
     device: str
     verbose: int

@@ -131,7 +131,7 @@ def resolve_device(device: Any) -> str:
 
 
 def _encoder_settings(model: Learner, run: Training) -> list[tuple[str, dict[str, float]]]:
-    own = run.encoder_learning_rate, run.encoder_alpha
+    own = run.encoder_learning_rate_init, run.encoder_alpha
     if own == (run.learning_rate_init, run.alpha):
         return []
     settings = {"lr": own[0], "weight_decay": own[1] / model.shape.n_members}

@@ -44,7 +44,7 @@ class AdversarialTransformer(FairTransformer):
         The networks.
     max_epochs, batch_size, learning_rate, learning_rate_init, alpha
         The optimiser.
-    encoder_learning_rate, encoder_alpha
+    encoder_learning_rate_init, encoder_alpha
         The optimiser's settings for the layers before the code.
     device, callbacks, verbose, random_state
         The run.
@@ -87,7 +87,7 @@ class AdversarialTransformer(FairTransformer):
         learning_rate: str = "one_cycle",
         learning_rate_init: float = 0.01,
         alpha: float | str = "auto",
-        encoder_learning_rate: float | str = "auto",
+        encoder_learning_rate_init: float | str = "auto",
         encoder_alpha: float | str = "auto",
         device: str = "auto",
         callbacks: list[Any] | None = None,
@@ -112,7 +112,7 @@ class AdversarialTransformer(FairTransformer):
         self.learning_rate = learning_rate
         self.learning_rate_init = learning_rate_init
         self.alpha = alpha
-        self.encoder_learning_rate = encoder_learning_rate
+        self.encoder_learning_rate_init = encoder_learning_rate_init
         self.encoder_alpha = encoder_alpha
         self.device = device
         self.callbacks = callbacks

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from fairorth._audit.evidence import finest_groups, metrics_in
 from fairorth._audit.report import AuditReport
 from fairorth._audit.wording import FOUR_FIFTHS
 from fairorth.plotting._axes import grid, literal, words
@@ -43,12 +44,12 @@ class GroupMetricsDisplay:
         """Plot the groups of an audit; with several attributes, their intersections."""
         if (table := report.by_group) is None:
             raise ValueError("The report has no outcomes. Audit an estimator that predicts.")
-        return cls(table[table["attribute"] == table["attribute"].iloc[0]]).plot(ax)
+        return cls(finest_groups(table)).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on one Axes per metric, or in a new figure, and return the display."""
         table = self.by_group
-        metrics = [name.removesuffix("_low") for name in table if name.endswith("_low")]
+        metrics = metrics_in(table)
         groups = zip(table["group"], table["count"], strict=True)
         labels = [f"{literal(group, 36)} ({count:,})" for group, count in groups]
         lines = max(label.count("\n") + 1 for label in labels)

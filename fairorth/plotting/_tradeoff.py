@@ -68,12 +68,12 @@ class TradeoffDisplay:
         cls,
         cv_results: Mapping[str, Any],
         *,
-        score: str | None = None,
-        leakage: str | None = None,
+        score_key: str | None = None,
+        leakage_key: str | None = None,
         ax: Any = None,
     ) -> Self:
-        """Plot a search's candidates; `score` and `leakage` are as for `best_within`."""
-        score, leakage = scoring_names(cv_results, score, leakage)
+        """Plot a search's candidates; the keys are as for `best_within`."""
+        score, leakage = scoring_names(cv_results, score_key, leakage_key)
         scores, leakages = read_means(cv_results, score, leakage)
         labels = [
             ", ".join(f"{name.split('__')[-1]}={value}" for name, value in params.items())
