@@ -117,8 +117,8 @@ def _read_groups(table: Table, positions: list[int], sensitive_features: Any, bi
 
 def require_same_groups(named: Groups, passed: Groups) -> None:
     """Refuse an attribute that was given twice, unless both split the rows alike."""
-    numbered = (np.where(g.codes < 0, -1, pd.factorize(g.codes)[0]) for g in (named, passed))
-    if not np.array_equal(*numbered):
+    ours, theirs = (np.where(g.codes < 0, -1, pd.factorize(g.codes)[0]) for g in (named, passed))
+    if not np.array_equal(ours, theirs):
         raise ValueError(
             f"sensitive_columns ({listing(named.grouping.columns)}) and sensitive_features give "
             "different groups. Pass only one of them, with every column to protect."
