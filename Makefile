@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN = .venv/bin
 READY = .venv/.installed
 PYTEST = pytest -q -n 2 --dist loadgroup
-LOWEST = scikit-learn==1.6.0 pandas==2.2.2 skorch==1.1.0 fairlearn==0.12.0
+LOWEST = scikit-learn==1.6.0 pandas==2.2.2 skorch==1.1.0 fairlearn==0.12.0 \
+	scipy==1.12.0 numpy==1.26.4 pyarrow==20.0.0
 
 .PHONY: demo test lint examples docs package lowest
 

@@ -152,7 +152,7 @@ def test_a_rare_group_that_the_sample_lacks_is_named():
 def test_wide_sparse_chunks_and_a_continuous_target():
     rng = np.random.default_rng(0)
     X = sparse.hstack(
-        [rng.normal(size=(4500, 1)), sparse.random(4500, 1200, 0.003, rng=rng)]
+        [rng.normal(size=(4500, 1)), sparse.random(4500, 1200, 0.003, random_state=rng)]
     ).tocsr()
     y, s = X[:, 0].toarray().ravel(), rng.integers(2, size=4500)
     model = quick(sensitive_columns=None)

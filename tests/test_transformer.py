@@ -40,7 +40,7 @@ def test_all_spellings_of_the_attribute_give_the_same_models(train, keyword, req
     named, passed = piped(quick()), piped(quick(sensitive_columns=None))
     rest, params = X.drop(columns="sex"), {keyword: X["sex"]}
     assert_array_equal(named.fit(X, y).predict(rest), passed.fit(rest, y, **params).predict(rest))
-    expected = cross_validate(named, X, y, cv=2)["test_score"]
+    expected = cross_validate(named, X, y, cv=2, params={})["test_score"]
     assert_array_equal(cross_validate(passed, rest, y, cv=2, params=params)["test_score"], expected)
     search = GridSearchCV(passed, {"fair__lambda_e": [0.1]}, cv=2).fit(rest, y, **params)
     assert search.best_score_ == expected.mean()
