@@ -15,7 +15,8 @@ from examples.paper import image_protocol as protocol
 from examples.paper.ablation import VARIANTS
 from fairorth import OrthogonalFairTransformer
 
-SIDE = 84  # 6 × 6 patches; the model's usual 224 pixels cost seven times as much
+SIDE = 140  # 10 × 10 patches; the model's usual 224 pixels cost nearly three times as much
+SHARDS = 10
 CPU = {"encoder": nn.Identity(), "hidden_layer_sizes": (256,), "max_epochs": 10}
 CPU |= {"learning_rate": "one_cycle", "encoder_learning_rate_init": 2e-3, "encoder_alpha": 1e-3}
 # Classes are nearly linear in these embeddings; hidden layers lose four points on validation rows.
@@ -24,8 +25,9 @@ BUDGETS = [0.0, 0.5, 1.0]
 
 
 @torch.no_grad()
-def embed(task, part):
-    images = cifar(task)[part].X
+def embed(task, shard):
+    """Embed a share of the training images followed by the test images."""
+    images = np.array_split(np.concatenate([part.X for part in cifar(task)]), SHARDS)[shard]
     if task.smoke:
         return images[:, 0, :, 0] / 255
     from transformers import AutoModel
@@ -69,7 +71,10 @@ def evaluate(transformer, task, embeddings):
 if __name__ == "__main__":
     experiment = Experiment(__doc__, {"cifar100": 3})
     first = experiment.tasks[0]
-    embeddings = None if first.full else experiment.run(embed, [(first, 0), (first, 1)])
+    embeddings = None
+    if not first.full:
+        shards = experiment.run(embed, [(first, shard) for shard in range(SHARDS)])
+        embeddings = np.split(np.concatenate(shards), [len(cifar(first)[0].y)])
     jobs = [
         (task, name, candidate)
         for task in experiment.tasks

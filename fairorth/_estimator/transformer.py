@@ -20,7 +20,7 @@ from fairorth._parameters import check, draw_seed, options
 class OrthogonalFairTransformer(FairTransformer):
     """Learn a representation that predicts the target and hides the protected group.
 
-    It trains the model of Sarhan et al. [1]_, which splits a row into a target code z_T and a
+    It trains the model of Sarhan et al., which splits a row into a target code z_T and a
     sensitive code z_S. By default it then snaps z_T to one of a few cells, each holding the same
     share of every group, so that no later model can tell the groups apart. Use
     :func:`certify` on fresh rows to bound what is left.
@@ -138,8 +138,8 @@ default="demographic_parity"
 
     References
     ----------
-    .. [1] Sarhan, Navab, Eslami and Albarqouni, "Fairness by Learning Orthogonal Disentangled
-       Representations", ECCV 2020.
+    Sarhan, Navab, Eslami and Albarqouni, "Fairness by Learning Orthogonal Disentangled
+    Representations", ECCV 2020.
 
     Examples
     --------
