@@ -14,15 +14,16 @@ def loops(transformer, X, y):
     """Return two calls that take the same steps on the same batches."""
     params = transformer.get_params() | {"learning_rate": "constant"}
     data = read_training_data(X, y, None, params)
-    plan, run = plan_orthogonal(data, params, 0), defaults.training(params, data, 0, deep=False)
+    plan = plan_orthogonal(data, params, 0)
+    run = defaults.training(params, data, plan)
 
     @one_thread()
     def bare():
         generator = torch.Generator().manual_seed(0)
         model = plan.build(generator)
-        decay = run.alpha / plan.n_members
+        decay, betas = run.alpha / plan.n_members, (run.momentum, 0.999)
         adam = torch.optim.Adam(
-            model.parameters(), run.learning_rate_init, weight_decay=decay, fused=True
+            model.parameters(), run.learning_rate_init, betas, weight_decay=decay, fused=True
         )
         batches = Batches(training_rows(data, plan), run.batch_size, generator)
         for epoch in range(run.max_epochs):

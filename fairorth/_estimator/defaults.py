@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fairorth._estimator.plan import Plan
 from fairorth._input.reader import Reader
 from fairorth._input.training_data import TrainingData
 from fairorth._network.backbone import Backbone
@@ -59,13 +60,16 @@ def schedule(params: dict[str, Any], data: TrainingData) -> Schedule:
     )
 
 
-def training(params: dict[str, Any], data: TrainingData, seed: int, deep: bool) -> Training:
-    """Choose the optimiser's settings; `deep` is for a backbone that learns too."""
-    n_rows = len(data)
+def training(params: dict[str, Any], data: TrainingData, plan: Plan) -> Training:
+    """Choose the optimiser's settings."""
+    n_rows, deep = len(data), plan.deep
     batch_size = np.clip(4 * math.sqrt(n_rows), 32, 128 if deep else 2048)
     batch_size = int(_auto(params["batch_size"], batch_size))
+    # An ensemble on a large table has quiet gradients, and converges sooner with less momentum.
+    quiet = plan.n_members > 1 and n_rows >= _SMALL_TABLE
+    momentum, n_steps = (0.7, 80.0) if quiet else (0.9, 120.0)
     # Longer runs overfit small tables; large ones and many classes need more steps.
-    n_steps = 120 * max(n_rows / 1000, 1) ** 0.25 * math.sqrt(_target_bits(data))
+    n_steps *= max(n_rows / 1000, 1) ** 0.25 * math.sqrt(_target_bits(data))
     epochs = max(10 if deep else 2, round(n_steps / math.ceil(n_rows / batch_size)))
     rate = float(params["learning_rate_init"])
     alpha = weight_decay(params, data, n_rows)
@@ -74,6 +78,7 @@ def training(params: dict[str, Any], data: TrainingData, seed: int, deep: bool) 
         batch_size=batch_size,
         learning_rate=params["learning_rate"],
         learning_rate_init=rate,
+        momentum=momentum,
         alpha=alpha,
         encoder_learning_rate_init=float(
             _auto(params.get("encoder_learning_rate_init", "auto"), 0.3 * rate if deep else rate)
@@ -81,7 +86,7 @@ def training(params: dict[str, Any], data: TrainingData, seed: int, deep: bool) 
         encoder_alpha=float(_auto(params.get("encoder_alpha", "auto"), alpha)),
         device=resolve_device(params["device"]),
         verbose=int(params["verbose"]),
-        seed=seed,
+        seed=plan.seed,
     )
 
 

@@ -21,7 +21,7 @@ from fairorth.exceptions import CollapseWarning
 
 
 def training_rows(data: TrainingData, plan: Plan) -> Rows:
-    features = data.features if plan.embeddings is None else plan.embeddings
+    features = data.features.for_training if plan.embeddings is None else plan.embeddings
     targets = data.targets if data.target.labels else data.targets.astype(np.float32)
     of_member = [np.flatnonzero(plan.folds != member) for member in range(plan.n_members)]
     return Rows(features, targets, data.group_codes, of_member)
@@ -30,12 +30,12 @@ def training_rows(data: TrainingData, plan: Plan) -> Rows:
 def train_network(
     data: TrainingData, params: dict[str, Any], plan: Plan
 ) -> tuple[FrozenNetwork, list[dict[str, float]]]:
-    backbone, deep = plan.backbone, plan.backbone is not None and plan.backbone.learns
+    backbone, deep = plan.backbone, plan.deep
     with seeded(plan.seed) if backbone else nullcontext():
         network, history = train(
             training_rows(data, plan),
             plan.build,
-            defaults.training(params, data, plan.seed, deep),
+            defaults.training(params, data, plan),
             list(params["callbacks"] or []),
             backbone if deep else None,
             plan.earlier,

@@ -50,6 +50,11 @@ class Plan:
         return bool(self.folds.max() >= 0)
 
     @property
+    def deep(self) -> bool:
+        """Whether a backbone learns too."""
+        return self.backbone is not None and self.backbone.learns
+
+    @property
     def held(self) -> np.ndarray:
         """Mark the rows that some member skips; all rows, if there is nothing to balance."""
         return self.folds < self.n_members

@@ -91,7 +91,7 @@ default="demographic_parity"
     discriminator_layer_sizes : tuple of int, default=(32,)
         Hidden layers of the sensitive discriminator.
     max_epochs : int or "auto", default="auto"
-        Passes over the data. "auto" gives 120 steps for 1,000 rows, and slowly more for more.
+        Passes over the data. "auto" gives a few hundred steps, and at least two passes.
     batch_size : int or "auto", default="auto"
         Most rows per step. "auto" is 4 √rows, kept between 32 and 2,048.
     learning_rate : {"one_cycle", "constant"}, default="one_cycle"

@@ -13,6 +13,7 @@ from fairorth._input.table import Table
 
 _MAX_CACHE_BYTES = 1_600_000_000
 _SAMPLE = 200  # rows from which the share of zeros is estimated
+_FEW_CELLS, _SPARSE_SHARE = 1_000_000, 0.2  # smaller or fuller tables train faster with their zeros
 
 
 @dataclass(frozen=True)
@@ -23,16 +24,21 @@ class Features:
     table: Table
     located: np.ndarray  # where the encoder's columns are in the table
     cache: Any = None  # all rows in float32
-    packed: bool = False  # whether the cache leaves out the zeros of rows that are dense in use
+    packed: bool = False  # whether the cache leaves out the zeros of rows that are dense when read
 
     def __len__(self) -> int:
         return len(self.table)
 
     def __getitem__(self, rows: np.ndarray) -> Any:
-        """Return some rows in float32, for training."""
+        """Return some rows in float32."""
         if self.cache is not None:
             return self._from_cache(rows)
         return self.encoder.encode(self.table.rows(rows), self.located).astype(np.float32)
+
+    @property
+    def for_training(self) -> Any:
+        """What to draw batches from, by row numbers; these may be sparse."""
+        return self if self.cache is None else self.cache
 
     def encode(self, rows: slice) -> Any:
         if self.cache is not None:
@@ -58,11 +64,15 @@ class Features:
         if isinstance(self.encoder, ArrayEncoder):
             return self
         limit = _MAX_CACHE_BYTES // (100 if self.table.is_sparse else 1)
-        if 4 * len(self) * self.encoder.dense_width <= limit:
+        cells = len(self) * self.encoder.dense_width
+        if cells <= _FEW_CELLS and 4 * cells <= limit:
             return self.encoded()
-        # One-hot columns and hats are mostly zeros, so a huge table may still fit without those.
+        # One-hot columns and hats are mostly zeros, which take memory and slow training down.
         sample = sparse.csr_array(self[np.linspace(0, len(self) - 1, _SAMPLE, dtype=int)])
-        if 8 * len(self) * sample.nnz / _SAMPLE > limit:
+        filled = len(self) * sample.nnz / _SAMPLE
+        if filled > _SPARSE_SHARE * cells and 4 * cells <= limit:
+            return self.encoded()
+        if 8 * filled > limit:
             return self
         return replace(self, cache=self._compressed(), packed=not self._is_sparse)
 
@@ -82,8 +92,18 @@ class Features:
         return self.encoder.width > self.encoder.dense_width
 
     def _compressed(self) -> sparse.csr_array:
-        parts = [sparse.csr_array(matrix.astype(np.float32)) for _, matrix in self.chunks()]
+        parts = [_without_zeros(matrix) for _, matrix in self.chunks()]
         return sparse.vstack(parts, format="csr")
 
     def _from_cache(self, rows: np.ndarray | slice) -> Any:
         return self.cache[rows].toarray() if self.packed else self.cache[rows]
+
+
+def _without_zeros(matrix: Any) -> sparse.csr_array:
+    if sparse.issparse(matrix):
+        return matrix.astype(np.float32)
+    # SciPy's own conversion takes several times as long.
+    filled, width = np.flatnonzero(matrix != 0), matrix.shape[1]
+    starts = filled.searchsorted(width * np.arange(len(matrix) + 1))
+    places = (filled % width).astype(np.int32), starts.astype(np.int32)
+    return sparse.csr_array((matrix.take(filled).astype(np.float32), *places), matrix.shape)

@@ -32,7 +32,7 @@ class AdversarialModel(Learner):
     """
 
     terms_that_need_the_group = ("loss_s", "loss_confusion")
-    momentum = 0.0  # with momentum the two players circle each other, and the code leaks more
+    uses_momentum = False  # with it the two players circle each other, and the code leaks more
 
     def __init__(
         self,

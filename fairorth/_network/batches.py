@@ -9,6 +9,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from fairorth._network.sparse_rows import SparseRows
+
 
 @dataclass(frozen=True)
 class Rows(torch.utils.data.Dataset):
@@ -33,7 +35,7 @@ class Batches:
         self.rows, self.generator = rows, generator
         self.n_batches = -(-len(rows) // batch_size)
 
-    def __iter__(self) -> Iterator[tuple[dict[str, Tensor], Tensor]]:
+    def __iter__(self) -> Iterator[tuple[dict[str, Any], Tensor]]:
         rows = self.rows
         length = max(*map(len, rows.of_member), self.n_batches)
         orders = [
@@ -46,14 +48,8 @@ class Batches:
             yield {"x": _tensor(rows.features[batch.ravel()], batch.shape), "y": y, "s": s}, y
 
 
-def _tensor(matrix: Any, shape: tuple[int, ...]) -> Tensor:
-    if not sparse.issparse(matrix):
-        return torch.from_numpy(matrix).view(*shape, -1)
-    cells = matrix.tocoo()
-    indices = np.stack([*np.unravel_index(cells.row, shape), cells.col])
-    return torch.sparse_coo_tensor(
-        torch.from_numpy(indices),
-        torch.from_numpy(cells.data),
-        (*shape, matrix.shape[1]),
-        check_invariants=False,
-    )
+def _tensor(matrix: Any, shape: tuple[int, ...]) -> Tensor | SparseRows:
+    shape = (*shape, matrix.shape[1])
+    if sparse.issparse(matrix):
+        return SparseRows(matrix, shape)
+    return torch.from_numpy(matrix).view(shape)

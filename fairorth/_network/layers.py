@@ -9,6 +9,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from fairorth._network.sparse_rows import SparseRows
+
 
 class Linear(nn.Module):
     """Maps (rows, inputs) or (members, rows, inputs) to (members, rows, outputs).
@@ -24,12 +26,11 @@ class Linear(nn.Module):
             for shape in ((n_members, n_out, n_in), (n_members, n_out, 1))
         )
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor | SparseRows) -> Tensor:
         weight: Tensor = self.weight
         n_members = weight.shape[0]
-        if x.is_sparse:
-            products = [(x if x.ndim == 2 else x[m]) @ weight[m].T for m in range(n_members)]
-            return torch.stack(products) + self.bias.mT
+        if isinstance(x, SparseRows):
+            return (x.times(weight).mT.contiguous() + self.bias).mT
         if x.ndim == 2:
             x = x.expand(n_members, -1, -1)
         elif x.shape[0] > n_members:

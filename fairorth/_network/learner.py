@@ -21,7 +21,7 @@ class Learner(nn.Module):
     """
 
     terms_that_need_the_group: tuple[str, ...] = ("loss_s",)
-    momentum = 0.9  # Adam's β1
+    uses_momentum = True
 
     def __init__(self, shape: Architecture) -> None:
         super().__init__()

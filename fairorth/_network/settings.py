@@ -51,6 +51,7 @@ class Training:
     batch_size: int
     learning_rate: str
     learning_rate_init: float
+    momentum: float  # Adam's β1
     alpha: float
     encoder_learning_rate_init: float
     encoder_alpha: float

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from skorch import NeuralNet
 from skorch.callbacks import Callback, EarlyStopping
-from skorch.utils import to_tensor
 from torch import Tensor
 from tqdm import tqdm
 
@@ -55,7 +54,7 @@ class _Net(NeuralNet):
         return super().train_step(batch, **fit_params)
 
     def infer(self, x: dict[str, Tensor], **fit_params: Any) -> dict[str, Tensor]:
-        batch = to_tensor(x, self.device)
+        batch = {name: part.to(self.device) for name, part in x.items()}
         return self.module_.mean_losses(**batch, generator=self.iterator_train__generator)
 
     def get_loss(self, terms: dict[str, Tensor], *args: Any, **kwargs: Any) -> Tensor:
@@ -93,7 +92,7 @@ def train(
             optimizer=torch.optim.Adam,
             optimizer__param_groups=_encoder_settings(model, run),
             optimizer__weight_decay=run.alpha / model.shape.n_members,  # the loss is their mean
-            optimizer__betas=(model.momentum, 0.999),
+            optimizer__betas=(run.momentum * model.uses_momentum, 0.999),
             optimizer__fused=True,
             lr=run.learning_rate_init,
             max_epochs=run.max_epochs,
