@@ -313,6 +313,15 @@ def test_a_table_too_large_to_keep_encoded_gives_the_same_model(monkeypatch, tra
     assert np.isclose(quick().fit_transform(X, y), expected, atol=1e-3).mean() > 0.99
 
 
+def test_people_with_several_rows_are_reported_but_branches_are_not(train):
+    X, y = train
+    person = X.groupby("sex").cumcount() // 5 * 2 + pd.factorize(X["sex"])[0]
+    quick().fit(X.assign(branch_id=np.arange(len(X)) // 5), y)
+    for ids in (person, person.map("c{}".format)):
+        with pytest.warns(FairnessWarning, match="'customer_id' of X repeats.*one row per person"):
+            quick().fit(X.assign(customer_id=ids), y)
+
+
 @pytest.mark.parametrize("factor", [12, 0.01])
 def test_a_change_of_units_is_reported_but_a_subgroup_is_not(fitted, fresh, factor):
     X = fresh[0]

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-from examples.common.tables import GROUP, Task, final_split, parity_gap
-from fairorth import OrthogonalFairTransformer
+from examples.common.tables import GROUP, Task, final_split
+from fairorth import OrthogonalFairTransformer, leakage_score
 
 
 def megabytes(field):
@@ -26,6 +26,7 @@ def in_a_new_process(function, *arguments):
 
 
 def measure(times, profile):
+    """Fit on near-copies of Adult's rows. They serve for timing, but let the network overfit."""
     X, y, X_held, y_held = final_split(Task("adult", 0, profile))
     fair = OrthogonalFairTransformer(sensitive_columns=GROUP, random_state=0)
     fair.fit(X[:1000], y[:1000])  # loads what torch imports on first use
@@ -41,7 +42,7 @@ def measure(times, profile):
         "seconds": seconds,
         "MB beyond the input": extra,
         "accuracy": np.mean(predicted == y_held),
-        "parity gap": parity_gap(predicted, X_held[GROUP]),
+        "leakage": abs(leakage_score(fair, X_held)),
     }
 
 
