@@ -48,13 +48,13 @@ def fit(split, scale):
     return medians(
         lambda: clone(DEFAULT).fit(split.X, split.y),
         lambda: clone(rival).fit(encoded, split.y, sensitive_features=split.X[GROUP]),
-        scale(5),
+        scale(9),
     )
 
 
 def skorch(split, scale):
     """Compare training through skorch with a bare loop over the same steps."""
-    return medians(*loops(DEFAULT, split.X, split.y), scale(7))
+    return medians(*loops(DEFAULT, split.X, split.y), scale(21))
 
 
 def many_rows(split, scale):
