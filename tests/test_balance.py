@@ -91,6 +91,15 @@ def test_balance_holds_on_a_small_wide_table_even_if_oversampled(copies):
     assert LogisticRegression().fit(Z, y[800:]).score(Z, y[800:]) > 0.65
 
 
+def test_many_copies_of_each_row_cost_little_accuracy(adult):
+    (X, y), test = adult
+    once, often = (
+        piped(fair()).fit(X.iloc[rows], y.iloc[rows]).score(*test)
+        for rows in (np.arange(2000), np.arange(40_000) % 2000)
+    )
+    assert often > once - 0.03  # scales and knots still take the copies for evidence
+
+
 @pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")
 @pytest.mark.parametrize("group_aware", [False, True])
 def test_balance_holds_when_few_rows_are_distinct(group_aware):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fairorth._estimator.cross_fitting import independent_rows
 from fairorth._estimator.plan import Plan
 from fairorth._input.reader import Reader
 from fairorth._input.training_data import TrainingData
@@ -62,7 +63,9 @@ def schedule(params: dict[str, Any], data: TrainingData) -> Schedule:
 
 def training(params: dict[str, Any], data: TrainingData, plan: Plan) -> Training:
     """Choose the optimiser's settings."""
-    n_rows, deep = len(data), plan.deep
+    # Copies add no evidence, so "auto" trains as long as their originals call for.
+    n_rows = len(independent_rows(data)) if params["max_epochs"] == "auto" else len(data)
+    deep = plan.deep
     batch_size = np.clip(4 * math.sqrt(n_rows), 32, 128 if deep else 2048)
     batch_size = int(_auto(params["batch_size"], batch_size))
     # An ensemble on a large table has quiet gradients, and converges sooner with less momentum.
@@ -75,6 +78,7 @@ def training(params: dict[str, Any], data: TrainingData, plan: Plan) -> Training
     alpha = weight_decay(params, data, n_rows)
     return Training(
         max_epochs=int(_auto(params["max_epochs"], epochs)),
+        epoch_share=n_rows / len(data),
         batch_size=batch_size,
         learning_rate=params["learning_rate"],
         learning_rate_init=rate,

@@ -16,26 +16,27 @@ from fairorth._messages import warn
 from fairorth._network.backbone import seeded
 from fairorth._network.batches import Rows
 from fairorth._network.frozen import FrozenNetwork
+from fairorth._network.settings import Training
 from fairorth._network.training import train
 from fairorth.exceptions import CollapseWarning
 
 
-def training_rows(data: TrainingData, plan: Plan) -> Rows:
+def training_rows(data: TrainingData, plan: Plan, run: Training) -> Rows:
     features = data.features.for_training if plan.embeddings is None else plan.embeddings
     targets = data.targets if data.target.labels else data.targets.astype(np.float32)
     of_member = [np.flatnonzero(plan.folds != member) for member in range(plan.n_members)]
-    return Rows(features, targets, data.group_codes, of_member)
+    return Rows(features, targets, data.group_codes, of_member, run.epoch_share)
 
 
 def train_network(
     data: TrainingData, params: dict[str, Any], plan: Plan
 ) -> tuple[FrozenNetwork, list[dict[str, float]]]:
-    backbone, deep = plan.backbone, plan.deep
+    backbone, deep, run = plan.backbone, plan.deep, defaults.training(params, data, plan)
     with seeded(plan.seed) if backbone else nullcontext():
         network, history = train(
-            training_rows(data, plan),
+            training_rows(data, plan, run),
             plan.build,
-            defaults.training(params, data, plan),
+            run,
             list(params["callbacks"] or []),
             backbone if deep else None,
             plan.earlier,

@@ -91,7 +91,8 @@ default="demographic_parity"
     discriminator_layer_sizes : tuple of int, default=(32,)
         Hidden layers of the sensitive discriminator.
     max_epochs : int or "auto", default="auto"
-        Passes over the data. "auto" gives a few hundred steps, and at least two passes.
+        Passes over the data. "auto" gives a few hundred steps, and at least two passes. If the
+        table is oversampled, its passes draw only as many rows as there are distinct ones.
     batch_size : int or "auto", default="auto"
         Most rows per step. "auto" is 4 √rows, kept between 32 and 2,048.
     learning_rate : {"one_cycle", "constant"}, default="one_cycle"

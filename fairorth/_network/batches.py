@@ -1,5 +1,6 @@
 """Feed skorch with whole batches; its default loader fetches row by row, which is slower."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -20,9 +21,11 @@ class Rows(torch.utils.data.Dataset):
     targets: np.ndarray  # class codes, or standardised values
     groups: np.ndarray  # -1 where missing
     of_member: list[np.ndarray]  # the numbers of the rows that each member learns from
+    epoch_share: float = 1.0  # the share of those that an epoch draws
 
     def __len__(self) -> int:
-        return len(self.targets if len(self.of_member) > 1 else self.of_member[0])
+        everyone = self.targets if len(self.of_member) > 1 else self.of_member[0]
+        return math.ceil(self.epoch_share * len(everyone))
 
 
 class Batches:
@@ -37,7 +40,7 @@ class Batches:
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], Tensor]]:
         rows = self.rows
-        length = max(*map(len, rows.of_member), self.n_batches)
+        length = max(math.ceil(rows.epoch_share * max(map(len, rows.of_member))), self.n_batches)
         orders = [
             np.resize(own[torch.randperm(len(own), generator=self.generator).numpy()], length)
             for own in rows.of_member

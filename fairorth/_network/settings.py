@@ -48,6 +48,7 @@ class Training:
     """The optimiser and the loop."""
 
     max_epochs: int
+    epoch_share: float  # of the rows
     batch_size: int
     learning_rate: str
     learning_rate_init: float
