@@ -40,7 +40,7 @@ def clean():
 
 
 def blanks_as(token):
-    return lambda X: X.assign(income=X["income"].astype(object).fillna(token))
+    return lambda X: X.assign(income=X["income"].to_numpy(object, na_value=token))
 
 
 FRAMES = {
