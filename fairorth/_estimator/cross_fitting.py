@@ -32,8 +32,7 @@ def even_folds(data: TrainingData, n_members: int, seed: int) -> np.ndarray:
     order = np.lexsort((np.random.default_rng(seed).random(len(data)), data.group_codes, classes))
     folds = np.empty(len(data), dtype=int)
     folds[order] = np.arange(len(data)) % n_folds(n_members)
-    originals = _originals(data)
-    return folds[originals] if _has_copies(data, originals) else folds
+    return folds[data.originals] if data.has_copies else folds
 
 
 def folds_by_content(data: TrainingData, n_members: int, seed: int) -> np.ndarray:
@@ -65,8 +64,7 @@ def balancing_rows(
 
 def held_out(network: FrozenNetwork, data: TrainingData, rows: np.ndarray, plan: Plan) -> HeldOut:
     """Score `rows`, each by the member that skipped it."""
-    originals = _originals(data)
-    common = (np.bincount(originals)[originals] >= _COMMON) & ~_has_copies(data, originals)
+    common = (np.bincount(data.originals)[data.originals] >= _COMMON) & (not data.has_copies)
     parts, luck = [], []
     embed = network.embedder()
     for span, matrix in data.features.subset(rows).chunks(network.width):
@@ -80,26 +78,3 @@ def held_out(network: FrozenNetwork, data: TrainingData, rows: np.ndarray, plan:
     )
     views = list(map(Scores, target, group))
     return HeldOut(views, np.where(common, -1, plan.folds)[rows], z_t, np.concatenate(luck))
-
-
-def independent_rows(data: TrainingData) -> np.ndarray:
-    """Return all rows, or only the originals if the table was oversampled."""
-    originals = _originals(data)
-    distinct = np.unique(originals)
-    oversampled = len(distinct) < 0.8 * len(data) and _has_copies(data, originals)
-    return distinct if oversampled else np.arange(len(data))
-
-
-def _originals(data: TrainingData) -> np.ndarray:
-    """Return, for each row, the first row with the same features."""
-    _, first, pattern = np.unique(data.hashes, return_index=True, return_inverse=True)
-    return first[pattern]
-
-
-def _has_copies(data: TrainingData, originals: np.ndarray) -> np.bool_:
-    """Tell whether repeats are copies, as after oversampling: they never differ in y or group."""
-    repeats = originals != np.arange(len(data))
-    same = (data.targets == data.targets[originals]) & (
-        data.group_codes == data.group_codes[originals]
-    )
-    return np.bool_(repeats.any() and (~repeats).sum() >= 100 and same[repeats].mean() > 0.9)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from fairorth._estimator.cross_fitting import independent_rows
 from fairorth._estimator.plan import Plan
 from fairorth._input.reader import Reader
 from fairorth._input.training_data import TrainingData
@@ -64,7 +63,7 @@ def schedule(params: dict[str, Any], data: TrainingData) -> Schedule:
 def training(params: dict[str, Any], data: TrainingData, plan: Plan) -> Training:
     """Choose the optimiser's settings."""
     # Copies add no evidence, so "auto" trains as long as their originals call for.
-    n_rows = len(independent_rows(data)) if params["max_epochs"] == "auto" else len(data)
+    n_rows = len(data.independent_rows) if params["max_epochs"] == "auto" else len(data)
     deep = plan.deep
     batch_size = np.clip(4 * math.sqrt(n_rows), 32, 128 if deep else 2048)
     batch_size = int(_auto(params["batch_size"], batch_size))

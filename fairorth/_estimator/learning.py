@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairorth._estimator import cross_fitting, defaults
+from fairorth._estimator import defaults
 from fairorth._estimator.model import Model
 from fairorth._estimator.plan import Plan
 from fairorth._estimator.sketch import sketch_rows
@@ -47,7 +47,7 @@ def train_network(
 def fit_network(data: TrainingData, params: dict[str, Any], plan: Plan) -> Model:
     """Train a network, and return the model that emits its code as it is."""
     network, history = train_network(data, params, plan)
-    sketch = sketch_rows(data.hashes[cross_fitting.independent_rows(data)])
+    sketch = sketch_rows(data.hashes[data.independent_rows])
     output = params.get("output", "mean")
     model = Model(Reader.of(data), network, history, sketch, output, plan.seed, len(data))
     sample = np.random.default_rng(plan.seed).permutation(len(data))

@@ -1,6 +1,7 @@
 """Read everything that `fit` is given."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,27 @@ class TrainingData:
     @property
     def group_codes(self) -> np.ndarray:
         return np.full(len(self), -1) if self.groups is None else self.groups.codes
+
+    @cached_property
+    def originals(self) -> np.ndarray:
+        """For each row, the first row with the same features."""
+        _, first, pattern = np.unique(self.hashes, return_index=True, return_inverse=True)
+        return first[pattern]
+
+    @cached_property
+    def has_copies(self) -> bool:
+        """Whether repeats are copies, as after oversampling: they never differ in y or group."""
+        originals, targets, groups = self.originals, self.targets, self.group_codes
+        repeats = originals != np.arange(len(self))
+        same = (targets == targets[originals]) & (groups == groups[originals])
+        return bool(repeats.any() and (~repeats).sum() >= 100 and same[repeats].mean() > 0.9)
+
+    @property
+    def independent_rows(self) -> np.ndarray:
+        """All rows, or only the originals if the table was oversampled."""
+        rows = np.arange(len(self))
+        distinct = rows[self.originals == rows]
+        return distinct if len(distinct) < 0.8 * len(self) and self.has_copies else rows
 
 
 def read_training_data(
