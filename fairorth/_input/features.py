@@ -65,12 +65,13 @@ class Features:
             return self
         limit = _MAX_CACHE_BYTES // (100 if self.table.is_sparse else 1)
         cells = len(self) * self.encoder.dense_width
-        if cells <= _FEW_CELLS and 4 * cells <= limit:
+        fits_dense = 4 * cells <= limit
+        if fits_dense and cells <= _FEW_CELLS:
             return self.encoded()
         # One-hot columns and hats are mostly zeros, which take memory and slow training down.
         sample = sparse.csr_array(self[np.linspace(0, len(self) - 1, _SAMPLE, dtype=int)])
         filled = len(self) * sample.nnz / _SAMPLE
-        if filled > _SPARSE_SHARE * cells and 4 * cells <= limit:
+        if fits_dense and filled > _SPARSE_SHARE * cells:
             return self.encoded()
         if 8 * filled > limit:
             return self
