@@ -114,7 +114,9 @@ def test_scorers_in_a_dict_get_the_routed_attribute(train, routing):
     X, y = train
     scoring = {"leakage": leakage_score, "dp": demographic_parity_score, "eo": equalized_odds_score}
     # With routing on, scikit-learn 1.6.0 fails unless `params` is given.
-    named = cross_validate(piped(quick()), X, y, cv=2, scoring=scoring, params={})
+    named = cross_validate(
+        piped(quick()), X, y, cv=2, scoring=scoring, params={}, error_score="raise"
+    )
     model, params = piped(quick(sensitive_columns=None)), {"sensitive_features": X["sex"]}
     routed = cross_validate(model, X.drop(columns="sex"), y, cv=2, scoring=scoring, params=params)
     for name in scoring:
