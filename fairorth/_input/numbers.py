@@ -63,6 +63,13 @@ def word_among_numbers(labels: list[Any]) -> Any:
 
 
 def read_numbers(column: pd.Series, name: str, kind: str = "number") -> np.ndarray:
+    """Return a column as finite float64, NaN where missing."""
+    numbers = parse_numbers(column, name, kind)
+    refuse_infinity(numbers, name)
+    return numbers
+
+
+def parse_numbers(column: pd.Series, name: str, kind: str = "number") -> np.ndarray:
     """Return a column as float64, NaN where missing; dates and durations become seconds."""
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} is {column.dtype}. Take its parts.")
@@ -79,7 +86,6 @@ def read_numbers(column: pd.Series, name: str, kind: str = "number") -> np.ndarr
         values = [None if form == "missing" else v for v, form in zip(values, forms, strict=True)]
         parsed = _dates(values, name) if kind == "date" else [_number(value) for value in values]
         numbers = np.append(parsed, np.nan)[codes]
-    refuse_infinity(numbers, name)
     return numbers
 
 

@@ -1,0 +1,62 @@
+"""Read the ids of the persons, households or accounts to which rows belong."""
+
+import hashlib
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairorth._input.levels import MISSING_LABELS, distinct
+from fairorth._input.table import Table, read_aligned
+
+_WHOLE_NUMBER = re.compile(r"0*(-?\d+)(\.0+)?")
+
+
+def read_persons(person_ids: Any, table: Table) -> np.ndarray:
+    """Number the person of each row from 0, in order of appearance; None gives one per row."""
+    if person_ids is None:
+        return np.arange(len(table))
+    return pd.factorize(person_hashes(person_ids, table))[0]
+
+
+def person_hashes(person_ids: Any, table: Table) -> np.ndarray:
+    """Return a 64-bit hash of each row's id, the same in any container, dtype or process.
+
+    An id may have several columns, such as a household and a number within it.
+    """
+    ids = read_aligned(person_ids, "person_ids", table)
+    return hash_ids(ids, list(range(ids.n_columns)))
+
+
+def hash_ids(table: Table, positions: list[int]) -> np.ndarray:
+    """Hash the ids that some columns of a table hold. Saved models depend on the result."""
+    hashes = np.zeros(len(table), dtype=np.uint64)
+    for place, position in enumerate(positions):
+        name = table.describe(position)
+        codes, values = distinct(table.column(position), name)
+        texts = [_spelling(value) for value in values]
+        missing = np.array([*(text.casefold() in MISSING_LABELS for text in texts), True])[codes]
+        if missing.any():
+            raise ValueError(
+                f"The person is missing in {missing.sum():,} row(s) of {name}, first at position "
+                f"{missing.argmax()}. Fill in the ids, with a new one for each unknown person, or "
+                "drop those rows."
+            )
+        digests = b"".join(_digest(f"{place}:{text}") for text in texts)
+        hashes += np.frombuffer(digests, dtype="<u8")[codes]
+    return hashes
+
+
+def _spelling(value: Any) -> str:
+    """Spell 17, 17.0 and "017" alike. Unlike labels, ids keep their case and all their digits."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="surrogateescape")
+    elif isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = str(value).strip()
+    return match[1] if (match := _WHOLE_NUMBER.fullmatch(text)) else text
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
