@@ -1,21 +1,29 @@
-"""The downloading loader, against a server on this machine."""
+"""The downloading loaders, against a server on this machine."""
 
 import gzip
 import hashlib
+import io
 import threading
+import zipfile
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 
-from fairorth.datasets import _compas, fetch_compas
+from fairorth.datasets import _acs, _compas, fetch_acs, fetch_compas
 
 TABLE = b"""name,sex,age,race,juv_fel_count,juv_misd_count,juv_other_count,priors_count,\
 c_charge_degree,days_b_screening_arrest,is_recid,two_year_recid
 first,Male,30,A,0,0,0,2,F,-1,1,1
 second,Female,41,B,0,1,0,0,M,31,0,0
 third,Female,25,B,0,0,0,1,M,0,0,0
+"""
+SURVEY = b"""PUMA,AGEP,SEX,MSP,HISP,RAC1P,NOC,NPF,HOUSING_TYPE,OWN_RENT,DENSITY,INDP_CAT,EDU,\
+PINCP,PINCP_DECILE,DREM,DPHY,PWGTP
+00-00001,40,1,1,0,1,2,4,1,1,10.5,3,9,52000.0,7,2,2,30
+00-00001,9,2,N,0,1,2,4,1,1,10.5,N,2,N,N,2,2,40
+00-00002,71,2,3,0,2,N,N,2,0,99.5,N,5,8000.0,1,1,2,50
 """
 
 
@@ -106,3 +114,21 @@ def test_the_real_table_if_it_is_at_hand():
     except FileNotFoundError:
         pytest.skip("COMPAS is not in the data folder")
     assert (X.shape, y.sum()) == ((6172, 8), 2809)
+
+
+def test_the_survey_is_taken_from_its_archive_and_checked(server, tmp_path, monkeypatch):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as zipped:
+        zipped.writestr("excerpts/national/national2019.csv", SURVEY)
+    server.body = archive.getvalue()
+    monkeypatch.setattr(_acs, "ARCHIVE", _compas.SOURCE.url)
+    with pytest.raises(OSError, match=r"has no national2018.csv.*save it as .*_2018.csv"):
+        fetch_acs(2018, data_home=tmp_path)
+    with pytest.raises(ValueError, match=r"is not the table national2019\.csv in"):
+        fetch_acs(2019, data_home=tmp_path)
+    monkeypatch.setitem(_acs.CONTENT_SHA256, 2019, _acs.content_digest(io.BytesIO(SURVEY)))
+    found = fetch_acs(2019, data_home=tmp_path)
+    assert (found.target.tolist(), found.sample_weight.tolist()) == ([52000, 8000], [30, 50])
+    assert not {"PINCP", "PINCP_DECILE", "PWGTP"} & set(found.data)
+    assert found.data["INDP_CAT"].cat.codes.tolist() == [0, -1]
+    with pytest.raises(ValueError, match="2018 or 2019, got '2019'"):
+        fetch_acs("2019", data_home=tmp_path)

@@ -122,6 +122,9 @@ def test_utkface_drops_copies_and_incomplete_names(tmp_path):
     assert found.attributes.to_numpy().tolist() == [[30, "female", "Asian"], [70, "male", "other"]]
     assert (found.data.shape, found.data.dtype) == ((2, 8, 8, 3), np.uint8)
     assert len(datasets.load_utkface(path, drop_duplicates=False).data) == 5
+    mistyped = ["24_0_1_07 .jpg.chip.jpg", "55_0_0_08jpg.chip.jpg", "._55_0_0_08.jpg.chip.jpg"]
+    write_tar(path, dict.fromkeys(mistyped, encoded(PIXELS[0], "JPEG")))
+    assert list(datasets.load_utkface(path, drop_duplicates=False).attributes.index) == mistyped[:2]
     write_tar(path, {name: content[:-300] for name, content in files.items()})
     with pytest.raises(ValueError, match="not a whole image"):
         datasets.load_utkface(path)

@@ -1,15 +1,13 @@
 """ProPublica's COMPAS table."""
 
-import hashlib
 import os
-import zlib
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from sklearn.utils import Bunch
 
-from fairorth.datasets._download import Remote, fetch
+from fairorth.datasets._download import Remote, fetch, require_table, table_digest
 
 SOURCE = Remote(
     "https://raw.githubusercontent.com/propublica/compas-analysis/"
@@ -67,14 +65,7 @@ def fetch_compas(
     FileNotFoundError: compas-scores-two-years.csv is not cached ... save it as empty...
     """
     path = fetch(SOURCE, data_home, download_if_missing)
-    try:
-        intact = content_digest(path) == CONTENT_SHA256
-    except (ValueError, OSError, EOFError, zlib.error):
-        intact = False
-    if not intact:
-        raise ValueError(
-            f"{path} is damaged, or is not the table at {SOURCE.url}. Delete or replace it."
-        )
+    require_table(path, SOURCE, content_digest, CONTENT_SHA256)
     table = pd.read_csv(path, usecols=_COLUMNS)
     table = table[table["days_b_screening_arrest"].between(-30, 30)].reset_index(drop=True)
     data, target = table[_FEATURES], table["two_year_recid"]
@@ -82,6 +73,4 @@ def fetch_compas(
 
 
 def content_digest(path: Path) -> str:
-    table = pd.read_csv(path, usecols=_COLUMNS)[_COLUMNS]
-    text = table.to_csv(index=False, float_format="%g", lineterminator="\n")
-    return hashlib.sha256(text.encode()).hexdigest()
+    return table_digest(pd.read_csv(path, usecols=_COLUMNS)[_COLUMNS])

@@ -1,12 +1,18 @@
 """Fetch a publisher's file once, into a local cache."""
 
 import hashlib
+import io
 import os
 import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from http.client import HTTPException
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from urllib.request import urlopen
+
+import pandas as pd
 
 _TIMEOUT_SECONDS = 30
 
@@ -16,9 +22,14 @@ class Remote:
     """A published file, and its place under the data folder."""
 
     url: str
-    digest: str
+    digest: str | None  # None if only the table in it can be checked
     path: str
     algorithm: str = "sha256"
+    member: str | None = None  # the name of the file, if `url` is a zip that holds it
+
+    @property
+    def source(self) -> str:
+        return f"{self.member} in {self.url}" if self.member else self.url
 
 
 def fetch(remote: Remote, data_home: str | os.PathLike[str] | None, download: bool) -> Path:
@@ -28,7 +39,7 @@ def fetch(remote: Remote, data_home: str | os.PathLike[str] | None, download: bo
     for cached in (path, path.with_name(f"{path.name}.gz")):
         if cached.is_file():
             return cached
-    advice = f"Download {remote.url} and save it as {path}, or set data_home= or FAIRORTH_DATA."
+    advice = f"Download {remote.source} and save it as {path}, or set data_home= or FAIRORTH_DATA."
     if not download:
         raise FileNotFoundError(
             f"{path.name} is not cached and download_if_missing=False. {advice}"
@@ -36,10 +47,11 @@ def fetch(remote: Remote, data_home: str | os.PathLike[str] | None, download: bo
     try:
         with urlopen(remote.url, timeout=_TIMEOUT_SECONDS) as response:
             content = response.read()
-    except (OSError, HTTPException) as error:
+        content = _unzipped(content, remote.member) if remote.member else content
+    except (OSError, HTTPException, zipfile.BadZipFile, zlib.error) as error:
         raise OSError(f"Could not fetch {path.name} ({error}). {advice}") from None
     digest = hashlib.new(remote.algorithm, content, usedforsecurity=False).hexdigest()
-    if digest != remote.digest:
+    if remote.digest not in (None, digest):
         raise OSError(
             f"The download of {path.name} has the {remote.algorithm} digest {digest}, not "
             f"{remote.digest}, and was discarded. {advice}"
@@ -50,3 +62,31 @@ def fetch(remote: Remote, data_home: str | os.PathLike[str] | None, download: bo
         partial.write_bytes(content)
         partial.replace(path)
     return path
+
+
+def table_digest(table: pd.DataFrame) -> str:
+    """Return a digest of a table's cells, however its file was written."""
+    text = table.to_csv(index=False, float_format="%g", lineterminator="\n")
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def require_table(
+    path: Path, remote: Remote, digest_of: Callable[[Path], str], digest: str
+) -> None:
+    """Refuse a cached file that does not hold the publisher's table."""
+    try:
+        intact = digest_of(path) == digest
+    except (ValueError, OSError, EOFError, zlib.error):
+        intact = False
+    if not intact:
+        raise ValueError(
+            f"{path} is damaged, or is not the table {remote.source}. Delete or replace it."
+        )
+
+
+def _unzipped(archive: bytes, member: str) -> bytes:
+    with zipfile.ZipFile(io.BytesIO(archive)) as zipped:
+        for name in zipped.namelist():
+            if PurePosixPath(name).name == member:
+                return zipped.read(name)
+    raise FileNotFoundError(f"the archive has no {member}")

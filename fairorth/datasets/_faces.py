@@ -14,7 +14,7 @@ from fairorth.datasets._archives import decode_image, read_files
 
 _YALE_NAME = r"yaleB(\d+)_P00A([+-]\d+)E([+-]\d+)\.pgm"
 _LIGHTS = ["upper left", "lower left", "upper right", "lower right", "front"]
-_UTK_NAME = r"(\d+)_([01])_([0-4])_\d+ ?\.jpg(?:\.chip\.jpg)?"
+_UTK_NAME = r"(\d+)_([01])_([0-4])_\d+[^_]*\.jpg"  # the publisher mistyped some endings
 _GENDERS = ["male", "female"]
 _RACES = ["White", "Black", "Asian", "Indian", "other"]
 
@@ -24,7 +24,8 @@ def load_yaleb(path: str | os.PathLike[str]) -> Any:
 
     From Georghiades, Belhumeur and Kriegman (PAMI 2001), cropped by Lee, Ho and Kriegman (PAMI
     2005). It is free for research that acknowledges it. Images lit from none of the five
-    directions are left out, as are ambient shots and those marked bad.
+    directions are left out, as are ambient shots and those marked bad. Left and right are as seen
+    in the picture, so a light at "upper left" falls on the person's own right side.
 
     Parameters
     ----------

@@ -66,8 +66,10 @@ def load_german(*, return_X_y: bool = False) -> Any:
     By Hofmann (1994), UCI Machine Learning Repository, doi:10.24432/C5NC77, CC BY 4.0.
 
     "sex" replaces the publisher's "personal status and sex", with code A92 as female, as is usual
-    in the literature. Grömping (2019, "South German Credit") shows that this coding is partly
-    wrong. Other categories keep the publisher's codes.
+    in the literature. **It is not the applicants' real sex**, which cannot be recovered from the
+    file: Grömping (2019, "South German Credit") shows that A92 mixes women with men, and that the
+    single women have a code which is read as male here. Use it to compare methods, never to draw
+    conclusions about women and men. Other categories keep the publisher's codes.
 
     Parameters
     ----------
