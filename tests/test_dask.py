@@ -15,6 +15,7 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
 from fairorth import FairnessWarning, certify, leakage_score
+from fairorth._input.partitions import chunks_of
 
 pytestmark = [pytest.mark.xdist_group("dask"), pytest.mark.usefixtures("client")]
 
@@ -34,6 +35,58 @@ def client():
 def partitioned(X, y, n=3):
     table = dd.from_pandas(X.assign(y=y), npartitions=n)
     return table.drop(columns="y"), table["y"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Six files of a table, in which `row` numbers the rows."""
+    X, y = people(3000, seed=3)
+    spare = {f"spare {n}": 0.0 for n in range(6)}
+    path = tmp_path_factory.mktemp("stored")
+    dd.from_pandas(X.assign(y=y, row=X.index, **spare), npartitions=6).to_parquet(path)
+    return path
+
+
+STEPS = {
+    "as stored": lambda table: table,
+    "with empty partitions": lambda table: table[table["row"].between(700, 2020)],
+    "repartitioned": lambda table: table[table["children"] > 0].repartition(npartitions=4),
+    "shuffled": lambda table: table.shuffle("children", npartitions=2),
+}
+
+
+@pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
+def test_columns_of_stored_files_stay_paired(folder, step):
+    table = step(dd.read_parquet(folder))
+    rows = table["row"]
+    chunks = list(chunks_of(table[["row", "job"]], rows + 1, table[["row"]], None, rows * 2))
+    X, y, attribute, _, persons = zip(*chunks, strict=True)
+    found = pd.concat(X)["row"]
+    assert sorted(found) == sorted(rows.compute())
+    for parts, expected in ((y, found + 1), (attribute, found), (persons, found * 2)):
+        assert_array_equal(pd.concat(parts).squeeze(), expected)
+
+
+def test_only_the_columns_in_use_are_read(folder):
+    def refuse_spare(part, columns=None):
+        assert sorted(columns) == ["income", "y"]
+        return pd.read_parquet(part, columns=columns)
+
+    files = sorted(folder.glob("*.parquet"))
+    table = dd.from_map(refuse_spare, files, meta=pd.read_parquet(files[0])[:0])
+    assert sum(len(y) for _, y in chunks_of(table[["income"]], table["y"])) == 3000
+
+
+def test_stored_files_give_the_local_model_and_certificate(folder, fitted, fresh):
+    table = STEPS["with empty partitions"](dd.read_parquet(folder))
+    X, local = table[list(fresh[0])], quick()
+    for part in np.split(np.arange(700, 2021), [300, 800, 1300]):
+        rows = pd.read_parquet(folder).loc[part]
+        local.partial_fit(rows[list(X)], rows["y"])
+    assert_array_equal(quick().fit(X, table["y"]).transform(fresh[0]), local.transform(fresh[0]))
+    sex = dd.read_parquet(folder, columns=["sex"])["sex"]  # a read of its own
+    X = dd.read_parquet(folder, columns=list(X))
+    assert certify(fitted, X, sensitive_features=sex) == certify(fitted, X.compute())
 
 
 def test_transform_is_lazy_and_matches_the_local_one(fitted, fresh):
