@@ -114,4 +114,6 @@ def display_order(labels: list[Any]) -> list[int]:
 def _storable(label: Any) -> Any:
     if isinstance(label, bytes):
         label = label.decode(errors="replace")
+    if isinstance(label, float) and label.is_integer():
+        return int(label)  # a single gap turns a column of whole numbers into floats
     return label if isinstance(label, int | float) else str(label).strip()

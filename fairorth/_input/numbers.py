@@ -13,11 +13,13 @@ from fairorth._input.levels import MISSING_LABELS, distinct
 
 _MISSING_NUMBERS = MISSING_LABELS | {"na", "n.a.", "none", "-", "--", "–", "—", "."}
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)")
+_PERCENTAGE = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)\s?%")
 _FORMATTED_NUMBER = re.compile(
     r"[(+-]?[$€£¥]?\s?[+-]?(\d{1,3}([,.'’\s]\d{3})+|\d+)([.,]\d+)?(e[+-]?\d+)?\s?[%$€£¥]?[)-]?"
 )
 _WITH_UNIT = re.compile(r"[+-]?\d+([.,]\d+)?\s?[a-z°/²³]{1,8}")
 _MANY_VALUES = 20
+_FEW_WORDS = 5  # more different words than this are hardly all marks for a missing value
 _PADDED_CODE = re.compile(r"0\d{3,}")
 _LETTERED_CODE = re.compile(r"[a-z]+[ ./-]*\d.*")
 _ISO_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([t ]\d.*)?")
@@ -54,12 +56,15 @@ def sniff(column: pd.Series, name: str) -> str:
     return "category"
 
 
-def word_among_numbers(labels: list[Any]) -> Any:
-    """If many labels are numbers but for a unit, or for a word or two, return one such label."""
+def why_not_numbers(labels: list[Any]) -> str | None:
+    """If many labels are numbers but for a unit, or for a word or two, say so, with the fix."""
     words = [label for label in labels if _form(label) == "text"]
-    n_stray = sum(not _WITH_UNIT.fullmatch(_text(word)) for word in words)
+    stray = [word for word in words if not _WITH_UNIT.fullmatch(_text(word))]
     codes = any(_PADDED_CODE.fullmatch(_text(label)) for label in labels)
-    return words[0] if words and n_stray <= 2 and len(labels) > _MANY_VALUES and not codes else None
+    if not words or len(stray) > 2 or len(labels) <= _MANY_VALUES or codes:
+        return None
+    fix = _advice_on_words(words) if words == stray else "Convert it to plain numbers and blanks"
+    return f"because of cells such as {words[0]!r}. {fix}"
 
 
 def read_numbers(column: pd.Series, name: str, kind: str = "number") -> np.ndarray:
@@ -80,11 +85,11 @@ def parse_numbers(column: pd.Series, name: str, kind: str = "number") -> np.ndar
     else:
         codes, values = distinct(column, name)
         forms = [_form(value) for value in values]
-        for value, form in zip(values, forms, strict=True):
-            if form not in (kind, "missing"):
-                raise ValueError(_unreadable(name, value, form, kind))
+        if stray := [code for code, form in enumerate(forms) if form not in (kind, "missing")]:
+            words = [values[code] for code in stray if forms[code] == "text"]
+            raise ValueError(_unreadable(name, values[stray[0]], forms[stray[0]], kind, words))
         values = [None if form == "missing" else v for v, form in zip(values, forms, strict=True)]
-        parsed = _dates(values, name) if kind == "date" else [_number(value) for value in values]
+        parsed = _dates(values, name) if kind == "date" else _numbers(values, name)
         numbers = np.append(parsed, np.nan)[codes]
     return numbers
 
@@ -110,7 +115,7 @@ def _form(value: Any) -> str:
         return "number"
     if isinstance(value, datetime.date) or _ISO_DATE.fullmatch(text) or _SPELT_DATE.fullmatch(text):
         return "date"
-    if _NUMBER.fullmatch(text) or text in ("true", "false"):
+    if _NUMBER.fullmatch(text) or _PERCENTAGE.fullmatch(text) or text in ("true", "false"):
         return "number"
     if _FORMATTED_NUMBER.fullmatch(text):
         return "formatted number"
@@ -125,7 +130,19 @@ def _number(value: Any) -> float:
     if isinstance(value, datetime.time):
         return 3600 * value.hour + 60 * value.minute + value.second
     text = _text(value)
-    return float({"true": "1", "false": "0"}.get(text, text))
+    return float({"true": "1", "false": "0"}.get(text, text).removesuffix("%"))
+
+
+def _numbers(values: list[Any], name: str) -> np.ndarray:
+    numbers = [_number(value) for value in values]
+    sized = (value for value, number in zip(values, numbers, strict=True) if abs(number) > 0)
+    examples = {isinstance(v, str | bytes) and _text(v).endswith("%"): v for v in sized}
+    if len(examples) == 2:
+        raise ValueError(
+            f"{name} holds both {examples[True]!r} and {examples[False]!r}, which could be a "
+            "percentage or a fraction. Write the % sign in all cells or in none."
+        )
+    return np.array(numbers)
 
 
 def _dates(values: list[Any], name: str) -> np.ndarray:
@@ -136,7 +153,7 @@ def _dates(values: list[Any], name: str) -> np.ndarray:
             spelt, pd.to_datetime(texts[spelt], utc=True, format="mixed", errors="coerce")
         )
     if (invalid := dates.isna() & texts.notna()).any():
-        raise ValueError(_unreadable(name, values[invalid.argmax()], "text", "date"))
+        raise ValueError(_unreadable(name, values[invalid.argmax()], "text", "date", []))
     return _seconds(dates)
 
 
@@ -147,7 +164,14 @@ def _seconds(dates: pd.Series) -> np.ndarray:
     return (elapsed / _SECOND).to_numpy(dtype=np.float64, na_value=np.nan)
 
 
-def _unreadable(name: str, value: Any, form: str, kind: str) -> str:
+def _advice_on_words(words: list[Any]) -> str:
+    return (
+        "If that means that there is no value, make it a blank, as with "
+        f"read_csv(..., na_values={words!r})"
+    )
+
+
+def _unreadable(name: str, value: Any, form: str, kind: str, words: list[Any]) -> str:
     if form == "formatted number" and kind == "number":
         problem = "an ambiguous number: separators and signs differ between countries"
         fix = "Convert it to plain numbers, for instance with read_csv's thousands= and decimal="
@@ -156,7 +180,8 @@ def _unreadable(name: str, value: Any, form: str, kind: str) -> str:
         fix = "Convert it with pandas.to_datetime(..., format=...)"
     else:
         problem = f"which is not a {kind}, though the column is read as {kind}s"
-        fix = "Correct that cell or leave it blank"
+        few = 0 < len(words) <= _FEW_WORDS
+        fix = _advice_on_words(words) if few else "Correct such cells or leave them blank"
     return (
         f"{name} holds {value!r}, {problem}. {fix}; or, if these are labels, give the column a "
         "categorical dtype."

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairorth._input.groups import Groups
 from fairorth._input.levels import Levels, read_levels
-from fairorth._input.numbers import read_numbers, sniff, word_among_numbers
+from fairorth._input.numbers import read_numbers, sniff, why_not_numbers
 from fairorth._input.table import Table
 from fairorth._messages import listing, warn
 from fairorth.exceptions import FairnessWarning, InputWarning
@@ -121,11 +121,10 @@ def _read(table: Table, position: int, categorical: bool | None, for_probes: boo
     if identifier and categorical is None and not for_probes and table.n_columns > 1:
         return Column(position, "identifier", None)
     guessed = kind == "category" and not categorical and column.dtype != "category"
-    if guessed and not for_probes and (word := word_among_numbers(values.labels)):
+    if guessed and not for_probes and (reason := why_not_numbers(values.labels)):
         warn(
-            f"{name} looks like numbers, but was read as {n_distinct:,} labels because of cells "
-            f"such as {word!r}. Convert it to plain numbers and blanks, or confirm the reading "
-            "with categorical_features.",
+            f"{name} looks like numbers, but was read as {n_distinct:,} labels {reason}; or "
+            "confirm the reading with categorical_features.",
             InputWarning,
         )
     return Column(position, kind, values)

@@ -238,7 +238,8 @@ def _as_frame(X: Any, argument: str) -> pd.DataFrame | None:
 def _to_pandas(series: nw.Series) -> Any:
     if series.dtype in (nw.Categorical, nw.Enum):
         return pd.Categorical(series.cast(nw.String).to_numpy())
-    return series.to_list() if series.dtype.is_nested() else series.to_numpy()
+    beyond_numpy = series.dtype.is_nested() or series.dtype in (nw.Int128, nw.UInt128)
+    return series.to_list() if beyond_numpy else series.to_numpy()
 
 
 def _as_array(X: Any, argument: str) -> np.ndarray:
