@@ -23,6 +23,7 @@ def test_percentages_are_numbers():
         (["26%", 0.3], "both '26%' and 0.3"),
         (["1,250%"], "ambiguous number"),
         (["1", "Exempt", "N", "Exempt"], r"na_values=\['Exempt', 'N'\]"),
+        (["1", "about 58"], "holds 'about 58'.*Correct such cells"),
         (["1", *"abcdef"], "holds 'a'.*Correct such cells"),
     ],
 )

@@ -165,10 +165,7 @@ def _seconds(dates: pd.Series) -> np.ndarray:
 
 
 def _advice_on_words(words: list[Any]) -> str:
-    return (
-        "If that means that there is no value, make it a blank, as with "
-        f"read_csv(..., na_values={words!r})"
-    )
+    return f"If that means 'no value', blank it, as with read_csv(..., na_values={words!r})"
 
 
 def _unreadable(name: str, value: Any, form: str, kind: str, words: list[Any]) -> str:
@@ -180,7 +177,7 @@ def _unreadable(name: str, value: Any, form: str, kind: str, words: list[Any]) -
         fix = "Convert it with pandas.to_datetime(..., format=...)"
     else:
         problem = f"which is not a {kind}, though the column is read as {kind}s"
-        few = 0 < len(words) <= _FEW_WORDS
+        few = 0 < len(words) <= _FEW_WORDS and not re.search(r"\d\d", _text(value))
         fix = _advice_on_words(words) if few else "Correct such cells or leave them blank"
     return (
         f"{name} holds {value!r}, {problem}. {fix}; or, if these are labels, give the column a "

@@ -11,6 +11,7 @@ from fairorth._input.levels import MISSING_LABELS, distinct
 from fairorth._input.table import Table, read_aligned
 
 _WHOLE_NUMBER = re.compile(r"0*(-?\d+)(\.0+)?")
+_SKETCH_SIZE = 8192  # 64 kB, which notices an overlap of a thousandth of the persons
 
 
 def read_persons(person_ids: Any, table: Table) -> np.ndarray:
@@ -46,6 +47,14 @@ def hash_ids(table: Table, positions: list[int]) -> np.ndarray:
         digests = b"".join(_digest(f"{place}:{text}") for text in texts)
         hashes += np.frombuffer(digests, dtype="<u8")[codes]
     return hashes
+
+
+def sketch_persons(*hashes: np.ndarray) -> np.ndarray:
+    """Return a uniform sample of the persons in some hashes or earlier sketches.
+
+    It holds the smallest hashes, so `np.isin(hashes, sketch)` finds persons who return.
+    """
+    return np.unique(np.concatenate(hashes))[:_SKETCH_SIZE].copy()
 
 
 def _spelling(value: Any) -> str:
