@@ -8,6 +8,7 @@ import pytest
 from fairorth._input.levels import read_levels
 from fairorth._input.numbers import read_numbers, sniff, why_not_numbers
 from fairorth._input.table import read_table
+from fairorth._input.verbatim import verbatim
 
 
 def test_percentages_are_numbers():
@@ -46,3 +47,10 @@ def test_integers_too_wide_for_numpy_are_read(cells):
     column = read_table(pl.DataFrame({"a": pl.Series(cells, dtype=pl.Int128)})).column(0)
     assert read_levels(column, "a").labels == cells[:2]
     np.testing.assert_array_equal(read_numbers(column, "a"), np.array(cells, dtype=float))
+
+
+@pytest.mark.parametrize("pair", [("1", "01"), ("a", "A "), ("?", None), ("2.5", "2.50"), (1, "1")])
+def test_probes_can_tell_spellings_apart(pair):
+    table = verbatim(read_table(pd.DataFrame({"a": [0.5, 0.7] * 2, "z": pair * 2})))
+    assert table.column(0).tolist() == [0.5, 0.7] * 2
+    assert read_levels(table.column(table.n_columns - 1), "z").codes.tolist() == [0, 1] * 2
