@@ -1,3 +1,4 @@
+import lzma
 import pickle
 import subprocess
 import sys
@@ -10,6 +11,8 @@ import pytest
 import skops.io
 from helpers import people, quick
 from numpy.testing import assert_allclose, assert_array_equal
+from saved.write import as_given
+from sklearn.linear_model import LogisticRegression
 
 from fairorth import OrthogonalFairTransformer, certify, leakage_score
 
@@ -100,3 +103,39 @@ def test_the_scorers_and_the_rule_of_a_saved_search_open(pipeline, fresh):
     assert leakage == leakage_score(pipeline, *fresh)
     assert auc < -0.45 < odds < parity <= 0
     assert rule({"mean_test_f1": [0.7, 0.8, 0.9], "mean_test_gap": [0, -0.05, -0.2]}) == 1
+
+
+def fixture(folder, name):
+    stored = pickle.loads(lzma.decompress((SAVED / folder / f"{name}.xz").read_bytes()))
+    return pickle.loads(stored["model"]), stored
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # the stored rows are few, and some untidy
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("*/*.xz")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_every_kind_of_released_model_keeps_its_output(path):
+    opened, stored = fixture(path.parent.name, path.stem)
+    X = as_given(stored["fresh"])
+    for model in (opened, pickle.loads(pickle.dumps(opened))):
+        assert_allclose(model.transform(X), stored["z_t"], atol=1e-6)
+        if "z_s" in stored:
+            assert_allclose(model.transform_sensitive(X), stored["z_s"], atol=1e-6)
+        assert {name: getattr(model, name) for name in stored["attributes"]} == stored["attributes"]
+    if "by_budget" in stored:
+        for budget, expected in stored["by_budget"].items():
+            model._model = model._model.with_budget(budget)
+            assert_allclose(model.transform(X), expected, atol=1e-6)
+        assert certify(model, X, stored["y"]).n_rows == X.shape[0]
+        with pytest.raises(ValueError, match="fitted on"):
+            certify(model, as_given(stored["seen"]), stored["y"])
+
+
+@pytest.mark.parametrize("folder", [path.name for path in sorted(SAVED.glob("format_?"))])
+def test_a_released_stream_goes_on_with_the_rows_that_it_kept(folder):
+    model, stored = fixture(folder, "stream")
+    X, y = as_given(stored["fresh"]), stored["y"]
+    Z = model.partial_fit(X[:2], y[:2]).transform(X)  # two rows alone could teach it nothing
+    assert LogisticRegression().fit(Z, y).score(Z, y) > 0.7
+    with pytest.raises(ValueError, match="fitted on"):
+        certify(model, as_given(stored["seen"]))

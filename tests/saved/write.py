@@ -1,0 +1,160 @@
+"""Write the fixtures of the installed release's format: python tests/saved/write.py FOLDER.
+
+Each file holds a pickled model, rows as plain data, and what the model made of them. Files that
+exist are left alone, since they must stay as their release wrote them.
+"""
+
+import lzma
+import pickle
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import expit
+
+import fairorth
+from fairorth import OrthogonalFairTransformer
+from fairorth.baselines import AdversarialTransformer, VariationalFairTransformer
+
+N_TRAINING, N_KEPT = 600, 150
+SMALL = {"hidden_layer_sizes": (8,), "max_epochs": 4, "learning_rate_init": 0.05, "random_state": 0}
+
+
+def applicants(seed):
+    rng, n = np.random.default_rng(seed), N_TRAINING
+    male, skill = rng.random(n) < 0.55, rng.normal(size=n)
+    table = {
+        "income": (50 + 10 * skill + 10 * male).round(2),
+        "sex": np.where(male, "male", "female"),
+        "age": rng.integers(18, 70, n),
+        "height": (165 + 14 * male + 5 * rng.normal(size=n)).round(1),
+        "job": np.array(["nurse", "clerk", "driver"])[rng.integers(2, size=n) + male],
+    }
+    merit = 2.5 * skill + 1.5 * male - 1
+    return {name: column.tolist() for name, column in table.items()}, merit, rng
+
+
+def tidy(seed):
+    table, merit, rng = applicants(seed)
+    return table, (rng.random(N_TRAINING) < expit(merit)).astype(int)
+
+
+def amounts(seed):
+    table, merit, _ = applicants(seed)
+    return table, 1000 * np.exp(merit / 3)
+
+
+def grades(seed):
+    table, merit, _ = applicants(seed)
+    return table, np.array(["c", "b", "a"])[np.digitize(merit, [-1, 1])]
+
+
+def untidy(seed):
+    """Dates, gaps, far outliers, and labels in several spellings and storages."""
+    (table, y), rng = tidy(seed), np.random.default_rng([seed, 1])
+
+    def pick(*values):
+        return [values[at] for at in rng.integers(len(values), size=N_TRAINING)]
+
+    return table | {
+        "hired": [f"20{10 + 5 * won + rng.integers(8)}-0{rng.integers(1, 9)}-15" for won in y],
+        "debt": pick(None, 0.0, 12.5, 80.0, 140.0, 1e7),
+        "score": pick("1.5", " 2", "?", "NA", "7e0"),
+        "town": pick("Köln", "KÖLN ", "Ko\u0308ln", "Bonn", None, "n/a"),
+        "zone": pick("00123", "123", "123.0", "V57", "true", "1"),
+        "branch": pick(b"M\xfcnster", b"M\xe4nster", b"Essen"),
+    }, y
+
+
+def wide(seed):
+    rng = np.random.default_rng(seed)
+    table, y = tidy(seed)
+    rare = (rng.random((N_TRAINING, 1100)) < 0.002) * 3.0
+    male = np.array(table["sex"]) == "male"
+    return sparse.csr_array(np.column_stack([male, table["income"], table["height"], rare])), y
+
+
+def numbers(seed):
+    table, y = tidy(seed)
+    male = np.array(table["sex"]) == "male"
+    scaled = (np.column_stack([table["income"], table["height"]]) - [55, 172]) / 10
+    return np.column_stack([male, scaled]), y
+
+
+def fair(**params):
+    sizes = {"private_layer_sizes": (4,), "discriminator_layer_sizes": (4,)}
+    return OrthogonalFairTransformer(**{"sensitive_columns": "sex"} | SMALL | sizes | params)
+
+
+def module():
+    import torch
+
+    torch.manual_seed(0)
+    return torch.nn.Sequential(torch.nn.Linear(2, 6), torch.nn.Tanh())
+
+
+def cases():
+    """Return each fixture's model and table."""
+    rivals = {"sensitive_columns": "sex"} | SMALL
+    return {
+        "group_aware": (fair(group_aware=True, leakage_budget=0.12), tidy),
+        "equalized_odds": (fair(constraint="equalized_odds", group_aware=True), tidy),
+        "equal_opportunity": (fair(constraint="equal_opportunity", pos_label="a"), grades),
+        "crossed_and_binned": (
+            fair(sensitive_columns=["sex", "age"], sensitive_bins=[40], group_aware=True),
+            tidy,
+        ),
+        "regression": (fair(), amounts),
+        "classes": (fair(), grades),
+        "dates_and_gaps": (fair(), untidy),
+        "untidy_sample": (fair(output="sample"), untidy),
+        "sparse": (fair(sensitive_columns=0, hidden_layer_sizes=(3,)), wide),
+        "mean": (fair(output="mean"), tidy),
+        "sample": (fair(output="sample"), tidy),
+        "undertrained": (fair(max_epochs=1, learning_rate_init=0.003), tidy),
+        "no_attribute": (fair(sensitive_columns=None), tidy),
+        "stream": (fair(), tidy),
+        "encoder": (fair(sensitive_columns=0, encoder=module()), numbers),
+        "adversarial": (AdversarialTransformer(discriminator_layer_sizes=(4,), **rivals), tidy),
+        "variational": (VariationalFairTransformer(group_aware=True, **rivals), tidy),
+    }
+
+
+def as_given(rows):
+    """Return stored rows in the form that a model takes."""
+    if isinstance(rows, tuple):
+        return sparse.csr_array(*rows)
+    return pd.DataFrame(rows) if isinstance(rows, dict) else rows
+
+
+def as_stored(rows):
+    if sparse.issparse(rows):
+        kept = rows[:N_KEPT]
+        return (kept.data, kept.indices, kept.indptr), kept.shape
+    return {k: v[:N_KEPT] for k, v in rows.items()} if isinstance(rows, dict) else rows[:N_KEPT]
+
+
+def record(name, model, make):
+    (seen, y), (fresh, y_fresh) = make(0), make(1)
+    getattr(model, "partial_fit" if name == "stream" else "fit")(as_given(seen), y)
+    found = {"seen": as_stored(seen), "fresh": as_stored(fresh), "y": y_fresh[:N_KEPT]}
+    X = as_given(found["fresh"])
+    found["z_t"] = model.transform(X)
+    if hasattr(model, "transform_sensitive"):
+        found["z_s"] = model.transform_sensitive(X)
+    names = ("groups_", "column_types_", "sensitive_bins_", "target_type_", "history_", "n_cells_")
+    found["attributes"] = {name: getattr(model, name) for name in names if hasattr(model, name)}
+    if found["attributes"].get("n_cells_"):
+        curve = fairorth.tradeoff_curve(model, X, found["y"])
+        found["by_budget"] = {budget: curve.adopt(budget).transform(X) for budget in (0.2, 1.0)}
+    return found | {"model": pickle.dumps(model)}
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for name, (model, make) in cases().items():
+        if not (path := Path(sys.argv[1], f"{name}.xz")).exists():
+            path.write_bytes(lzma.compress(pickle.dumps(record(name, model, make))))
