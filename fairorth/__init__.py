@@ -1,8 +1,8 @@
 """Fair representations for scikit-learn pipelines, with a certificate."""
 
-from fairorth import baselines, datasets, metrics, networks, plotting
-from fairorth._audit.audit import audit
-from fairorth._audit.report import AuditReport
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from fairorth._estimator.transformer import OrthogonalFairTransformer
 from fairorth._evaluation.cells import describe_cells
 from fairorth._evaluation.certificate import Certificate, certify
@@ -12,6 +12,15 @@ from fairorth._evaluation.selection import best_within
 from fairorth._evaluation.tradeoff import TradeoffCurve, tradeoff_curve
 from fairorth._version import __version__
 from fairorth.exceptions import CollapseWarning, FairnessWarning, InputWarning
+
+if TYPE_CHECKING:
+    from fairorth import baselines, datasets, metrics, networks, plotting
+    from fairorth._audit.audit import audit
+    from fairorth._audit.report import AuditReport
+
+# Imported on first use, so that serving a model needs neither torch nor fairlearn nor their time.
+_SUBMODULES = ("baselines", "datasets", "metrics", "networks", "plotting")
+_HOMES = {"audit": "_audit.audit", "AuditReport": "_audit.report"}
 
 __all__ = [
     "AuditReport",
@@ -37,3 +46,15 @@ __all__ = [
     "plotting",
     "tradeoff_curve",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,8 +8,6 @@ import numpy as np
 from fairorth._counting import count_rows
 from fairorth._input.target import Target, positive_class
 
-CONSTRAINTS = ("demographic_parity", "equalized_odds", "equal_opportunity")
-
 
 @dataclass(frozen=True)
 class Strata:

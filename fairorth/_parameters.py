@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairorth._constraint import CONSTRAINTS
-
+CONSTRAINTS = ("demographic_parity", "equalized_odds", "equal_opportunity")
 MAX_CELLS = 4096
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 from fairlearn.metrics import demographic_parity_difference
 from sklearn.base import is_regressor
 
+from fairorth._evaluation.observations import Observations
 from fairorth._evaluation.scorers import Scorer
-from fairorth._evaluation.subject import Subject
 from fairorth._input.levels import read_levels
 from fairorth._messages import listing, warn
 from fairorth.exceptions import FairnessWarning
@@ -25,10 +25,10 @@ class _GapScorer(Scorer):
     def __init__(self, name: str, constraint: str, doc: str) -> None:
         self.name, self.constraint, self.__doc__ = name, constraint, doc
 
-    def _unfairness(self, subject: Subject) -> float:
-        if is_regressor(subject.estimator):
+    def _unfairness(self, observed: Observations) -> float:
+        if is_regressor(observed.estimator):
             raise ValueError(f"{self.name} needs a classifier. For a regressor use leakage_score.")
-        groups, strata = subject.groups, subject.strata(self.constraint)
+        groups, strata = observed.groups, observed.strata(self.constraint)
         sizes = strata.group_sizes(groups.codes, len(groups.labels))
         if small := strata.small_groups(sizes, groups.labels, _ENOUGH_ROWS):
             warn(f"Too small to compare well: {listing(small, quote=False)}.", FairnessWarning)
@@ -36,7 +36,7 @@ class _GapScorer(Scorer):
             demographic_parity_difference(
                 selected[rows], selected[rows], sensitive_features=groups.codes[rows]
             )
-            for selected in _selections(subject.predictions())
+            for selected in _selections(observed.predictions)
             for stratum in np.flatnonzero(sizes.any(axis=1))
             for rows in [(strata.of_row == stratum) & (groups.codes >= 0)]
         ]

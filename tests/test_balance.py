@@ -16,7 +16,7 @@ from fairorth import (
     leakage_score,
     tradeoff_curve,
 )
-from fairorth._codebook.prices import Market, balance
+from fairorth._output.prices import Market, balance
 from fairorth.metrics import equalized_odds_score
 
 

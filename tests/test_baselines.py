@@ -13,7 +13,7 @@ from torch.distributions import Categorical, Normal, kl_divergence
 from torch.nn.functional import cross_entropy, one_hot
 
 from fairorth import certify, make_leakage_scorer
-from fairorth._estimator import learning
+from fairorth._training import learning
 from fairorth.baselines import AdversarialTransformer, VariationalFairTransformer
 from fairorth.plotting import TrainingCurveDisplay
 

@@ -13,9 +13,9 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 
 from fairorth import FairnessWarning, certify, leakage_score
-from fairorth._estimator.sketch import sketch_rows
 from fairorth._evaluation.bounds import pair_bounds
 from fairorth._input.fingerprints import scramble
+from fairorth._input.sketch import sketch_rows
 
 
 @pytest.mark.parametrize(

@@ -16,10 +16,12 @@ from scipy import sparse
 
 from fairorth import FairnessWarning, InputWarning, certify, leakage_score
 from fairorth._input import features
-from fairorth._input.encoder import fit_encoder
+from fairorth._input.encoding import fit_encoding
+from fairorth._input.first_rows import fit_reader
 from fairorth._input.groups import Attribute, read_groups
+from fairorth._input.sample import Given
 from fairorth._input.table import read_table
-from fairorth._input.training_data import read_training_data
+from fairorth._settings import Settings
 
 X, y = people(500)
 X = X.assign(
@@ -217,7 +219,7 @@ def test_the_unit_of_a_column_does_not_matter(clean, unit):
 
 def test_a_column_of_100000_labels_stays_narrow():
     labels = np.char.add("shop ", (np.arange(300_000) % 100_000).astype(str))
-    encoder = fit_encoder(read_table(pd.DataFrame({"shop": labels})), sensitive=[], declared={})
+    encoder = fit_encoding(read_table(pd.DataFrame({"shop": labels})), sensitive=[], declared={})
     assert encoder.width == 256
 
 
@@ -287,7 +289,7 @@ CELLS = st.tuples(st.none() | st.floats(-1e300, 1e300), st.sampled_from(["a", "b
 
 def encode(frame):
     table = read_table(frame)
-    return fit_encoder(table, sensitive=[], declared={}).encode(table, np.arange(2))
+    return fit_encoding(table, sensitive=[], declared={}).encode(table, np.arange(2))
 
 
 @given(rows=st.lists(CELLS, min_size=1, max_size=25), names=st.permutations("xyz"), data=st.data())
@@ -308,7 +310,7 @@ def test_a_table_too_large_to_keep_encoded_gives_the_same_model(monkeypatch, tra
     X, y = train[0].assign(town=np.arange(1500) % 50).astype({"town": "category"}), train[1]
     expected = quick().fit_transform(X, y)
     monkeypatch.setattr(features, "_MAX_CACHE_BYTES", limit)
-    read = read_training_data(X, y, None, quick().get_params()).features
+    read = fit_reader(Given(X, y), Settings.of(quick().get_params()))[1].features
     assert (read.packed, read.cache is not None) == (packed, packed)
     assert np.isclose(quick().fit_transform(X, y), expected, atol=1e-3).mean() > 0.99
 

@@ -10,9 +10,9 @@ from scipy import integrate, stats
 from scipy.special import softmax
 
 from fairorth import OrthogonalFairTransformer
-from fairorth._network import losses
-from fairorth._network.model import OrthogonalModel
-from fairorth._network.settings import Architecture, Schedule
+from fairorth._training import losses
+from fairorth._training.orthogonal import OrthogonalModel
+from fairorth._training.specs import Architecture, Schedule
 
 RNG = np.random.default_rng(0)
 LOGITS = RNG.normal(size=(7, 4)) * 3

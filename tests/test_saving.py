@@ -76,6 +76,27 @@ def test_a_newer_format_is_refused(fitted):
         OrthogonalFairTransformer().__setstate__(fitted.__getstate__() | {"format_version": 99})
 
 
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda model: model["reader"].update(extra=1), r"_model.reader has the unknown \['extra"),
+        (lambda model: model["scoring"].pop("weights"), r"_model.scoring lacks \['weights'\]"),
+        (lambda model: model["output"].update(kind="x"), "_model.output is of kind 'x'"),
+        (lambda model: model["provenance"].update(seed="0"), "seed is of type str, not int"),
+    ],
+)
+def test_a_state_that_does_not_match_its_schema_is_refused(fitted, damage, message):
+    state = fitted.__getstate__()
+    damage(state["_model"])
+    with pytest.raises(ValueError, match=message):
+        OrthogonalFairTransformer().__setstate__(state)
+
+
+def test_a_damaged_state_of_an_earlier_format_is_refused(fitted):
+    with pytest.raises(ValueError, match="does not match its format"):
+        OrthogonalFairTransformer().__setstate__(fitted.__getstate__() | {"format_version": 1})
+
+
 def test_a_parameter_added_after_the_save_gets_its_default(fitted):
     state = {name: value for name, value in fitted.__getstate__().items() if name != "verbose"}
     model = OrthogonalFairTransformer.__new__(OrthogonalFairTransformer)

@@ -9,8 +9,10 @@ from scipy import sparse
 from sklearn.base import clone
 
 from fairorth._input import features
-from fairorth._input.training_data import read_training_data
-from fairorth._network.sparse_rows import SparseRows
+from fairorth._input.first_rows import fit_reader
+from fairorth._input.sample import Given
+from fairorth._settings import Settings
+from fairorth._training.sparse_rows import SparseRows
 from fairorth.baselines import AdversarialTransformer, VariationalFairTransformer
 
 
@@ -46,5 +48,5 @@ def test_leaving_out_the_zeros_gives_the_same_model(monkeypatch, train, model):
     X, y = train[0].assign(town=np.arange(1500) % 150).astype({"town": "category"}), train[1]
     expected = clone(model).fit_transform(X, y)
     monkeypatch.setattr(features, "_FEW_CELLS", 0)
-    assert read_training_data(X, y, None, quick().get_params()).features.packed
+    assert fit_reader(Given(X, y), Settings.of(quick().get_params()))[1].features.packed
     assert np.isclose(clone(model).fit_transform(X, y), expected, atol=1e-3).mean() > 0.99

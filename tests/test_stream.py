@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 
 from fairorth import FairnessWarning, InputWarning, certify
-from fairorth._estimator import stream
+from fairorth._fitting import stream
 
 
 @pytest.fixture(autouse=True)
@@ -100,6 +100,12 @@ def test_certify_recognises_rows_from_any_chunk_or_pass_or_an_earlier_fit(train,
         with pytest.raises(ValueError, match="fitted on"):
             certify(model, rows)
     assert certify(resumed, fresh[0]).bound < 0.2
+
+
+def test_a_stream_keeps_the_settings_that_it_was_fed_under(train):
+    changed = quick().partial_fit(*train).set_params(leakage_budget=1.0, n_components=5)
+    assert changed.n_components_ == 2
+    assert_array_equal(changed.transform(train[0]), quick().partial_fit(*train).transform(train[0]))
 
 
 def test_a_bad_chunk_loses_nothing(train):

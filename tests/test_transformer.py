@@ -80,7 +80,7 @@ def test_samples_are_gaussian_around_the_mean_and_repeat(train, fresh):
     mean, sample = (quick(output=output).fit(*train) for output in ("mean", "sample"))
     X = fresh[0]
     matrix = next(sample._model.reader.features(X[:1000]).chunks())[1]
-    std = sample._model.network.encode(matrix).std_t[0]
+    std = sample._model.scoring.encode(matrix).std_t[0]
     noise = (sample.transform(X[:1000]) - mean.transform(X[:1000])) / std
     assert stats.kstest(noise.ravel(), "norm").pvalue > 0.001
     assert abs(np.corrcoef(noise.T)[0, 1]) < 0.1

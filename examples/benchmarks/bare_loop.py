@@ -2,30 +2,33 @@
 
 import torch
 
-from fairorth._estimator import defaults
-from fairorth._estimator.fitting import plan_orthogonal
-from fairorth._estimator.learning import train_network, training_rows
-from fairorth._input.training_data import read_training_data
-from fairorth._network.batches import Batches
+from fairorth._fitting.cross_fitting import even_folds
+from fairorth._input.first_rows import fit_reader
+from fairorth._input.sample import Given
+from fairorth._settings import Settings
 from fairorth._threads import one_thread
+from fairorth._training import defaults
+from fairorth._training.batches import Batches
+from fairorth._training.learning import train_network, training_set
+from fairorth._training.setup import orthogonal_setup
 
 
 def loops(transformer, X, y):
     """Return two calls that take the same steps on the same batches."""
-    params = transformer.get_params() | {"learning_rate": "constant"}
-    data = read_training_data(X, y, None, params)
-    plan = plan_orthogonal(data, params, 0)
-    run = defaults.training(params, data, plan)
+    settings = Settings.of(transformer.get_params() | {"learning_rate": "constant"})
+    _, sample = fit_reader(Given(X, y), settings)
+    setup = orthogonal_setup(sample, settings, 0, even_folds)
+    run = defaults.training(settings, sample, setup.n_members, setup.deep, setup.seed)
 
     @one_thread()
     def bare():
         generator = torch.Generator().manual_seed(0)
-        model = plan.build(generator)
-        decay, betas = run.alpha / plan.n_members, (run.momentum, 0.999)
+        model = setup.build(generator)
+        decay, betas = run.alpha / setup.n_members, (run.momentum, 0.999)
         adam = torch.optim.Adam(
             model.parameters(), run.learning_rate_init, betas, weight_decay=decay, fused=True
         )
-        batches = Batches(training_rows(data, plan, run), run.batch_size, generator)
+        batches = Batches(training_set(sample, setup, run), run.batch_size, generator)
         for epoch in range(run.max_epochs):
             for step, (batch, _) in enumerate(batches, start=epoch * batches.n_batches + 1):
                 adam.zero_grad()
@@ -35,4 +38,4 @@ def loops(transformer, X, y):
                 adam.step()
         return model.freeze()
 
-    return one_thread()(lambda: train_network(data, params, plan)[0]), bare
+    return one_thread()(lambda: train_network(sample, settings, setup)[0]), bare

@@ -17,7 +17,7 @@ from fairorth._audit.report import AuditReport
 from fairorth._evaluation.certificate import Certificate, try_certify
 from fairorth._evaluation.leakage import probe_leakage
 from fairorth._evaluation.locate import unwrap_search
-from fairorth._evaluation.subject import Subject
+from fairorth._evaluation.observations import Observations
 from fairorth._input.table import Table
 from fairorth._input.target import positive_class
 from fairorth._messages import warn
@@ -88,21 +88,21 @@ def audit(
     """
     given = {"pos_label": pos_label, "sensitive_bins": sensitive_bins, "confidence": confidence}
     check(given | {"verbose": verbose, "random_state": random_state})
-    subject = Subject(estimator, X, y, sensitive_features, sensitive_bins)
+    observed = Observations(estimator, X, y, sensitive_features, sensitive_bins)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", FairnessWarning)
         warnings.simplefilter("always", InputWarning)
-        subject.validate()
-        inputs = read_inputs(subject)
-        for pitfall in pitfalls.about_the_model(subject, inputs):
+        observed.validate()
+        inputs = read_inputs(observed)
+        for pitfall in pitfalls.about_the_model(observed, inputs):
             warn(pitfall, FairnessWarning)
-        tables, pos_label = _outcomes(subject, baseline, pos_label, confidence)
-        leakage, proxies = _probe(subject, inputs, confidence, draw_seed(random_state), verbose)
-        certificate, why_no_certificate = _certify(subject, confidence)
+        tables, pos_label = _outcomes(observed, baseline, pos_label, confidence)
+        leakage, proxies = _probe(observed, inputs, confidence, draw_seed(random_state), verbose)
+        certificate, why_no_certificate = _certify(observed, confidence)
     raised = {str(warning.message): warning.category for warning in caught}
     for message, category in raised.items():
         warn(message, category)
-    settings = _settings(subject, baseline) | given
+    settings = _settings(observed, baseline) | given
     settings |= {"pos_label": pos_label, "random_state": random_state, "versions": _versions()}
     evidence = Evidence(
         leakage, certificate, why_no_certificate, proxies=proxies, settings=settings, **tables
@@ -115,24 +115,24 @@ def audit(
 
 
 def _outcomes(
-    subject: Subject, baseline: Any, pos_label: Any, confidence: float
+    observed: Observations, baseline: Any, pos_label: Any, confidence: float
 ) -> tuple[dict[str, Any], Any]:
     """Return the tables that need predictions, and the class that counts as selected."""
     tables: dict[str, Any] = dict.fromkeys(["by_group", "gaps", "price"])
-    if not hasattr(subject.estimator, "predict") and baseline is None:
+    if not hasattr(observed.estimator, "predict") and baseline is None:
         return tables, None
-    target, groups = subject.target, subject.groups
-    predicted = subject.matched_predictions()
-    if pos_label is None and subject.model:
-        pos_label = subject.model.pos_label
+    target, groups = observed.target, observed.groups
+    predicted = observed.matched_predictions()
+    if pos_label is None and observed.model:
+        pos_label = observed.model.provenance.pos_label
     positive = None
     if target.labels and pos_label is None and len(target.labels) > 2:
         positive = outcomes.most_unequal_class(predicted, groups)
     elif target.labels:
         positive = positive_class(target.labels, pos_label, guess=True)
-    found = list(pitfalls.about_the_predictions(subject, predicted, positive))
+    found = list(pitfalls.about_the_predictions(observed, predicted, positive))
     if positive is not None and pos_label is None:
-        found += pitfalls.about_a_guessed_class(subject, predicted, positive)
+        found += pitfalls.about_a_guessed_class(observed, predicted, positive)
     for pitfall in found:
         warn(pitfall, FairnessWarning)
     context = (positive, groups, confidence)
@@ -140,33 +140,33 @@ def _outcomes(
     tables["gaps"] = outcomes.gaps(target.values, predicted, *context)
     if baseline is not None:
         both = {
-            "baseline": _baseline_predictions(baseline, subject),
+            "baseline": _baseline_predictions(baseline, observed),
             "model": predicted,
         }
         tables["price"] = outcomes.price(target.values, both, *context)
     return tables, None if positive is None or not target.labels else target.labels[positive]
 
 
-def _baseline_predictions(baseline: Any, subject: Subject) -> np.ndarray:
-    X, columns = subject.X, list(getattr(baseline, "feature_names_in_", []))
-    if columns and set(columns) < set(subject.table.labels or []):
+def _baseline_predictions(baseline: Any, observed: Observations) -> np.ndarray:
+    X, columns = observed.X, list(getattr(baseline, "feature_names_in_", []))
+    if columns and set(columns) < set(observed.table.labels or []):
         X = X[columns] if isinstance(X, pd.DataFrame) else X.select(columns)
-    rival = Subject(baseline, X, subject.y, subject.attribute_argument)
-    return rival.matched_predictions(subject.target)
+    rival = Observations(baseline, X, observed.y, observed.attribute_argument)
+    return rival.matched_predictions(observed.target)
 
 
 def _probe(
-    subject: Subject, inputs: Inputs, confidence: float, seed: int, verbose: bool
+    observed: Observations, inputs: Inputs, confidence: float, seed: int, verbose: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the leakage of each representation, and of each column alone."""
-    groups, strata = subject.groups, subject.strata()
+    groups, strata = observed.groups, observed.strata()
     views: dict[str, Any] = {names.RAW: inputs.features}
-    if subject.located and (model := subject.model):
-        views[names.TARGET_CODE] = Table(model.target_code(subject.features, subject.told))
-        if subject.located.bypassed_by:
-            views[names.MODEL_INPUT] = subject.representation()
-        if model.network.has_sensitive_code:
-            views[names.SENSITIVE_CODE] = Table(model.sensitive_code(subject.features))
+    if observed.located and (model := observed.model):
+        views[names.TARGET_CODE] = Table(observed.code)
+        if observed.located.bypassed_by:
+            views[names.MODEL_INPUT] = observed.representation()
+        if model.scoring.has_sensitive_code:
+            views[names.SENSITIVE_CODE] = Table(model.sensitive_code(observed.features))
     quiet = {"delay": _QUIET_SECONDS, "leave": False, "disable": not verbose, "miniters": 1}
     details, proxies = {}, []
     with tqdm(desc="Auditing", unit=" probes", **quiet) as bar:
@@ -182,27 +182,27 @@ def _probe(
     return pd.concat(details, names=["representation"]), ranked
 
 
-def _certify(subject: Subject, confidence: float) -> tuple[Certificate | None, str | None]:
-    if subject.model is None:
+def _certify(observed: Observations, confidence: float) -> tuple[Certificate | None, str | None]:
+    if observed.model is None:
         return None, "The estimator holds no fair transformer."
-    found = try_certify(subject, confidence)
+    found = try_certify(observed, confidence)
     return (None, found) if isinstance(found, str) else (found, None)
 
 
-def _settings(subject: Subject, baseline: Any) -> dict[str, Any]:
+def _settings(observed: Observations, baseline: Any) -> dict[str, Any]:
     def one_line(estimator: Any) -> str | None:
         return None if estimator is None else " ".join(repr(estimator).split())
 
     return {
-        "estimator": one_line(unwrap_search(subject.estimator)),
-        "transformer": subject.located.transformer.get_params() if subject.located else None,
+        "estimator": one_line(unwrap_search(observed.estimator)),
+        "transformer": observed.located.transformer.get_params() if observed.located else None,
         "baseline": one_line(baseline),
-        "rows": len(subject.table),
-        "rows_with_a_group": int(subject.groups.counts.sum()),
-        "training_rows": subject.model.n_rows if subject.model else None,
-        "columns": subject.table.n_columns,
-        "constraint": subject.constraint,
-        "bin_edges": subject.groups.grouping.bins or None,
+        "rows": len(observed.table),
+        "rows_with_a_group": int(observed.groups.counts.sum()),
+        "training_rows": observed.model.provenance.n_rows if observed.model else None,
+        "columns": observed.table.n_columns,
+        "constraint": observed.constraint,
+        "bin_edges": observed.groups.grouping.bins or None,
     }
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._evaluation.subject import Subject
-from fairorth._input.encoder import fit_encoder
+from fairorth._evaluation.observations import Observations
+from fairorth._input.encoding import fit_encoding
 from fairorth._input.features import Features
 from fairorth._input.levels import read_levels
 from fairorth._input.numbers import read_numbers, sniff
@@ -30,12 +30,12 @@ class Inputs:
     @property
     def n_columns(self) -> int:
         return len(
-            self.features.encoder.layout.positions("number", "date", "category", "sparse number")
+            self.features.encoding.layout.positions("number", "date", "category", "sparse number")
         )
 
     def binned_columns(self) -> Iterator[tuple[Any, np.ndarray]]:
         """Yield each column's label and its values as a few codes."""
-        layout, table = self.features.encoder.layout, self.features.table.by_column()
+        layout, table = self.features.encoding.layout, self.features.table.by_column()
         readings = list(layout.to_dict().values())
         for position in layout.positions("number", "date", "category")[:MAX_PROXIES]:
             column, name = table.column(position), table.describe(position)
@@ -46,26 +46,26 @@ class Inputs:
             yield table.label(position), codes
 
 
-def read_inputs(subject: Subject) -> Inputs:
-    table, model = subject.table, subject.model
+def read_inputs(observed: Observations) -> Inputs:
+    table, model = observed.table, observed.model
     declared = dict.fromkeys(_not_numbers_after_all(table), True)
-    if model and model.reader.encoder.layout.labels and table.labels:
-        as_fitted = model.reader.encoder.layout.to_dict()
+    if model and model.reader.encoding.layout.labels and table.labels:
+        as_fitted = model.reader.encoding.layout.to_dict()
         declared |= {
             at: True for at, c in enumerate(table.labels) if as_fitted.get(c) == "category"
         }
-    encode = partial(fit_encoder, table, declared=declared, for_probes=True)
-    encoder = encode(sensitive=[], groups=subject.groups)
-    copies = encoder.layout.positions("copy of the attribute").tolist()
-    if all(isinstance(name, str) for name in subject.attribute.labels) and table.labels:
+    encode = partial(fit_encoding, table, declared=declared, for_probes=True)
+    encoding = encode(sensitive=[], groups=observed.groups)
+    copies = encoding.layout.positions("copy of the attribute").tolist()
+    if all(isinstance(name, str) for name in observed.attribute.labels) and table.labels:
         # Under another name, a copy is a perfect proxy rather than the attribute.
-        own = [at for at in copies if table.label(at) in subject.attribute.labels]
-        encoder = encoder if own == copies else encode(sensitive=own)
-    shielded = subject.located and not subject.located.bypassed_by and subject.has_fitted_groups
+        own = [at for at in copies if table.label(at) in observed.attribute.labels]
+        encoding = encoding if own == copies else encode(sensitive=own)
+    shielded = observed.located and not observed.located.bypassed_by and observed.has_fitted_groups
     return Inputs(
-        Features(encoder, table, np.arange(table.n_columns)),
+        Features(encoding, table, np.arange(table.n_columns)),
         readable_attribute=[] if shielded else [table.label(at) for at in copies],
-        unreadable=[] if shielded else encoder.unreadable(table),
+        unreadable=[] if shielded else encoding.unreadable(table),
     )
 
 

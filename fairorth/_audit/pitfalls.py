@@ -7,23 +7,23 @@ import pandas as pd
 
 from fairorth._audit.inputs import MAX_PROXIES, Inputs
 from fairorth._audit.wording import FOUR_FIFTHS
-from fairorth._evaluation.subject import Subject
+from fairorth._evaluation.observations import Observations
 from fairorth._messages import listing
 
 
-def about_the_model(subject: Subject, inputs: Inputs) -> Iterator[str]:
-    model = subject.model
+def about_the_model(observed: Observations, inputs: Inputs) -> Iterator[str]:
+    model = observed.model
     if model and model.reader.grouping is None:
         yield "The transformer was fitted without groups, so nothing made its output fair."
-    elif model and not subject.has_fitted_groups:
+    elif model and not observed.has_fitted_groups:
         yield "The transformer was fitted to hide other groups than the ones audited here."
-    if subject.has_training_rows:
+    if observed.has_training_rows:
         yield (
             "These rows include ones that the transformer was fitted on, so every figure is too "
             "optimistic. Audit fresh rows."
         )
-    if subject.located and subject.located.bypassed_by:
-        yield f"{listing(subject.located.bypassed_by)} can bypass the transformer."
+    if observed.located and observed.located.bypassed_by:
+        yield f"{listing(observed.located.bypassed_by)} can bypass the transformer."
     if inputs.readable_attribute:
         columns = listing(inputs.readable_attribute)
         yield f"X holds the attribute in {columns}, where the model may read it."
@@ -38,13 +38,13 @@ def about_the_model(subject: Subject, inputs: Inputs) -> Iterator[str]:
 
 
 def about_the_predictions(
-    subject: Subject, predicted: np.ndarray, positive: int | None
+    observed: Observations, predicted: np.ndarray, positive: int | None
 ) -> Iterator[str]:
     if (predicted == predicted[0]).all():
         yield "The model is a constant predictor: it has no gaps, and no use."
     if positive is None:
         return
-    truth, groups = subject.target.values, subject.groups
+    truth, groups = observed.target.values, observed.groups
     if predicted.min() < predicted.max() and (predicted == truth).mean() <= np.bincount(
         truth
     ).max() / len(truth):
@@ -61,10 +61,12 @@ def about_the_predictions(
             )
 
 
-def about_a_guessed_class(subject: Subject, predicted: np.ndarray, positive: int) -> Iterator[str]:
+def about_a_guessed_class(
+    observed: Observations, predicted: np.ndarray, positive: int
+) -> Iterator[str]:
     """Warn if the four-fifths rule is met only because of which class was taken as selected."""
-    known, labels = subject.groups.codes >= 0, subject.target.labels or []
-    rates = pd.crosstab(subject.groups.codes[known], predicted[known], normalize="index")
+    known, labels = observed.groups.codes >= 0, observed.target.labels or []
+    rates = pd.crosstab(observed.groups.codes[known], predicted[known], normalize="index")
     ratios = rates.min() / rates.max()
     ratios = ratios[ratios.index >= 0]  # without classes that y lacks
     if ratios.min() < FOUR_FIFTHS <= ratios.get(positive, 0):

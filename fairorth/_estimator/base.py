@@ -1,7 +1,6 @@
 """What the main transformer and its rivals share: fitting, transforming and saving."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -11,13 +10,14 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fairorth._estimator.model import Model
-from fairorth._estimator.saving import load_state, save_state
+from fairorth._input.first_rows import fit_reader
 from fairorth._input.levels import display_order
 from fairorth._input.partitions import check_companions, is_partitioned
 from fairorth._input.reader import Reader
-from fairorth._input.training_data import TrainingData, read_training_data
-from fairorth._parameters import check
+from fairorth._input.sample import Given, Sample
+from fairorth._model import Model
+from fairorth._saving.state import load_state, save_state
+from fairorth._settings import Settings
 from fairorth._threads import one_thread
 
 
@@ -29,7 +29,7 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     _model: Model
 
-    def _fit_model(self, data: TrainingData, params: dict[str, Any]) -> Model:
+    def _fit_model(self, reader: Reader, sample: Sample, settings: Settings) -> Model:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
@@ -51,9 +51,10 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         -------
         self
         """
-        with self._fitting() as params:
-            data = read_training_data(X, y, sensitive_features, params)
-            model = self._fit_model(data, params)
+        settings = self._checked_settings()
+        with repeatable(settings):
+            reader, sample = fit_reader(Given(X, y, sensitive_features), settings)
+            model = self._fit_model(reader, sample, settings)
         return self._keep(model.reader, _model=model)
 
     def transform(self, X: Any, *, sensitive_features: Any = None) -> Any:
@@ -76,7 +77,7 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         model = self._model
         if not is_partitioned(X):
             features = model.reader.features(X, type(self).__name__)
-            return model.target_code(features, sensitive_features)
+            return model.transform(features, model.told_groups(features, sensitive_features))
         check_companions(X, sensitive_features=sensitive_features)
         apply = partial(_transform_partition, model, list(self.get_feature_names_out()))
         return X.map_partitions(apply, sensitive_features, meta=apply(pd.DataFrame()))
@@ -99,30 +100,24 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     @property
     def history_(self) -> list[dict[str, float]]:
         """One record of the losses per epoch."""
-        return self._model.history
+        return self._model.provenance.history
 
     @property
     def n_components_(self) -> int:
         """The size of the output."""
-        return self._model.network.n_components
+        return self._model.scoring.n_components
 
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
 
-    @contextmanager
-    def _fitting(self) -> Iterator[dict[str, Any]]:
-        """Check the parameters and yield them, with the threads set for a repeatable fit."""
-        params = self.get_params(deep=False)
-        check(params)
-        # A user's module may be large, so torch keeps its threads.
-        with one_thread() if params.get("encoder") is None else nullcontext():
-            yield params
+    def _checked_settings(self) -> Settings:
+        return Settings.of(self.get_params(deep=False))
 
     def _keep(self, reader: Reader, **learned: Any) -> Self:
         """Replace all that was learned before, in one step."""
         attributes = _describe(reader) | learned
-        for name in ("feature_names_in_", "_model", "_stream"):
+        for name in ("feature_names_in_", "_model", "_stream", "_stream_settings"):
             self.__dict__.pop(name, None)
         self.__dict__.update(attributes)
         return self
@@ -142,9 +137,14 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return tags
 
 
+def repeatable(settings: Settings) -> AbstractContextManager[None]:
+    """Fit on one thread, unless there is a user's module, which may be large."""
+    return one_thread() if settings.encoder is None else nullcontext()
+
+
 def _describe(reader: Reader) -> dict[str, Any]:
     """Return the public attributes that tell how the input was read."""
-    layout, grouping = reader.encoder.layout, reader.grouping
+    layout, grouping = reader.encoding.layout, reader.grouping
     labels = grouping.labels if grouping else []
     attributes = {
         "column_types_": layout.to_dict(),
@@ -163,5 +163,6 @@ def _transform_partition(
 ) -> pd.DataFrame:
     Z = np.empty((0, len(names)))
     if len(X):
-        Z = model.target_code(model.reader.features(X), sensitive_features)
+        features = model.reader.features(X)
+        Z = model.transform(features, model.told_groups(features, sensitive_features))
     return pd.DataFrame(Z, index=X.index, columns=names)

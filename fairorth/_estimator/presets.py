@@ -6,8 +6,6 @@ of the `paulodder/fact2021` reproduction, whose team corresponded with the autho
 
 from typing import Any
 
-from fairorth._network.images import resnet18
-
 _COMMON = {
     "output": "mean",
     "step_size": 30,
@@ -57,5 +55,7 @@ def preset(dataset: str, overrides: dict[str, Any]) -> dict[str, Any]:
     shared, values = _PRESETS[dataset]
     params: dict[str, Any] = shared | dict(zip(_VARYING, values, strict=True)) | overrides
     if shared is _CIFAR and "encoder" not in params:
+        from fairorth._training.images import resnet18  # imports torch
+
         params["encoder"] = resnet18(random_state=params.get("random_state", 0))
     return params

@@ -6,15 +6,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fairorth._estimator import defaults
-from fairorth._estimator.base import FairTransformer
-from fairorth._estimator.fitting import fit_orthogonal, plan_orthogonal
-from fairorth._estimator.model import Model
+from fairorth._estimator.base import FairTransformer, repeatable
 from fairorth._estimator.presets import DATASETS, preset
-from fairorth._estimator.stream import Stream, extend_stream
+from fairorth._fitting.assembly import fit_model, warn_of_idle_parameters
+from fairorth._fitting.cross_fitting import even_folds
+from fairorth._fitting.stream import Stream, extend_stream
 from fairorth._input.partitions import chunks_of, is_partitioned
-from fairorth._input.training_data import TrainingData
+from fairorth._input.reader import Reader
+from fairorth._input.sample import Sample
+from fairorth._model import Model
+from fairorth._output.codebook import Cells
 from fairorth._parameters import check, draw_seed, options
+from fairorth._settings import Settings
 
 
 class OrthogonalFairTransformer(FairTransformer):
@@ -163,6 +166,7 @@ default="demographic_parity"
     __metadata_request__partial_fit: ClassVar = {"sensitive_features": True}
 
     _stream: Stream
+    groups_: list[Any]
 
     def __init__(
         self,
@@ -261,9 +265,10 @@ default="demographic_parity"
     def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
         if not is_partitioned(X):
             return super().fit(X, y, sensitive_features=sensitive_features)
-        with self._fitting() as params:
-            stream = extend_stream(None, chunks_of(X, y, sensitive_features), params)
-            model = stream.finished(params)
+        settings = self._checked_settings()
+        with repeatable(settings):
+            stream = extend_stream(None, chunks_of(X, y, sensitive_features), settings)
+            model = stream.finished(settings)
         return self._keep(model.reader, _model=model)
 
     def partial_fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
@@ -287,9 +292,10 @@ default="demographic_parity"
         self
         """
         earlier = vars(self).get("_stream", vars(self).get("_model"))
-        with self._fitting() as params:
-            stream = extend_stream(earlier, chunks_of(X, y, sensitive_features), params)
-        return self._keep(stream.reader, _stream=stream)
+        settings = self._checked_settings()
+        with repeatable(settings):
+            stream = extend_stream(earlier, chunks_of(X, y, sensitive_features), settings)
+        return self._keep(stream.reader, _stream=stream, _stream_settings=settings)
 
     def transform_sensitive(self, X: Any) -> np.ndarray:
         """Return the mean of z_S, which reveals the group: it is for audits, not for decisions.
@@ -306,35 +312,52 @@ default="demographic_parity"
         check_is_fitted(self)
         return self._model.sensitive_code(self._model.reader.features(X, type(self).__name__))
 
-    def _fit_model(self, data: TrainingData, params: dict[str, Any]) -> Model:
-        plan = plan_orthogonal(data, params, draw_seed(self.random_state))
-        return fit_orthogonal(data, params, plan)
+    def _fit_model(self, reader: Reader, sample: Sample, settings: Settings) -> Model:
+        from fairorth._training.setup import orthogonal_setup  # imports torch
+
+        warn_of_idle_parameters(settings)
+        setup = orthogonal_setup(sample, settings, draw_seed(settings.random_state), even_folds)
+        return fit_model(reader, sample, settings, setup)
 
     @property
     def n_components_(self) -> int:
         """The size of the output."""
         if "_model" in vars(self):
             return super().n_components_
-        return defaults.n_components(self.get_params(), self._stream.reader)
+        from fairorth._training.defaults import n_components  # imports torch
+
+        return n_components(
+            self._stream_settings, len(self._stream.reader.classes or []), len(self.groups_)
+        )
 
     @property
     def n_cells_(self) -> int | None:
         """The number of cells, or None for a continuous output."""
-        return len(self._model.codebook.points) if self._model.codebook else None
+        output = self._model.output
+        return len(output.points) if isinstance(output, Cells) else None
 
     @cached_property
     def _model(self) -> Model:  # type: ignore[override]
         """After `partial_fit`, the model is finished when it is first needed."""
         stream = self._stream
-        with self._fitting() as params:
-            return stream.finished(params)
+        with repeatable(self._stream_settings):
+            return stream.finished(self._stream_settings)
+
+    @cached_property
+    def _stream_settings(self) -> Settings:
+        """Those of the last chunk. They are not saved, since saving finishes the stream."""
+        return self._checked_settings()
 
     def __dir__(self) -> list[str]:
         # A notebook's display reads every attribute, which must not finish a stream.
-        lazy = () if "_model" in vars(self) else ("history_", "n_cells_", "_model")
+        lazy = (
+            () if "_model" in vars(self) else ("history_", "n_cells_", "_model", "_stream_settings")
+        )
         return [name for name in object.__dir__(self) if name not in lazy and hasattr(self, name)]
 
     def __getstate__(self) -> dict[str, Any]:
         if "_stream" in vars(self) and self._stream.is_varied:
             _ = self._model  # so that the saved model gives the same output in any release
-        return super().__getstate__()
+        state = super().__getstate__()
+        state.pop("_stream_settings", None)
+        return state

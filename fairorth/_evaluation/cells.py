@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._evaluation.subject import Subject
+from fairorth._evaluation.observations import Observations
 from fairorth._input.levels import display_order, read_levels
 from fairorth._input.numbers import read_numbers
 
@@ -47,19 +47,19 @@ def describe_cells(
     >>> int(cells["size"].sum()), list(cells["group"])
     (300, ['female', 'male'])
     """
-    subject = Subject(estimator, X, y, sensitive_features)
-    model = subject.require_codebook("describe_cells")
-    subject.validate()
-    groups, target = subject.groups, subject.target
-    cells = model.cells(subject.features, subject.told)
+    observed = Observations(estimator, X, y, sensitive_features)
+    observed.require_cells("describe_cells")
+    observed.validate()
+    groups, target = observed.groups, observed.target
+    cells = observed.cells
     columns: dict[tuple[str, Any], Any] = {("size", ""): pd.Series(cells).value_counts()}
     if target.labels is None:
         columns["target", "mean"] = pd.Series(target.values).groupby(cells).mean()
     else:
         columns |= _shares("target", target.values, target.labels, cells)
     columns |= _shares("group", groups.codes, groups.labels, cells)
-    columns |= {("typical", label): values for label, values in _typical(subject, cells)}
-    codes = pd.DataFrame(model.target_code(subject.features, subject.told)).groupby(cells).first()
+    columns |= {("typical", label): values for label, values in _typical(observed, cells)}
+    codes = pd.DataFrame(observed.code).groupby(cells).first()
     columns |= {("code", axis): codes[axis] for axis in codes}
     return pd.DataFrame(columns).sort_index().rename_axis("cell")
 
@@ -72,9 +72,9 @@ def _shares(part: str, codes: np.ndarray, labels: list[Any], cells: np.ndarray) 
     }
 
 
-def _typical(subject: Subject, cells: np.ndarray) -> Iterator[tuple[Any, pd.Series]]:
-    features = subject.features
-    layout, table = features.encoder.layout, features.table.by_column()
+def _typical(observed: Observations, cells: np.ndarray) -> Iterator[tuple[Any, pd.Series]]:
+    features = observed.features
+    layout, table = features.encoding.layout, features.table.by_column()
     readings = list(layout.to_dict().items())
     for position in layout.positions("number", "date", "category")[:_MAX_COLUMNS]:
         label, reading = readings[position]

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from fairorth._evaluation.bounds import growth_needed, pair_bounds
-from fairorth._evaluation.census import Census, count, count_partitions
+from fairorth._evaluation.counts import CellCounts, count, count_partitions
 from fairorth._evaluation.leakage import ENOUGH_ROWS, warn_of_small_groups
-from fairorth._evaluation.subject import Subject
+from fairorth._evaluation.observations import Observations
 from fairorth._input.levels import display_order, key_of
 from fairorth._input.partitions import chunks_of, is_partitioned
 from fairorth._messages import listing, warn
@@ -146,60 +146,63 @@ def certify(
     """
     check({"confidence": confidence})
     if is_partitioned(X):
-        subject = Subject(estimator, *next(chunks_of(X, y, sensitive_features)))
+        observed = Observations(estimator, *next(chunks_of(X, y, sensitive_features)))
     else:
-        subject = Subject(estimator, X, y, sensitive_features)
-    if reason := why_uncertifiable(subject):
+        observed = Observations(estimator, X, y, sensitive_features)
+    if reason := why_uncertifiable(observed):
         raise ValueError(reason)
-    census = (
-        count_partitions(subject, X, y, sensitive_features) if is_partitioned(X) else count(subject)
+    counted = (
+        count_partitions(observed, X, y, sensitive_features)
+        if is_partitioned(X)
+        else count(observed)
     )
-    if reason := _why_rows_fail(census):
+    if reason := _why_rows_fail(counted):
         raise ValueError(reason)
-    return _certificate(census, confidence)
+    return _certificate(counted, confidence)
 
 
-def try_certify(subject: Subject, confidence: float) -> Certificate | str:
+def try_certify(observed: Observations, confidence: float) -> Certificate | str:
     """Return a certificate, or the reason why there can be none."""
-    if reason := why_uncertifiable(subject):
+    if reason := why_uncertifiable(observed):
         return reason
-    census = count(subject)
-    return _why_rows_fail(census) or _certificate(census, confidence)
+    counted = count(observed)
+    return _why_rows_fail(counted) or _certificate(counted, confidence)
 
 
-def why_uncertifiable(subject: Subject) -> str | None:
-    if reason := subject.require_model("certify").why_no_cells():
+def why_uncertifiable(observed: Observations) -> str | None:
+    observed.require_model("certify")
+    if reason := observed.why_no_cells():
         return reason
-    if subject.located and subject.located.bypassed_by:
+    if observed.located and observed.located.bypassed_by:
         return (
-            f"{listing(subject.located.bypassed_by)} can bypass the transformer, so no bound on "
+            f"{listing(observed.located.bypassed_by)} can bypass the transformer, so no bound on "
             "its code covers this estimator. Send every column through one transformer, and let "
             "no later step read the group."
         )
     return None
 
 
-def _why_rows_fail(census: Census) -> str | None:
-    model = census.model
-    if census.has_training_rows:
+def _why_rows_fail(counted: CellCounts) -> str | None:
+    model = counted.model.provenance
+    if counted.has_training_rows:
         return (
             "X holds rows that the transformer was fitted on, which would void the certificate. "
             "Pass rows used neither to fit nor to choose the model."
         )
-    if absent := {key for key, _ in model.support} - set(map(key_of, census.strata.labels)):
+    if absent := {key for key, _ in model.support} - set(map(key_of, counted.strata.labels)):
         return (
             f"y has no rows of {listing(absent)}, which {model.constraint} covers. Pass rows from "
             "every class."
         )
-    if (np.count_nonzero(census.counts.sum(axis=2), axis=1) < 2).all():
+    if (np.count_nonzero(counted.counts.sum(axis=2), axis=1) < 2).all():
         return "No constrained class of y has rows from two groups. Pass more rows."
     return None
 
 
-def _certificate(census: Census, confidence: float) -> Certificate:
-    labels, strata = census.group_labels, census.strata
+def _certificate(counted: CellCounts, confidence: float) -> Certificate:
+    labels, strata = counted.group_labels, counted.strata
     order = np.array(display_order(labels))
-    pairs = pair_bounds(census.counts[:, order], _compared(census)[:, order], confidence)
+    pairs = pair_bounds(counted.counts[:, order], _compared(counted)[:, order], confidence)
     pairs = pairs.sort_values("bound", ascending=False, kind="stable", ignore_index=True)
     names = {f"group_{end}": [labels[g] for g in order[pairs[end]]] for end in "ab"}
     if strata.labels != [None]:
@@ -208,21 +211,21 @@ def _certificate(census: Census, confidence: float) -> Certificate:
     return Certificate(
         bound=float(pairs["bound"][0]),
         confidence=confidence,
-        constraint=census.model.constraint,
+        constraint=counted.model.provenance.constraint,
         observed=float(pairs["observed"][0]),
         noise_share=float(pairs["noise_share"][0]),
-        n_rows=census.n_rows,
+        n_rows=counted.n_rows,
         by_pair=pd.DataFrame(names).join(figures),
         _pairs=pairs,
     )
 
 
-def _compared(census: Census) -> np.ndarray:
+def _compared(counted: CellCounts) -> np.ndarray:
     """Mark the groups to compare: those seen here or in fit, since absence proves nothing."""
-    strata, labels, sizes = census.strata, census.group_labels, census.counts.sum(axis=2)
+    strata, labels, sizes = counted.strata, counted.group_labels, counted.counts.sum(axis=2)
     compared = sizes > 0
     stratum_of = {key_of(label): stratum for stratum, label in enumerate(strata.labels)}
-    for key, fitted_groups in census.model.support if census.has_fitted_groups else []:
+    for key, fitted_groups in counted.model.provenance.support if counted.has_fitted_groups else []:
         compared[stratum_of[key], fitted_groups] = True
     if small := strata.small_groups(sizes, labels, ENOUGH_ROWS):
         warn_of_small_groups(small)
@@ -232,8 +235,8 @@ def _compared(census: Census) -> np.ndarray:
             "Nothing is proved about them, so their bound is 1. See by_pair for the others.",
             FairnessWarning,
         )
-    fitted = census.model.reader.grouping
-    if fitted and not census.has_fitted_groups and set(labels) < set(fitted.labels):
+    fitted = counted.model.reader.grouping
+    if fitted and not counted.has_fitted_groups and set(labels) < set(fitted.labels):
         warn(
             f"These rows hold only some of the groups that fit saw in {listing(fitted.columns)}, "
             f"under another name. Nothing is proved about "

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from fairorth._constraint import Strata, stratify
 from fairorth._evaluation.gaps import pair_gaps, worst_auc
 from fairorth._evaluation.probes import choose_probes, cross_fit
-from fairorth._input.encoder import fit_encoder
+from fairorth._input.encoding import fit_encoding
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
 from fairorth._input.groups import Attribute, Groups, read_groups
@@ -224,15 +224,15 @@ def warn_of_small_groups(small: list[str]) -> None:
 def _numeric(source: Table | Features) -> tuple[Any, np.ndarray]:
     """Return the rows as scaled numbers, and a code for each distinct one."""
     if isinstance(source, Table):
-        encoder = fit_encoder(source, sensitive=[], declared={}, for_probes=True)
-        if unreadable := encoder.unreadable(source):
+        encoding = fit_encoding(source, sensitive=[], declared={}, for_probes=True)
+        if unreadable := encoding.unreadable(source):
             warn(
                 f"Probes miss the rarer labels of {listing(unreadable)}, so the leakage may be "
                 "higher than measured. Merge labels, or pass the encoding that your model uses.",
                 FairnessWarning,
             )
-        source = Features(encoder, source, np.arange(source.n_columns))
-    if source.encoder.width == 0:
+        source = Features(encoding, source, np.arange(source.n_columns))
+    if source.encoding.width == 0:
         return np.zeros((len(source), 1)), np.zeros(len(source), dtype=int)
     features = source.encoded()
     return features.cache, pd.factorize(row_hashes(features))[0]

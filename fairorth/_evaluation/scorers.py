@@ -5,11 +5,10 @@ from typing import Any
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from fairorth._constraint import CONSTRAINTS
 from fairorth._evaluation.leakage import probe_leakage
+from fairorth._evaluation.observations import Observations
 from fairorth._evaluation.probes import choose_probes
-from fairorth._evaluation.subject import Subject
-from fairorth._parameters import RULES, check, draw_seed, options
+from fairorth._parameters import CONSTRAINTS, RULES, check, draw_seed, options
 
 
 class Scorer:
@@ -18,9 +17,9 @@ class Scorer:
     def __call__(
         self, estimator: Any, X: Any, y: Any = None, *, sensitive_features: Any = None
     ) -> float:
-        return 0.0 - self._unfairness(Subject(estimator, X, y, sensitive_features))
+        return 0.0 - self._unfairness(Observations(estimator, X, y, sensitive_features))
 
-    def _unfairness(self, subject: Subject) -> float:
+    def _unfairness(self, observed: Observations) -> float:
         raise NotImplementedError
 
     def get_metadata_routing(self) -> MetadataRequest:
@@ -74,9 +73,9 @@ class LeakageScorer(Scorer):
     pos_label: Any = None
     random_state: Any = 0
 
-    def _unfairness(self, subject: Subject) -> float:
-        groups, strata = subject.groups, subject.strata(self.constraint, self.pos_label)
-        table = subject.representation()
+    def _unfairness(self, observed: Observations) -> float:
+        groups, strata = observed.groups, observed.strata(self.constraint, self.pos_label)
+        table = observed.representation()
         found = probe_leakage(table, groups, strata, self.probes, seed=draw_seed(self.random_state))
         return getattr(found, self.metric)
 

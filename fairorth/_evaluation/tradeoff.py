@@ -10,7 +10,7 @@ from sklearn.metrics import check_scoring
 
 from fairorth._evaluation.leakage import probe_leakage
 from fairorth._evaluation.locate import the_transformer, unwrap_search
-from fairorth._evaluation.subject import Subject
+from fairorth._evaluation.observations import Observations
 from fairorth._input.target import Target
 from fairorth._messages import listing, warn
 from fairorth.exceptions import FairnessWarning
@@ -100,11 +100,11 @@ def tradeoff_curve(
     >>> list(tradeoff_curve(fair.fit(X[:700], y[:700]), X[700:], y[700:]).points)
     ['leakage_budget', 'score', 'leakage', 'leakage_low', 'leakage_high']
     """
-    subject = Subject(estimator, X, y, sensitive_features)
-    model = subject.require_codebook("tradeoff_curve")
-    subject.validate()
-    groups, strata, target = subject.groups, subject.strata(), subject.target
-    if subject.has_training_rows:
+    observed = Observations(estimator, X, y, sensitive_features)
+    output = observed.require_cells("tradeoff_curve")
+    observed.validate()
+    groups, strata, target = observed.groups, observed.strata(), observed.target
+    if observed.has_training_rows:
         warn(
             "X holds rows that the transformer was fitted on, so the curve is too optimistic. "
             "Pass validation rows.",
@@ -112,8 +112,8 @@ def tradeoff_curve(
         )
     fitted = copy.deepcopy(unwrap_search(estimator))
     records = []
-    for budget in model.budgets:
-        variant = replace(subject, estimator=_with_budget(fitted, budget))
+    for budget in output.budgets:
+        variant = replace(observed, estimator=_with_budget(fitted, budget))
         found = probe_leakage(variant.representation(), groups, strata)
         records.append((budget, _score(variant, target, scoring), found.leakage, *found.interval))
     columns = ["leakage_budget", "score", "leakage", "leakage_low", "leakage_high"]
@@ -129,13 +129,12 @@ def _with_budget(estimator: Any, budget: float) -> Any:
     return estimator
 
 
-def _score(subject: Subject, target: Target, scoring: Any) -> float:
+def _score(observed: Observations, target: Target, scoring: Any) -> float:
     if scoring is not None:
         return float(
-            check_scoring(subject.estimator, scoring)(subject.estimator, subject.X, subject.y)
+            check_scoring(observed.estimator, scoring)(observed.estimator, observed.X, observed.y)
         )
-    if hasattr(subject.estimator, "predict"):
-        return target.score(subject.matched_predictions())
-    model = subject.require_codebook("tradeoff_curve")
-    cells = model.cells(subject.features, subject.told)
-    return target.score(target.match(np.array(model.cell_predictions, dtype=object)[cells]))
+    if hasattr(observed.estimator, "predict"):
+        return target.score(observed.matched_predictions())
+    predictions = np.array(observed.require_cells("tradeoff_curve").predictions, dtype=object)
+    return target.score(target.match(predictions[observed.cells]))

@@ -16,7 +16,7 @@ _ENOUGH_ROWS = 30
 
 
 @dataclass(frozen=True)
-class ArrayEncoder:
+class ArrayEncoding:
     """Lays out a row as its own numbers in float32, with bytes scaled to [0, 1]."""
 
     layout: Layout
@@ -80,14 +80,14 @@ class ArrayEncoder:
         values = self.encode(table.rows(slice(None, None, step)), located).astype(float)
         return [float(values.mean()), float(values.std())]
 
-    def after_chunk(self, table: Table, located: np.ndarray, share: float) -> "ArrayEncoder":
+    def after_chunk(self, table: Table, located: np.ndarray, share: float) -> "ArrayEncoding":
         self.inspect(table, located)
         return self
 
 
-def fit_array_encoder(
+def fit_array_encoding(
     table: Table, sensitive: list[int], groups: Groups | None, *, for_module: bool
-) -> ArrayEncoder:
+) -> ArrayEncoding:
     kept = np.setdiff1d(np.arange(table.n_columns), sensitive)
     _numbers(table.rows(slice(1)), kept)
     copies = copies_of_attribute(table, kept, groups) if groups and not table.row_shape else []
@@ -101,10 +101,10 @@ def fit_array_encoder(
         divisor = max(float(table.data.max()), -float(table.data.min())) or 1.0
     layout = Layout(table.n_columns, table.labels, readings)
     shape = list(table.row_shape or [len(kept)])
-    encoder = ArrayEncoder(layout, shape, _holds_bytes(table), divisor, [])
-    if encoder.width == 0:
-        return encoder
-    return replace(encoder, moments=encoder.moments_of(table, np.arange(table.n_columns)))
+    encoding = ArrayEncoding(layout, shape, _holds_bytes(table), divisor, [])
+    if encoding.width == 0:
+        return encoding
+    return replace(encoding, moments=encoding.moments_of(table, np.arange(table.n_columns)))
 
 
 def _holds_bytes(table: Table) -> bool:

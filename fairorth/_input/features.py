@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fairorth._input.arrays import ArrayEncoder
-from fairorth._input.encoder import TableEncoder
+from fairorth._input.arrays import ArrayEncoding
+from fairorth._input.encoding import TableEncoding
 from fairorth._input.table import Table
 
 _MAX_CACHE_BYTES = 1_600_000_000
@@ -18,11 +18,11 @@ _FEW_CELLS, _SPARSE_SHARE = 1_000_000, 0.2  # smaller or fuller tables train fas
 
 @dataclass(frozen=True)
 class Features:
-    """A table as an encoder sees it."""
+    """A table as an encoding sees it."""
 
-    encoder: TableEncoder | ArrayEncoder
+    encoding: TableEncoding | ArrayEncoding
     table: Table
-    located: np.ndarray  # where the encoder's columns are in the table
+    located: np.ndarray  # where the encoding's columns are in the table
     cache: Any = None  # all rows in float32
     packed: bool = False  # whether the cache leaves out the zeros of rows that are dense when read
 
@@ -33,7 +33,7 @@ class Features:
         """Return some rows in float32."""
         if self.cache is not None:
             return self._from_cache(rows)
-        return self.encoder.encode(self.table.rows(rows), self.located).astype(np.float32)
+        return self.encoding.encode(self.table.rows(rows), self.located).astype(np.float32)
 
     @property
     def for_training(self) -> Any:
@@ -44,11 +44,11 @@ class Features:
         if self.cache is not None:
             return self._from_cache(rows)
         whole = rows.start == 0 and rows.stop >= len(self)
-        return self.encoder.encode(self.table if whole else self.table.rows(rows), self.located)
+        return self.encoding.encode(self.table if whole else self.table.rows(rows), self.located)
 
     def spans(self, extra_width: int = 1) -> list[slice]:
         """Cut the rows into runs small enough to gain `extra_width` numbers each."""
-        return self.table.spans(self.encoder.dense_width + extra_width)
+        return self.table.spans(self.encoding.dense_width + extra_width)
 
     def chunks(self, extra_width: int = 1) -> Iterator[tuple[slice, Any]]:
         return ((rows, self.encode(rows)) for rows in self.spans(extra_width))
@@ -61,10 +61,10 @@ class Features:
 
     def cached(self) -> "Features":
         """Encode everything once, unless that inflates images, sparse input or a huge table."""
-        if isinstance(self.encoder, ArrayEncoder):
+        if isinstance(self.encoding, ArrayEncoding):
             return self
         limit = _MAX_CACHE_BYTES // (100 if self.table.is_sparse else 1)
-        cells = len(self) * self.encoder.dense_width
+        cells = len(self) * self.encoding.dense_width
         fits_dense = 4 * cells <= limit
         if fits_dense and cells <= _FEW_CELLS:
             return self.encoded()
@@ -83,14 +83,14 @@ class Features:
             return self
         if self._is_sparse:
             return replace(self, cache=self._compressed())
-        cache = np.empty((len(self), self.encoder.width), dtype=np.float32)
+        cache = np.empty((len(self), self.encoding.width), dtype=np.float32)
         for which, matrix in self.chunks():
             cache[which] = matrix
         return replace(self, cache=cache, packed=False)
 
     @property
     def _is_sparse(self) -> bool:
-        return self.encoder.width > self.encoder.dense_width
+        return self.encoding.width > self.encoding.dense_width
 
     def _compressed(self) -> sparse.csr_array:
         parts = [_without_zeros(matrix) for _, matrix in self.chunks()]

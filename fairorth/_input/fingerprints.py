@@ -20,7 +20,7 @@ def scramble(values: np.ndarray) -> np.ndarray:
 
 def row_hashes(features: Features) -> np.ndarray:
     """Return a 64-bit hash of each encoded row, rounded to float32."""
-    multipliers = scramble(np.arange(features.encoder.width)) | np.uint64(1)
+    multipliers = scramble(np.arange(features.encoding.width)) | np.uint64(1)
     hashes = np.empty(len(features), dtype=np.uint64)
     for which, matrix in features.chunks():
         bits = matrix.astype(np.float32)

@@ -1,7 +1,7 @@
 """Read the sensitive attribute as groups: labels, bins of a quantity, or their intersections."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
@@ -44,12 +44,13 @@ class Attribute:
 
 @dataclass(frozen=True)
 class Grouping:
-    """How attribute values map to groups."""
+    """How attribute values map to groups; with several columns, those are their intersections."""
 
     columns: list[Any]
     edges: list[list[float] | None]  # per column, the inner bin edges if it is binned
     keys: list[list[str]]  # per group, what identifies it in each column
     labels: list[Any]
+    levels: list[dict[str, Any]]  # per column, the label of each key, in the order of their codes
 
     @property
     def bins(self) -> dict[Any, list[float]]:
@@ -96,7 +97,7 @@ class Grouping:
                 f"sensitive_features has {len(attribute.columns)} columns, but fit saw "
                 f"{len(self.columns)}: {listing(self.columns)}. Pass the same ones."
             )
-        return _intersect(self._in_order(attribute), self)
+        return _intersect(self._in_order(attribute), self)[0]
 
     def _in_order(self, attribute: Attribute) -> Attribute:
         if set(attribute.labels) != set(self.columns):
@@ -112,8 +113,17 @@ class Groups:
 
     codes: np.ndarray  # -1 where the group is missing
     grouping: Grouping
-    parts: list[Levels]  # each sensitive column on its own
-    quantities: list[np.ndarray]  # the binned columns, before binning
+    by_column: np.ndarray  # (rows, columns): the codes of each sensitive column on its own
+    quantities: list[np.ndarray] = field(default_factory=list)  # the binned columns, unbinned
+
+    @property
+    def parts(self) -> list[Levels]:
+        """Each sensitive column on its own."""
+        pairs = zip(self.by_column.T, self.grouping.levels, strict=True)
+        return [Levels(codes, [*levels], [*levels.values()], []) for codes, levels in pairs]
+
+    def rows(self, which: slice | np.ndarray) -> "Groups":
+        return Groups(self.codes[which], self.grouping, self.by_column[which])
 
     @property
     def labels(self) -> list[Any]:
@@ -149,6 +159,16 @@ def require_several_groups(labels: list[Any], counts: np.ndarray) -> None:
         )
 
 
+def require_same_groups(named: Groups, passed: Groups) -> None:
+    """Refuse an attribute that was given twice, unless both split the rows alike."""
+    ours, theirs = (np.where(g.codes < 0, -1, pd.factorize(g.codes)[0]) for g in (named, passed))
+    if not np.array_equal(ours, theirs):
+        raise ValueError(
+            f"sensitive_columns ({listing(named.grouping.columns)}) and sensitive_features give "
+            "different groups. Pass only one of them, with every column to protect."
+        )
+
+
 def warn_of_missing_groups(n_missing: int, n_rows: int) -> None:
     if n_missing:
         warn(
@@ -161,9 +181,11 @@ def warn_of_missing_groups(n_missing: int, n_rows: int) -> None:
 
 def read_groups(attribute: Attribute, bins: Any = "auto") -> Groups:
     """Find the groups in an attribute, binning the columns that are quantities."""
-    blank = Grouping(attribute.labels, _choose_edges(attribute, bins), [], [])
-    groups = _intersect(attribute, blank)
-    for name, levels in zip(attribute.names, groups.parts, strict=True):
+    blank = Grouping(
+        attribute.labels, _choose_edges(attribute, bins), [], [], [{}] * len(attribute.labels)
+    )
+    groups, parts = _intersect(attribute, blank)
+    for name, levels in zip(attribute.names, parts, strict=True):
         levels.report_merges(name)
         if doubtful := [v for v in levels.labels if str(v).casefold() in ("na", "none")]:
             warn(
@@ -174,7 +196,8 @@ def read_groups(attribute: Attribute, bins: Any = "auto") -> Groups:
     return groups
 
 
-def _intersect(attribute: Attribute, known: Grouping) -> Groups:
+def _intersect(attribute: Attribute, known: Grouping) -> tuple[Groups, list[Levels]]:
+    """Return the groups, and each column as it was read."""
     parts, quantities = [], []
     for column, name, edges in zip(attribute.columns, attribute.names, known.edges, strict=True):
         if edges is None:
@@ -204,8 +227,18 @@ def _intersect(attribute: Attribute, known: Grouping) -> Groups:
                 f"{len(counts):,} groups, and the limit is {MAX_GROUPS:,}. Merge rare groups, use "
                 "fewer columns, or bin a quantity with sensitive_bins=."
             )
-    grouping = replace(known, keys=[list(key) for key in code_of], labels=labels)
-    return Groups(recode[joint], grouping, parts, quantities)
+    levels, by_column = zip(*map(_after, known.levels, parts), strict=True)
+    grouping = replace(known, keys=[list(key) for key in code_of], labels=labels, levels=[*levels])
+    return Groups(recode[joint], grouping, np.column_stack(by_column), quantities), parts
+
+
+def _after(known: dict[str, Any], part: Levels) -> tuple[dict[str, Any], np.ndarray]:
+    """Append a column's new labels to the known ones, and renumber its rows to match."""
+    levels = dict(known)
+    for code in np.flatnonzero(part.counts):
+        levels.setdefault(part.keys[code], part.labels[code])
+    code_of = {key: code for code, key in enumerate(levels)}
+    return levels, np.array([*(code_of.get(key, -1) for key in part.keys), -1])[part.codes]
 
 
 def _binned(numbers: np.ndarray, edges: list[float]) -> Levels:

@@ -1,19 +1,19 @@
 """Read later rows as those of the first fit were read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fairorth._input.arrays import ArrayEncoder
-from fairorth._input.encoder import TableEncoder
+from fairorth._input.arrays import ArrayEncoding
+from fairorth._input.encoding import TableEncoding
 from fairorth._input.features import Features
-from fairorth._input.fingerprints import row_hashes
-from fairorth._input.groups import Attribute, Grouping, Groups
+from fairorth._input.groups import Attribute, Grouping, Groups, require_same_groups
+from fairorth._input.sample import Given, Sample, read_sample
 from fairorth._input.table import Table, read_table
-from fairorth._input.target import Target, read_target
-from fairorth._input.training_data import TrainingData, require_same_groups, settings_of
+from fairorth._input.target import Target
 from fairorth._messages import listing, warn
+from fairorth._settings import Settings
 from fairorth.exceptions import FairnessWarning
 
 
@@ -21,17 +21,11 @@ from fairorth.exceptions import FairnessWarning
 class Reader:
     """How the columns, the target and the attribute are read."""
 
-    encoder: TableEncoder | ArrayEncoder
+    encoding: TableEncoding | ArrayEncoding
     sensitive_positions: list[int]
     grouping: Grouping | None
     classes: list[Any] | None  # None for a continuous target
-    settings: dict[str, str]
-
-    @classmethod
-    def of(cls, data: TrainingData) -> "Reader":
-        grouping = data.groups.grouping if data.groups else None
-        encoder, positions = data.features.encoder, data.sensitive_positions
-        return cls(encoder, positions, grouping, data.target.labels, data.settings)
+    settings: dict[str, str]  # those that cannot change in the course of a stream
 
     @property
     def target_type(self) -> str:
@@ -39,16 +33,16 @@ class Reader:
 
     def features(self, X: Any, owner: str = "OrthogonalFairTransformer") -> Features:
         table = read_table(X)
-        shape = getattr(self.encoder, "row_shape", [])
-        if len(shape) > 1 and list(np.shape(X)) == shape and table.n_columns != self.encoder.width:
+        shape = getattr(self.encoding, "row_shape", [])
+        if len(shape) > 1 and list(np.shape(X)) == shape and table.n_columns != self.encoding.width:
             raise ValueError(f"X has the shape of a single image, {tuple(shape)}. Pass X[None].")
-        located = self.encoder.layout.locate(table, owner)
-        self.encoder.inspect(table, located)
-        return Features(self.encoder, table, located)
+        located = self.encoding.layout.locate(table, owner)
+        self.encoding.inspect(table, located)
+        return Features(self.encoding, table, located)
 
     def named_attribute(self, table: Table) -> Attribute | None:
         """Return the columns that `sensitive_columns` named in fit, if `table` can hold them."""
-        layout, positions = self.encoder.layout, self.sensitive_positions
+        layout, positions = self.encoding.layout, self.sensitive_positions
         if not positions:
             return None
         if layout.labels is not None and table.labels is not None:
@@ -66,7 +60,7 @@ class Reader:
             return self.named_attribute(table)
         return Attribute.from_argument(sensitive_features, table)
 
-    def told_groups(self, table: Table, sensitive_features: Any) -> np.ndarray:
+    def told_groups(self, table: Table, sensitive_features: Any) -> Groups:
         """Return the fitted group of each row, for a model that reads it at transform."""
         try:
             attribute = self.attribute(table, sensitive_features)
@@ -93,18 +87,16 @@ class Reader:
                 "transformed from their other columns alone.",
                 FairnessWarning,
             )
-        return groups.codes
+        return groups
 
-    def read_chunk(self, X: Any, y: Any, sensitive_features: Any, n_before: int) -> TrainingData:
-        """Read more training rows; their new classes and groups follow the known ones."""
-        table = read_table(X).indexed_like(y)
-        located = self.encoder.layout.locate(table, "OrthogonalFairTransformer")
-        encoder = self.encoder.after_chunk(table, located, len(table) / (len(table) + n_before))
-        kind = "continuous" if self.classes is None else "multiclass"
-        target = read_target(y, table, kind)
-        if self.classes is not None:
-            target = target.after(self.classes)
-            self._check_new_classes(target.labels or [])
+    def read_chunk(self, given: Given, n_before: int) -> tuple["Reader", Sample]:
+        """Read more training rows; the new reader knows their classes and groups too."""
+        table, sensitive_features = (
+            read_table(given.X).indexed_like(given.y),
+            given.sensitive_features,
+        )
+        located = self.encoding.layout.locate(table, "OrthogonalFairTransformer")
+        encoding = self.encoding.after_chunk(table, located, len(table) / (len(table) + n_before))
         has_columns = (located[self.sensitive_positions] >= 0).all()
         named = self.named_attribute(table) if has_columns else None
         attribute = named or self.attribute(table, sensitive_features)
@@ -118,11 +110,17 @@ class Reader:
         if named and groups and sensitive_features is not None:
             passed = Attribute.from_argument(sensitive_features, table)
             require_same_groups(groups, groups.grouping.read(passed))
-        features = Features(encoder, table, located).encoded()
-        return self._with(features, target, groups)
+        kind = "continuous" if self.classes is None else "multiclass"
+        sample = read_sample(table, given, kind, groups)
+        if self.classes is not None:
+            sample = replace(sample, targets=[sample.target.after(self.classes)])
+            self._check_new_classes(sample.target.labels or [])
+        grouping = groups.grouping if groups else None
+        reader = replace(self, encoding=encoding, grouping=grouping, classes=sample.target.labels)
+        return reader, sample.with_features(Features(encoding, table, located).encoded())
 
-    def require_same(self, params: dict[str, Any]) -> None:
-        for name, value in settings_of(params).items():
+    def require_same(self, settings: Settings) -> None:
+        for name, value in settings.fixed_in_a_stream().items():
             if value != self.settings[name]:
                 raise ValueError(
                     f"{name} is now {value}, but the earlier rows were read with "
@@ -139,13 +137,12 @@ class Reader:
                 'to "continuous" or "multiclass".'
             )
 
-    def _with(self, features: Features, target: Target, groups: Groups | None) -> TrainingData:
-        hashes, positions = row_hashes(features), self.sensitive_positions
-        return TrainingData(features, target, groups, hashes, positions, self.settings)
-
-    def training_data(self, matrix: Any, targets: np.ndarray, codes: np.ndarray) -> TrainingData:
-        """Wrap rows that were read and encoded before."""
-        features = Features(self.encoder, Table(matrix), np.empty(0, dtype=int), matrix)
-        groups = Groups(codes, self.grouping, [], []) if self.grouping else None
-        target = Target(targets, self.classes)
-        return self._with(features, target, groups)
+    def sample_of(self, matrix: Any, targets: np.ndarray, groups: np.ndarray) -> Sample:
+        """Wrap rows that were encoded before; `groups` has their codes, then each column's."""
+        table, grouping = Table(matrix), self.grouping
+        return Sample(
+            table,
+            [Target(targets, self.classes)],
+            Groups(groups[:, 0], grouping, groups[:, 1:]) if grouping else None,
+            Features(self.encoding, table, np.empty(0, dtype=int), matrix),
+        )

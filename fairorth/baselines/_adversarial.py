@@ -1,19 +1,18 @@
 """Adversarial representation learning as a transformer."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fairorth._estimator import defaults
 from fairorth._estimator.base import FairTransformer
-from fairorth._estimator.learning import fit_network
-from fairorth._estimator.model import Model
-from fairorth._estimator.plan import Plan, adopt_encoder
-from fairorth._input.training_data import TrainingData
-from fairorth._network.adversarial import AdversarialModel, Game
-from fairorth._network.backbone import adopt, seeded
+from fairorth._fitting.assembly import fit_model
+from fairorth._input.reader import Reader
+from fairorth._input.sample import Sample
+from fairorth._model import Model
 from fairorth._parameters import SHARE, check, draw_seed
+from fairorth._settings import Settings
 
 
 class AdversarialTransformer(FairTransformer):
@@ -119,15 +118,21 @@ class AdversarialTransformer(FairTransformer):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _fit_model(self, data: TrainingData, params: dict[str, Any]) -> Model:
+    def _fit_model(self, reader: Reader, sample: Sample, settings: Settings) -> Model:
+        # These import torch, which a saved model does not need.
+        from fairorth._training import defaults
+        from fairorth._training.adversarial import AdversarialModel, Game
+        from fairorth._training.backbone import adopt, seeded
+        from fairorth._training.setup import Setup, adopt_encoder
+
         if self.objective != "minimax":
-            check(params, {"fairness_weight": SHARE})
-        weight = self.fairness_weight if data.groups else 0.0
+            check({"fairness_weight": self.fairness_weight}, {"fairness_weight": SHARE})
+        weight = self.fairness_weight if sample.groups else 0.0
         share = {"minimax": 0.0, "entropy": 1.0, "mixed": self.entropy_share}[self.objective]
         target = 1.0 if self.objective == "minimax" else 1 - weight
         game = Game(target, confusion=weight * (1 - share), entropy=weight * share)
         seed = draw_seed(self.random_state)
-        backbone = adopt_encoder(data, params, seed)
+        backbone = adopt_encoder(sample, settings, seed)
         head = None
         if self.head is not None:
             if backbone is None:
@@ -135,6 +140,6 @@ class AdversarialTransformer(FairTransformer):
             with seeded(seed):
                 blank = np.zeros((2, backbone.width), dtype=np.float32)
                 head = adopt(self.head, blank, backbone.output_shape, "cpu", "head")
-        shape = defaults.architecture(params | {"variational": False}, data, backbone)
+        shape = defaults.architecture(replace(settings, variational=False), sample, backbone)
         build = partial(AdversarialModel, shape, game, head=head)
-        return fit_network(data, params, Plan.of(data, build, seed, backbone))
+        return fit_model(reader, sample, settings, Setup.of(sample, build, seed, backbone))

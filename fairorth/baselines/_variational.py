@@ -3,14 +3,13 @@
 from functools import partial
 from typing import Any
 
-from fairorth._estimator import defaults
 from fairorth._estimator.base import FairTransformer
-from fairorth._estimator.learning import fit_network
-from fairorth._estimator.model import Model
-from fairorth._estimator.plan import Plan
-from fairorth._input.training_data import TrainingData
-from fairorth._network.autoencoder import FairAutoencoder, Penalties
+from fairorth._fitting.assembly import fit_model
+from fairorth._input.reader import Reader
+from fairorth._input.sample import Sample
+from fairorth._model import Model
 from fairorth._parameters import check, draw_seed, options
+from fairorth._settings import Settings
 
 
 class VariationalFairTransformer(FairTransformer):
@@ -101,8 +100,15 @@ class VariationalFairTransformer(FairTransformer):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _fit_model(self, data: TrainingData, params: dict[str, Any]) -> Model:
-        check(params, {"output": options("mean", "sample")})
+    def _fit_model(self, reader: Reader, sample: Sample, settings: Settings) -> Model:
+        # These import torch, which a saved model does not need.
+        from fairorth._training import defaults
+        from fairorth._training.autoencoder import FairAutoencoder, Penalties
+        from fairorth._training.setup import Setup
+
+        check({"output": self.output}, {"output": options("mean", "sample")})
         penalties = Penalties(self.target_weight, self.fairness_weight, bool(self.group_aware))
-        build = partial(FairAutoencoder, defaults.architecture(params, data, None), penalties)
-        return fit_network(data, params, Plan.of(data, build, draw_seed(self.random_state)))
+        build = partial(FairAutoencoder, defaults.architecture(settings, sample, None), penalties)
+        return fit_model(
+            reader, sample, settings, Setup.of(sample, build, draw_seed(self.random_state))
+        )

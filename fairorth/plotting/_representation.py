@@ -8,8 +8,9 @@ from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.manifold import TSNE
 
-from fairorth._evaluation.subject import Subject
+from fairorth._evaluation.observations import Observations
 from fairorth._input.levels import display_order
+from fairorth._output.codebook import Cells
 from fairorth._parameters import COUNT, RULES, check, draw_seed
 from fairorth.plotting._axes import colours, grid, literal
 
@@ -70,28 +71,28 @@ class RepresentationDisplay:
             {"max_samples": max_samples, "random_state": random_state},
             RULES | {"max_samples": COUNT},
         )
-        subject = Subject(estimator, X, y, sensitive_features)
-        model = subject.require_model("RepresentationDisplay")
-        subject.validate()
+        observed = Observations(estimator, X, y, sensitive_features)
+        model = observed.require_model("RepresentationDisplay")
+        observed.validate()
         seed = draw_seed(random_state)
         rng = np.random.default_rng(seed)
-        rows = rng.permutation(len(subject.table))[:max_samples]
+        rows = rng.permutation(len(observed.table))[:max_samples]
         spaces = {
-            "x": subject.features[rows],
-            "z_T": model.target_code(subject.features, subject.told)[rows],
+            "x": observed.features[rows],
+            "z_T": observed.code[rows],
         }
-        if model.network.has_sensitive_code:
-            spaces["z_S"] = model.sensitive_code(subject.features)[rows]
+        if model.scoring.has_sensitive_code:
+            spaces["z_S"] = model.sensitive_code(observed.features)[rows]
         embeddings = {}
         for name, points in spaces.items():
             flat, notes = _flatten(points, seed), ["t-SNE"] * (points.shape[1] > 2)
-            if name == "z_T" and model.codebook:
+            if name == "z_T" and isinstance(model.output, Cells):
                 flat = flat + rng.normal(size=flat.shape) * _JITTER * np.ptp(flat, axis=0).clip(
                     1e-3
                 )
                 notes.append("jittered")
             embeddings[f"{name} ({', '.join(notes)})" if notes else name] = flat
-        target, groups = subject.target, subject.groups
+        target, groups = observed.target, observed.groups
         return cls(
             embeddings,
             _colouring(target.values[rows], target.labels),

@@ -1,1 +1,0 @@
-"""The balanced codebook: cells that hold the same share of every group."""

@@ -1,0 +1,1 @@
+"""Fit a whole model, at once or from a stream."""

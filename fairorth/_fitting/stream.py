@@ -1,0 +1,207 @@
+"""The state of `partial_fit`: a bounded sample of the stream, and a network trained on the rest.
+
+The network learns from each row as it leaves the sample. When the model is needed, it is trained
+on the sample and balanced there. That sample is uniform, so the order of the stream cannot bias it.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from fairorth._fitting.assembly import fit_model, warn_of_idle_parameters
+from fairorth._fitting.cross_fitting import folds_by_content
+from fairorth._input.first_rows import fit_reader
+from fairorth._input.reader import Reader
+from fairorth._input.sample import Given, Sample
+from fairorth._input.sketch import Sketch, sketch_rows
+from fairorth._messages import listing, warn
+from fairorth._model import Model
+from fairorth._parameters import draw_seed
+from fairorth._scoring.network import Network
+from fairorth._settings import Settings
+from fairorth.exceptions import FairnessWarning, InputWarning
+
+if TYPE_CHECKING:
+    from fairorth._training.setup import Setup
+
+_MAX_ROWS, _MIN_ROWS, _MAX_CELLS = 100_000, 2_000, 16_000_000  # the size of the sample
+_SLACK = 1.25  # the sample grows by this factor before rows leave it
+_SORTED = 0.25  # the distance between two mixes of classes or groups that suggests sorting
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    """A sample as a stream stores and saves it: encoded, each row with a uniform random ticket."""
+
+    matrix: Any
+    targets: np.ndarray
+    groups: np.ndarray  # (rows, 1 + sensitive columns): the group, then each column's code
+    tickets: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.tickets)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """All that is kept of the rows seen so far."""
+
+    reader: Reader
+    seed: int
+    blocks: list[StoredRows]
+    n_rows: int = 0
+    sketch: Sketch | None = None
+    network: Network | None = None
+    cutoff: float = 1.0  # the sample is the rows with a lower ticket; the others wait to leave
+
+    @classmethod
+    def after(cls, model: Model, chunk: Sample) -> "Stream":
+        """Go on from a fit, with its weights unless they learned from rows that now return."""
+        fitted = model.provenance
+        if len(chunk) < min(fitted.n_rows, _MIN_ROWS):
+            warn(
+                "After fit, partial_fit retrains and balances on the new rows alone, and these "
+                f"are only {len(chunk):,}. Add more chunks before you use the model.",
+                FairnessWarning,
+            )
+        returning = fitted.sketch.recognises(fitted.sketch.probe(chunk.hashes))
+        network = None if returning else model.scoring
+        return cls(model.reader, fitted.seed, [], fitted.n_rows, fitted.sketch, network)
+
+    @property
+    def is_varied(self) -> bool:
+        """Whether the sample has the two outcomes and two groups that a model needs."""
+        sampled = self._joined("tickets") < self.cutoff
+        targets, groups = self._joined("targets")[sampled], self._joined("groups")[sampled, 0]
+        grouping = self.reader.grouping
+        if grouping and (grouping.uncut or len(np.unique(groups[groups >= 0])) < 2):
+            return False
+        return len(np.unique(targets)) > 1
+
+    def extended(self, reader: Reader, chunk: Sample, settings: Settings) -> "Stream":
+        self._warn_if_sorted(chunk, settings.sensitive_bins)
+        tickets = np.random.default_rng([self.seed, self.n_rows]).random(len(chunk))
+        matrix, sketch = chunk.features.encoded().cache, sketch_rows(chunk.hashes)
+        codes = np.column_stack(
+            [chunk.group_codes, *(chunk.groups.by_column.T if chunk.groups else [])]
+        )
+        stream = replace(
+            self,
+            reader=reader,
+            blocks=[*self.blocks, StoredRows(matrix, chunk.target.values, codes, tickets)],
+            n_rows=self.n_rows + len(chunk),
+            sketch=self.sketch.joined(sketch) if self.sketch else sketch,
+        )
+        size = np.clip(_MAX_CELLS * len(chunk) // max(matrix.size, 1), _MIN_ROWS, _MAX_ROWS)
+        if len(tickets := stream._joined("tickets")) <= _SLACK * size:
+            return stream
+        cutoff = min(self.cutoff, float(np.partition(tickets, size)[size]))
+        sample, setup = stream._prepare(stream._select(tickets >= cutoff), settings)
+        from fairorth._training.learning import train_in_passing  # imports torch
+
+        network = train_in_passing(sample, settings, setup, stream.n_rows)
+        kept = stream._select(tickets < cutoff)
+        return replace(stream, blocks=[kept], cutoff=cutoff, network=network)
+
+    def finished(self, settings: Settings) -> Model:
+        """Train on the sample, and balance the codebook on it."""
+        if not self.is_varied:
+            raise NotFittedError(
+                "The stream so far has only one class, only one group, or only one bin of a "
+                "sensitive column, so there is no fair output yet. Pass more rows."
+            )
+        sample, setup = self._prepare(self._select(self._joined("tickets") < self.cutoff), settings)
+        if self.network is not None:
+            settings = replace(settings, learning_rate_init=settings.learning_rate_init / 2)
+        warn_of_idle_parameters(settings)
+        seen = (self.sketch.of_one_pass(), self.n_rows) if self.sketch else None
+        return fit_model(self.reader, sample, settings, setup, seen)
+
+    def _joined(self, field: str) -> np.ndarray:
+        return np.concatenate([getattr(block, field) for block in self.blocks])
+
+    def _select(self, chosen: np.ndarray) -> StoredRows:
+        ends = np.cumsum([len(block) for block in self.blocks])[:-1]
+        pairs = zip(self.blocks, np.split(chosen, ends), strict=True)
+        matrices = [block.matrix[rows] for block, rows in pairs]
+        stack = sparse.vstack if sparse.issparse(matrices[0]) else np.vstack
+        labels = (self._joined(field)[chosen] for field in ("targets", "groups", "tickets"))
+        return StoredRows(stack(matrices), *labels)
+
+    def _prepare(self, block: StoredRows, settings: Settings) -> tuple[Sample, "Setup"]:
+        from fairorth._training.setup import orthogonal_setup  # imports torch
+
+        sample = self.reader.sample_of(block.matrix, block.targets, block.groups)
+        return sample, orthogonal_setup(sample, settings, self.seed, folds_by_content, self.network)
+
+    def _warn_if_sorted(self, chunk: Sample, bins: Any) -> None:
+        if not self.blocks:
+            return
+        labels = {"groups": chunk.group_codes, "targets": chunk.target.values}
+        for field in ["groups"] + ["targets"] * (chunk.target.labels is not None):
+            earlier = self._joined(field)
+            pair = earlier.reshape(len(earlier), -1)[:, 0] + 1, labels[field] + 1
+            width = max(codes.max() for codes in pair) + 1
+            before, now = (np.bincount(codes, minlength=width) / len(codes) for codes in pair)
+            noise = np.sqrt(width / min(map(len, pair)))
+            if np.abs(before - now).sum() / 2 <= _SORTED + noise:
+                continue
+            if field == "groups" and (edges := self._quantile_edges(bins)):
+                warn(
+                    f"The chunks seem to be sorted by the attribute, so its bins ({edges}) are "
+                    "quantiles of the first chunk alone, and people within a bin are not "
+                    "protected. Start anew with explicit edges in sensitive_bins=.",
+                    FairnessWarning,
+                )
+            else:
+                warn(
+                    f"The chunks seem to be sorted by their {field}. The balance does not depend "
+                    "on their order, but scales and categories come from the first chunk "
+                    "alone. For the best accuracy, make that one a random sample.",
+                    InputWarning,
+                )
+
+    def _quantile_edges(self, bins: Any) -> dict[Any, list[float]]:
+        binned = self.reader.grouping.bins if self.reader.grouping else {}
+        return {
+            column: edges
+            for column, edges in binned.items()
+            if np.ndim(bins.get(column, "auto") if isinstance(bins, Mapping) else bins) == 0
+        }
+
+
+def extend_stream(
+    earlier: Stream | Model | None, chunks: Iterable[tuple[Any, ...]], settings: Settings
+) -> Stream:
+    """Add chunks of X, y and the attribute to a stream, to a fitted model, or to nothing."""
+    stream: Any = earlier
+    for given in (Given(*chunk) for chunk in chunks):
+        if stream is None:
+            reader, chunk = fit_reader(given, settings, whole=False)
+            stream = _start(reader, chunk, draw_seed(settings.random_state))
+        else:
+            stream.reader.require_same(settings)
+            n_before = (stream.provenance if isinstance(stream, Model) else stream).n_rows
+            reader, chunk = stream.reader.read_chunk(given, n_before)
+        if isinstance(stream, Model):
+            stream = Stream.after(stream, chunk)
+        if chunk.groups:
+            chunk.groups.warn_of_missing()
+        stream = stream.extended(reader, chunk, settings)
+    return stream
+
+
+def _start(reader: Reader, first: Sample, seed: int) -> Stream:
+    layout = first.features.encoding.layout
+    if len(idle := layout.positions("constant", "empty")):
+        warn(
+            "Left out for the whole stream, since they do not vary in its first chunk: "
+            f"{listing(map(first.features.table.label, idle))}. If they vary later, begin with a "
+            "larger or shuffled chunk.",
+            InputWarning,
+        )
+    return Stream(reader, seed, [])

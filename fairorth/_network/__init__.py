@@ -1,1 +1,0 @@
-"""The paper's model. This is the only layer that imports torch and skorch."""

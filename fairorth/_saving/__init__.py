@@ -1,0 +1,1 @@
+"""The saved form of a model: dicts, lists, numbers, text and NumPy arrays."""

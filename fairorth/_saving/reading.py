@@ -1,0 +1,76 @@
+"""The schemas of the reader, the sketch and the stream."""
+
+from fairorth._fitting.stream import StoredRows, Stream
+from fairorth._input.arrays import ArrayEncoding
+from fairorth._input.encoding import TableEncoding
+from fairorth._input.groups import Grouping
+from fairorth._input.layout import Layout
+from fairorth._input.reader import Reader
+from fairorth._input.sketch import Sketch
+from fairorth._saving.schema import (
+    ANYTHING,
+    ARRAY,
+    DICT,
+    FLAG,
+    LIST,
+    NUMBER,
+    WHOLE,
+    ListOf,
+    Maybe,
+    OneOf,
+    Record,
+)
+from fairorth._saving.scoring import NETWORK
+
+_LAYOUT = Record(Layout, n_columns=WHOLE, labels=Maybe(LIST), readings=DICT)
+_ENCODING = OneOf(
+    table=Record(
+        TableEncoding,
+        layout=_LAYOUT,
+        center=ARRAY,
+        spread=ARRAY,
+        gain=ARRAY,
+        extent=ARRAY,
+        flagged=ARRAY,
+        knotted=ARRAY,
+        knots=ListOf(ARRAY),
+        categories=ListOf(LIST),
+        sparse_spread=ARRAY,
+        usually_unknown=ARRAY,
+    ),
+    array=Record(
+        ArrayEncoding,
+        layout=_LAYOUT,
+        row_shape=LIST,
+        holds_bytes=FLAG,
+        divisor=NUMBER,
+        moments=LIST,
+    ),
+)
+_GROUPING = Record(
+    Grouping,
+    columns=LIST,
+    edges=ListOf(Maybe(LIST)),
+    keys=ListOf(LIST),
+    labels=LIST,
+    levels=ListOf(DICT),
+)
+READER = Record(
+    Reader,
+    encoding=_ENCODING,
+    sensitive_positions=LIST,
+    grouping=Maybe(_GROUPING),
+    classes=Maybe(LIST),
+    settings=DICT,
+)
+SKETCH = Record(Sketch, hashes=ARRAY, counts=ARRAY, n_rows=WHOLE, checksum=ARRAY)
+STREAM = Record(
+    Stream,
+    reader=READER,
+    seed=WHOLE,
+    blocks=ListOf(Record(StoredRows, matrix=ANYTHING, targets=ARRAY, groups=ARRAY, tickets=ARRAY)),
+    n_rows=WHOLE,
+    sketch=Maybe(SKETCH),
+    network=Maybe(NETWORK),
+    cutoff=NUMBER,
+)

@@ -1,0 +1,1 @@
+"""Scoring models, which estimate each row's target and group. They need no torch."""

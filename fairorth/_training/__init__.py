@@ -1,0 +1,1 @@
+"""Train networks and run a user's module. Only this layer imports torch and skorch."""

@@ -1,0 +1,72 @@
+"""Train a network on what was read, for the main transformer and its rivals alike."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from fairorth._input.sample import Sample
+from fairorth._messages import warn
+from fairorth._scoring.network import Codes, Network
+from fairorth._settings import Settings
+from fairorth._training import defaults
+from fairorth._training.backbone import Backbone, seeded
+from fairorth._training.batches import TrainingSet
+from fairorth._training.loop import train
+from fairorth._training.setup import Setup
+from fairorth._training.specs import Training
+from fairorth.exceptions import CollapseWarning
+
+History = list[dict[str, float]]
+
+
+def training_set(sample: Sample, setup: Setup, run: Training) -> TrainingSet:
+    inputs = sample.features.for_training if setup.embeddings is None else setup.embeddings
+    of_member = [np.flatnonzero(setup.folds != member) for member in range(setup.n_members)]
+    return TrainingSet(sample, inputs, of_member, run.epoch_share)
+
+
+def train_network(sample: Sample, settings: Settings, setup: Setup) -> tuple[Network, History]:
+    backbone, deep = setup.backbone, setup.deep
+    run = defaults.training(settings, sample, setup.n_members, deep, setup.seed)
+    with seeded(setup.seed) if backbone else nullcontext():
+        network, history = train(
+            training_set(sample, setup, run),
+            setup.build,
+            run,
+            list(settings.callbacks or []),
+            backbone if deep else None,
+            setup.earlier,
+        )
+    return network if deep else replace(network, backbone=backbone), history
+
+
+def train_in_passing(sample: Sample, settings: Settings, setup: Setup, n_rows: int) -> Network:
+    """Take one quiet pass over rows that leave a stream of `n_rows`."""
+    alpha = defaults.weight_decay(settings, sample, n_rows)
+    one_pass = replace(settings, max_epochs=1, alpha=alpha, callbacks=None, verbose=0)
+    return train_network(sample, one_pass, setup)[0]
+
+
+def fit_network(sample: Sample, settings: Settings, setup: Setup) -> tuple[Network, History]:
+    """Train a network, and check that it can be used."""
+    network, history = train_network(sample, settings, setup)
+    rows = np.random.default_rng(setup.seed).permutation(len(sample))
+    rows = rows[: 128 if setup.backbone else 1000]
+    if isinstance(network.backbone, Backbone):  # training can wake a layer that started out silent
+        network.backbone.require_independent_rows(sample.features[rows[:4]])
+    inputs = network.embedder()(sample.features[rows]).astype(np.float64)
+    _warn_if_collapsed(network.encode(inputs, sample.group_codes[rows]))
+    return network, history
+
+
+def _warn_if_collapsed(codes: Codes) -> None:
+    signal, noise = codes.mean_t.var(axis=1).sum(), (codes.std_t**2).mean(axis=1).max(axis=1).sum()
+    if not np.isfinite(signal):
+        raise ValueError("Training diverged in its last step. Lower learning_rate_init.")
+    if signal < 0.02 * noise + 1e-10:
+        warn(
+            "z_T has collapsed: it hardly varies between rows, so it looks fair only because it "
+            "holds nothing. Lower alpha or fairness weights such as lambda_od, or train longer.",
+            CollapseWarning,
+        )

@@ -1,0 +1,147 @@
+"""The training loop of Algorithm 1, run by skorch, for any `Learner`."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from skorch import NeuralNet
+from skorch.callbacks import Callback, EarlyStopping
+from torch import Tensor
+from tqdm import tqdm
+
+from fairorth._scoring.network import Network
+from fairorth._training.backbone import Backbone
+from fairorth._training.batches import Batches, TrainingSet
+from fairorth._training.callbacks import EpochSummary, Progress
+from fairorth._training.learner import ENCODER_PARTS, Learner
+from fairorth._training.specs import Training
+
+_WARM_UP = 0.2  # the share of a one-cycle run in which the learning rate rises
+
+
+class _InterruptedError(Exception):
+    """Carries Ctrl-C past skorch, which would return a half-trained model as if done."""
+
+
+class _Net(NeuralNet):
+    """Minimises a `Learner`'s objective."""
+
+    def __init__(self, *args: Any, run: Training, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.run = run
+
+    def get_default_callbacks(self) -> list[tuple[str, Callback]]:
+        return [("summary", EpochSummary())]
+
+    def fit_loop(self, X: TrainingSet, *args: Any, **kwargs: Any) -> "_Net":
+        self.step_, self.n_steps_ = 0, _n_steps(X, self.run)
+        try:
+            return super().fit_loop(X, *args, **kwargs)
+        except KeyboardInterrupt as interrupt:
+            # skorch's EarlyStopping ends training with the same exception as Ctrl-C.
+            stoppers = [c for _, c in self.callbacks_ if isinstance(c, EarlyStopping)]
+            if any(getattr(stopper, "misses_", -1) >= stopper.patience for stopper in stoppers):
+                return self
+            raise _InterruptedError from interrupt
+
+    def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
+        if self.run.learning_rate == "one_cycle":
+            share = _one_cycle((self.step_ + 0.5) / self.n_steps_)
+            for group in self.optimizer_.param_groups:
+                group["lr"] = group.setdefault("peak_lr", group["lr"]) * share
+        self.step_ += 1
+        return super().train_step(batch, **fit_params)
+
+    def infer(self, x: dict[str, Tensor], **fit_params: Any) -> dict[str, Tensor]:
+        batch = {name: part.to(self.device) for name, part in x.items()}
+        return self.module_.mean_losses(**batch, generator=self.iterator_train__generator)
+
+    def get_loss(self, terms: dict[str, Tensor], *args: Any, **kwargs: Any) -> Tensor:
+        total, weights = self.module_.objective(
+            terms, len(self.history), self.step_ / self.n_steps_
+        )
+        for name, loss in terms.items():
+            self.history.record_batch(name, loss.item())
+        for name, weight in weights.items():
+            self.history.record(name, weight)
+        return total
+
+
+def train(
+    rows: TrainingSet,
+    build: Callable[[torch.Generator], Learner],
+    run: Training,
+    callbacks: list[Any],
+    backbone: Backbone | None = None,
+    earlier: Network | None = None,
+) -> tuple[Network, list[dict[str, float]]]:
+    """Build and train a model, and return its weights with one record per epoch."""
+    generator = torch.Generator().manual_seed(run.seed)
+    model = build(generator)
+    if backbone is not None:
+        model.backbone = backbone.trainable()
+    if earlier is not None:
+        model.resume(earlier)
+    total = _n_steps(rows, run)
+    with tqdm(total=total, desc="Training", unit="batch", disable=not run.verbose) as bar:
+        net = _Net(
+            model,
+            criterion=torch.nn.Identity,
+            run=run,
+            optimizer=torch.optim.Adam,
+            optimizer__param_groups=_encoder_settings(model, run),
+            optimizer__weight_decay=run.alpha / model.shape.n_members,  # the loss is their mean
+            optimizer__betas=(run.momentum * model.uses_momentum, 0.999),
+            optimizer__fused=True,
+            lr=run.learning_rate_init,
+            max_epochs=run.max_epochs,
+            batch_size=run.batch_size,
+            iterator_train=Batches,
+            iterator_train__generator=generator,
+            train_split=None,
+            callbacks=[("progress", Progress(bar)), *callbacks],
+            device=run.device,
+            verbose=run.verbose,
+        )
+        try:
+            with torch.enable_grad():
+                net.fit(rows)
+        except _InterruptedError as error:
+            raise error.__cause__ or KeyboardInterrupt from None
+    history = [
+        {name: value for name, value in epoch.items() if isinstance(value, int | float)}
+        for epoch in net.history
+    ]
+    return model.freeze(), history
+
+
+def resolve_device(device: Any) -> str:
+    """Return the name of a device that exists."""
+    if device == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        raise ValueError(
+            f'device={device!r} is not available on this machine. Use "auto" or "cpu".'
+        ) from error
+    return str(device)
+
+
+def _encoder_settings(model: Learner, run: Training) -> list[tuple[str, dict[str, float]]]:
+    own = run.encoder_learning_rate_init, run.encoder_alpha
+    if own == (run.learning_rate_init, run.alpha):
+        return []
+    settings = {"lr": own[0], "weight_decay": own[1] / model.shape.n_members}
+    return [(f"{part}.*", settings) for part in ENCODER_PARTS]
+
+
+def _n_steps(rows: TrainingSet, run: Training) -> int:
+    return run.max_epochs * math.ceil(len(rows) / run.batch_size)
+
+
+def _one_cycle(done: float) -> float:
+    if done < _WARM_UP:
+        return done / _WARM_UP
+    return 0.5 + 0.5 * math.cos(math.pi * (done - _WARM_UP) / (1 - _WARM_UP))
