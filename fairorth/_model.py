@@ -69,6 +69,16 @@ class Model:
 
         return self._map(emit, features, groups)
 
+    def posterior(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and the standard deviation of each row's z_T."""
+
+        def encode(_: Any, inputs: Any, __: None) -> np.ndarray:
+            codes = self.scoring.encode(inputs)
+            return np.stack([codes.mean_t[0], codes.std_t[0]], axis=1)
+
+        both = self._map(encode, features)
+        return both[:, 0], both[:, 1]
+
     def sensitive_code(self, features: Features) -> np.ndarray:
         network = self.scoring
         return self._map(lambda _, inputs, __: network.encode(inputs).mean_s.mean(axis=0), features)

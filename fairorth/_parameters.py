@@ -84,6 +84,15 @@ RULES = {
         lambda v: _is_column(v) or _each(_is_column, v, least=1),
         "the name or position of a column, or a list of them (values go to sensitive_features=)",
     ),
+    "intersections": _FLAG,
+    "person_column": options(None)
+    | Rule(
+        lambda v: _is_column(v) or _each(_is_column, v, least=1),
+        "the name or position of a column, or a list of them (values go to person_ids=)",
+    ),
+    "discriminator": options("auto", "learned", "bayes"),
+    "noise": options("row", "fresh"),
+    "lambda_r": _AUTO | _WEIGHT,
     "lambda_e": _WEIGHT,
     "lambda_od": _WEIGHT,
     "gamma_e": _POSITIVE,

@@ -12,7 +12,7 @@ from fairorth._parameters import check
 # Elsewhere "auto" is one choice among several, and stays as it is.
 _CHOSEN_FROM_THE_DATA = {
     *("n_components", "step_size", "n_cells", "max_epochs", "batch_size", "alpha"),
-    *("encoder_learning_rate_init", "encoder_alpha"),
+    *("encoder_learning_rate_init", "encoder_alpha", "lambda_r"),
 }
 
 
@@ -28,6 +28,8 @@ class Settings:
     sensitive_bins: Any = "auto"
     categorical_features: Any = "auto"
     target_type: str = "auto"
+    person_column: Any = None
+    intersections: bool = True
 
     # What is emitted.
     output: str = "mean"
@@ -36,6 +38,7 @@ class Settings:
     leakage_budget: float = 0.0
     n_cells: int | None = None
     group_aware: bool = False
+    noise: str = "row"
 
     # The network.
     n_components: int | None = None
@@ -53,6 +56,8 @@ class Settings:
     gamma_e: float = 1.0
     gamma_od: float = 1.0
     step_size: int | None = None
+    discriminator: str = "auto"
+    lambda_r: float | None = None
 
     # The optimiser and the run.
     max_epochs: int | None = None

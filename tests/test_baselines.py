@@ -31,7 +31,7 @@ def untrained(train, monkeypatch):
     def intercept(rows, build, *args):
         x, y, s = (
             torch.tensor(part[np.arange(300)])
-            for part in (rows.features, rows.targets, rows.groups)
+            for part in (rows.inputs, rows.sample.outcomes, rows.sample.group_codes)
         )
         generator = torch.Generator().manual_seed(0)
         raise BuiltError(build(generator), x, y, s, torch.randn(2, 1, 300, 2, generator=generator))

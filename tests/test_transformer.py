@@ -166,6 +166,7 @@ def test_only_verbose_shows_a_progress_bar(train, verbose, capsys):
 INVALID = {
     "pos_label": [1, 2],
     "sensitive_columns": 1.5,
+    "person_column": 1.5,
     "categorical_features": 1.5,
     "device": 1.5,
 }

@@ -20,11 +20,13 @@ from fairorth._saving.state import load_state, save_state
 from fairorth._settings import Settings
 from fairorth._threads import one_thread
 
+FIT_METADATA = dict.fromkeys(["sensitive_features", "sample_weight", "person_ids"], True)
+
 
 class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A supervised transformer of raw tables that is told about a sensitive attribute."""
 
-    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+    __metadata_request__fit: ClassVar = FIT_METADATA
     __metadata_request__transform: ClassVar = {"sensitive_features": True}
 
     _model: Model
@@ -32,7 +34,15 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def _fit_model(self, reader: Reader, sample: Sample, settings: Settings) -> Model:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        person_ids: Any = None,
+    ) -> Self:
         """Learn the representation.
 
         If this fails or is interrupted, an earlier fit stays in place.
@@ -46,6 +56,11 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         sensitive_features : array-like of shape (n_samples,) or (n_samples, k), default=None
             The protected attribute, if `sensitive_columns` does not name it. With neither, the
             output is an ordinary network's, and a :class:`FairnessWarning` says so.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Sampling weights: fairness then holds for the weighted population. Only their ratios
+            matter, and a weight of 0 leaves the row out.
+        person_ids : array-like of shape (n_samples,), default=None
+            The person, household or account of each row, if `person_column` does not name it.
 
         Returns
         -------
@@ -53,7 +68,8 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         """
         settings = self._checked_settings()
         with repeatable(settings):
-            reader, sample = fit_reader(Given(X, y, sensitive_features), settings)
+            given = Given(X, y, sensitive_features, sample_weight, person_ids)
+            reader, sample = fit_reader(given, settings)
             model = self._fit_model(reader, sample, settings)
         return self._keep(model.reader, _model=model)
 
@@ -82,19 +98,30 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         apply = partial(_transform_partition, model, list(self.get_feature_names_out()))
         return X.map_partitions(apply, sensitive_features, meta=apply(pd.DataFrame()))
 
-    def fit_transform(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Any:
+    def fit_transform(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        person_ids: Any = None,
+    ) -> Any:
         """Call `fit`, then `transform`, giving the attribute to both.
 
         Parameters
         ----------
-        X, y, sensitive_features
+        X, y, sensitive_features, sample_weight, person_ids
             As for `fit`.
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
         """
-        self.fit(X, y, sensitive_features=sensitive_features)
+        # Left out if None, for a subclass whose fit takes only the attribute.
+        extras = {"sample_weight": sample_weight, "person_ids": person_ids}
+        given = {name: value for name, value in extras.items() if value is not None}
+        self.fit(X, y, sensitive_features=sensitive_features, **given)
         return self.transform(X, sensitive_features=sensitive_features)
 
     @property

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fairorth._estimator.base import FairTransformer, repeatable
+from fairorth._estimator.base import FIT_METADATA, FairTransformer, repeatable
 from fairorth._estimator.presets import DATASETS, preset
 from fairorth._fitting.assembly import fit_model, warn_of_idle_parameters
 from fairorth._fitting.cross_fitting import even_folds
@@ -163,7 +163,7 @@ default="demographic_parity"
 
     # Saved models refer to the class by this path, which no reorganisation will move.
     __module__ = "fairorth"
-    __metadata_request__partial_fit: ClassVar = {"sensitive_features": True}
+    __metadata_request__partial_fit: ClassVar = FIT_METADATA
 
     _stream: Stream
     groups_: list[Any]
@@ -205,6 +205,11 @@ default="demographic_parity"
         callbacks: list[Any] | None = None,
         verbose: int = 0,
         random_state: Any = None,
+        intersections: bool = True,
+        person_column: Any = None,
+        discriminator: str = "auto",
+        noise: str = "row",
+        lambda_r: float | str = "auto",
     ) -> None:
         self.n_components = n_components
         self.sensitive_columns = sensitive_columns
@@ -240,6 +245,11 @@ default="demographic_parity"
         self.callbacks = callbacks
         self.verbose = verbose
         self.random_state = random_state
+        self.intersections = intersections
+        self.person_column = person_column
+        self.discriminator = discriminator
+        self.noise = noise
+        self.lambda_r = lambda_r
 
     @classmethod
     def from_paper(cls, dataset: str, **overrides: Any) -> Self:
@@ -262,16 +272,39 @@ default="demographic_parity"
         check({"dataset": dataset}, {"dataset": options(*DATASETS)})
         return cls(**preset(dataset, overrides))
 
-    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        person_ids: Any = None,
+    ) -> Self:
         if not is_partitioned(X):
-            return super().fit(X, y, sensitive_features=sensitive_features)
+            return super().fit(
+                X,
+                y,
+                sensitive_features=sensitive_features,
+                sample_weight=sample_weight,
+                person_ids=person_ids,
+            )
         settings = self._checked_settings()
+        chunks = chunks_of(X, y, sensitive_features, sample_weight, person_ids)
         with repeatable(settings):
-            stream = extend_stream(None, chunks_of(X, y, sensitive_features), settings)
+            stream = extend_stream(None, chunks, settings)
             model = stream.finished(settings)
         return self._keep(model.reader, _model=model)
 
-    def partial_fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        person_ids: Any = None,
+    ) -> Self:
         """Learn from one more chunk of a stream, in bounded memory.
 
         The first chunk decides how columns are read; classes and groups may first appear later.
@@ -284,7 +317,7 @@ default="demographic_parity"
         ----------
         X : data frame, array, sparse matrix or Dask DataFrame
             As for `fit`. A Dask DataFrame is read one partition at a time.
-        y, sensitive_features
+        y, sensitive_features, sample_weight, person_ids
             As for `fit`; with Dask, columns of the same DataFrame.
 
         Returns
@@ -293,8 +326,9 @@ default="demographic_parity"
         """
         earlier = vars(self).get("_stream", vars(self).get("_model"))
         settings = self._checked_settings()
+        chunks = chunks_of(X, y, sensitive_features, sample_weight, person_ids)
         with repeatable(settings):
-            stream = extend_stream(earlier, chunks_of(X, y, sensitive_features), settings)
+            stream = extend_stream(earlier, chunks, settings)
         return self._keep(stream.reader, _stream=stream, _stream_settings=settings)
 
     def transform_sensitive(self, X: Any) -> np.ndarray:

@@ -44,7 +44,7 @@ def fit_model(
         n_cells = _n_cells(settings, sample, sizes) if setup.balances else 0
         _warn_of_small_groups(sample.groups, strata, sizes, n_cells)
     network, history = fit_network(sample, settings, setup)
-    output: Cells | Code = Code(settings.output == "sample")
+    output: Cells | Code = Code(settings.output == "sample", settings.noise == "fresh")
     support = []
     if setup.balances:
         with one_thread():

@@ -27,7 +27,7 @@ def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple
             f"{table.row_shape}). Pass the attribute to fit as sensitive_features=."
         )
     declared = declared_categorical(table, settings.categorical_features)
-    groups = _read_groups(table, sensitive, given.sensitive_features, settings.sensitive_bins)
+    groups = _read_groups(table, sensitive, given.sensitive_features, settings)
     sample = read_sample(table, given, settings.target_type, groups)
     target = sample.target
     if whole:
@@ -61,7 +61,7 @@ def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple
 
 
 def _read_groups(
-    table: Table, positions: list[int], sensitive_features: Any, bins: Any
+    table: Table, positions: list[int], sensitive_features: Any, settings: Settings
 ) -> Groups | None:
     attributes = [Attribute.from_table(table, positions)] if positions else []
     if sensitive_features is not None:
@@ -76,7 +76,10 @@ def _read_groups(
             FairnessWarning,
         )
         return None
-    groups, *others = (read_groups(attribute, bins) for attribute in attributes)
+    groups, *others = (
+        read_groups(attribute, settings.sensitive_bins, settings.intersections)
+        for attribute in attributes
+    )
     if others:
         require_same_groups(groups, others[0])
     return groups

@@ -51,6 +51,7 @@ class Grouping:
     keys: list[list[str]]  # per group, what identifies it in each column
     labels: list[Any]
     levels: list[dict[str, Any]]  # per column, the label of each key, in the order of their codes
+    intersections: bool  # whether those are protected too, or only each column on its own
 
     @property
     def bins(self) -> dict[Any, list[float]]:
@@ -108,6 +109,15 @@ class Grouping:
 
 
 @dataclass(frozen=True)
+class Partition:
+    """One way to split the rows into groups that must be treated alike."""
+
+    columns: list[Any]  # one sensitive column, or all of them for their intersections
+    codes: np.ndarray  # -1 where the group is missing
+    labels: list[Any]
+
+
+@dataclass(frozen=True)
 class Groups:
     """The group of each row."""
 
@@ -121,6 +131,18 @@ class Groups:
         """Each sensitive column on its own."""
         pairs = zip(self.by_column.T, self.grouping.levels, strict=True)
         return [Levels(codes, [*levels], [*levels.values()], []) for codes, levels in pairs]
+
+    @property
+    def partitions(self) -> list[Partition]:
+        """What is protected: each of several columns, and last their intersections."""
+        columns, whole = (
+            self.grouping.columns,
+            Partition(self.grouping.columns, self.codes, self.labels),
+        )
+        if len(columns) == 1:
+            return [whole]
+        own = [Partition([c], p.codes, p.labels) for c, p in zip(columns, self.parts, strict=True)]
+        return [*own, whole] if self.grouping.intersections else own
 
     def rows(self, which: slice | np.ndarray) -> "Groups":
         return Groups(self.codes[which], self.grouping, self.by_column[which])
@@ -179,11 +201,10 @@ def warn_of_missing_groups(n_missing: int, n_rows: int) -> None:
         )
 
 
-def read_groups(attribute: Attribute, bins: Any = "auto") -> Groups:
+def read_groups(attribute: Attribute, bins: Any = "auto", intersections: bool = True) -> Groups:
     """Find the groups in an attribute, binning the columns that are quantities."""
-    blank = Grouping(
-        attribute.labels, _choose_edges(attribute, bins), [], [], [{}] * len(attribute.labels)
-    )
+    edges = _choose_edges(attribute, bins)
+    blank = Grouping(attribute.labels, edges, [], [], [{}] * len(edges), intersections)
     groups, parts = _intersect(attribute, blank)
     for name, levels in zip(attribute.names, parts, strict=True):
         levels.report_merges(name)
@@ -221,7 +242,7 @@ def _intersect(attribute: Attribute, known: Grouping) -> tuple[Groups, list[Leve
         if len(code_of) > len(labels):
             names = [part.labels[part.codes[row]] for part in parts]
             labels.append(names[0] if len(names) == 1 else " & ".join(map(str, names)))
-        if len(labels) > MAX_GROUPS:
+        if len(labels) > MAX_GROUPS and (known.intersections or len(parts) == 1):
             raise ValueError(
                 f"The sensitive attribute ({listing(attribute.names, quote=False)}) has about "
                 f"{len(counts):,} groups, and the limit is {MAX_GROUPS:,}. Merge rare groups, use "

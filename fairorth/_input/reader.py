@@ -144,5 +144,7 @@ class Reader:
             table,
             [Target(targets, self.classes)],
             Groups(groups[:, 0], grouping, groups[:, 1:]) if grouping else None,
+            np.ones(len(table)),
+            np.arange(len(table)),
             Features(self.encoding, table, np.empty(0, dtype=int), matrix),
         )

@@ -9,9 +9,11 @@ import numpy as np
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
 from fairorth._input.groups import Groups
+from fairorth._input.persons import read_persons
 from fairorth._input.scaling import standardise
 from fairorth._input.table import Table
 from fairorth._input.target import Target, read_target
+from fairorth._input.weights import read_weights, relative_weights
 
 
 class Given(NamedTuple):
@@ -20,6 +22,8 @@ class Given(NamedTuple):
     X: Any
     y: Any = None
     sensitive_features: Any = None
+    sample_weight: Any = None
+    person_ids: Any = None
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Sample:
     table: Table
     targets: list[Target]  # none, if there is no y
     groups: Groups | None
+    weights: np.ndarray  # sampling weights, with a mean of 1
+    persons: np.ndarray  # a code per row; rows of different persons are independent
     encoded: Features | None = None  # None for rows that no reader of ours encodes
 
     def __len__(self) -> int:
@@ -88,4 +94,5 @@ class Sample:
 def read_sample(table: Table, given: Given, target_type: str, groups: Groups | None) -> Sample:
     """Read what accompanies a table."""
     targets = [] if given.y is None else [read_target(given.y, table, target_type)]
-    return Sample(table, targets, groups)
+    weights = relative_weights(read_weights(given.sample_weight, table))
+    return Sample(table, targets, groups, weights, read_persons(given.person_ids, table))

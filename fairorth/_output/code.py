@@ -12,6 +12,7 @@ class Code:
     """Emits the mean of each row's Gaussian code, or a sample of it."""
 
     sampled: bool
+    fresh: bool  # whether a sample's noise is new each time, or follows from the row
 
     @property
     def name(self) -> str:
@@ -21,4 +22,8 @@ class Code:
         self, mean: np.ndarray, std: np.ndarray, draws: Callable[[int], np.ndarray]
     ) -> np.ndarray:
         """`draws(k)` gives each row k uniform numbers that follow from its values."""
-        return mean + std * ndtri(draws(mean.shape[1])) if self.sampled else mean
+        if not self.sampled:
+            return mean
+        if self.fresh:  # seeded by the system, since noise that can be recomputed hides nothing
+            return mean + std * np.random.default_rng().standard_normal(mean.shape)
+        return mean + std * ndtri(draws(mean.shape[1]))

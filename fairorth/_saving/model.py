@@ -46,7 +46,7 @@ MODEL = Record(
     Model,
     reader=READER,
     scoring=SCORING,
-    output=OneOf(code=Record(Code, sampled=FLAG), format_1_cells=_CELLS),
+    output=OneOf(code=Record(Code, sampled=FLAG, fresh=FLAG), format_1_cells=_CELLS),
     provenance=Record(
         Provenance,
         seed=WHOLE,

@@ -54,6 +54,7 @@ _GROUPING = Record(
     keys=ListOf(LIST),
     labels=LIST,
     levels=ListOf(DICT),
+    intersections=FLAG,
 )
 READER = Record(
     Reader,

@@ -41,7 +41,7 @@ def _grouping(saved: State) -> State:
             levels, keys, names if len(names) == len(keys) else keys, strict=True
         ):
             known.setdefault(key, name)
-    return saved | {"levels": levels}
+    return saved | {"levels": levels, "intersections": True}
 
 
 def _codes_by_group(grouping: State | None) -> np.ndarray:

@@ -15,7 +15,7 @@ def upgrade(state: State) -> State:
 
 def _model(saved: State) -> State:
     require_keys(saved, "_model", *_PARTS, *_PROVENANCE)
-    output = {"kind": "code", "sampled": saved["output"] == "sample"}
+    output = {"kind": "code", "sampled": saved["output"] == "sample", "fresh": False}
     if cells := saved["codebook"]:
         output = {"kind": "format_1_cells", "predictions": saved["cell_predictions"]} | cells
     return {
