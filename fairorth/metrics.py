@@ -36,7 +36,7 @@ class _GapScorer(Scorer):
             demographic_parity_difference(
                 selected[rows], selected[rows], sensitive_features=groups.codes[rows]
             )
-            for selected in _selections(observed.predictions)
+            for selected in _selections(observed.predictions())
             for stratum in np.flatnonzero(sizes.any(axis=1))
             for rows in [(strata.of_row == stratum) & (groups.codes >= 0)]
         ]

@@ -107,7 +107,9 @@ def bound_pairs(pairs: pd.DataFrame, headlines: list[pd.Series], risk: float) ->
             margin = margin.mask(marks, np.minimum(margin, reach[marks].max() - pairs["observed"]))
     total = pairs["observed"] + margin
     noise = margin + np.minimum(pairs["observed"], pairs["floor"])
-    return pairs.assign(margin=margin, bound=total.clip(upper=1), noise_share=(noise / total).fillna(1))
+    return pairs.assign(
+        margin=margin, bound=total.clip(upper=1), noise_share=(noise / total).fillna(1)
+    )
 
 
 def growth_needed(pairs: pd.DataFrame, bound: float) -> float:

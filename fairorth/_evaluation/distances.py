@@ -106,7 +106,7 @@ class _Mixture:
         return rng.normal(self.means[rows], self.stds[rows])
 
     def at(self, points: np.ndarray) -> np.ndarray:
-        """Return the log-density at each point, and its variance from one set of rows to another."""
+        """Return the log-density at each point, and its variance between sets of rows."""
         powers = np.column_stack([points**2, points, np.ones(len(points))])
 
         def on_block(block: np.ndarray) -> np.ndarray:

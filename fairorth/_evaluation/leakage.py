@@ -1,10 +1,11 @@
 """Estimate leakage from below, with probes."""
 
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,19 +14,21 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fairorth._constraint import Strata, stratify
 from fairorth._evaluation.gaps import pair_gaps, worst_auc
-from fairorth._evaluation.probes import choose_probes, cross_fit
+from fairorth._evaluation.precision import MIN_GROUP, Precision, amount, large_enough
+from fairorth._evaluation.probes import choose_probes, cross_fit, deal_folds
 from fairorth._input.encoding import fit_encoding
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
 from fairorth._input.groups import Attribute, Groups, read_groups
+from fairorth._input.levels import display_order
+from fairorth._input.sample import Given, read_sample
 from fairorth._input.table import Table, read_loosely
-from fairorth._input.target import read_target
+from fairorth._input.verbatim import verbatim
 from fairorth._messages import listing, warn
 from fairorth._parameters import check, draw_seed
 from fairorth._threads import map_in_threads, one_thread
 from fairorth.exceptions import FairnessWarning
 
-MIN_ROWS = 10  # per group, to measure it at all
 ENOUGH_ROWS = 50
 
 
@@ -37,15 +40,17 @@ class Leakage:
     ----------
     leakage : float
         The largest gap in selection rate between two groups that a probe produced, from 0 to 1.
-        A stronger probe may find more; only :func:`certify` bounds it from above.
+        A stronger probe may find more; only :func:`certify` bounds it from above. A group that is
+        too small to measure well counts only with the part of its gap that noise cannot explain.
     interval : tuple of float
-        A confidence interval for that gap, which allows for picking the worst probe and pair.
+        A confidence interval for the largest gap, small groups included. It allows for picking
+        the worst probe and pair.
     by_probe : dict
         Each probe's gap.
     worst_pair : tuple
         The two groups with that gap.
     auc : float
-        The highest ROC AUC of any probe on any pair; 0.5 is chance.
+        The highest ROC AUC of any probe on any two groups that are large enough; 0.5 is chance.
     accuracy : float
         The paper's measure: the best probe's plain accuracy in naming the group.
     majority_rate : float
@@ -77,6 +82,9 @@ def measure_leakage(
     sensitive_features: Any,
     *,
     y: Any = None,
+    sample_weight: Any = None,
+    person_ids: Any = None,
+    intersections: bool = True,
     constraint: str = "demographic_parity",
     pos_label: Any = None,
     sensitive_bins: Any = "auto",
@@ -95,9 +103,15 @@ def measure_leakage(
     Z : data frame, array or sparse matrix of shape (n_samples, n_features)
         A representation, or a raw table.
     sensitive_features : array-like of shape (n_samples,) or (n_samples, k)
-        The protected attribute; several columns give their intersections.
+        The protected attribute, or several.
     y : array-like of shape (n_samples,), default=None
         Class labels; needed unless the constraint is demographic parity.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Sampling weights: the gaps are then those of the weighted population.
+    person_ids : array-like of shape (n_samples,), default=None
+        Whose row each is. No probe is then judged on a person whom it learned from.
+    intersections : bool, default=True
+        Whether to compare the intersections of several attributes, besides each on its own.
     constraint : {"demographic_parity", "equalized_odds", "equal_opportunity"}, \
 default="demographic_parity"
         Whether to compare groups over all rows, within each class, or within the positive one.
@@ -127,15 +141,29 @@ default="demographic_parity"
     True
     """
     check({"constraint": constraint, "sensitive_bins": sensitive_bins, "confidence": confidence})
-    check({"pos_label": pos_label, "random_state": random_state})
+    check({"pos_label": pos_label, "random_state": random_state, "intersections": intersections})
     table = read_loosely(Z, "Z").indexed_like(y)
-    groups = read_groups(Attribute.from_argument(sensitive_features, table), sensitive_bins)
+    y = None if constraint == "demographic_parity" else y
+    given = Given(Z, y, sensitive_features, sample_weight, person_ids)
+    attribute = Attribute.from_argument(given.sensitive_features, table)
+    groups = read_groups(attribute, sensitive_bins, intersections)
     groups.require_several()
     groups.warn_of_missing()
-    conditional = y is not None and constraint != "demographic_parity"
-    target = read_target(y, table) if conditional else None
-    strata = stratify(constraint, len(table), target, pos_label)
-    return probe_leakage(table, groups, strata, probes, confidence, draw_seed(random_state))
+    sample = read_sample(table, given, "auto", groups)
+    strata = stratify(constraint, len(table), None if y is None else sample.target, pos_label)
+    seed, whose = draw_seed(random_state), {"weights": sample.weights, "persons": sample.persons}
+    return probe_leakage(table, groups, strata, probes, confidence, seed, **whose)
+
+
+class _Block(NamedTuple):
+    """The rows of one stratum, in those groups of one partition that can be measured."""
+
+    partition: int
+    rows: np.ndarray
+    members: np.ndarray  # their groups, numbered in display order
+    labels: list[Any]
+    sizes: np.ndarray  # effective numbers of persons
+    large: np.ndarray
 
 
 def probe_leakage(
@@ -146,77 +174,111 @@ def probe_leakage(
     confidence: float = 0.95,
     seed: int = 0,
     on_probe: Callable[[], Any] = lambda: None,
+    *,
+    weights: np.ndarray | None = None,
+    persons: np.ndarray | None = None,
 ) -> Leakage:
-    """Run each probe within each stratum, and report the worst."""
-    blocks = _measurable(groups, strata)
-    n_rows = sum(len(rows) for rows, _, _ in blocks)
+    """Run each probe on each partition within each stratum, and report the worst."""
+    weights = np.ones(len(source)) if weights is None else weights
+    persons = np.arange(len(source)) if persons is None else persons
+    blocks = _measurable(groups, strata, weights, persons)
     with one_thread():
         Z, codes = _numeric(source)
-    chosen = choose_probes(probes, codes.max() + 1, min(len(rows) for rows, _, _ in blocks))
-    n_tests = len(chosen) * sum(len(kept) * (len(kept) - 1) // 2 for _, _, kept in blocks)
+    chosen = choose_probes(probes, codes.max() + 1, min(block.sizes.sum() for block in blocks))
+    n_tests = len(chosen) * sum(math.comb(len(block.labels), 2) for block in blocks)
     reach = norm.isf((1 - confidence) / 2 / np.array([n_tests, 1]))
 
-    def run(job: tuple[str, Any]) -> dict[str, Any]:
-        name, (rows, members, kept) = job
+    def run(job: tuple[str, _Block]) -> dict[str, Any]:
+        name, block = job
+        rows, members = block.rows, block.members
+        own, folds = weights[rows], deal_folds(members, persons[rows], seed)
         with one_thread():
-            chances = cross_fit(chosen[name], Z[rows], codes[rows], members, seed)
-        pairs = pair_gaps(chances, members)
-        worst = pairs.gaps.argmax()
-        pair = kept[pairs.first[worst]], kept[pairs.second[worst]]
+            chances = cross_fit(chosen[name], Z[rows], codes[rows], members, own, folds, seed)
         on_probe()
-        return {
-            "probe": name,
-            "leakage": pairs.gaps[worst],
-            "low": (pairs.gaps - reach[0] * pairs.errors).max(),
-            "high": (pairs.gaps + reach[1] * pairs.errors).max(),
-            "chance": reach[0] * pairs.null_errors.max(),
-            "auc": worst_auc(chances, members),
-            "accuracy": (chances.argmax(axis=1) == members).sum() / n_rows,
-            "pair": tuple(groups.labels[g] for g in groups.sorted_codes() if g in pair),
-        }
+        return {"probe": name, "partition": block.partition} | _judge(chances, block, own, reach)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # probes are kept short on purpose
         runs = pd.DataFrame(map_in_threads(run, list(product(chosen, blocks))))
-    how = dict.fromkeys(["leakage", "low", "high", "chance", "auc"], "max") | {"accuracy": "sum"}
-    details = runs.groupby("probe", sort=False).agg(how).clip(0, 1)
+    worst = runs.loc[runs["leakage"].idxmax()]
+    # The group to name is the finest one, or among separate attributes the one that leaks most.
+    named = blocks[-1].partition if groups.grouping.intersections else worst["partition"]
+    totals = runs[runs["partition"] == named].groupby("probe")[["right", "most", "all"]].sum()
+    figures = runs.groupby("probe", sort=False)[["leakage", "low", "high", "chance", "auc"]].max()
+    details = figures.assign(accuracy=totals["right"] / totals["all"]).clip(0, 1)
     best = details.max().to_dict()
     return Leakage(
         leakage=best["leakage"],
         interval=(best["low"], best["high"]),
         by_probe=details["leakage"].to_dict(),
-        worst_pair=runs["pair"][runs["leakage"].idxmax()],
+        worst_pair=worst["pair"],
         auc=best["auc"],
         accuracy=best["accuracy"],
-        majority_rate=float(sum(np.bincount(members).max() for _, members, _ in blocks) / n_rows),
+        majority_rate=float((totals["most"] / totals["all"]).max()),
         details=details,
     )
 
 
-def _measurable(groups: Groups, strata: Strata) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Return, per stratum, the rows, their renumbered groups, and the groups that are kept."""
-    sizes = strata.group_sizes(groups.codes, len(groups.labels))
-    blocks = []
-    for stratum, counts in enumerate(sizes):
-        if len(kept := np.flatnonzero(counts >= MIN_ROWS)) >= 2:
-            rows = np.flatnonzero((strata.of_row == stratum) & np.isin(groups.codes, kept))
-            blocks.append((rows, np.searchsorted(kept, groups.codes[rows]), kept))
-    small = strata.small_groups(sizes, groups.labels, ENOUGH_ROWS)
+def _judge(
+    chances: np.ndarray, block: _Block, weights: np.ndarray, reach: np.ndarray
+) -> dict[str, Any]:
+    """Return the figures of one probe on one block."""
+    pairs = pair_gaps(chances, block.members, weights, block.sizes)
+    ends = np.column_stack([pairs.first, pairs.second])
+    large, lows = block.large[ends].all(axis=1), pairs.gaps - reach[0] * pairs.errors
+    counted = np.where(large, pairs.gaps, lows)
+    return {
+        "leakage": counted.max(),
+        "pair": tuple(block.labels[group] for group in ends[counted.argmax()]),
+        "low": lows.max(),
+        "high": (pairs.gaps + reach[1] * pairs.errors).max(),
+        "chance": reach[0] * pairs.null_errors[large].max(initial=0),
+        "auc": worst_auc(chances, block.members, weights, ends[large]),
+        "right": weights[chances.argmax(axis=1) == block.members].sum(),
+        "most": np.bincount(block.members, weights).max(),
+        "all": weights.sum(),
+    }
+
+
+def _measurable(
+    groups: Groups, strata: Strata, weights: np.ndarray, persons: np.ndarray
+) -> list[_Block]:
+    blocks, small = [], []
+    for number, partition in enumerate(groups.partitions):
+        codes, labels = partition.codes, partition.labels
+        order = np.array([g for g in display_order(labels) if (codes == g).any()], dtype=int)
+        for stratum in range(len(strata.labels)):
+            rows = np.flatnonzero((strata.of_row == stratum) & (codes >= 0))
+            found = Precision.of(codes[rows], weights[rows], persons[rows], len(labels))
+            large = large_enough(found.sizes)
+            small += [
+                f"{strata.name(stratum, labels[g])} ({amount(n, found.sizes[g])})"
+                for g, n in zip(
+                    order, np.bincount(codes[rows], None, len(labels))[order], strict=True
+                )
+                if found.sizes[g] < ENOUGH_ROWS or not large[g]
+            ]
+            if len(kept := order[found.n_persons[order] >= MIN_GROUP]) >= 2:
+                rows = rows[np.isin(codes[rows], kept)]
+                members, names = pd.Index(kept).get_indexer(codes[rows]), [labels[g] for g in kept]
+                blocks.append(_Block(number, rows, members, names, found.sizes[kept], large[kept]))
     if not blocks:
         raise ValueError(
-            f"Leakage needs two groups of at least {MIN_ROWS} rows each, but found "
+            f"Leakage needs two groups of at least {MIN_GROUP} rows each, but found "
             f"{listing(small, quote=False)}. Pass more rows, use fewer folds, or merge groups."
         )
     if small:
         warn_of_small_groups(small)
+    if all(block.large.sum() < 2 for block in blocks):  # a noisy figure is better than none
+        return [block._replace(large=block.sizes > 0) for block in blocks]
     return blocks
 
 
 def warn_of_small_groups(small: list[str]) -> None:
     warn(
-        f"Too small to measure well: {listing(small, quote=False, most=50)}. Groups under "
-        f"{ENOUGH_ROWS} rows make leakage noisy and certificates loose, and probes leave out those "
-        f"under {MIN_ROWS}.",
+        f"Too small to measure well: {listing(small, quote=False, most=50)}. Such groups make "
+        "leakage uncertain and certificates loose, and probes leave out those under "
+        f"{MIN_GROUP} rows.",
         FairnessWarning,
     )
 
@@ -224,6 +286,7 @@ def warn_of_small_groups(small: list[str]) -> None:
 def _numeric(source: Table | Features) -> tuple[Any, np.ndarray]:
     """Return the rows as scaled numbers, and a code for each distinct one."""
     if isinstance(source, Table):
+        source = verbatim(source)
         encoding = fit_encoding(source, sensitive=[], declared={}, for_probes=True)
         if unreadable := encoding.unreadable(source):
             warn(

@@ -41,7 +41,7 @@ def locate(estimator: Any, X: Any) -> Located | None:
     """Return the first fair transformer in a fitted estimator, or None if it holds none."""
     if hasattr(estimator, "fit") and not isinstance(estimator, Pipeline):
         check_is_fitted(estimator)
-    return _descend(estimator, X) if _holds(estimator) else None
+    return _descend(estimator, X) if holds(estimator) else None
 
 
 def the_transformer(estimator: Any) -> FairTransformer | None:
@@ -59,16 +59,16 @@ def unwrap_search(estimator: Any) -> Any:
     return getattr(estimator, "best_estimator_", estimator)
 
 
-def takes(estimator: Any, argument: str) -> bool:
-    """Tell whether an estimator's `predict` or `transform` names an argument."""
-    methods = (getattr(estimator, name, None) for name in ("predict", "transform"))
+def takes(estimator: Any, argument: str, *names: str) -> bool:
+    """Tell whether one of these methods of an estimator names an argument."""
+    methods = (getattr(estimator, name, None) for name in names)
     return any(argument in inspect.signature(method).parameters for method in methods if method)
 
 
 def transformers_in(estimator: Any) -> Iterator[FairTransformer]:
     if isinstance(estimator, FairTransformer):
         yield estimator
-    for child in _children(estimator):
+    for child in children(estimator):
         yield from transformers_in(child)
 
 
@@ -79,7 +79,7 @@ def final_input(estimator: Any, X: Any) -> Any:
         return estimator.transform(X) if hasattr(estimator, "transform") else X
     if not isinstance(estimator, Pipeline):
         return X
-    *earlier, last = _children(estimator)
+    *earlier, last = children(estimator)
     return final_input(last, _through(earlier, X))
 
 
@@ -89,7 +89,7 @@ def _through(steps: list[Any], X: Any) -> Any:
     return X
 
 
-def _children(estimator: Any) -> list[Any]:
+def children(estimator: Any) -> list[Any]:
     if isinstance(estimator, Pipeline):
         return [step for _, step in estimator.steps]
     if isinstance(estimator, FeatureUnion | ColumnTransformer):
@@ -116,7 +116,7 @@ def _branches(union: Any) -> list[tuple[str, Any, Any]]:
     ]
 
 
-def _holds(estimator: Any) -> bool:
+def holds(estimator: Any) -> bool:
     return any(True for _ in transformers_in(estimator))
 
 
@@ -126,21 +126,21 @@ def _descend(estimator: Any, X: Any) -> Located:
         return Located(estimator, X, [], None)
     if isinstance(estimator, FeatureUnion | ColumnTransformer):
         branches = _branches(estimator)
-        name, step, columns = next(branch for branch in branches if _holds(branch[1]))
+        name, step, columns = next(branch for branch in branches if holds(branch[1]))
         inner = _descend(step, X if columns is None else _safe_indexing(X, columns, axis=1))
         bypassed_by = [other for other, _, _ in branches if other != name] + inner.bypassed_by
         return Located(
             inner.transformer, inner.X, bypassed_by, (estimator, X) if bypassed_by else None
         )
-    children = _children(estimator)
-    at = next(position for position, child in enumerate(children) if _holds(child))
+    steps = children(estimator)
+    at = next(position for position, child in enumerate(steps) if holds(child))
     if isinstance(estimator, Pipeline):
-        inner = _descend(children[at], _through(children[:at], X))
-        others = [step for step in children[at + 1 :] if _reads_groups(step)]
+        inner = _descend(steps[at], _through(steps[:at], X))
+        others = [step for step in steps[at + 1 :] if _reads_groups(step)]
     else:
-        inner = _descend(children[at], X)
+        inner = _descend(steps[at], X)
         trusted = isinstance(estimator, _PLAIN_WRAPPERS) or hasattr(estimator, "cv_results_")
-        others = [] if trusted and len(children) == 1 else [estimator]
+        others = [] if trusted and len(steps) == 1 else [estimator]
     if not others:
         return inner
     names = [type(other).__name__ for other in others]
@@ -148,4 +148,5 @@ def _descend(estimator: Any, X: Any) -> Located:
 
 
 def _reads_groups(step: Any) -> bool:
-    return takes(step, "sensitive_features") or any(map(_reads_groups, _children(step)))
+    reads = takes(step, "sensitive_features", "predict", "transform")
+    return reads or any(map(_reads_groups, children(step)))

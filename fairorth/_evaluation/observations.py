@@ -1,6 +1,6 @@
 """What is seen of an estimator on some rows. Every measure works from this alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, cast
 
@@ -8,21 +8,23 @@ import numpy as np
 import pandas as pd
 from sklearn import get_config
 from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import _safe_indexing
 
 from fairorth._constraint import Strata, stratify
-from fairorth._evaluation.locate import Located, final_input, locate, takes, unwrap_search
+from fairorth._evaluation.locate import Located, final_input, holds, locate, takes, unwrap_search
 from fairorth._input.features import Features
 from fairorth._input.groups import Attribute, Grouping, Groups, read_groups
 from fairorth._input.levels import key_of
 from fairorth._input.sample import Given, Sample, read_sample
 from fairorth._input.table import Table, read_loosely, read_table
 from fairorth._input.target import Target
+from fairorth._input.weights import read_weights
 from fairorth._messages import listing
 from fairorth._model import Model
 from fairorth._output.codebook import Cells
 
 
-@dataclass(frozen=True)
+@dataclass
 class Observations:
     """A sample with its predictions, cells and codes, each computed once, when first asked for."""
 
@@ -31,10 +33,28 @@ class Observations:
     y: Any
     sensitive_features: Any
     sensitive_bins: Any = "auto"
+    sample_weight: Any = None
+    person_ids: Any = None
+    intersections: bool | None = None  # None follows the transformer
+    _answers: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.sample_weight is not None:
+            kept = np.flatnonzero(read_weights(self.sample_weight, table := self._read_table()))
+            for name, values in self.given._asdict().items() if len(kept) < len(table) else ():
+                setattr(self, name, None if values is None else _safe_indexing(values, kept))
+
+    @property
+    def given(self) -> Given:
+        return Given(self.X, self.y, self.sensitive_features, self.sample_weight, self.person_ids)
 
     @cached_property
     def table(self) -> Table:
-        table = read_table(self.X) if self.located else read_loosely(self.X, "X")
+        _ = self.located  # an unfitted estimator is the first fault to report
+        return self._read_table()
+
+    def _read_table(self) -> Table:
+        table = read_table(self.X) if holds(self.estimator) else read_loosely(self.X, "X")
         return table.indexed_like(self.y)
 
     @cached_property
@@ -76,17 +96,17 @@ class Observations:
     @cached_property
     def sample(self) -> Sample:
         """The rows, read in the order that `fit` reads them, so that faults read the same."""
-        given = Given(self.X, self.y, self.sensitive_features)
         sample = read_sample(
-            self.table, given, self._target_type, self.grouping.read(self.attribute)
+            self.table, self.given, self._target_type, self.grouping.read(self.attribute)
         )
         if self.located is None:
             return sample
         return sample.with_features(self.located.transformer._model.reader.features(self.located.X))
 
     def validate(self) -> None:
-        """Require a target that varies, and several groups."""
-        self.target.require_variation()
+        """Require several groups, and that a target varies."""
+        for target in self.sample.targets:
+            target.require_variation()
         _ = self.groups, self.has_training_rows
 
     @property
@@ -200,9 +220,14 @@ class Observations:
             return self.X
         return self.code
 
-    @cached_property
-    def predictions(self) -> np.ndarray:
-        if not hasattr(self.estimator, "predict"):
+    def predictions(self, method: str = "predict") -> np.ndarray:
+        """Return the estimator's decisions, or its scores by another of its methods."""
+        if method not in self._answers:
+            self._answers[method] = self._ask(method)
+        return self._answers[method]
+
+    def _ask(self, method: str) -> np.ndarray:
+        if not hasattr(self.estimator, method):
             raise ValueError(
                 f"This {type(self.estimator).__name__} makes no predictions. Pass a fitted "
                 "classifier or regressor, such as a pipeline that ends in one."
@@ -210,15 +235,15 @@ class Observations:
         # A search's own predict would not pass the attribute on.
         predictor = unwrap_search(self.estimator)
         options = self._routed()
-        if takes(predictor, "sensitive_features"):  # as fairlearn's ThresholdOptimizer does
+        if takes(predictor, "sensitive_features", method):  # as fairlearn's ThresholdOptimizer does
             options["sensitive_features"] = self.attribute_argument
-        if takes(predictor, "random_state"):
+        if takes(predictor, "random_state", method):
             options["random_state"] = 0
-        return np.asarray(predictor.predict(self.X, **options))
+        return np.asarray(getattr(predictor, method)(self.X, **options))
 
     def matched_predictions(self, target: Target | None = None) -> np.ndarray:
         """Return the predictions as class codes of y, or as numbers."""
-        target, predictions = target or self.target, self.predictions
+        target, predictions = target or self.target, self.predictions()
         matched = target.match(predictions)
         if target.labels and (matched < 0).any():
             # y may lack a rare class; but if it also has unknown ones, the labels do not match.

@@ -28,7 +28,9 @@ class Precision:
     overlaps: np.ndarray  # (groups, groups): Σ u_a u_b, over persons with rows in both
 
     @classmethod
-    def of(cls, groups: np.ndarray, weights: np.ndarray, persons: np.ndarray, n_groups: int) -> Self:
+    def of(
+        cls, groups: np.ndarray, weights: np.ndarray, persons: np.ndarray, n_groups: int
+    ) -> Self:
         u = sparse.csr_array((weights, (groups, persons)), (n_groups, persons.max(initial=0) + 1))
         n_persons, sizes, heaviest = np.diff(u.indptr), np.zeros(n_groups), np.zeros(n_groups)
         variances = np.zeros((n_groups, len(RATES)))
@@ -83,6 +85,12 @@ def large_enough(sizes: np.ndarray) -> np.ndarray:
     A quarter of the second largest group's size keeps an error within twice the smallest one.
     """
     return sizes >= np.clip(np.sort(sizes)[-2:][0] / 4, MIN_GROUP, LARGE_GROUP)
+
+
+def amount(rows: int, size: float) -> str:
+    """Say how many rows a group has, and their effective number if that is much lower."""
+    worth = f", worth {size:,.0f}" if size < 0.9 * rows else ""
+    return f"{rows:,} row{'s' * int(rows != 1)}{worth}"
 
 
 def _bernstein(variance: np.ndarray, step: np.ndarray, risk: np.ndarray | float) -> np.ndarray:

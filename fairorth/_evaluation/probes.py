@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import clone
@@ -12,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
+from sklearn.utils.validation import has_fit_parameter
 
 from fairorth._messages import listing
 
@@ -44,33 +46,67 @@ def choose_probes(probes: Any, n_codes: int, n_rows: int) -> dict[str, Any]:
     return dict(probes)
 
 
-def cross_fit(probe: Any, Z: Any, codes: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
+def deal_folds(groups: np.ndarray, persons: np.ndarray, seed: int) -> np.ndarray:
+    """Return each row's fold. A person stays in one, and each fold gets some of every group."""
+    persons, rarity = pd.factorize(persons)[0], np.bincount(groups)[groups]
+    rows = np.lexsort((rarity, persons))
+    rarest = groups[rows[np.unique(persons[rows], return_index=True)[1]]]
+    n_folds, folds = 5 if len(groups) < 6000 else 3, np.empty(len(rarest), dtype=int)
+    # A group whose persons nearly all count for rarer ones is dealt with the commonest.
+    sizes = np.bincount(rarest)
+    labels = np.where(sizes[rarest] < n_folds, sizes.argmax(), rarest)
+    splitter = StratifiedKFold(n_folds, shuffle=True, random_state=seed)
+    for fold, (_, test) in enumerate(splitter.split(labels, labels)):
+        folds[test] = fold
+    return folds[persons]
+
+
+def cross_fit(
+    probe: Any,
+    Z: Any,
+    codes: np.ndarray,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    folds: np.ndarray,
+    seed: int,
+) -> np.ndarray:
     """Return each row's held-out chance of each group; `codes` number the distinct rows of Z."""
-    n_folds = 5 if len(groups) < 6000 else 3
     chances = np.empty((len(groups), groups.max() + 1))
-    for train, test in StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(
-        codes, groups
-    ):
+    for fold in range(folds.max() + 1):
+        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         if probe == "counting":
             # Each code starts with one imaginary row, shared out like the groups.
-            counts = np.tile(np.bincount(groups[train]) / len(train), (codes.max() + 1, 1))
-            np.add.at(counts, (codes[train], groups[train]), 1)
-            chances[test] = (counts / counts.sum(axis=1, keepdims=True))[codes[test]]
+            counts = np.tile(_prior(groups, weights, train), (codes.max() + 1, 1))
+            np.add.at(counts, (codes[train], groups[train]), weights[train])
+            found = counts[codes[test]]
         else:
-            chances[test] = _fit_predict(probe, Z, groups, train, test, seed)
+            found = _fit_predict(probe, Z, groups, weights, train, test, seed)
+        chances[test] = found / found.sum(axis=1, keepdims=True)
     return chances
 
 
+def _prior(groups: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    totals = np.bincount(groups[rows], weights[rows], groups.max() + 1)
+    return (totals / totals.sum()).clip(1e-12)
+
+
 def _fit_predict(
-    probe: Any, Z: Any, groups: np.ndarray, train: np.ndarray, test: np.ndarray, seed: int
+    probe: Any,
+    Z: Any,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    train: np.ndarray,
+    test: np.ndarray,
+    seed: int,
 ) -> np.ndarray:
-    prior = np.bincount(groups[train]) / len(train)
+    prior, unweighted = (_prior(groups, w, train) for w in (weights, np.ones(len(groups))))
     if probe == "neighbors" and len(train) > _MAX_NEIGHBOR_ROWS:
         train = np.random.default_rng(seed).permutation(train)[:_MAX_NEIGHBOR_ROWS]
     if probe == "boosted_trees" and sparse.issparse(Z):  # these trees need a dense matrix
         Z = Z[:, np.argsort(-np.bincount(Z.indices))[:_MAX_TREE_FEATURES]].toarray()
     model = _built_in(probe, groups[train], seed) if isinstance(probe, str) else clone(probe)
-    model.fit(Z[train], groups[train])
+    weighted = np.ptp(weights) > 0 and has_fit_parameter(model, "sample_weight")
+    model.fit(Z[train], groups[train], **({"sample_weight": weights[train]} if weighted else {}))
     chances = np.zeros((len(test), len(prior)))
     if hasattr(model, "predict_proba"):
         chances[:, model.classes_] = model.predict_proba(Z[test])
@@ -80,8 +116,9 @@ def _fit_predict(
         chances[:, model.classes_] = softmax(margins, axis=1)
     if getattr(model, "class_weight", None) == "balanced":
         chances *= prior
-    chances += 1e-9 * prior
-    return chances / chances.sum(axis=1, keepdims=True)
+    elif not weighted:
+        chances *= prior / unweighted
+    return chances + 1e-9 * prior
 
 
 def _built_in(name: str, groups: np.ndarray, seed: int) -> Any:
