@@ -26,6 +26,7 @@ class Provenance:
     seed: int
     n_rows: int
     sketch: Sketch
+    persons: np.ndarray | None  # a sketch of their ids' hashes, if ids were given
     history: list[dict[str, float]]
     constraint: str
     pos_label: Any

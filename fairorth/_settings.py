@@ -82,9 +82,8 @@ class Settings:
     def fixed_in_a_stream(self) -> dict[str, str]:
         """Describe the settings that cannot change from one chunk to the next."""
         names = "sensitive_columns", "sensitive_bins", "target_type", "categorical_features"
-        values = {
-            name: np.asarray(getattr(self, name), dtype=object) for name in (*names, "output")
-        }
+        others = "person_column", "intersections", "output"
+        values = {name: np.asarray(getattr(self, name), dtype=object) for name in names + others}
         described = {name: repr(value.tolist()) for name, value in values.items()}
         return described | {"encoder": type(self.encoder).__name__}
 

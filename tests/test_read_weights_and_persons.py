@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from fairorth._input.persons import person_hashes, read_persons
+from fairorth._input.persons import person_hashes
 from fairorth._input.table import read_table
 from fairorth._input.weights import effective_size, read_weights, relative_weights
 
@@ -72,10 +72,10 @@ def test_an_id_has_one_hash_however_it_is_stored(container, kind):
     ],
 )
 def test_distinct_ids_stay_distinct(ids):
-    assert read_persons(ids, THREE).tolist() == [0, 1, 0]
+    assert pd.factorize(person_hashes(ids, THREE))[0].tolist() == [0, 1, 0]
 
 
 @pytest.mark.parametrize("blank", [None, np.nan, " ", "?"])
 def test_a_missing_id_is_refused(blank):
     with pytest.raises(ValueError, match=r"missing in 1 row.* of person_ids, first at position 1"):
-        read_persons(["a", blank, "b"], THREE)
+        person_hashes(["a", blank, "b"], THREE)

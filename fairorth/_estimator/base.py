@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fairorth._input.first_rows import fit_reader
-from fairorth._input.levels import display_order
 from fairorth._input.partitions import check_companions, is_partitioned
 from fairorth._input.reader import Reader
 from fairorth._input.sample import Given, Sample
@@ -172,11 +171,10 @@ def repeatable(settings: Settings) -> AbstractContextManager[None]:
 def _describe(reader: Reader) -> dict[str, Any]:
     """Return the public attributes that tell how the input was read."""
     layout, grouping = reader.encoding.layout, reader.grouping
-    labels = grouping.labels if grouping else []
     attributes = {
         "column_types_": layout.to_dict(),
         "target_type_": reader.target_type,
-        "groups_": [labels[code] for code in display_order(labels)],
+        "groups_": grouping.protected if grouping else [],
         "sensitive_bins_": grouping.bins if grouping else {},
         "n_features_in_": layout.n_columns,
     }

@@ -292,7 +292,8 @@ default="demographic_parity"
         settings = self._checked_settings()
         chunks = chunks_of(X, y, sensitive_features, sample_weight, person_ids)
         with repeatable(settings):
-            stream = extend_stream(None, chunks, settings)
+            if (stream := extend_stream(None, chunks, settings)) is None:
+                raise ValueError("X is a Dask DataFrame without rows of any weight. Pass some.")
             model = stream.finished(settings)
         return self._keep(model.reader, _model=model)
 
@@ -329,6 +330,8 @@ default="demographic_parity"
         chunks = chunks_of(X, y, sensitive_features, sample_weight, person_ids)
         with repeatable(settings):
             stream = extend_stream(earlier, chunks, settings)
+        if stream is earlier:
+            return self
         return self._keep(stream.reader, _stream=stream, _stream_settings=settings)
 
     def transform_sensitive(self, X: Any) -> np.ndarray:
@@ -361,7 +364,7 @@ default="demographic_parity"
         from fairorth._training.defaults import n_components  # imports torch
 
         return n_components(
-            self._stream_settings, len(self._stream.reader.classes or []), len(self.groups_)
+            self._stream_settings, len(self._stream.reader.classes[0] or []), len(self.groups_)
         )
 
     @property

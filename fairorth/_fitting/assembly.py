@@ -8,6 +8,7 @@ from fairorth._constraint import Strata, stratify
 from fairorth._fitting import cross_fitting
 from fairorth._input.groups import Groups
 from fairorth._input.levels import key_of
+from fairorth._input.persons import sketch_persons
 from fairorth._input.reader import Reader
 from fairorth._input.sample import Sample
 from fairorth._input.sketch import Sketch, sketch_rows
@@ -33,7 +34,7 @@ def fit_model(
     sample: Sample,
     settings: Settings,
     setup: "Setup",
-    seen: tuple[Sketch, int] | None = None,
+    seen: tuple[int, Sketch, np.ndarray | None] | None = None,
 ) -> Model:
     """Train a network and fit its output. `seen` sketches and counts the rows of a whole stream."""
     from fairorth._training.learning import fit_network  # imports torch
@@ -51,9 +52,10 @@ def fit_model(
             output = _balance(network, sample, strata, sizes, n_cells, settings, setup)
         known = (sizes > 0) | (sample.groups.counts == 0 if sample.groups else False)
         support = [[key_of(strata.labels[s]), np.flatnonzero(row)] for s, row in enumerate(known)]
-    sketch, n_rows = seen or (sketch_rows(sample.hashes[sample.independent_rows]), len(sample))
+    persons = None if sample.person_hashes is None else sketch_persons(sample.person_hashes)
+    seen = seen or (len(sample), sketch_rows(sample.distinct_hashes), persons)
     aim = settings.constraint, settings.pos_label, support
-    return Model(reader, network, output, Provenance(setup.seed, n_rows, sketch, history, *aim))
+    return Model(reader, network, output, Provenance(setup.seed, *seen, history, *aim))
 
 
 def _n_cells(settings: Settings, sample: Sample, sizes: np.ndarray) -> int:

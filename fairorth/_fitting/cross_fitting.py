@@ -28,21 +28,20 @@ _MIN_BALANCING_ROWS = 20_000
 
 
 def even_folds(sample: Sample, n_folds: int, seed: int) -> np.ndarray:
-    """Deal the rows into folds, evenly by class and group."""
-    classes = sample.outcomes if sample.target.labels else np.zeros(len(sample))
-    order = np.lexsort(
-        (np.random.default_rng(seed).random(len(sample)), sample.group_codes, classes)
-    )
-    folds = np.empty(len(sample), dtype=int)
-    folds[order] = np.arange(len(sample)) % n_folds
-    return folds[sample.originals] if sample.has_copies else folds
+    """Deal the persons into folds, evenly by class and group."""
+    rows = sample.first_rows
+    shuffle = np.random.default_rng(seed).random(len(rows))
+    order = np.lexsort((shuffle, sample.group_codes[rows], sample.classes[rows]))
+    return (np.argsort(order) % n_folds)[sample.persons]
 
 
 def folds_by_content(sample: Sample, n_folds: int, seed: int) -> np.ndarray:
-    """Deal the rows of a stream, so that one that returns goes to the same fold."""
-    classes = sample.outcomes if sample.target.labels else 0
-    labels = scramble((sample.group_codes + 1) * (MAX_CLASSES + 1) + classes)
-    return (scramble(sample.hashes ^ labels) % np.uint64(n_folds)).astype(int)
+    """Deal the rows of a stream, so that a person or a row that returns goes to the same fold."""
+    hashes = sample.person_hashes
+    if hashes is None:
+        classes = sum(target.values for target in sample.targets if target.labels)
+        hashes = sample.hashes ^ scramble((sample.group_codes + 1) * (MAX_CLASSES + 1) + classes)
+    return (scramble(hashes) % np.uint64(n_folds)).astype(int)
 
 
 def balancing_rows(
@@ -61,13 +60,13 @@ def balancing_rows(
     chances = np.minimum(cap / sizes, 1)[blocks]
     kept = rng.random(len(known)) < chances
     rows, weights = known[kept], 1 / chances[kept]
-    targets, groups = sample.outcomes[rows], sample.group_codes[rows]
+    targets, groups = sample.outcomes[0][rows], sample.group_codes[rows]
     return rows, Truth(targets, groups, strata.of_row[rows], weights / weights.sum())
 
 
 def held_out(network: Network, sample: Sample, rows: np.ndarray, setup: "Setup") -> HeldOut:
     """Score `rows`, each by the member that skipped it."""
-    common = (np.bincount(sample.originals)[sample.originals] >= _COMMON) & (not sample.has_copies)
+    common = np.zeros(len(sample), dtype=bool)
     parts, draws = [], []
     embed = network.embedder()
     for span, matrix in sample.features.subset(rows).chunks(network.width):

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from fairorth._fitting.assembly import fit_model, warn_of_idle_parameters
 from fairorth._fitting.cross_fitting import folds_by_content
+from fairorth._fitting.stored_rows import StoredRows
 from fairorth._input.first_rows import fit_reader
+from fairorth._input.persons import sketch_persons
 from fairorth._input.reader import Reader
 from fairorth._input.sample import Given, Sample
 from fairorth._input.sketch import Sketch, sketch_rows
@@ -34,19 +35,6 @@ _SORTED = 0.25  # the distance between two mixes of classes or groups that sugge
 
 
 @dataclass(frozen=True)
-class StoredRows:
-    """A sample as a stream stores and saves it: encoded, each row with a uniform random ticket."""
-
-    matrix: Any
-    targets: np.ndarray
-    groups: np.ndarray  # (rows, 1 + sensitive columns): the group, then each column's code
-    tickets: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.tickets)
-
-
-@dataclass(frozen=True)
 class Stream:
     """All that is kept of the rows seen so far."""
 
@@ -55,6 +43,7 @@ class Stream:
     blocks: list[StoredRows]
     n_rows: int = 0
     sketch: Sketch | None = None
+    persons: np.ndarray | None = None  # a sketch of their ids' hashes
     network: Network | None = None
     cutoff: float = 1.0  # the sample is the rows with a lower ticket; the others wait to leave
 
@@ -69,42 +58,47 @@ class Stream:
                 FairnessWarning,
             )
         returning = fitted.sketch.recognises(fitted.sketch.probe(chunk.hashes))
+        if fitted.persons is not None and chunk.person_hashes is not None:
+            returning |= bool(np.isin(chunk.person_hashes, fitted.persons).any())
         network = None if returning else model.scoring
-        return cls(model.reader, fitted.seed, [], fitted.n_rows, fitted.sketch, network)
+        return cls(
+            model.reader, fitted.seed, [], fitted.n_rows, fitted.sketch, fitted.persons, network
+        )
 
     @property
     def is_varied(self) -> bool:
         """Whether the sample has the two outcomes and two groups that a model needs."""
         sampled = self._joined("tickets") < self.cutoff
-        targets, groups = self._joined("targets")[sampled], self._joined("groups")[sampled, 0]
-        grouping = self.reader.grouping
-        if grouping and (grouping.uncut or len(np.unique(groups[groups >= 0])) < 2):
+        targets, groups = self._joined("targets")[sampled], self._joined("groups")[sampled]
+        grouping, n_groups = self.reader.grouping, max(len({*c} - {-1}) for c in groups.T.tolist())
+        if grouping and (grouping.uncut or n_groups < 2):
             return False
-        return len(np.unique(targets)) > 1
+        return bool((targets != targets[:1]).any(axis=0).all())
 
     def extended(self, reader: Reader, chunk: Sample, settings: Settings) -> "Stream":
         self._warn_if_sorted(chunk, settings.sensitive_bins)
         tickets = np.random.default_rng([self.seed, self.n_rows]).random(len(chunk))
-        matrix, sketch = chunk.features.encoded().cache, sketch_rows(chunk.hashes)
-        codes = np.column_stack(
-            [chunk.group_codes, *(chunk.groups.by_column.T if chunk.groups else [])]
-        )
+        block, sketch = StoredRows.of(chunk, tickets), sketch_rows(chunk.hashes)
+        if self.blocks:
+            block.require_like(self.blocks[0])
+        known = [hashes for hashes in (self.persons, block.persons) if hashes is not None]
         stream = replace(
             self,
             reader=reader,
-            blocks=[*self.blocks, StoredRows(matrix, chunk.target.values, codes, tickets)],
+            blocks=[*self.blocks, block],
             n_rows=self.n_rows + len(chunk),
             sketch=self.sketch.joined(sketch) if self.sketch else sketch,
+            persons=sketch_persons(*known) if known else None,
         )
-        size = np.clip(_MAX_CELLS * len(chunk) // max(matrix.size, 1), _MIN_ROWS, _MAX_ROWS)
+        size = np.clip(_MAX_CELLS * len(chunk) // max(block.matrix.size, 1), _MIN_ROWS, _MAX_ROWS)
         if len(tickets := stream._joined("tickets")) <= _SLACK * size:
             return stream
         cutoff = min(self.cutoff, float(np.partition(tickets, size)[size]))
-        sample, setup = stream._prepare(stream._select(tickets >= cutoff), settings)
+        sample, setup = stream._prepare(tickets >= cutoff, settings)
         from fairorth._training.learning import train_in_passing  # imports torch
 
         network = train_in_passing(sample, settings, setup, stream.n_rows)
-        kept = stream._select(tickets < cutoff)
+        kept = StoredRows.gathered(stream.blocks, tickets < cutoff)
         return replace(stream, blocks=[kept], cutoff=cutoff, network=network)
 
     def finished(self, settings: Settings) -> Model:
@@ -114,37 +108,30 @@ class Stream:
                 "The stream so far has only one class, only one group, or only one bin of a "
                 "sensitive column, so there is no fair output yet. Pass more rows."
             )
-        sample, setup = self._prepare(self._select(self._joined("tickets") < self.cutoff), settings)
+        sample, setup = self._prepare(self._joined("tickets") < self.cutoff, settings)
         if self.network is not None:
             settings = replace(settings, learning_rate_init=settings.learning_rate_init / 2)
         warn_of_idle_parameters(settings)
-        seen = (self.sketch.of_one_pass(), self.n_rows) if self.sketch else None
+        seen = (self.n_rows, self.sketch.of_one_pass(), self.persons) if self.sketch else None
         return fit_model(self.reader, sample, settings, setup, seen)
 
     def _joined(self, field: str) -> np.ndarray:
         return np.concatenate([getattr(block, field) for block in self.blocks])
 
-    def _select(self, chosen: np.ndarray) -> StoredRows:
-        ends = np.cumsum([len(block) for block in self.blocks])[:-1]
-        pairs = zip(self.blocks, np.split(chosen, ends), strict=True)
-        matrices = [block.matrix[rows] for block, rows in pairs]
-        stack = sparse.vstack if sparse.issparse(matrices[0]) else np.vstack
-        labels = (self._joined(field)[chosen] for field in ("targets", "groups", "tickets"))
-        return StoredRows(stack(matrices), *labels)
-
-    def _prepare(self, block: StoredRows, settings: Settings) -> tuple[Sample, "Setup"]:
+    def _prepare(self, chosen: np.ndarray, settings: Settings) -> tuple[Sample, "Setup"]:
         from fairorth._training.setup import orthogonal_setup  # imports torch
 
-        sample = self.reader.sample_of(block.matrix, block.targets, block.groups)
+        sample = StoredRows.gathered(self.blocks, chosen).to_sample(self.reader)
         return sample, orthogonal_setup(sample, settings, self.seed, folds_by_content, self.network)
 
     def _warn_if_sorted(self, chunk: Sample, bins: Any) -> None:
         if not self.blocks:
             return
-        labels = {"groups": chunk.group_codes, "targets": chunk.target.values}
-        for field in ["groups"] + ["targets"] * (chunk.target.labels is not None):
-            earlier = self._joined(field)
-            pair = earlier.reshape(len(earlier), -1)[:, 0] + 1, labels[field] + 1
+        labels = {"groups": chunk.group_codes}
+        if chunk.targets and chunk.targets[0].labels:
+            labels["targets"] = chunk.targets[0].values
+        for field, found in labels.items():
+            pair = self._joined(field)[:, 0].astype(int) + 1, found + 1
             width = max(codes.max() for codes in pair) + 1
             before, now = (np.bincount(codes, minlength=width) / len(codes) for codes in pair)
             noise = np.sqrt(width / min(map(len, pair)))
@@ -176,10 +163,12 @@ class Stream:
 
 def extend_stream(
     earlier: Stream | Model | None, chunks: Iterable[tuple[Any, ...]], settings: Settings
-) -> Stream:
-    """Add chunks of X, y and the attribute to a stream, to a fitted model, or to nothing."""
+) -> Any:
+    """Add chunks to a stream, to a fitted model, or to nothing. Empty ones change nothing."""
     stream: Any = earlier
     for given in (Given(*chunk) for chunk in chunks):
+        if given.is_empty:
+            continue
         if stream is None:
             reader, chunk = fit_reader(given, settings, whole=False)
             stream = _start(reader, chunk, draw_seed(settings.random_state))

@@ -86,14 +86,20 @@ class ArrayEncoding:
 
 
 def fit_array_encoding(
-    table: Table, sensitive: list[int], groups: Groups | None, *, for_module: bool
+    table: Table,
+    sensitive: list[int],
+    persons: list[int],
+    groups: Groups | None,
+    *,
+    for_module: bool,
 ) -> ArrayEncoding:
-    kept = np.setdiff1d(np.arange(table.n_columns), sensitive)
+    kept = np.setdiff1d(np.arange(table.n_columns), sensitive + persons)
     _numbers(table.rows(slice(1)), kept)
     copies = copies_of_attribute(table, kept, groups) if groups and not table.row_shape else []
     readings = {
         "number": np.setdiff1d(kept, copies),
         "sensitive": np.array(sensitive, dtype=int),
+        "person": np.array(persons, dtype=int),
         "copy of the attribute": np.array(copies, dtype=int),
     }
     divisor = 255.0 if _holds_bytes(table) else 1.0

@@ -1,6 +1,7 @@
 """Encode a raw table as the numeric matrix that the network reads."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +15,6 @@ from fairorth._input.numbers import read_numbers, refuse_infinity
 from fairorth._input.scaling import Scale, fill_hats, fit_scale, squash
 from fairorth._input.survey import survey
 from fairorth._input.table import Table
-from fairorth._input.target import Target
 from fairorth._messages import listing, warn
 from fairorth.exceptions import FairnessWarning, InputWarning
 
@@ -165,16 +165,19 @@ def fit_encoding(
     *,
     sensitive: list[int],
     declared: dict[int, bool],
+    persons: Sequence[int] = (),
     groups: Groups | None = None,
-    target: Target | None = None,
+    outcomes: Sequence[np.ndarray] = (),
+    rows: np.ndarray | slice = slice(None),
     for_probes: bool = False,
 ) -> TableEncoding:
-    """Learn how to read and encode every column but the sensitive ones.
+    """Learn how to read and encode every column but those of the attribute and the persons.
 
-    An encoding `for_probes` keeps identifiers, which can reveal the group, and does not warn.
+    Scales and knots come from `rows`, which stand for the population. An encoding `for_probes`
+    keeps identifiers, which can reveal the group, and does not warn.
     """
-    readings: dict[str, list[int]] = defaultdict(list, sensitive=sensitive)
-    positions = np.setdiff1d(np.arange(table.n_columns), sensitive)
+    readings: dict[str, list[int]] = defaultdict(list, sensitive=sensitive, person=[*persons])
+    positions = np.setdiff1d(np.arange(table.n_columns), [*sensitive, *persons])
     rare, sparse_spread = _nearly_all_zero(table, np.setdiff1d(positions, list(declared)))
     readings["sparse number"] += rare[sparse_spread > 0].tolist()
     readings["constant"] += rare[sparse_spread == 0].tolist()
@@ -187,7 +190,9 @@ def fit_encoding(
         if column.reading == "category":
             categories.append(_frequent_keys(column.values))
         elif column.reading in ("number", "date"):
-            scales.append(fit_scale(column.values, target, _KNOT_BUDGET // len(positions)))
+            scales.append(
+                fit_scale(column.values, rows, [*outcomes], _KNOT_BUDGET // len(positions))
+            )
     found = {reading: np.array(columns, dtype=int) for reading, columns in readings.items()}
     encoding = TableEncoding(
         Layout(table.n_columns, table.labels, found),

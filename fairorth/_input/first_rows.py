@@ -8,10 +8,13 @@ from fairorth._input.arrays import ArrayEncoding, fit_array_encoding
 from fairorth._input.encoding import TableEncoding, fit_encoding
 from fairorth._input.features import Features
 from fairorth._input.groups import Attribute, Groups, read_groups, require_same_groups
+from fairorth._input.persons import hash_ids
+from fairorth._input.proxies import warn_of_proxies
 from fairorth._input.reader import Reader
-from fairorth._input.sample import Given, Sample, read_sample
+from fairorth._input.sample import Given, Sample, read_rows, read_sample
 from fairorth._input.survey import declared_categorical
-from fairorth._input.table import Table, read_table
+from fairorth._input.table import Table
+from fairorth._input.weights import read_weights
 from fairorth._messages import listing, warn
 from fairorth._settings import Settings
 from fairorth.exceptions import FairnessWarning
@@ -19,29 +22,35 @@ from fairorth.exceptions import FairnessWarning
 
 def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple[Reader, Sample]:
     """Read all the rows of a fit, or, unless `whole`, a first chunk that need not vary."""
-    table, named = read_table(given.X).indexed_like(given.y), settings.sensitive_columns
-    sensitive = [] if named is None else table.find(named, "sensitive_columns")
-    if table.row_shape and sensitive:
-        raise ValueError(
-            f"sensitive_columns cannot name a column of images (X has rows of shape "
-            f"{table.row_shape}). Pass the attribute to fit as sensitive_features=."
-        )
+    table, given = read_rows(given)
+    sensitive = _find(table, settings.sensitive_columns, "sensitive_columns", "sensitive_features")
+    persons = sorted(_find(table, settings.person_column, "person_column", "person_ids"))
+    if both := [table.label(position) for position in persons if position in sensitive]:
+        raise ValueError(f"{listing(both)} is in sensitive_columns and person_column. Choose one.")
     declared = declared_categorical(table, settings.categorical_features)
-    groups = _read_groups(table, sensitive, given.sensitive_features, settings)
-    sample = read_sample(table, given, settings.target_type, groups)
-    target = sample.target
+    groups = _read_groups(table, sensitive, given, settings)
+    hashes = hash_ids(table, persons) if persons else None
+    sample = read_sample(table, given, settings.target_type, groups, person_hashes=hashes)
     if whole:
-        target.require_variation()
+        for target in sample.targets:
+            target.require_variation()
     if whole and groups:
         groups.require_several()
         groups.warn_of_missing()
+
     for_module = settings.encoder is not None
     encoding: TableEncoding | ArrayEncoding
     if for_module or table.row_shape:
-        encoding = fit_array_encoding(table, sensitive, groups, for_module=for_module)
+        encoding = fit_array_encoding(table, sensitive, persons, groups, for_module=for_module)
     else:
         encoding = fit_encoding(
-            table, sensitive=sensitive, declared=declared, groups=groups, target=target
+            table,
+            sensitive=sensitive,
+            persons=persons,
+            declared=declared,
+            groups=groups,
+            outcomes=sample.outcomes,
+            rows=sample.representative_rows(),
         )
     if encoding.width == 0 and not whole:
         raise ValueError(
@@ -56,16 +65,28 @@ def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple
         )
     features = Features(encoding, table, np.arange(table.n_columns)).cached()
     grouping = groups.grouping if groups else None
-    reader = Reader(encoding, sensitive, grouping, target.labels, settings.fixed_in_a_stream())
-    return reader, sample.with_features(features)
+    classes = [target.labels for target in sample.targets]
+    sample = sample.with_features(features)
+    warn_of_proxies(sample)
+    return Reader(encoding, sensitive, grouping, classes, settings.fixed_in_a_stream()), sample
+
+
+def _find(table: Table, columns: Any, parameter: str, argument: str) -> list[int]:
+    positions = [] if columns is None else table.find(columns, parameter)
+    if table.row_shape and positions:
+        raise ValueError(
+            f"{parameter} cannot name a column of images (X has rows of shape "
+            f"{table.row_shape}). Pass the values to fit as {argument}=."
+        )
+    return positions
 
 
 def _read_groups(
-    table: Table, positions: list[int], sensitive_features: Any, settings: Settings
+    table: Table, positions: list[int], given: Given, settings: Settings
 ) -> Groups | None:
     attributes = [Attribute.from_table(table, positions)] if positions else []
-    if sensitive_features is not None:
-        attributes.append(Attribute.from_argument(sensitive_features, table))
+    if given.sensitive_features is not None:
+        attributes.append(Attribute.from_argument(given.sensitive_features, table))
     if not attributes:
         warn(
             "No sensitive attribute was given, so the output is NOT fair. Give it in one of three "
@@ -76,8 +97,9 @@ def _read_groups(
             FairnessWarning,
         )
         return None
+    weights = read_weights(given.sample_weight, table)
     groups, *others = (
-        read_groups(attribute, settings.sensitive_bins, settings.intersections)
+        read_groups(attribute, settings.sensitive_bins, settings.intersections, weights)
         for attribute in attributes
     )
     if others:

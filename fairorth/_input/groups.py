@@ -1,23 +1,19 @@
 """Read the sensitive attribute as groups: labels, bins of a quantity, or their intersections."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairorth._input.bins import binned, choose_edges, spans
 from fairorth._input.levels import Levels, display_order, read_levels
-from fairorth._input.numbers import read_numbers, sniff
+from fairorth._input.numbers import read_numbers
 from fairorth._input.table import Table, read_aligned
-from fairorth._input.target import MAX_CODES
 from fairorth._messages import listing, warn
 from fairorth.exceptions import FairnessWarning, InputWarning
 
 MAX_GROUPS = 1000
-AUTO_BINS = 4
 
 
 @dataclass(frozen=True)
@@ -60,16 +56,26 @@ class Grouping:
         return {column: list(edges) for column, edges in pairs if edges}
 
     @property
+    def protected(self) -> list[Any]:
+        """The groups in the order for display; under `intersections=False`, each column's."""
+        if self.intersections or len(self.columns) == 1:
+            return _in_display_order(self.labels)
+        columns = zip(self.columns, self.levels, strict=True)
+        return [
+            f"{c} = {v}" for c, levels in columns for v in _in_display_order([*levels.values()])
+        ]
+
+    @property
     def uncut(self) -> list[Any]:
         """The binned columns whose values all lie in one bin, and so are not protected."""
-        filled = (len({key[at] for key in self.keys}) for at in range(len(self.columns)))
+        filled = map(len, self.levels)
         return [c for c, n in zip(self.columns, filled, strict=True) if n == 1 and c in self.bins]
 
     def fits(self, attribute: Attribute) -> bool:
         """Tell whether an attribute is this one, rather than another that is being audited."""
         if len(attribute.columns) != len(self.columns):
             return False
-        attribute = self._in_order(attribute)
+        attribute = self.in_order(attribute)
         if named := all(isinstance(label, str) for label in (*self.columns, *attribute.labels)):
             ours, theirs = (
                 [name.split("__")[-1] for name in names]
@@ -81,11 +87,11 @@ class Grouping:
             attribute.columns,
             attribute.names,
             self.edges,
-            zip(*self.keys, strict=True),
+            self.levels,
             strict=True,
         )
         return all(
-            _spans(column, name, None if named else edges)
+            spans(column, name, None if named else edges)
             if edges
             else bool({*read_levels(column, name).keys} & {*keys})
             for column, name, edges, keys in parts
@@ -98,9 +104,9 @@ class Grouping:
                 f"sensitive_features has {len(attribute.columns)} columns, but fit saw "
                 f"{len(self.columns)}: {listing(self.columns)}. Pass the same ones."
             )
-        return _intersect(self._in_order(attribute), self)[0]
+        return _intersect(self.in_order(attribute), self)[0]
 
-    def _in_order(self, attribute: Attribute) -> Attribute:
+    def in_order(self, attribute: Attribute) -> Attribute:
         if set(attribute.labels) != set(self.columns):
             return attribute
         order = [attribute.labels.index(label) for label in self.columns]
@@ -115,6 +121,10 @@ class Partition:
     columns: list[Any]  # one sensitive column, or all of them for their intersections
     codes: np.ndarray  # -1 where the group is missing
     labels: list[Any]
+
+    @property
+    def name(self) -> Any:
+        return self.columns[0] if len(self.columns) == 1 else " & ".join(map(str, self.columns))
 
 
 @dataclass(frozen=True)
@@ -166,10 +176,27 @@ class Groups:
                 "only one group of it. Give edges in the units that reach this step, with a dict "
                 "from column to edges if there are several columns."
             )
-        require_several_groups(self.labels, self.counts)
+        if all(len(np.unique(p.codes[p.codes >= 0])) < 2 for p in self.partitions):
+            require_several_groups(self.labels, self.counts)
 
     def warn_of_missing(self) -> None:
-        warn_of_missing_groups(int((self.codes < 0).sum()), len(self.codes))
+        missing = (self.by_column < 0).sum(axis=0)
+        if len(missing) == 1:
+            warn_of_missing_groups(int(missing[0]), len(self.codes))
+        elif missing.any():
+            counts = (
+                f"{c!r} in {n:,}" for c, n in zip(self.grouping.columns, missing, strict=True) if n
+            )
+            warn(
+                f"The group is missing in {(self.codes < 0).sum():,} of {len(self.codes):,} rows: "
+                f"{listing(counts, quote=False)}. They count only for the attributes that they "
+                "have; fill in a label such as 'unknown' to make them a group.",
+                FairnessWarning,
+            )
+
+
+def _in_display_order(labels: list[Any]) -> list[Any]:
+    return [labels[code] for code in display_order(labels)]
 
 
 def require_several_groups(labels: list[Any], counts: np.ndarray) -> None:
@@ -201,9 +228,14 @@ def warn_of_missing_groups(n_missing: int, n_rows: int) -> None:
         )
 
 
-def read_groups(attribute: Attribute, bins: Any = "auto", intersections: bool = True) -> Groups:
+def read_groups(
+    attribute: Attribute,
+    bins: Any = "auto",
+    intersections: bool = True,
+    weights: np.ndarray | None = None,
+) -> Groups:
     """Find the groups in an attribute, binning the columns that are quantities."""
-    edges = _choose_edges(attribute, bins)
+    edges = choose_edges(attribute.columns, attribute.labels, attribute.names, bins, weights)
     blank = Grouping(attribute.labels, edges, [], [], [{}] * len(edges), intersections)
     groups, parts = _intersect(attribute, blank)
     for name, levels in zip(attribute.names, parts, strict=True):
@@ -225,7 +257,7 @@ def _intersect(attribute: Attribute, known: Grouping) -> tuple[Groups, list[Leve
             parts.append(read_levels(column, name))
         else:
             quantities.append(read_numbers(column, name))
-            parts.append(_binned(quantities[-1], edges))
+            parts.append(binned(quantities[-1], edges))
     joint = np.zeros(len(parts[0].codes), dtype=np.int64)
     for part in parts:
         joint = pd.factorize(joint * (len(part.keys) + 1) + part.codes + 1)[0]
@@ -243,14 +275,20 @@ def _intersect(attribute: Attribute, known: Grouping) -> tuple[Groups, list[Leve
             names = [part.labels[part.codes[row]] for part in parts]
             labels.append(names[0] if len(names) == 1 else " & ".join(map(str, names)))
         if len(labels) > MAX_GROUPS and (known.intersections or len(parts) == 1):
-            raise ValueError(
-                f"The sensitive attribute ({listing(attribute.names, quote=False)}) has about "
-                f"{len(counts):,} groups, and the limit is {MAX_GROUPS:,}. Merge rare groups, use "
-                "fewer columns, or bin a quantity with sensitive_bins=."
-            )
+            raise _too_many(attribute, len(counts))
     levels, by_column = zip(*map(_after, known.levels, parts), strict=True)
+    if (n_levels := sum(map(len, levels))) > MAX_GROUPS:
+        raise _too_many(attribute, n_levels)
     grouping = replace(known, keys=[list(key) for key in code_of], labels=labels, levels=[*levels])
     return Groups(recode[joint], grouping, np.column_stack(by_column), quantities), parts
+
+
+def _too_many(attribute: Attribute, n_groups: int) -> ValueError:
+    return ValueError(
+        f"The sensitive attribute ({listing(attribute.names, quote=False)}) has about "
+        f"{n_groups:,} groups, and the limit is {MAX_GROUPS:,}. Merge rare groups, bin a quantity "
+        "with sensitive_bins=, or protect several columns with intersections=False."
+    )
 
 
 def _after(known: dict[str, Any], part: Levels) -> tuple[dict[str, Any], np.ndarray]:
@@ -260,83 +298,3 @@ def _after(known: dict[str, Any], part: Levels) -> tuple[dict[str, Any], np.ndar
         levels.setdefault(part.keys[code], part.labels[code])
     code_of = {key: code for code, key in enumerate(levels)}
     return levels, np.array([*(code_of.get(key, -1) for key in part.keys), -1])[part.codes]
-
-
-def _binned(numbers: np.ndarray, edges: list[float]) -> Levels:
-    codes = np.where(np.isnan(numbers), -1, np.searchsorted(edges, numbers, side="right"))
-    texts = [f"{edge:.10g}" for edge in edges]
-    inner = [f"[{low}, {high})" for low, high in pairwise(texts)]
-    labels = [f"< {texts[0]}", *inner, f"≥ {texts[-1]}"]
-    return Levels(codes, [str(code) for code in range(len(labels))], labels, [])
-
-
-def _choose_edges(attribute: Attribute, bins: Any) -> list[list[float] | None]:
-    if isinstance(bins, Mapping):
-        if unknown := [label for label in bins if label not in attribute.labels]:
-            raise ValueError(
-                f"sensitive_bins names {listing(unknown)}, but the sensitive columns are "
-                f"{listing(attribute.labels)}. Use those as keys."
-            )
-        wishes = [bins.get(label, "auto") for label in attribute.labels]
-    elif bins is None or isinstance(bins, str) or len(attribute.columns) == 1:
-        wishes = [bins] * len(attribute.columns)
-    else:
-        pairs = zip(attribute.columns, attribute.names, strict=True)
-        wishes = [bins if _is_quantity(column, name) else None for column, name in pairs]
-        if all(wish is None for wish in wishes):
-            raise ValueError(
-                f"sensitive_bins={bins!r} does not say which of {listing(attribute.labels)} to "
-                "bin. Pass a dict from column to bins."
-            )
-    return list(map(_edges, attribute.columns, attribute.names, wishes))
-
-
-def _edges(column: pd.Series, name: str, bins: Any) -> list[float] | None:
-    automatic = isinstance(bins, str)
-    if bins is None or (automatic and not _is_quantity(column, name)):
-        return None
-    if sniff(column, name) == "category" and not isinstance(column.dtype, pd.CategoricalDtype):
-        raise ValueError(
-            f"sensitive_bins={bins!r} needs numbers, but {name} holds labels such as "
-            f'{column.dropna().iloc[0]!r}. Leave sensitive_bins="auto".'
-        )
-    if not automatic and not isinstance(bins, Integral):
-        return [float(edge) for edge in bins]
-    numbers = read_numbers(column, name)
-    numbers = numbers[~np.isnan(numbers)]
-    if len(values := np.unique(numbers)) < 2:
-        return None
-    shares = np.linspace(0, 1, (AUTO_BINS if automatic else bins) + 1)[1:-1]
-    edges = np.unique(np.maximum(np.quantile(numbers, shares, method="higher"), values[1]))
-    if automatic:
-        warn(
-            f"{name} has {len(values):,} distinct numbers and was cut into {len(edges) + 1} "
-            f"groups at {listing((f'{edge:.6g}' for edge in edges), quote=False)}. Choose the bins "
-            "with sensitive_bins=, or set it to None if the numbers are group codes.",
-            InputWarning,
-        )
-    return edges.tolist()
-
-
-def _is_quantity(column: pd.Series, name: str) -> bool:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.astype(object)
-    kind = sniff(column, name)
-    if kind == "date":
-        raise ValueError(f"{name} holds dates. Convert them to ages or to group labels.")
-    if kind != "number":
-        return False
-    values = np.unique(read_numbers(column, name))
-    values = values[~np.isnan(values)]
-    if (values % 1).any():
-        return len(values) > 2 * AUTO_BINS
-    counted_from_start = len(values) > 0 and values[0] in (0, 1)
-    return len(values) > (MAX_CODES if counted_from_start else 3 * AUTO_BINS)
-
-
-def _spans(column: pd.Series, name: str, edges: list[float] | None) -> bool:
-    """Tell whether a column holds numbers, and some on either side if there are `edges`."""
-    if sniff(column.astype(object) if column.dtype == "category" else column, name) != "number":
-        return False
-    numbers = read_numbers(column, name)
-    return edges is None or bool((numbers < edges[-1]).any() and (numbers >= edges[0]).any())

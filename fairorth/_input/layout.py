@@ -45,19 +45,22 @@ class Layout:
             warn(f"X has feature names, but {owner} was fitted without feature names", UserWarning)
         if table.n_columns == self.n_columns:
             return np.arange(self.n_columns)
-        sensitive = self.positions("sensitive")
-        if table.n_columns != self.n_columns - len(sensitive):
+        sensitive, persons = self.positions("sensitive"), self.positions("person")
+        choices = [sensitive, persons, np.union1d(sensitive, persons)]
+        fitting = {tuple(c) for c in choices if table.n_columns == self.n_columns - len(c)}
+        if len(fitting) != 1:  # with two, it is unclear which columns are absent
             raise ValueError(
                 f"X has {table.n_columns} features, but {owner} is expecting {self.n_columns} "
                 "features as input. Pass the columns seen in fit, in the same order."
             )
-        return np.insert(np.arange(table.n_columns), sensitive - np.arange(len(sensitive)), -1)
+        absent = np.array(fitting.pop())
+        return np.insert(np.arange(table.n_columns), absent - np.arange(len(absent)), -1)
 
     def _locate_by_label(self, labels: list[Any]) -> np.ndarray:
         fitted = self.labels or []
         position_of = {label: position for position, label in enumerate(labels)}
         found = np.array([position_of.get(label, -1) for label in fitted])
-        optional = self.positions("sensitive", "copy of the attribute", "identifier")
+        optional = self.positions("sensitive", "person", "copy of the attribute", "identifier")
         required = np.setdiff1d(np.arange(self.n_columns), optional, assume_unique=True)
         absent = (found[required] < 0).any()
         if absent or (np.diff(found[required]) < 0).any():

@@ -5,20 +5,12 @@ import re
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fairorth._input.levels import MISSING_LABELS, distinct
 from fairorth._input.table import Table, read_aligned
 
 _WHOLE_NUMBER = re.compile(r"0*(-?\d+)(\.0+)?")
 _SKETCH_SIZE = 8192  # 64 kB, which notices an overlap of a thousandth of the persons
-
-
-def read_persons(person_ids: Any, table: Table) -> np.ndarray:
-    """Number the person of each row from 0, in order of appearance; None gives one per row."""
-    if person_ids is None:
-        return np.arange(len(table))
-    return pd.factorize(person_hashes(person_ids, table))[0]
 
 
 def person_hashes(person_ids: Any, table: Table) -> np.ndarray:

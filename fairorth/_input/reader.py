@@ -9,7 +9,8 @@ from fairorth._input.arrays import ArrayEncoding
 from fairorth._input.encoding import TableEncoding
 from fairorth._input.features import Features
 from fairorth._input.groups import Attribute, Grouping, Groups, require_same_groups
-from fairorth._input.sample import Given, Sample, read_sample
+from fairorth._input.persons import hash_ids
+from fairorth._input.sample import Given, Sample, read_rows, read_sample
 from fairorth._input.table import Table, read_table
 from fairorth._input.target import Target
 from fairorth._messages import listing, warn
@@ -24,12 +25,14 @@ class Reader:
     encoding: TableEncoding | ArrayEncoding
     sensitive_positions: list[int]
     grouping: Grouping | None
-    classes: list[Any] | None  # None for a continuous target
+    classes: list[list[Any] | None]  # per column of y; None for a quantity
     settings: dict[str, str]  # those that cannot change in the course of a stream
 
     @property
-    def target_type(self) -> str:
-        return Target(np.empty(0), self.classes).kind
+    def target_type(self) -> Any:
+        """The kind of target: a list if y had several columns, and None if there was no y."""
+        kinds = [Target(np.empty(0), labels).kind for labels in self.classes]
+        return kinds[0] if len(kinds) == 1 else kinds or None
 
     def features(self, X: Any, owner: str = "OrthogonalFairTransformer") -> Features:
         table = read_table(X)
@@ -55,6 +58,14 @@ class Reader:
             return Attribute.from_table(table, positions)
         return None
 
+    def person_hashes(self, table: Table) -> np.ndarray | None:
+        """Hash the ids in the columns that `person_column` named in fit, if `table` has them."""
+        layout = self.encoding.layout
+        if len(positions := layout.positions("person")) == 0:
+            return None
+        located = layout.locate(table, "The transformer")[positions]
+        return hash_ids(table, located.tolist()) if (located >= 0).all() else None
+
     def attribute(self, table: Table, sensitive_features: Any) -> Attribute | None:
         if sensitive_features is None:
             return self.named_attribute(table)
@@ -76,11 +87,14 @@ class Reader:
                 "own scorers, such as scoring='accuracy', pass on only the column."
             )
         groups = self.grouping.read(attribute)
-        if new := groups.labels[len(self.grouping.labels) :]:
-            raise ValueError(
-                f"{listing(attribute.names, quote=False)} holds groups that fit did not see: "
-                f"{listing(new)}. Refit with them, or map them to {listing(self.grouping.labels)}."
-            )
+        attribute = self.grouping.in_order(attribute)
+        columns = zip(attribute.names, self.grouping.levels, groups.grouping.levels, strict=True)
+        for name, fitted, levels in columns:
+            if new := [*levels.values()][len(fitted) :]:
+                raise ValueError(
+                    f"{name} holds groups that fit did not see: {listing(new)}. Refit with them, "
+                    f"or map them to {listing(fitted.values())}."
+                )
         if missing := (groups.codes < 0).sum():
             warn(
                 f"The group is missing in {missing:,} of {len(table):,} rows. Those are "
@@ -91,10 +105,8 @@ class Reader:
 
     def read_chunk(self, given: Given, n_before: int) -> tuple["Reader", Sample]:
         """Read more training rows; the new reader knows their classes and groups too."""
-        table, sensitive_features = (
-            read_table(given.X).indexed_like(given.y),
-            given.sensitive_features,
-        )
+        table, given = read_rows(given)
+        sensitive_features = given.sensitive_features
         located = self.encoding.layout.locate(table, "OrthogonalFairTransformer")
         encoding = self.encoding.after_chunk(table, located, len(table) / (len(table) + n_before))
         has_columns = (located[self.sensitive_positions] >= 0).all()
@@ -110,13 +122,17 @@ class Reader:
         if named and groups and sensitive_features is not None:
             passed = Attribute.from_argument(sensitive_features, table)
             require_same_groups(groups, groups.grouping.read(passed))
-        kind = "continuous" if self.classes is None else "multiclass"
-        sample = read_sample(table, given, kind, groups)
-        if self.classes is not None:
-            sample = replace(sample, targets=[sample.target.after(self.classes)])
-            self._check_new_classes(sample.target.labels or [])
-        grouping = groups.grouping if groups else None
-        reader = replace(self, encoding=encoding, grouping=grouping, classes=sample.target.labels)
+        if (given.y is None) != (not self.classes):
+            now, before = ("no", "one") if self.classes else ("a", "none")
+            raise ValueError(
+                f"This chunk comes with {now} target y, but the earlier rows had {before}. Pass y "
+                "with every chunk, or start anew with a clone."
+            )
+        kinds = ["continuous" if known is None else "multiclass" for known in self.classes]
+        sample = read_sample(table, given, kinds, groups, person_hashes=self.person_hashes(table))
+        sample = replace(sample, targets=list(map(self._after, sample.targets, self.classes)))
+        grouping, classes = groups and groups.grouping, [t.labels for t in sample.targets]
+        reader = replace(self, encoding=encoding, grouping=grouping, classes=classes)
         return reader, sample.with_features(Features(encoding, table, located).encoded())
 
     def require_same(self, settings: Settings) -> None:
@@ -127,8 +143,13 @@ class Reader:
                     f"{self.settings[name]}. Set it back, or start anew with a clone."
                 )
 
-    def _check_new_classes(self, classes: list[Any]) -> None:
-        declared, new = self.settings["target_type"], classes[len(self.classes or []) :]
+    def _after(self, target: Target, known: list[Any] | None) -> Target:
+        """Number a chunk's classes after the known ones, unless the new ones look like a fault."""
+        if known is None:
+            return target
+        target = target.after(known)
+        declared, classes = self.settings["target_type"], target.labels or []
+        new = classes[len(known) :]
         fractions = any(isinstance(label, float) and label % 1 for label in new)
         if len(classes) > 2 and (declared == "'binary'" or (declared == "'auto'" and fractions)):
             raise ValueError(
@@ -136,15 +157,4 @@ class Reader:
                 f"{listing(new, most=5)}. Correct the labels, or start anew with target_type set "
                 'to "continuous" or "multiclass".'
             )
-
-    def sample_of(self, matrix: Any, targets: np.ndarray, groups: np.ndarray) -> Sample:
-        """Wrap rows that were encoded before; `groups` has their codes, then each column's."""
-        table, grouping = Table(matrix), self.grouping
-        return Sample(
-            table,
-            [Target(targets, self.classes)],
-            Groups(groups[:, 0], grouping, groups[:, 1:]) if grouping else None,
-            np.ones(len(table)),
-            np.arange(len(table)),
-            Features(self.encoding, table, np.empty(0, dtype=int), matrix),
-        )
+        return target

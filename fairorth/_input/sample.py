@@ -1,19 +1,22 @@
 """Rows as the rest of the package sees them. Fits, chunks and measures all read into a `Sample`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from sklearn.utils import _safe_indexing, indexable  # both public
 
+from fairorth._input import persons as ids
+from fairorth._input.copies import combine, persons_of_copies
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
 from fairorth._input.groups import Groups
-from fairorth._input.persons import read_persons
-from fairorth._input.scaling import standardise
-from fairorth._input.table import Table
-from fairorth._input.target import Target, read_target
-from fairorth._input.weights import read_weights, relative_weights
+from fairorth._input.table import Table, read_aligned, read_table
+from fairorth._input.target import Target, read_targets
+from fairorth._input.weights import effective_size, read_weights, relative_weights
 
 
 class Given(NamedTuple):
@@ -25,16 +28,36 @@ class Given(NamedTuple):
     sample_weight: Any = None
     person_ids: Any = None
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether there are no rows, or none with any weight."""
+        if getattr(self.X, "shape", ())[:1] == (0,):
+            return True
+        weighed = self.sample_weight is not None
+        return (
+            weighed and not read_weights(self.sample_weight, read_table(self.X), whole=False).any()
+        )
+
+    def without_weightless_rows(self, table: Table) -> "Given":
+        """Leave out the rows of weight 0; `table` is X."""
+        weights = read_weights(self.sample_weight, table)
+        if weights.all():
+            return self
+        for argument, values in zip(self._fields[1:], self[1:], strict=True):
+            if values is not None:
+                read_aligned(values, argument, table)
+        return Given(*(_take(values, np.flatnonzero(weights)) for values in self))
+
 
 @dataclass(frozen=True)
 class Sample:
     """A table with all that is known about its rows."""
 
     table: Table
-    targets: list[Target]  # none, if there is no y
+    targets: list[Target]  # one for each column of y
     groups: Groups | None
-    weights: np.ndarray  # sampling weights, with a mean of 1
-    persons: np.ndarray  # a code per row; rows of different persons are independent
+    given_weights: np.ndarray | None = None
+    person_hashes: np.ndarray | None = None
     encoded: Features | None = None  # None for rows that no reader of ours encodes
 
     def __len__(self) -> int:
@@ -51,15 +74,22 @@ class Sample:
 
     @property
     def target(self) -> Target:
+        """The only target."""
         if not self.targets:
             raise ValueError("This call requires y to be passed, but the target y is None.")
+        if len(self.targets) > 1:
+            raise ValueError(f"y has {len(self.targets)} columns. Pass a single target column.")
         return self.targets[0]
 
-    @property
-    def outcomes(self) -> np.ndarray:
-        """Class codes, or standardised values."""
-        values = self.target.values
-        return standardise(values) if self.target.labels is None else values
+    @cached_property
+    def outcomes(self) -> list[np.ndarray]:
+        """What is learned of each target: class codes, or the normal scores of a quantity."""
+        return [target.outcomes(self.weights) for target in self.targets]
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """A code for each combination of classes."""
+        return combine([target.values for target in self.targets if target.labels], len(self))
 
     @property
     def group_codes(self) -> np.ndarray:
@@ -70,29 +100,74 @@ class Sample:
         return row_hashes(self.features)
 
     @cached_property
-    def originals(self) -> np.ndarray:
-        """For each row, the first row with the same features."""
-        _, first, pattern = np.unique(self.hashes, return_index=True, return_inverse=True)
-        return first[pattern]
+    def weights(self) -> np.ndarray:
+        """Sampling weights, with a mean of 1."""
+        given = self.given_weights
+        return np.ones(len(self)) if given is None else relative_weights(given)
 
     @cached_property
-    def has_copies(self) -> bool:
-        """Whether repeats are copies, as after oversampling: they never differ in y or group."""
-        originals, targets, groups = self.originals, self.outcomes, self.group_codes
-        repeats = originals != np.arange(len(self))
-        same = (targets == targets[originals]) & (groups == groups[originals])
-        return bool(repeats.any() and (~repeats).sum() >= 100 and same[repeats].mean() > 0.9)
+    def persons(self) -> np.ndarray:
+        """Number the independent draws: the persons that ids name, or else a row and its copies."""
+        if self.person_hashes is not None:
+            return pd.factorize(self.person_hashes)[0]
+        if self.encoded is None:
+            return np.arange(len(self))
+        labels = [target.values for target in self.targets]
+        return persons_of_copies(self.hashes, [*labels, self.group_codes])
+
+    @cached_property
+    def first_rows(self) -> np.ndarray:
+        """The first row of each person."""
+        return np.unique(self.persons, return_index=True)[1]
+
+    @cached_property
+    def effective_size(self) -> float:
+        return effective_size(self.weights, self.persons)
 
     @property
-    def independent_rows(self) -> np.ndarray:
-        """All rows, or only the originals if the table was oversampled."""
-        rows = np.arange(len(self))
-        distinct = rows[self.originals == rows]
-        return distinct if len(distinct) < 0.8 * len(self) and self.has_copies else rows
+    def distinct_hashes(self) -> np.ndarray:
+        """The hashes of the rows, without those that one person repeats."""
+        if len(self.first_rows) == len(self):
+            return self.hashes
+        pairs = combine([self.persons, self.hashes], len(self))
+        return self.hashes[np.unique(pairs, return_index=True)[1]]
+
+    def representative_rows(self) -> np.ndarray:
+        """Draw rows at even steps of weight, as many as the sample is worth; some may repeat."""
+        order, n_rows = np.argsort(self.persons, kind="stable"), round(self.effective_size)
+        steps = (np.arange(n_rows) + 0.5) * len(self) / n_rows
+        return order[self.weights[order].cumsum().searchsorted(steps)]
 
 
-def read_sample(table: Table, given: Given, target_type: str, groups: Groups | None) -> Sample:
-    """Read what accompanies a table."""
-    targets = [] if given.y is None else [read_target(given.y, table, target_type)]
-    weights = relative_weights(read_weights(given.sample_weight, table))
-    return Sample(table, targets, groups, weights, read_persons(given.person_ids, table))
+def read_rows(given: Given) -> tuple[Table, Given]:
+    """Read X, once the rows of weight 0 are left out."""
+    table = read_table(given.X).indexed_like(given.y)
+    kept = given.without_weightless_rows(table)
+    return table if kept is given else read_table(kept.X).indexed_like(kept.y), kept
+
+
+def read_sample(
+    table: Table,
+    given: Given,
+    target_type: str | list[str],
+    groups: Groups | None,
+    *,
+    person_hashes: np.ndarray | None = None,
+) -> Sample:
+    """Read what accompanies a table; `person_hashes` are those of a column that names persons."""
+    targets = [] if given.y is None else read_targets(given.y, table, target_type)
+    weights = None if given.sample_weight is None else read_weights(given.sample_weight, table)
+    if given.person_ids is not None:
+        passed = ids.person_hashes(given.person_ids, table)
+        if person_hashes is None:
+            person_hashes = passed
+        elif (pd.factorize(passed)[0] != pd.factorize(person_hashes)[0]).any():
+            raise ValueError("person_column and person_ids name different persons. Pass only one.")
+    return Sample(table, targets, groups, weights, person_hashes)
+
+
+def _take(values: Any, rows: np.ndarray) -> Any:
+    if values is None:
+        return None
+    values = pd.DataFrame(values) if isinstance(values, Mapping) else indexable(values)[0]
+    return _safe_indexing(values, rows)

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from fairorth._input.target import Target
-
 _LINEAR_RANGE = 3.0  # in robust standard deviations; beyond it values grow logarithmically
 _MAX_SAMPLE = 50_000
 _SPLIT_EVIDENCE = 7.0  # the chi-squared statistic that a step in the target must reach
@@ -49,37 +47,41 @@ def fill_hats(out: np.ndarray, scaled: np.ndarray, knots: np.ndarray) -> None:
     out[rows, left + 1] = _HAT_HEIGHT * (place - left)
 
 
-def fit_scale(numbers: np.ndarray, target: Target | None, max_knots: int) -> Scale:
-    """Choose a column's scale and up to `max_knots` knots."""
-    known = ~np.isnan(numbers)
-    present = numbers[known]
+def fit_scale(
+    numbers: np.ndarray, rows: np.ndarray | slice, outcomes: list[np.ndarray], max_knots: int
+) -> Scale:
+    """Choose a column's scale and up to `max_knots` knots, from the `rows` that stand for all."""
+    has_missing = bool(np.isnan(numbers).any())
+    rows = np.arange(len(numbers))[rows]
+    rows = rows[~np.isnan(numbers[rows])]
+    if len(rows) == 0 or (numbers[rows] == numbers[rows[0]]).all():  # it varies in light rows alone
+        rows = np.flatnonzero(~np.isnan(numbers))
+    present = numbers[rows]
     low, center, high = np.quantile(present, [0.16, 0.5, 0.84], method="lower")
     distances = np.abs(present / 2 - center / 2)
     if not distances.any():
-        return Scale(float(center), 1.0, 0.0, np.empty(0), not known.all())
+        return Scale(float(center), 1.0, 0.0, np.empty(0), has_missing)
     spread = high / 2 - low / 2 or np.quantile(distances[distances > 0], 0.5, method="lower")
     scaled = squash(present, center, spread)
     # A column with rare non-zero values is not blown up to unit variance.
     gain = 1 / max(scaled.std(), 1.0)
     knots = np.empty(0)
-    if target is not None and max_knots >= _MIN_KNOTS:
-        sample = slice(None, None, len(present) // _MAX_SAMPLE + 1)
-        sampled = Target(target.values[known][sample], target.labels)
-        knots = _knots(scaled[sample], sampled, max_knots)
-    extent = scaled.min(), scaled.max()
-    return Scale(float(center), float(spread), float(gain), knots, not known.all(), extent)
+    if outcomes and max_knots >= _MIN_KNOTS:
+        some, each = slice(None, None, len(rows) // _MAX_SAMPLE + 1), max_knots // len(outcomes)
+        found = [_knots(scaled[some], outcome[rows[some]], max(each, 4)) for outcome in outcomes]
+        knots = np.unique(np.concatenate(found))
+    low, high = squash(np.array([np.nanmin(numbers), np.nanmax(numbers)]), center, spread)
+    return Scale(float(center), float(spread), float(gain), knots, has_missing, (low, high))
 
 
-def _knots(scaled: np.ndarray, target: Target, max_knots: int) -> np.ndarray:
+def _knots(scaled: np.ndarray, outcome: np.ndarray, max_knots: int) -> np.ndarray:
     """Place knots on either side of each point where the target clearly steps."""
     values, ranks = np.unique(scaled, return_inverse=True)
     if len(values) < 3:
         return np.empty(0)
-    if target.labels is None:
-        model, outcome = DecisionTreeRegressor, standardise(target.values)
-        impurity = 1.0
-    else:
-        model, outcome = DecisionTreeClassifier, target.values
+    model, impurity = DecisionTreeRegressor, 1.0
+    if outcome.dtype.kind != "f":
+        model = DecisionTreeClassifier
         impurity = 1 - np.sum((np.bincount(outcome) / len(outcome)) ** 2)
     tree = model(
         max_leaf_nodes=min(_MAX_KNOTS, max_knots) // 2,
@@ -91,9 +93,3 @@ def _knots(scaled: np.ndarray, target: Target, max_knots: int) -> np.ndarray:
     if len(below) == 0:
         return np.empty(0)
     return np.unique(np.concatenate([values[below], values[below + 1], values[[0, -1]]]))
-
-
-def standardise(numbers: np.ndarray) -> np.ndarray:
-    """Return numbers with mean 0 and variance 1, whatever their magnitude."""
-    scaled = numbers / (np.abs(numbers).max() or 1.0)
-    return (scaled - scaled.mean()) / (scaled.std() or 1.0)

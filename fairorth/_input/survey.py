@@ -14,7 +14,7 @@ from fairorth._input.levels import Levels, read_levels
 from fairorth._input.numbers import read_numbers, sniff, why_not_numbers
 from fairorth._input.table import Table
 from fairorth._messages import listing, warn
-from fairorth.exceptions import FairnessWarning, InputWarning
+from fairorth.exceptions import InputWarning
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_])|[a-z](Id|ID)$")
 _MIN_ROWS = 30  # with fewer, distinct or group-aligned values are too likely to be chance
@@ -60,13 +60,6 @@ def survey(
         column = _read(table, position, declared.get(position), for_probes)
         if groups and column.reading in ("number", "category") and _is_copy(column.values, groups):
             column = Column(position, "copy of the attribute", None)
-        elif groups and not for_probes and _names_people(column, table.label(position), groups):
-            warn(
-                f"{table.describe(position)} repeats, each time within one group, so people seem "
-                "to have several rows each. The balance may then fail on new people. Fit on one "
-                "row per person, and certify on people who were not in fit.",
-                FairnessWarning,
-            )
         left_out[column.reading].append(table.label(position))
         yield column
     if not for_probes:
@@ -137,16 +130,6 @@ def _is_serial(numbers: np.ndarray, label: str) -> bool:
     # Measurements this densely packed would collide many times over (the birthday problem).
     expected_collisions = len(numbers) ** 2 / 4 / (numbers.max() / 2 - numbers.min() / 2 + 1)
     return expected_collisions > 10 or bool(_ID_NAME.search(label))
-
-
-def _names_people(column: Column, label: Any, groups: Groups) -> bool:
-    """Tell whether a column is an identifier of people that many rows share."""
-    if column.reading not in ("number", "category") or not _ID_NAME.search(str(label)):
-        return False
-    ids = column.values.codes if column.reading == "category" else pd.factorize(column.values)[0]
-    known = (ids >= 0) & (groups.codes >= 0)
-    per_id = pd.Series(groups.codes[known]).groupby(ids[known]).nunique()
-    return bool(_MIN_ROWS <= len(per_id) <= 0.8 * known.sum() and (per_id == 1).mean() > 0.95)
 
 
 def _is_copy(values: np.ndarray | Levels, groups: Groups) -> bool:

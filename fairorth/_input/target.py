@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 from sklearn.metrics import accuracy_score, r2_score
 
 from fairorth._input.levels import display_order, key_of, match_levels, read_levels
@@ -29,6 +30,16 @@ class Target:
         if self.labels is None:
             return "continuous"
         return "binary" if len(self.labels) <= 2 else "multiclass"
+
+    def outcomes(self, weights: np.ndarray) -> np.ndarray:
+        """Return class codes, or a quantity's normal scores, which no outlier can dominate."""
+        if self.labels is not None:
+            return self.values
+        ranks = np.unique(self.values, return_inverse=True)[1]
+        shares = np.bincount(ranks, weights) / weights.sum()
+        scores = ndtri((shares.cumsum() - shares / 2).clip(1e-9, 1 - 1e-9))
+        scores -= shares @ scores
+        return scores[ranks] / (np.sqrt(shares @ scores**2) or 1.0)
 
     def after(self, known: list[Any]) -> "Target":
         """Renumber the classes so that the known ones come first."""
@@ -80,7 +91,29 @@ def read_target(y: Any, table: Table, target_type: str = "auto") -> Target:
     aligned = read_aligned(y, "y", table)
     if aligned.n_columns != 1:
         raise ValueError(f"y has {aligned.n_columns} columns. Pass a single target column.")
-    column = aligned.column(0)
+    return _read_column(aligned.column(0), target_type)
+
+
+def read_targets(y: Any, table: Table, target_type: str | list[str] = "auto") -> list[Target]:
+    """Read each column of y, under one `target_type` or each under its own."""
+    aligned = read_aligned(y, "y", table)
+    kinds = [target_type] * aligned.n_columns if isinstance(target_type, str) else target_type
+    if len(kinds) != aligned.n_columns:
+        raise ValueError(
+            f"y has {aligned.n_columns} column(s), but fit saw {len(kinds)}. Pass the same ones."
+        )
+    if len(kinds) == 1:
+        return [_read_column(aligned.column(0), kinds[0])]
+    targets = []
+    for position, kind in enumerate(kinds):
+        try:
+            targets.append(_read_column(aligned.column(position), kind))
+        except ValueError as error:
+            raise ValueError(f"In {aligned.describe(position)}: {error}") from None
+    return targets
+
+
+def _read_column(column: pd.Series, target_type: str) -> Target:
     if target_type == "continuous" or (target_type == "auto" and _is_quantity(column)):
         numbers = read_numbers(column, "y")
         _refuse_missing(np.isnan(numbers))

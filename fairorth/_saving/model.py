@@ -15,6 +15,7 @@ from fairorth._saving.schema import (
     TEXT,
     WHOLE,
     ListOf,
+    Maybe,
     OneOf,
     Record,
 )
@@ -52,6 +53,7 @@ MODEL = Record(
         seed=WHOLE,
         n_rows=WHOLE,
         sketch=SKETCH,
+        persons=Maybe(ARRAY),
         history=ListOf(DICT),
         constraint=TEXT,
         pos_label=ANYTHING,

@@ -1,6 +1,7 @@
 """The schemas of the reader, the sketch and the stream."""
 
-from fairorth._fitting.stream import StoredRows, Stream
+from fairorth._fitting.stored_rows import StoredRows
+from fairorth._fitting.stream import Stream
 from fairorth._input.arrays import ArrayEncoding
 from fairorth._input.encoding import TableEncoding
 from fairorth._input.groups import Grouping
@@ -61,17 +62,27 @@ READER = Record(
     encoding=_ENCODING,
     sensitive_positions=LIST,
     grouping=Maybe(_GROUPING),
-    classes=Maybe(LIST),
+    classes=ListOf(Maybe(LIST)),
     settings=DICT,
 )
 SKETCH = Record(Sketch, hashes=ARRAY, counts=ARRAY, n_rows=WHOLE, checksum=ARRAY)
+_STORED_ROWS = Record(
+    StoredRows,
+    matrix=ANYTHING,
+    targets=ARRAY,
+    groups=ARRAY,
+    weights=Maybe(ARRAY),
+    persons=Maybe(ARRAY),
+    tickets=ARRAY,
+)
 STREAM = Record(
     Stream,
     reader=READER,
     seed=WHOLE,
-    blocks=ListOf(Record(StoredRows, matrix=ANYTHING, targets=ARRAY, groups=ARRAY, tickets=ARRAY)),
+    blocks=ListOf(_STORED_ROWS),
     n_rows=WHOLE,
     sketch=Maybe(SKETCH),
+    persons=Maybe(ARRAY),
     network=Maybe(NETWORK),
     cutoff=NUMBER,
 )

@@ -40,7 +40,7 @@ class Batches:
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], Tensor]]:
         rows, groups = self.rows, self.rows.sample.group_codes
-        targets = rows.sample.outcomes
+        targets = rows.sample.outcomes[0]
         targets = targets if rows.sample.target.labels else targets.astype(np.float32)
         length = max(math.ceil(rows.epoch_share * max(map(len, rows.of_member))), self.n_batches)
         orders = [

@@ -61,7 +61,7 @@ def schedule(settings: Settings, sample: Sample) -> Schedule:
 def training(settings: Settings, sample: Sample, n_members: int, deep: bool, seed: int) -> Training:
     """Choose the optimiser's settings; `deep` tells whether a backbone learns too."""
     # Copies add no evidence, so "auto" trains as long as their originals call for.
-    n_rows = len(sample.independent_rows) if settings.max_epochs is None else len(sample)
+    n_rows = round(sample.effective_size) if settings.max_epochs is None else len(sample)
     batch_size = np.clip(4 * math.sqrt(n_rows), 32, 128 if deep else 2048)
     batch_size = int(_auto(settings.batch_size, batch_size))
     # An ensemble on a large table has quiet gradients, and converges sooner with less momentum.

@@ -1,4 +1,4 @@
-"""Upgrade the reader, the sketch and the stream of format 1."""
+"""Upgrade the reader and the stream of format 1."""
 
 from typing import Any
 
@@ -14,11 +14,9 @@ def upgrade_reader(saved: State) -> State:
     encoding = reader.pop("encoder")
     reader["encoding"] = {"kind": "array" if "row_shape" in encoding else "table"} | encoding
     reader["grouping"] = saved["grouping"] and _grouping(saved["grouping"])
+    reader["classes"] = [saved["classes"]]
+    reader["settings"] = saved["settings"] | {"person_column": "None", "intersections": "True"}
     return reader
-
-
-def upgrade_sketch(saved: State) -> State:
-    return saved
 
 
 def upgrade_stream(saved: State) -> State:
@@ -26,10 +24,15 @@ def upgrade_stream(saved: State) -> State:
     codes = _codes_by_group(reader["grouping"])
     return saved | {
         "reader": reader,
-        "blocks": [block | {"groups": codes[block["groups"]]} for block in saved["blocks"]],
-        "sketch": saved["sketch"] and upgrade_sketch(saved["sketch"]),
+        "blocks": [_block(block, codes) for block in saved["blocks"]],
+        "persons": None,
         "network": saved["network"] and upgrade_network(saved["network"]),
     }
+
+
+def _block(saved: State, codes: np.ndarray) -> State:
+    labels = {"targets": saved["targets"][:, None].astype(float), "groups": codes[saved["groups"]]}
+    return saved | labels | {"weights": None, "persons": None}
 
 
 def _grouping(saved: State) -> State:

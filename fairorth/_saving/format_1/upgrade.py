@@ -1,11 +1,11 @@
 """Turn a state of format 1, whose model was one flat record, into format 2."""
 
-from fairorth._saving.format_1.reading import State, upgrade_reader, upgrade_sketch, upgrade_stream
+from fairorth._saving.format_1.reading import State, upgrade_reader, upgrade_stream
 from fairorth._saving.format_1.scoring import upgrade_network
 from fairorth._saving.schema import require_keys
 
-_PROVENANCE = ("seed", "n_rows", "history", "constraint", "pos_label", "support")
-_PARTS = ("reader", "network", "sketch", "output", "codebook", "cell_predictions")
+_PROVENANCE = ("seed", "n_rows", "sketch", "history", "constraint", "pos_label", "support")
+_PARTS = ("reader", "network", "output", "codebook", "cell_predictions")
 
 
 def upgrade(state: State) -> State:
@@ -22,6 +22,5 @@ def _model(saved: State) -> State:
         "reader": upgrade_reader(saved["reader"]),
         "scoring": {"kind": "network"} | upgrade_network(saved["network"]),
         "output": output,
-        "provenance": {key: saved[key] for key in _PROVENANCE}
-        | {"sketch": upgrade_sketch(saved["sketch"])},
+        "provenance": {key: saved[key] for key in _PROVENANCE} | {"persons": None},
     }

@@ -1,0 +1,67 @@
+"""Notice, by how they behave, columns that stand in for the group or that identify people."""
+
+import numpy as np
+import pandas as pd
+
+from fairorth._input.copies import chance_of_differing
+from fairorth._input.numbers import read_numbers
+from fairorth._input.sample import Sample
+from fairorth._messages import listing, warn
+from fairorth.exceptions import FairnessWarning
+
+_DETERMINED = 0.05  # rows that share a value differ in group this much less often than others
+_LEAST_EVIDENCE = 20  # such rows that would differ if the column were unrelated
+_ROWS_PER_PERSON = 20  # a value shared by more rows, on average, is a code rather than a person
+_N_BINS = 50  # in which a quantity's neighbouring values count as the same
+_MAX_CELLS, _MIN_ROWS = 2_000_000, 2_000  # how much of a large table is looked at
+
+
+def warn_of_proxies(sample: Sample) -> None:
+    """Name the columns whose value all but determines a group. Each person counts once."""
+    if sample.groups is None or sample.table.row_shape:
+        return
+    layout = sample.features.encoding.layout
+    positions, numeric = layout.positions("number", "category"), set(layout.positions("number"))
+    rows = sample.first_rows[: max(_MAX_CELLS // max(len(positions), 1), _MIN_ROWS)]
+    rows = np.random.default_rng(0).permutation(rows)  # or neighbours in a sorted table would agree
+    table, attributes = sample.table.rows(rows).by_column(), sample.groups.by_column[rows].T
+    proxies, identifiers = [], []
+    for position in positions:
+        column = table.column(position)
+        values = bins = pd.factorize(column)[0]
+        many = values.max() >= _N_BINS
+        if many and position in numeric:
+            ranks = pd.Series(read_numbers(column, table.describe(position))).rank(pct=True)
+            bins = (ranks * _N_BINS).fillna(-1).to_numpy(dtype=int)
+        personal = many and len(rows) < _ROWS_PER_PERSON * values.max()
+        if bins is not values and any(_determines(bins, groups) for groups in attributes):
+            proxies.append(table.label(position))
+        elif (personal or bins is values) and any(_determines(values, g) for g in attributes):
+            (identifiers if personal else proxies).append(table.label(position))
+    if proxies:
+        warn(
+            f"The group all but follows from {listing(proxies)}. With such a column the model is "
+            "not blind: it treats people by their group, as group_aware=True does. Drop the "
+            "column, or add it to sensitive_columns.",
+            FairnessWarning,
+        )
+    if identifiers:
+        warn(
+            f"The values of {listing(identifiers)} repeat, each time within one group, so people "
+            "seem to have several rows each. The balance may then fail on new people. Name the "
+            "column with person_column=, and keep each person on one side of a split.",
+            FairnessWarning,
+        )
+
+
+def _determines(values: np.ndarray, groups: np.ndarray) -> bool:
+    """Compare each row's group with that of the next row that has the same value."""
+    known = groups >= 0
+    if not known.any():
+        return False
+    order = np.argsort(values[known], kind="stable")
+    values, groups = values[known][order], groups[known][order]
+    repeats = np.diff(values) == 0
+    by_chance = repeats.sum() * chance_of_differing(groups)
+    differing = np.count_nonzero(np.diff(groups)[repeats])
+    return bool(by_chance >= _LEAST_EVIDENCE and differing < _DETERMINED * by_chance)
