@@ -15,12 +15,16 @@ from fairorth.exceptions import CollapseWarning, FairnessWarning, InputWarning
 
 if TYPE_CHECKING:
     from fairorth import baselines, datasets, metrics, networks, plotting
-    from fairorth._audit.audit import audit
+    from fairorth._audit.audit import audit, audit_predictions
     from fairorth._audit.report import AuditReport
 
 # Imported on first use, so that serving a model needs neither torch nor fairlearn nor their time.
 _SUBMODULES = ("baselines", "datasets", "metrics", "networks", "plotting")
-_HOMES = {"audit": "_audit.audit", "AuditReport": "_audit.report"}
+_HOMES = {
+    "audit": "_audit.audit",
+    "audit_predictions": "_audit.audit",
+    "AuditReport": "_audit.report",
+}
 
 __all__ = [
     "AuditReport",
@@ -33,6 +37,7 @@ __all__ = [
     "TradeoffCurve",
     "__version__",
     "audit",
+    "audit_predictions",
     "baselines",
     "best_within",
     "certify",

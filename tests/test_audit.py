@@ -9,6 +9,7 @@ from fairlearn import metrics
 from fairlearn.postprocessing import ThresholdOptimizer
 from helpers import people, piped, quick
 from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
 from scipy import stats
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -18,8 +19,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
-from fairorth import FairnessWarning, audit, certify, measure_leakage
-from fairorth._audit import intervals
+from fairorth import FairnessWarning, audit, audit_predictions, certify, measure_leakage
 
 pytestmark = pytest.mark.usefixtures("two_probes")
 X, y = people(900, seed=1)
@@ -54,26 +54,6 @@ def test_rate_intervals_are_wilsons(report):
     test = stats.binomtest(round(row["true_positive_rate"] * row["positives"]), row["positives"])
     limits = row[["true_positive_rate_low", "true_positive_rate_high"]].tolist()
     assert limits == pytest.approx(tuple(test.proportion_ci(method="wilson")))
-
-
-@pytest.mark.parametrize("rates", [[0.3, 0.3], [0.2, 0.4], [0.3] * 10, [0.02, 0.3, 0.35, 0.4]])
-def test_gap_intervals_cover_the_truth(rates):
-    rng, rates = np.random.default_rng(0), np.array(rates)
-    sizes = np.linspace(60, 600, len(rates)).astype(int)
-    level, covered = intervals.shared_confidence(0.9, len(rates)), []
-    for seen in rng.binomial(sizes, rates, size=(500, len(rates))) / sizes:
-        limits = intervals.wilson(seen, sizes, level)
-        gap, ratio = (
-            intervals.largest_difference(seen, *limits),
-            intervals.smallest_ratio(seen, *limits),
-        )
-        covered.append(
-            [
-                gap.low <= np.ptp(rates) <= gap.high,
-                ratio.low <= min(rates) / max(rates) <= ratio.high,
-            ]
-        )
-    assert np.mean(covered, axis=0).min() > 0.87
 
 
 def test_leakage_certificate_proxies_and_price(report, pipeline, plain):
@@ -267,3 +247,58 @@ def test_the_fitted_bins_and_a_baseline_that_reads_the_group_are_recognised(trai
     expected = rival.predict(X[NUMBERS], sensitive_features=X["children"], random_state=0)
     assert found.price["baseline"].iloc[0] == pytest.approx(accuracy_score(y, expected))
     assert not any("other groups" in text for text in found.warnings)
+
+
+@pytest.mark.parametrize("thing", [y, pd.Series(y), X, None, "model.pkl", LogisticRegression])
+def test_what_is_no_model_is_refused(thing, plain):
+    message = "fitted instance" if isinstance(thing, type) else "call audit_predictions"
+    with pytest.raises(TypeError, match=message):
+        audit(thing, X[NUMBERS], y, sensitive_features=X["sex"])
+    with pytest.raises(TypeError, match=r"audit\(model, X\)"):
+        audit_predictions(plain, sensitive_features=X["sex"])
+
+
+@pytest.mark.parametrize("rule", [{"threshold": 0.3}, {"selection_rate": 0.7, "pos_label": 0}])
+def test_a_model_is_judged_as_its_scores_are(plain, rule):
+    rng = np.random.default_rng(0)
+    options = rule | {
+        "sensitive_features": X["sex"],
+        "sample_weight": rng.integers(4, size=900),
+        "person_ids": X.groupby("sex").cumcount() // 2,
+        "periods": 2024 + X.index % 2,
+    }
+    scores = plain.predict_proba(X[NUMBERS])[:, rule.get("pos_label", 1)]
+    found, expected = (
+        audit(plain, X[NUMBERS], y, **options),
+        audit_predictions(scores, y=y, **options),
+    )
+    for table in ("impact", "by_group", "gaps", "by_period"):
+        assert_frame_equal(getattr(found, table), getattr(expected, table))
+    assert found.settings["rows"] == np.count_nonzero(options["sample_weight"])
+
+
+def test_without_y_there_are_rates_and_a_certificate(report, pipeline):
+    found = audit(pipeline, X)
+    assert_frame_equal(found.impact, report.impact)
+    assert found.certificate == report.certificate
+    assert "accura" not in str(found).lower()
+
+
+def test_equalized_odds_cannot_be_checked_without_y(train):
+    found, text = warnings_of(piped(quick(constraint="equalized_odds")).fit(*train), X)
+    assert "cannot be checked without y" in text
+    assert "budget" not in text
+    assert found.certificate is None
+
+
+def test_a_healthy_audit_has_no_warnings():
+    found = audit(piped(quick()).fit(*people(10_000)), *people(2500, seed=2))
+    assert found.warnings == []
+    assert "fails" not in set(found.impact["verdict"])
+
+
+def test_leakage_follows_the_rates_and_is_explained(report):
+    page = report.to_html()
+    titles = ["Selection rates", "Error rates", "Leakage", "Proxies", "Certificate"]
+    assert sorted(titles, key=lambda title: page.index(f"<h2>{title}")) == titles
+    assert "called z_T" in page

@@ -12,9 +12,10 @@ from matplotlib.cbook import is_math_text
 from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fairorth import audit, tradeoff_curve
+from fairorth import audit, audit_predictions, tradeoff_curve
 from fairorth.plotting import (
     GroupMetricsDisplay,
+    PeriodDisplay,
     RepresentationDisplay,
     SensitivityDisplay,
     TradeoffDisplay,
@@ -82,6 +83,20 @@ def test_group_metrics_show_the_report(pipeline):
     assert_array_equal(rates.get_xdata(), report.by_group["selection_rate"])
     assert line.get_xdata()[0] == 0.8 * report.by_group["selection_rate"].max()
     assert shows_as_text(GroupMetricsDisplay(report.by_group.assign(group=BROKEN_MATH)).plot())
+
+
+def test_periods_show_each_groups_ratio():
+    sex, months = X["sex"].replace("male", BROKEN_MATH), [f"{BROKEN_MATH} {i % 3}" for i in X.index]
+    report = audit_predictions(X["income"], sensitive_features=sex, periods=months, min_ratio=0.9)
+    display = PeriodDisplay.from_report(report)
+    lowest, _, line = display.ax_[0].lines
+    assert_array_equal(
+        lowest.get_ydata(), report.by_period.query("group == 'female'")["impact_ratio"]
+    )
+    assert line.get_ydata()[0] == 0.9
+    assert shows_as_text(display)
+    with pytest.raises(ValueError, match="Pass periods="):
+        PeriodDisplay.from_report(audit_predictions(y, sensitive_features=sex))
 
 
 def test_representations_pair_points_with_their_rows(train):

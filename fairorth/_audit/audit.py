@@ -1,69 +1,195 @@
-"""Run an audit."""
+"""Audit predictions alone, or a fitted model."""
 
-import platform
-import warnings
-from importlib.metadata import version
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from tqdm import tqdm
-
-from fairorth._audit import evidence as names
-from fairorth._audit import outcomes, pitfalls, wording
-from fairorth._audit.evidence import Evidence
-from fairorth._audit.inputs import Inputs, read_inputs
+from fairorth._audit import models, probing
+from fairorth._audit.assessment import Assessment, Terms, assess
+from fairorth._audit.columns import read_columns, rows_of
+from fairorth._audit.compiling import compile_report, noting_warnings, settings_of
+from fairorth._audit.impact import FOUR_FIFTHS
+from fairorth._audit.periods import read_periods
+from fairorth._audit.population import population_of
+from fairorth._audit.predictions import classes_among, read_predictions, selected_class
 from fairorth._audit.report import AuditReport
-from fairorth._evaluation.certificate import Certificate, try_certify
-from fairorth._evaluation.leakage import probe_leakage
-from fairorth._evaluation.locate import unwrap_search
 from fairorth._evaluation.observations import Observations
-from fairorth._input.table import Table
-from fairorth._input.target import positive_class
-from fairorth._messages import warn
-from fairorth._parameters import check, draw_seed
-from fairorth._version import __version__
-from fairorth.exceptions import FairnessWarning, InputWarning
+from fairorth._input.groups import Attribute, read_groups
+from fairorth._input.sample import Given, read_sample
+from fairorth._input.table import read_loosely
 
-_PACKAGES = ("scikit-learn", "fairlearn", "torch", "numpy", "pandas")
-_QUIET_SECONDS = 3
+
+def audit_predictions(
+    y_pred: Any,
+    *,
+    sensitive_features: Any,
+    y: Any = None,
+    X: Any = None,
+    threshold: float | None = None,
+    selection_rate: float | None = None,
+    pos_label: Any = None,
+    baseline: Any = None,
+    periods: Any = None,
+    sample_weight: Any = None,
+    person_ids: Any = None,
+    reference_group: Any = None,
+    min_ratio: float = FOUR_FIFTHS,
+    min_share: float = 0.0,
+    sensitive_bins: Any = "auto",
+    confidence: float = 0.95,
+    title: str = "Fairness audit",
+    data_source: str | None = None,
+    verbose: bool = True,
+    random_state: Any = 0,
+) -> AuditReport:
+    """Audit decisions or scores, without the model that made them.
+
+    Parameters
+    ----------
+    y_pred : array-like of shape (n_samples,)
+        Decisions, or scores of which the higher are selected. Labels are decisions. So are whole
+        numbers, if there are only two, or if y or `pos_label` shows them to be classes.
+    sensitive_features : array-like of shape (n_samples,) or (n_samples, k)
+        The attributes. Each is audited on its own, and several also by their intersections.
+    y : array-like, default=None
+        What came true. It adds error rates, and for scores AUC and calibration.
+    X : data frame, array or sparse matrix, default=None
+        The features. They add how much the columns reveal about the group.
+    threshold : float, default=None
+        Select the scores that are at least this. By default, those above the median are selected.
+    selection_rate : float, default=None
+        Or select this share of all rows, from the top. Equal scores are never parted, so ties at
+        the cut-off go whichever way comes nearer to the share.
+    pos_label : label, default=None
+        The decision that counts as selected, and the outcome that earns it. It is needed unless
+        the labels are 0 and 1, booleans, or no and yes.
+    baseline : array-like, default=None
+        Other decisions or scores for the same rows, to compare with. Scores are cut by the same
+        rule.
+    periods : array-like, default=None
+        Each row's date, to follow the figures month by month, or a label such as "2025-Q1". The
+        cut-off stays that of all rows.
+    sample_weight : array-like, default=None
+        Sampling weights. Rates are weighted, and intervals follow the effective sample size.
+    person_ids : array-like, default=None
+        Whose row each is, so that intervals count persons rather than rows.
+    reference_group : label or dict, default=None
+        The group that ratios are taken against, or a dict from attribute to group. Without one, an
+        attribute's highest rate is the reference.
+    min_ratio : float, default=0.8
+        The line that an impact ratio must reach.
+    min_share : float, default=0.0
+        Leave groups with less than this share of the rows, such as 0.02, out of the ratios.
+    sensitive_bins : "auto", None, int, list of float or dict, default="auto"
+        How to cut a numeric attribute.
+    confidence : float, default=0.95
+        Level of the intervals. The chance of any false "fails" in `impact` is at most 1 minus this.
+    title, data_source : str, default="Fairness audit" and None
+        The report's heading, and where its data come from.
+    verbose : bool, default=True
+        Whether to show progress once probing X has run for three seconds.
+    random_state : int, generator or None, default=0
+        Seeds the probes.
+
+    Returns
+    -------
+    AuditReport
+        Whatever could fake a good result is listed in it, and raised as a warning too.
+
+    Examples
+    --------
+    >>> from fairorth import audit_predictions
+    >>> hired = [1] * 30 + [0] * 170 + [1] * 90 + [0] * 110
+    >>> report = audit_predictions(hired, sensitive_features=["f"] * 200 + ["m"] * 200)
+    >>> report.impact[["group", "rows", "selection_rate", "impact_ratio", "verdict"]]
+      group  rows  selection_rate  impact_ratio verdict
+    0     f   200            0.15      0.333333   fails
+    1     m   200            0.45      1.000000   meets
+    """
+    terms = Terms.among(locals())
+    with noting_warnings() as noted:
+        given = Given(X, y, sensitive_features, sample_weight, person_ids)
+        table = rows_of(y_pred, X).indexed_like(y)
+        given, table, columns = read_columns(
+            given, table, y_pred=y_pred, baseline=baseline, periods=periods
+        )
+        months = read_periods(columns.pop("periods", None))
+        attribute = Attribute.from_argument(given.sensitive_features, table)
+        groups = read_groups(attribute, sensitive_bins)
+        groups.require_several()
+        groups.warn_of_missing()
+        sample = read_sample(table, given, "auto", groups)
+        target, population = None if y is None else sample.target, population_of(sample, groups)
+        predictions = [
+            read_predictions(column, name, target, pos_label, cut=terms.cuts)
+            for name, column in columns.items()
+        ]
+        pos_label = selected_class(classes_among(predictions, target), pos_label)
+        assessment = assess(population, predictions, target, pos_label, months, terms)
+        observed = None if X is None else _observe(None, given, terms)
+        probed = probing.examine(observed, terms) if observed else {}
+    settings = settings_of(population, groups, terms, observed)
+    return compile_report(assessment, probed, settings, noted)
 
 
 def audit(
     estimator: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     sensitive_features: Any = None,
+    threshold: float | None = None,
+    selection_rate: float | None = None,
     pos_label: Any = None,
     baseline: Any = None,
+    periods: Any = None,
+    sample_weight: Any = None,
+    person_ids: Any = None,
+    reference_group: Any = None,
+    min_ratio: float = FOUR_FIFTHS,
+    min_share: float = 0.0,
     sensitive_bins: Any = "auto",
     confidence: float = 0.95,
+    title: str = "Fairness audit",
+    data_source: str | None = None,
     verbose: bool = True,
     random_state: Any = 0,
 ) -> AuditReport:
-    """Audit the fairness of any fitted classifier or regressor.
+    """Audit the fairness of any fitted classifier, regressor or transformer.
+
+    Its predictions are judged as `audit_predictions` judges them. The report adds what the
+    features and a fair transformer's output reveal about the group, and the certificate.
 
     Parameters
     ----------
     estimator : fitted estimator
         With or without a fair transformer inside. A transformer alone gives a report without
-        outcomes.
+        outcomes, unless its output is a score.
     X : data frame, array or sparse matrix
         Fresh rows, as the estimator takes them.
-    y : array-like
-        Their targets.
+    y : array-like, default=None
+        Their targets, which add error rates, AUC and calibration.
     sensitive_features : array-like, default=None
         The attribute, unless the transformer's `sensitive_columns` name it.
+    threshold, selection_rate : float, default=None
+        Where to cut `predict_proba`, or else `decision_function`, a regressor's predictions or a
+        fair score. Without either, a classifier's `predict` decides, and the others select those
+        above the median.
     pos_label : label, default=None
         The class that counts as selected. None takes the transformer's, or else the later of two
         classes in sorted order, or the most unequally predicted of several. The report names it.
     baseline : fitted estimator, default=None
         A model to compare with, for the price of fairness.
+    periods, sample_weight : array-like, default=None
+        As in `audit_predictions`.
+    person_ids : array-like, default=None
+        Whose row each is, unless the transformer's `person_column` says so.
+    reference_group, min_ratio, min_share : default=None, 0.8 and 0.0
+        As in `audit_predictions`.
     sensitive_bins : "auto", None, int, list of float or dict, default="auto"
         How to cut a numeric attribute; "auto" follows the transformer if there is one.
     confidence : float, default=0.95
         Level of the intervals and the certificate.
+    title, data_source : str, default="Fairness audit" and None
+        The report's heading, and where its data come from.
     verbose : bool, default=True
         Whether to show progress once the audit has run for three seconds.
     random_state : int, generator or None, default=0
@@ -86,126 +212,31 @@ def audit(
     >>> audit(model, X[700:], y[700:], pos_label=1).by_group["count"].tolist()
     [94, 206]
     """
-    given = {"pos_label": pos_label, "sensitive_bins": sensitive_bins, "confidence": confidence}
-    check(given | {"verbose": verbose, "random_state": random_state})
-    observed = Observations(estimator, X, y, sensitive_features, sensitive_bins)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", FairnessWarning)
-        warnings.simplefilter("always", InputWarning)
-        observed.validate()
-        inputs = read_inputs(observed)
-        for pitfall in pitfalls.about_the_model(observed, inputs):
-            warn(pitfall, FairnessWarning)
-        tables, pos_label = _outcomes(observed, baseline, pos_label, confidence)
-        leakage, proxies = _probe(observed, inputs, confidence, draw_seed(random_state), verbose)
-        certificate, why_no_certificate = _certify(observed, confidence)
-    raised = {str(warning.message): warning.category for warning in caught}
-    for message, category in raised.items():
-        warn(message, category)
-    settings = _settings(observed, baseline) | given
-    settings |= {"pos_label": pos_label, "random_state": random_state, "versions": _versions()}
-    evidence = Evidence(
-        leakage, certificate, why_no_certificate, proxies=proxies, settings=settings, **tables
-    )
-    ours = [
-        text for text, category in raised.items() if category in (FairnessWarning, InputWarning)
-    ]
-    attention = ours + list(wording.findings(evidence))
-    return AuditReport(**vars(evidence), summary=wording.summary(evidence), warnings=attention)
-
-
-def _outcomes(
-    observed: Observations, baseline: Any, pos_label: Any, confidence: float
-) -> tuple[dict[str, Any], Any]:
-    """Return the tables that need predictions, and the class that counts as selected."""
-    tables: dict[str, Any] = dict.fromkeys(["by_group", "gaps", "price"])
-    if not hasattr(observed.estimator, "predict") and baseline is None:
-        return tables, None
-    target, groups = observed.target, observed.groups
-    predicted = observed.matched_predictions()
-    if pos_label is None and observed.model:
-        pos_label = observed.model.provenance.pos_label
-    positive = None
-    if target.labels and pos_label is None and len(target.labels) > 2:
-        positive = outcomes.most_unequal_class(predicted, groups)
-    elif target.labels:
-        positive = positive_class(target.labels, pos_label, guess=True)
-    found = list(pitfalls.about_the_predictions(observed, predicted, positive))
-    if positive is not None and pos_label is None:
-        found += pitfalls.about_a_guessed_class(observed, predicted, positive)
-    for pitfall in found:
-        warn(pitfall, FairnessWarning)
-    context = (positive, groups, confidence)
-    tables["by_group"] = outcomes.by_group(target.values, predicted, *context)
-    tables["gaps"] = outcomes.gaps(target.values, predicted, *context)
+    terms = Terms.among(locals())
+    models.require_estimator(estimator, "estimator")
     if baseline is not None:
-        both = {
-            "baseline": _baseline_predictions(baseline, observed),
-            "model": predicted,
-        }
-        tables["price"] = outcomes.price(target.values, both, *context)
-    return tables, None if positive is None or not target.labels else target.labels[positive]
+        models.require_estimator(baseline, "baseline")
+    with noting_warnings() as noted:
+        given = Given(X, y, sensitive_features, sample_weight, person_ids)
+        table = read_loosely(X, "X").indexed_like(y)
+        given, _, columns = read_columns(given, table, periods=periods)
+        months = read_periods(columns.get("periods"))
+        observed = _observe(estimator, given, terms)
+        population, assessment = population_of(observed.sample, observed.groups), Assessment()
+        if models.is_predictor(observed) or baseline is not None or months or terms.cuts:
+            target = None if y is None else observed.target
+            rivals = [] if baseline is None else [models.rival_of(observed, baseline)]
+            predictions, pos_label = models.predictions_of(
+                [observed, *rivals], target, population, pos_label
+            )
+            assessment = assess(population, predictions, target, pos_label, months, terms)
+        probed = probing.examine(observed, terms)
+    settings = settings_of(population, observed.groups, terms, observed, baseline)
+    return compile_report(assessment, probed, settings, noted)
 
 
-def _baseline_predictions(baseline: Any, observed: Observations) -> np.ndarray:
-    X, columns = observed.X, list(getattr(baseline, "feature_names_in_", []))
-    if columns and set(columns) < set(observed.table.labels or []):
-        X = X[columns] if isinstance(X, pd.DataFrame) else X.select(columns)
-    rival = Observations(baseline, X, observed.y, observed.attribute_argument)
-    return rival.matched_predictions(observed.target)
-
-
-def _probe(
-    observed: Observations, inputs: Inputs, confidence: float, seed: int, verbose: bool
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the leakage of each representation, and of each column alone."""
-    groups, strata = observed.groups, observed.strata()
-    views: dict[str, Any] = {names.RAW: inputs.features}
-    if observed.located and (model := observed.model):
-        views[names.TARGET_CODE] = Table(observed.code)
-        if observed.located.bypassed_by:
-            views[names.MODEL_INPUT] = observed.representation()
-        if model.scoring.has_sensitive_code:
-            views[names.SENSITIVE_CODE] = Table(model.sensitive_code(observed.features))
-    quiet = {"delay": _QUIET_SECONDS, "leave": False, "disable": not verbose, "miniters": 1}
-    details, proxies = {}, []
-    with tqdm(desc="Auditing", unit=" probes", **quiet) as bar:
-        for name, view in views.items():
-            found = probe_leakage(view, groups, strata, "auto", confidence, seed, bar.update)
-            details[name] = found.details.drop(columns="accuracy")
-        for label, codes in inputs.binned_columns():
-            column = Table(codes[:, None])
-            found = probe_leakage(column, groups, strata, "counting", confidence, seed, bar.update)
-            proxies.append((label, found.leakage, *found.interval))
-    ranked = pd.DataFrame(proxies, columns=["column", "leakage", "low", "high"])
-    ranked = ranked.sort_values("leakage", ascending=False, kind="stable", ignore_index=True)
-    return pd.concat(details, names=["representation"]), ranked
-
-
-def _certify(observed: Observations, confidence: float) -> tuple[Certificate | None, str | None]:
-    if observed.model is None:
-        return None, "The estimator holds no fair transformer."
-    found = try_certify(observed, confidence)
-    return (None, found) if isinstance(found, str) else (found, None)
-
-
-def _settings(observed: Observations, baseline: Any) -> dict[str, Any]:
-    def one_line(estimator: Any) -> str | None:
-        return None if estimator is None else " ".join(repr(estimator).split())
-
-    return {
-        "estimator": one_line(unwrap_search(observed.estimator)),
-        "transformer": observed.located.transformer.get_params() if observed.located else None,
-        "baseline": one_line(baseline),
-        "rows": len(observed.table),
-        "rows_with_a_group": int(observed.groups.counts.sum()),
-        "training_rows": observed.model.provenance.n_rows if observed.model else None,
-        "columns": observed.table.n_columns,
-        "constraint": observed.constraint,
-        "bin_edges": observed.groups.grouping.bins or None,
-    }
-
-
-def _versions() -> dict[str, str]:
-    installed = {package: version(package) for package in _PACKAGES}
-    return {"fairorth": __version__, "python": platform.python_version(), **installed}
+def _observe(estimator: Any, given: Given, terms: Terms) -> Observations:
+    X, y, sensitive_features, *sampling = given
+    observed = Observations(estimator, X, y, sensitive_features, terms.sensitive_bins, *sampling)
+    observed.validate()
+    return observed

@@ -1,6 +1,6 @@
 """The measurements behind an audit, before they are put into words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -8,24 +8,29 @@ import pandas as pd
 from fairorth._evaluation.certificate import Certificate
 
 RAW, TARGET_CODE, SENSITIVE_CODE, MODEL_INPUT = "raw features", "z_T", "z_S", "z_T and bypass"
+OF_SCORES = ("auc", "calibration_gap")  # the metrics that judge scores rather than decisions
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Evidence:
     """The tables of an `AuditReport`, which documents them."""
 
-    leakage: pd.DataFrame
+    leakage: pd.DataFrame | None
     certificate: Certificate | None
     why_no_certificate: str | None
     by_group: pd.DataFrame | None
     gaps: pd.DataFrame | None
-    proxies: pd.DataFrame
+    proxies: pd.DataFrame | None
     price: pd.DataFrame | None
     settings: dict[str, Any]
+    impact: pd.DataFrame | None = field(default=None, kw_only=True)
+    price_by_group: pd.DataFrame | None = field(default=None, kw_only=True)
+    by_period: pd.DataFrame | None = field(default=None, kw_only=True)
 
-    def _strongest(self) -> pd.DataFrame:
-        """Return, per representation, the highest leakage and limits of any probe."""
-        return self.leakage.groupby("representation", sort=False).max()
+
+def strongest_probes(leakage: pd.DataFrame) -> pd.DataFrame:
+    """Return, per representation, the highest leakage and limits of any probe."""
+    return leakage.groupby("representation", sort=False).max()
 
 
 def finest_groups(by_group: pd.DataFrame) -> pd.DataFrame:

@@ -1,9 +1,10 @@
 """Closed-form confidence intervals, which cost nothing next to a bootstrap."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 
 class Estimate(NamedTuple):
@@ -17,53 +18,103 @@ class Estimate(NamedTuple):
 UNDEFINED = Estimate(np.nan, np.nan, np.nan)
 
 
-def wilson(
-    rates: np.ndarray, sizes: np.ndarray, confidence: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return Wilson's limits for proportions; NaN where the rate is."""
-    z = stats.norm.isf((1 - confidence) / 2)
-    n = np.maximum(sizes, 1)
-    center = (rates + z**2 / (2 * n)) / (1 + z**2 / n)
-    reach = z * np.sqrt(rates * (1 - rates) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
-    return np.clip(center - reach, 0, rates), np.clip(center + reach, rates, 1)
+class Limits(NamedTuple):
+    """One value per group with its interval; NaN where a group has none."""
+
+    values: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def columns(self, name: str) -> dict[str, np.ndarray]:
+        return {name: self.values, f"{name}_low": self.low, f"{name}_high": self.high}
 
 
-def mean_interval(values: np.ndarray, confidence: float) -> Estimate:
-    """Return a mean with Student's interval."""
-    mean = float(values.mean())
-    if len(values) < 2:
-        return Estimate(mean, np.nan, np.nan)
-    reach = float(stats.t.isf((1 - confidence) / 2, len(values) - 1) * stats.sem(values))
-    return Estimate(mean, mean - reach, mean + reach)
+@dataclass(frozen=True)
+class Means:
+    """The mean of something in each group, and how far it can be trusted."""
+
+    values: np.ndarray
+    variances: np.ndarray  # of the means
+    sizes: np.ndarray  # Kish's effective number of persons
+
+    def limits(self, confidence: float) -> Limits:
+        """Return Student's intervals."""
+        freedom = np.where(self.sizes > 1, self.sizes - 1, np.nan)
+        errors = np.sqrt(self.variances * self.sizes / freedom)
+        reach = special.stdtrit(freedom, (1 + confidence) / 2) * errors
+        return Limits(self.values, self.values - reach, self.values + reach)
 
 
-def shared_confidence(confidence: float, n_groups: int, n_metrics: int = 1) -> float:
-    """Return the level per pair of groups at which all pairs hold at once (Bonferroni)."""
-    return 1 - (1 - confidence) / max(n_metrics * n_groups * (n_groups - 1) / 2, 1)
+class Rates(Means):
+    """Means that lie between 0 and 1."""
+
+    @property
+    def trials(self) -> np.ndarray:
+        """The number of coin tosses that would be as precise (Korn and Graubard).
+
+        It is capped at `sizes`, since a variance from few events is often too small.
+        """
+        with np.errstate(divide="ignore", invalid="ignore"):
+            tosses = self.values * (1 - self.values) / self.variances
+        return np.where(tosses > 0, np.minimum(tosses, self.sizes), self.sizes)
+
+    def limits(self, confidence: float) -> Limits:
+        """Return Wilson's intervals."""
+        z, rates, n = special.ndtri((1 + confidence) / 2), self.values, self.trials
+        n = np.where(n > 0, n, np.nan)
+        center = (rates + z**2 / (2 * n)) / (1 + z**2 / n)
+        reach = z * np.sqrt(rates * (1 - rates) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
+        return Limits(rates, np.clip(center - reach, 0, rates), np.clip(center + reach, rates, 1))
+
+    def exact_limits(self, confidence: float) -> Limits:
+        """Return Clopper and Pearson's intervals, which hold even far out in the tails."""
+        rates, tail = self.values, (1 - confidence) / 2
+        hits, misses = rates * self.trials, (1 - rates) * self.trials
+        low = np.where(rates == 0, 0, special.betaincinv(hits, misses + 1, tail))
+        high = np.where(rates == 1, 1, 1 - special.betaincinv(misses, hits + 1, tail))
+        return Limits(rates, low, high)
 
 
-def largest_difference(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> Estimate:
+def shared(confidence: float, n_statements: float) -> float:
+    """Return the level for each of several statements at which all hold at once (Bonferroni)."""
+    return 1 - (1 - confidence) / max(n_statements, 1)
+
+
+def n_pairs(n_groups: int) -> int:
+    return n_groups * (n_groups - 1) // 2
+
+
+def largest_difference(limits: Limits) -> Estimate:
     """Return the largest difference between two groups, combining limits as Newcombe does."""
-    known = ~np.isnan(values)
+    known = ~np.isnan(limits.values)
     if known.sum() < 2:
         return UNDEFINED
+    values, low, high = (part[known] for part in limits)
     below, above = (
-        np.nan_to_num(reach[known], nan=np.inf, posinf=np.inf)
-        for reach in (values - low, high - values)
+        np.nan_to_num(reach, nan=np.inf, posinf=np.inf) for reach in (values - low, high - values)
     )
-    gaps = values[known, None] - values[known]
+    gaps = values[:, None] - values
     distinct = ~np.eye(len(gaps), dtype=bool)
     lows = gaps - np.hypot(below[:, None], above)
     highs = gaps + np.hypot(above[:, None], below)
     return Estimate(float(gaps.max()), float(max(lows.max(), 0)), float(highs[distinct].max()))
 
 
-def smallest_ratio(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> Estimate:
-    """Return the lowest rate over the highest, combining limits on the log scale."""
-    if values.max() == 0:
+def ratios(limits: Limits) -> Limits:
+    """Return each group's rate (by row) over each other's, combining limits on the log scale."""
+    values, low, high = limits
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        # Rounded, so that 72% over 90% is four fifths and not a hair less.
+        quotients = (values[:, None] / values).round(12)
+        reach = np.hypot(np.log(high / values)[:, None], np.log(values / low))
+        # A rate of 0 has no logarithm; the plain quotient of the limits is the wider bound.
+        ceilings = np.fmin(quotients * np.exp(reach), high[:, None] / low)
+        np.fill_diagonal(ceilings, np.diag(quotients))
+        return Limits(quotients, 1 / ceilings.T, ceilings)
+
+
+def smallest_ratio(limits: Limits) -> Estimate:
+    """Return the lowest rate over the highest."""
+    if not (limits.values > 0).any():
         return UNDEFINED
-    positive = values > 0
-    logs = largest_difference(*(np.log(part[positive]) for part in (values, low, high)))
-    if positive.all():
-        return Estimate(*np.exp([-logs.value, -logs.high, -logs.low]).tolist())
-    return Estimate(0.0, 0.0, float(min(high[~positive].min() / low.max(), 1)))
+    return Estimate(*(float(np.nanmin(part)) for part in ratios(limits)))

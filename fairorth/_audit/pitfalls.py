@@ -1,14 +1,21 @@
 """Whatever could make an audit look better than the model is."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from fairorth._audit import ranking
+from fairorth._audit.decisions import Decisions, is_class
+from fairorth._audit.figures import number, percent, the_line
+from fairorth._audit.impact import Standard, judge
 from fairorth._audit.inputs import MAX_PROXIES, Inputs
-from fairorth._audit.wording import FOUR_FIFTHS
+from fairorth._audit.population import Population
 from fairorth._evaluation.observations import Observations
+from fairorth._input.target import Target
 from fairorth._messages import listing
+
+_MISSED_RATE = 0.05  # a selection rate this far from the one asked for is another policy
 
 
 def about_the_model(observed: Observations, inputs: Inputs) -> Iterator[str]:
@@ -17,6 +24,11 @@ def about_the_model(observed: Observations, inputs: Inputs) -> Iterator[str]:
         yield "The transformer was fitted without groups, so nothing made its output fair."
     elif model and not observed.has_fitted_groups:
         yield "The transformer was fitted to hide other groups than the ones audited here."
+    if observed.y is None and observed.constraint != "demographic_parity":
+        yield (
+            f"The transformer was fitted for {observed.constraint}, which cannot be checked "
+            "without y. The leakage shown is that under demographic parity."
+        )
     if observed.has_training_rows:
         yield (
             "These rows include ones that the transformer was fitted on, so every figure is too "
@@ -24,7 +36,7 @@ def about_the_model(observed: Observations, inputs: Inputs) -> Iterator[str]:
         )
     if observed.located and observed.located.bypassed_by:
         yield f"{listing(observed.located.bypassed_by)} can bypass the transformer."
-    if inputs.readable_attribute:
+    if inputs.readable_attribute and observed.estimator is not None:
         columns = listing(inputs.readable_attribute)
         yield f"X holds the attribute in {columns}, where the model may read it."
     if inputs.unreadable:
@@ -37,41 +49,66 @@ def about_the_model(observed: Observations, inputs: Inputs) -> Iterator[str]:
         yield f"Of {inputs.n_columns:,} columns, at most {MAX_PROXIES} were ranked as proxies."
 
 
-def about_the_predictions(
-    observed: Observations, predicted: np.ndarray, positive: int | None
+def about_the_decisions(
+    population: Population, decisions: Decisions, selection_rate: float | None
 ) -> Iterator[str]:
-    if (predicted == predicted[0]).all():
+    everyone, positive = population.everyone, decisions.positive
+    answers = decisions.scores if decisions.cutoff else decisions.predicted
+    if constant := not np.ptp(1 * decisions.selected if answers is None else answers):
         yield "The model is a constant predictor: it has no gaps, and no use."
-    if positive is None:
+    else:
+        yield from about_a_cutoff(decisions, selection_rate, "the scores")
+    if positive is None or decisions.truth is None:
         return
-    truth, groups = observed.target.values, observed.groups
-    if predicted.min() < predicted.max() and (predicted == truth).mean() <= np.bincount(
-        truth
-    ).max() / len(truth):
-        yield "The model is no more accurate than always predicting the commonest class."
-    for side, rate, rows in [
-        ("positives", "true", truth == positive),
-        ("negatives", "false", truth != positive),
-    ]:
-        lacking = np.setdiff1d(groups.codes[groups.codes >= 0], groups.codes[rows])
-        if len(lacking):
+    if decisions.cutoff:
+        area = ranking.auc(everyone, decisions.ranks, positive)[0].limits(0.95)
+        if area.high[0] < 0.5:
+            yield (
+                f"Higher scores go with the other outcome (AUC {number(area.values[0])}), so the "
+                "wrong people count as selected. Negate the scores, or check pos_label."
+            )
+    elif not constant:
+        correct = everyone.weights[decisions.correct].sum()
+        if correct <= np.bincount(decisions.truth, everyone.weights).max():
+            yield "The model is no more accurate than always predicting the commonest class."
+    groups = population.finest
+    for side, rate, rows in [("positives", "true", positive), ("negatives", "false", ~positive)]:
+        if len(lacking := np.flatnonzero(groups.sum(rows) == 0)):
             yield (
                 f"Groups without {side}: {listing(groups.labels[code] for code in lacking)}. Their "
                 f"{rate} positive rate is undefined, and equalized odds leaves it out."
             )
 
 
-def about_a_guessed_class(
-    observed: Observations, predicted: np.ndarray, positive: int
-) -> Iterator[str]:
-    """Warn if the four-fifths rule is met only because of which class was taken as selected."""
-    known, labels = observed.groups.codes >= 0, observed.target.labels or []
-    rates = pd.crosstab(observed.groups.codes[known], predicted[known], normalize="index")
-    ratios = rates.min() / rates.max()
-    ratios = ratios[ratios.index >= 0]  # without classes that y lacks
-    if ratios.min() < FOUR_FIFTHS <= ratios.get(positive, 0):
+def about_a_cutoff(decisions: Decisions, selection_rate: float | None, what: str) -> Iterator[str]:
+    if (cutoff := decisions.cutoff) is None or decisions.scores is None:
+        return
+    if decisions.selected.all() or not decisions.selected.any():
         yield (
-            f"No pos_label was given, so {labels[positive]!r} counts as selected. If "
-            f"{labels[ratios.idxmin()]!r} is the favourable outcome, the ratio of selection rates "
-            f"is {ratios.min():.3f}, below the four-fifths line."
+            f"The cut-off of {cutoff.score:.6g} selects {percent(cutoff.selected_share)} of "
+            f"{what}, which run from {decisions.scores.min():.6g} to {decisions.scores.max():.6g}, "
+            "so no gap can show. Choose another with threshold= or selection_rate=."
+        )
+    elif selection_rate and abs(cutoff.selected_share - selection_rate) > _MISSED_RATE:
+        yield (
+            f"{cutoff.ties:,} of {what} tie at the cut-off, so {percent(cutoff.selected_share)} "
+            f"are selected instead of {percent(selection_rate)}."
+        )
+
+
+def about_a_guessed_class(
+    population: Population, classes: Target, pos_label: Any, standard: Standard
+) -> Iterator[str]:
+    """Say if nothing fails only because of which class was taken as selected."""
+    breakdowns = population.breakdowns
+    failing: dict[float, Any] = {}
+    for label in classes.labels or []:
+        for groups in breakdowns:
+            impact = judge(groups, is_class(classes, label), standard, len(breakdowns))
+            failing |= dict.fromkeys(impact.firm_ratios.values[impact.verdicts == "fails"], label)
+    if failing:
+        yield (
+            f"No pos_label was given, so {pos_label!r} counts as selected. If "
+            f"{failing[min(failing)]!r} is the favourable outcome, the ratio of selection rates is "
+            f"{number(min(failing))}, which fails {the_line(standard.min_ratio)}."
         )

@@ -2,43 +2,81 @@
 
 import textwrap
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import zip_longest
 
-from jinja2 import Environment, PackageLoader
-
+from fairorth._audit import wording
 from fairorth._audit.evidence import Evidence
-from fairorth._audit.sections import Cell, Section, sections
+from fairorth._audit.findings import Finding
+from fairorth._audit.layout import Cell, Section
+from fairorth._audit.sections import sections
 
 _LINE = 100
-_NARROWEST = 10
+_NARROWEST = 8
 
 
-def html(evidence: Evidence, summary: list[str], warnings: list[str], *, standalone: bool) -> str:
+@dataclass(frozen=True)
+class Page:
+    """A report from top to bottom."""
+
+    title: str
+    facts: dict[str, str]
+    findings: list[Finding]
+    remarks: list[str]
+    warnings: list[str]
+    sections: list[Section]
+
+
+def page(
+    evidence: Evidence, findings: list[Finding], summary: list[str], warnings: list[str]
+) -> Page:
+    """Where there are verdicts, what concerns the features waits for its own section."""
+    settings = evidence.settings
+    leads = wording.about_the_inputs(evidence) if findings else {}
+    elsewhere = {*map(str, findings), *leads.values()}
+    facts = {
+        "Date": settings["date"],
+        "Data": settings["data_source"] or "not named",
+        "Size": wording.about_the_rows(settings),
+    }
+    remarks = [sentence for sentence in summary if sentence not in elsewhere]
+    parts = list(sections(evidence, leads))
+    return Page(settings["title"], facts, findings, remarks, warnings, parts)
+
+
+def html(page: Page, *, standalone: bool) -> str:
+    from jinja2 import Environment, PackageLoader  # kept out of `import fairorth`
+
     environment = Environment(
         loader=PackageLoader("fairorth._audit", "."),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template("report.html.jinja").render(
-        summary=summary, warnings=warnings, sections=sections(evidence), standalone=standalone
-    )
+    return environment.get_template("report.html.jinja").render(vars(page), standalone=standalone)
 
 
-def text(evidence: Evidence, summary: list[str], warnings: list[str]) -> str:
-    blocks = ["FAIRNESS AUDIT\n" + _bullets(summary, "-")]
-    if warnings:
-        blocks.append("NEEDS ATTENTION\n" + _bullets(warnings, "!"))
-    for section in sections(evidence):
-        heading = [section.title.upper(), textwrap.fill(section.note, _LINE)]
-        blocks.append("\n".join([*heading, *_table(section)]))
+def text(page: Page) -> str:
+    facts = ". ".join(f"{name}: {fact}" for name, fact in page.facts.items())
+    blocks = [_wrapped([page.title.upper(), f"{facts}."])]
+    if page.findings:
+        blocks.append(_bullets(list(map(str, page.findings)), "*"))
+    blocks.append(_bullets(page.remarks, "-"))
+    if page.warnings:
+        blocks.append("NEEDS ATTENTION\n" + _bullets(page.warnings, "!"))
+    for section in page.sections:
+        heading = _wrapped([section.title.upper(), section.lead, section.note])
+        blocks.append("\n".join([heading, *_table(section)]))
     return "\n\n".join(blocks)
 
 
+def _wrapped(paragraphs: list[str], indent: str = "") -> str:
+    wrapper = textwrap.TextWrapper(_LINE, subsequent_indent=indent, break_on_hyphens=False)
+    return "\n".join(wrapper.fill(text) for text in paragraphs if text)
+
+
 def _bullets(items: list[str], sign: str) -> str:
-    return "\n".join(
-        textwrap.fill(f"{sign} {item}", _LINE, subsequent_indent="  ") for item in items
-    )
+    return _wrapped([f"{sign} {item}" for item in items], indent="  ")
 
 
 def _cell(cell: Cell) -> str:
@@ -50,21 +88,24 @@ def _table(section: Section) -> Iterator[str]:
     """Yield aligned lines, wrapping the widest columns until the table fits."""
     if not section.rows:
         return
-    body = [[_cell(cell) for cell in row] for row in section.rows]
-    widths = [max(map(len, column)) for column in zip(section.header, *body, strict=True)]
+    texts = [[_cell(cell) for cell in row] for row in section.body]
+    widths = [max(map(len, column)) for column in zip(section.header, *texts, strict=True)]
     # A figure may wrap before its interval, but never within it.
     least = [
         max(
             _NARROWEST,
             *(max(len(cell.interval) + 2, len(cell.text) * cell.numeric) for cell in column),
         )
-        for column in zip(*section.rows, strict=True)
+        for column in zip(*section.body, strict=True)
     ]
     while sum(widths) + 2 * len(widths) > _LINE:
         if not (roomy := [i for i, width in enumerate(widths) if width > least[i]]):
             break
         widths[max(roomy, key=lambda i: widths[i] - 2 * least[i])] -= 1
-    for row in [section.header, ["-" * width for width in widths], *body]:
-        wrapped = map(textwrap.wrap, row, widths)
-        for line in zip_longest(*wrapped, fillvalue=""):
+    rule = ["-" * width for width in widths]
+    for row in [section.header, rule, *([_cell(cell) for cell in row] for row in section.rows)]:
+        if len(row) == 1:
+            yield _wrapped([f"{row[0]}:"])
+            continue
+        for line in zip_longest(*map(textwrap.wrap, row, widths), fillvalue=""):
             yield "  " + "  ".join(map(str.ljust, line, widths)).replace("\xa0", " ").rstrip()

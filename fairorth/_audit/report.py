@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,41 +12,55 @@ import pandas as pd
 
 from fairorth._audit import render
 from fairorth._audit.evidence import Evidence
+from fairorth._audit.findings import Finding
 from fairorth._messages import plain
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class AuditReport(Evidence):
-    """What :func:`audit` found. It shows as a page in a notebook and as text under `print`.
+    """What an audit found. It shows as a page in a notebook and as text under `print`.
 
     Columns named "low" and "high", or ending in "_low" and "_high", are confidence limits. An
-    undefined figure, such as the true positive rate of a group without positives, is NaN.
+    undefined figure, such as the true positive rate of a group without positives, is NaN. A table
+    for which the audit lacked the input is None. Rates are weighted, and counts are of rows.
 
     Attributes
     ----------
     summary : list of str
-        The findings in plain sentences.
+        The findings in plain sentences, starting with one verdict per attribute.
     warnings : list of str
         What needs attention, above all whatever could fake a good result.
-    leakage : DataFrame
+    impact : DataFrame or None
+        Per "attribute" and "group", with the intersections last: "rows", "selection_rate",
+        "impact_ratio" and the "verdict", which is "meets", "fails" or "unclear"; for scores also
+        the "standardized_mean_difference". "reference" marks the group that these are against,
+        and "excluded" those under `min_share`. "effective_rows" allows for weights and persons,
+        and "unknown_rows" counts the rows that lack the attribute.
+    by_group : DataFrame or None
+        Per "attribute" and "group", with the intersections first: the "count" and selection rate.
+        With y, also true and false positive rates and accuracy, and for scores "auc",
+        "calibration_gap" and "calibration_error". For regression, the mean prediction and errors.
+    gaps : DataFrame or None
+        The worst differences between groups, and the parity ratio.
+    by_period : DataFrame or None
+        The columns of `impact` and `by_group` per "period". "pooled" marks a range of periods.
+        Here a tiny group is never the reference, unless it is named.
+    price : DataFrame or None
+        The "model" against the "baseline": gaps, and with y accuracy and AUC.
+    price_by_group : DataFrame or None
+        The same per group, in columns that end in "_baseline" and "_model", with the rows that
+        "gained" and "lost" a selection.
+    leakage : DataFrame or None
         Per "representation" and "probe": "leakage" with its limits, "auc", and "chance", the
         level that noise alone rarely exceeds.
+    proxies : DataFrame or None
+        The leakage of each input "column" alone, highest first.
     certificate : Certificate or None
         The upper bound, if one applies.
     why_no_certificate : str or None
         Otherwise, why not.
-    by_group : DataFrame or None
-        Per "attribute" and "group": the "count", and the selection rate, true and false positive
-        rates and accuracy; for regression, the mean prediction and errors. None, like `gaps`,
-        for an estimator that makes no predictions.
-    gaps : DataFrame or None
-        The worst differences between groups, and the parity ratio.
-    proxies : DataFrame
-        The leakage of each input "column" alone, highest first.
-    price : DataFrame or None
-        The "model" against the "baseline", if one was given.
     settings : dict
-        What is needed to repeat the audit.
+        What is needed to repeat the audit. "cutoff" says where scores were cut, and counts "ties".
 
     Examples
     --------
@@ -66,6 +80,7 @@ class AuditReport(Evidence):
 
     summary: list[str]
     warnings: list[str]
+    _findings: list[Finding] = field(default_factory=list, kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
         """Return every finding as plain data for `json.dump`.
@@ -89,16 +104,19 @@ class AuditReport(Evidence):
         -------
         str
         """
-        page = render.html(self, self.summary, self.warnings, standalone=True)
+        page = render.html(self._page(), standalone=True)
         if path is not None:
             Path(path).write_text(page, encoding="utf-8")
         return page
 
     def _repr_html_(self) -> str:
-        return render.html(self, self.summary, self.warnings, standalone=False)
+        return render.html(self._page(), standalone=False)
 
     def __repr__(self) -> str:
-        return render.text(self, self.summary, self.warnings)
+        return render.text(self._page())
+
+    def _page(self) -> render.Page:
+        return render.page(self, self._findings, self.summary, self.warnings)
 
 
 def _json_ready(value: Any) -> Any:

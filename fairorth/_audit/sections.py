@@ -1,92 +1,219 @@
-"""Lay out an audit's tables once, for both HTML and text."""
+"""The tables of a report, in the order in which a reviewer needs them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from fairorth._audit.evidence import Evidence, metrics_in
-from fairorth._audit.wording import FOUR_FIFTHS, number, span
+from fairorth._audit import wording
+from fairorth._audit.evidence import OF_SCORES, SENSITIVE_CODE, TARGET_CODE, Evidence, metrics_in
+from fairorth._audit.figures import counted, percent, the_line
+from fairorth._audit.layout import Cell, Section, by_attribute, count, figure, limits, plain, words
+from fairorth._audit.population import are_tiny
 from fairorth._evaluation.certificate import rounded_up
 
 _MAX_ROWS = 15  # of ranked tables
+_IN_THE_HEADING = ("title", "date", "data_source")
 
 
-@dataclass(frozen=True)
-class Cell:
-    """Text, or a figure with its interval and perhaps a bar on a scale from 0 to 1."""
-
-    text: str
-    numeric: bool = False
-    interval: str = ""
-    bar: tuple[float, float, float] | None = None  # value, low, high
-    mark: float | None = None  # a reference line across the bar
-
-
-@dataclass(frozen=True)
-class Section:
-    """A heading, a note on how to read it, and a table."""
-
-    title: str
-    note: str
-    header: list[str]
-    rows: list[list[Cell]]
-
-
-def sections(evidence: Evidence) -> Iterator[Section]:
-    yield _leakage(evidence.leakage)
-    yield _certificate(evidence)
+def sections(evidence: Evidence, leads: dict[str, str]) -> Iterator[Section]:
+    settings = evidence.settings
+    if evidence.impact is not None:
+        yield _impact(evidence.impact, settings)
+    if evidence.by_period is not None:
+        yield _periods(evidence.by_period, settings["min_ratio"])
+    if evidence.price is not None and evidence.price_by_group is not None:
+        yield _price(evidence.price, settings)
+        yield _price_by_group(evidence.price_by_group)
     if evidence.by_group is not None and evidence.gaps is not None:
-        yield _by_group(evidence.by_group, evidence.settings["pos_label"])
-        yield _gaps(evidence.gaps)
-    if evidence.price is not None:
-        yield _price(evidence.price)
-    yield _proxies(evidence.proxies)
-    yield _settings(evidence.settings)
+        yield from _by_group(evidence.by_group, settings)
+        yield _gaps(evidence.gaps, evidence.by_group["attribute"].iloc[0], settings["min_ratio"])
+    if evidence.leakage is not None and evidence.proxies is not None:
+        yield replace(_leakage(evidence.leakage), lead=leads.get("leakage", ""))
+        yield replace(_proxies(evidence.proxies), lead=leads.get("proxies", ""))
+    if settings["estimator"] is not None:
+        yield replace(_certificate(evidence), lead=leads.get("certificate", ""))
+    yield _settings(settings)
 
 
-def _words(name: Any) -> str:
-    return str(name).replace("_", " ").capitalize()
+def _rate_and_ratio(row: Any, min_ratio: float) -> list[Cell]:
+    ratio = figure(*limits(row, "impact_ratio"), bar=True, mark=min_ratio)
+    if row["reference"] and ratio.bar:
+        ratio = replace(ratio, interval="reference")
+    rate = figure(*limits(row, "selection_rate"), write=percent)
+    return [Cell(str(row["group"])), count(row["rows"]), rate, ratio]
 
 
-def _plain(value: float) -> Cell:
-    return Cell(number(value), numeric=True)
+def _verdict(row: Any) -> Cell:
+    return Cell("left out") if row["excluded"] else Cell(row["verdict"], verdict=row["verdict"])
 
 
-def _count(value: int) -> Cell:
-    return Cell(f"{value:,}", numeric=True)
+def _impact(table: pd.DataFrame, settings: dict[str, Any]) -> Section:
+    scored = [name for name in table if name == "standardized_mean_difference"]
+    min_ratio = settings["min_ratio"]
+
+    def cells(row: Any) -> list[Cell]:
+        return [*_rate_and_ratio(row, min_ratio), *(plain(row[n]) for n in scored), _verdict(row)]
+
+    def heading(row: Any) -> str:
+        unknown = f" (unknown in {counted(row['unknown_rows'])})"
+        return row["attribute"] + unknown * bool(row["unknown_rows"])
+
+    reference = "the highest rate" if settings["reference_group"] is None else "the reference's"
+    note = (
+        f"The impact ratio is a group's selection rate over {reference}. A group meets or fails "
+        f"{the_line(min_ratio)} only if its whole range does; the ranges allow for the number of "
+        "comparisons."
+    )
+    if settings["min_share"]:
+        note += f" Groups under {100 * settings['min_share']:g}% of the data get no ratio."
+    if scored:
+        note += " The score gap is the standardised mean difference from the reference."
+    header = ["Group", "Rows", "Selection rate", "Impact ratio", *["Score gap"] * len(scored)]
+    rows = list(by_attribute(table, cells, heading))
+    return Section("Selection rates", note, [*header, "Verdict"], rows)
 
 
-def _figure(value: float, low: float, high: float, bar: bool = False, mark: Any = None) -> Cell:
-    drawn = (value, low, min(high, 1)) if bar and pd.notna(low) else None
-    return Cell(number(value), True, span(low, high), drawn, mark)
+def _periods(table: pd.DataFrame, min_ratio: float) -> Section:
+    keys = ["attribute", "period"]
+    tiny = table.groupby(keys)["effective_rows"].transform(are_tiny)
+    failing = table["verdict"] == "fails"
+    priorities = {
+        "passing": ~failing,
+        "set_aside": tiny | table["excluded"],
+        "reference": table["reference"],
+        "meeting": table["verdict"] == "meets",
+    }
+    ranked = table.assign(**priorities).sort_values([*priorities, "impact_ratio"])
+    worst = ranked.drop_duplicates(keys).sort_index()
+    rows = by_attribute(
+        worst, lambda row: [Cell(row["period"]), *_rate_and_ratio(row, min_ratio), _verdict(row)]
+    )
+    note = (
+        "The group that fares worst in each period, with no tiny group as the reference. Periods "
+        "too small to judge alone are pooled. The ranges allow for the number of periods too."
+    )
+    header = ["Period", "Group", "Rows", "Selection rate", "Impact ratio", "Verdict"]
+    return Section("Period by period", note, header, list(rows))
+
+
+def _price(table: pd.DataFrame, settings: dict[str, Any]) -> Section:
+    rows = [
+        [Cell(words(name)), *map(plain, row[["baseline", "model"]]), figure(*limits(row, "change"))]
+        for name, row in table.iterrows()
+    ]
+    selection = wording.selection(settings["baseline_cutoff"], settings["pos_label"])
+    note = f"Both on the same rows. For the baseline, selected means {selection}"
+    return Section("Price of fairness", note, ["Measure", "Baseline", "This model", "Change"], rows)
+
+
+def _price_by_group(table: pd.DataFrame) -> Section:
+    metrics = [name.removesuffix("_model") for name in table if name.endswith("_model")]
+
+    def cells(row: Any) -> list[Cell]:
+        def both(name: str) -> Cell:
+            write = (percent,) if name == "selection_rate" else ()
+            ends = (plain(row[f"{name}_{end}"], *write).text for end in ("baseline", "model"))
+            return Cell(" → ".join(ends), numeric=True)
+
+        counts = (count(row[name]) for name in ("rows", "gained", "lost"))
+        return [Cell(str(row["group"])), *counts, *map(both, metrics)]
+
+    note = (
+        "From the baseline to this model. Gained counts the rows that only this model selects, and "
+        "lost those that only the baseline does."
+    )
+    header = ["Group", "Rows", "Gained", "Lost", *map(words, metrics)]
+    return Section("Who gains and who loses", note, header, list(by_attribute(table, cells)))
+
+
+def _by_group(table: pd.DataFrame, settings: dict[str, Any]) -> Iterator[Section]:
+    is_finest = table["attribute"] == table["attribute"].iloc[0]
+    table = pd.concat([table[~is_finest], table[is_finest]])
+
+    def section(title: str, note: str, metrics: list[str], bare: list[str]) -> Section:
+        def cells(row: Any) -> list[Cell]:
+            figures = [*(figure(*limits(row, n)) for n in metrics), *(plain(row[n]) for n in bare)]
+            return [Cell(str(row["group"])), count(row["count"]), *figures]
+
+        header = ["Group", "Rows", *map(words, metrics + bare)]
+        return Section(title, note, header, list(by_attribute(table, cells)))
+
+    metrics = [name for name in metrics_in(table) if name not in ("selection_rate", *OF_SCORES)]
+    if "positives" in table:
+        note = (
+            f"The true positive rate is the share selected of those whose outcome was "
+            f"{settings['pos_label']!r}; the false positive rate is that of the others."
+        )
+        yield section("Error rates", note, metrics, [])
+    elif metrics:
+        note = "An error is the prediction minus the true value." * (len(metrics) > 1)
+        yield section("Predictions", note, metrics, [])
+    if "auc" in table:
+        note = (
+            "AUC is how well the scores rank a group's members, from 0.5 (a coin toss) to 1. The "
+            "calibration gap is their mean predicted chance minus their real rate. The error is "
+            "the mean size of that gap over deciles, which noise inflates in small groups."
+        )
+        if not settings["scores_are_probabilities"]:
+            note += " These scores are not chances, so each stands for its real rate in all rows."
+        yield section("Ranking and calibration", note, list(OF_SCORES), ["calibration_error"])
+
+
+def _gaps(table: pd.DataFrame, attribute: str, min_ratio: float) -> Section:
+    rates = "demographic_parity_ratio" in table.index
+    rows = [
+        [Cell(words(name)), figure(value, low, high, rates, min_ratio if "ratio" in name else None)]
+        for name, value, low, high in table.itertuples()
+    ]
+    note = (
+        f"Each figure is for the worst pair of groups of {attribute}, however small, and its range "
+        "allows for that choice."
+    )
+    if rates:
+        note += " Differences are best at 0, and the ratio at 1."
+    return Section("Largest gaps", note, ["Measure", "Value"], rows)
 
 
 def _leakage(table: pd.DataFrame) -> Section:
     rows = [
         [
             Cell(representation),
-            Cell(_words(probe)),
-            _figure(row["leakage"], row["low"], row["high"], True, row["chance"]),
-            _plain(row["chance"]),
-            _plain(row["auc"]),
+            Cell(words(probe)),
+            figure(row["leakage"], row["low"], row["high"], True, row["chance"]),
+            plain(row["chance"]) if row["chance"] < 1 else Cell("too few rows", numeric=True),
+            plain(row["auc"]),
         ]
         for (representation, probe), row in table.iterrows()
     ]
     note = (
         "Leakage is the largest gap in selection rate between two groups that a fresh model, the "
-        "probe, could produce. Noise alone rarely exceeds the chance level; for AUC, chance is "
-        "0.5. The raw features exclude the attribute's own columns."
+        "probe, could produce. Where there is none, a probe rarely finds more than the noise level, "
+        "and its AUC is near 0.5. The raw features exclude the attribute's own columns."
     )
-    if "z_S" in table.index:
-        note += " Later models see z_T; z_S is meant to hold the group, and is not passed on."
-    return Section("Leakage", note, ["Representation", "Probe", "Leakage", "Chance", "AUC"], rows)
+    if TARGET_CODE in table.index:
+        note += " z_T is the fair transformer's output, which later steps get to see."
+    if SENSITIVE_CODE in table.index:
+        note += " z_S is the part that it sets aside, which is meant to hold the group."
+    header = ["Representation", "Probe", "Leakage", "Noise level", "AUC"]
+    return Section("Leakage", note, header, rows)
+
+
+def _proxies(table: pd.DataFrame) -> Section:
+    rows = [
+        [Cell(str(row["column"])), figure(row["leakage"], row["low"], row["high"], True)]
+        for row in table[:_MAX_ROWS].to_dict("records")
+    ]
+    note = "The leakage of each input column alone. Columns can reveal more together."
+    if len(table) > _MAX_ROWS:
+        note += f" The first {_MAX_ROWS} of {len(table):,} are shown."
+    return Section("Proxies", note, ["Column", "Leakage"], rows)
 
 
 def _certificate(evidence: Evidence) -> Section:
     if evidence.certificate is None:
-        return Section("Certificate", f"None applies. {evidence.why_no_certificate}", [], [])
+        return Section("Certificate", f"None applies. {evidence.why_no_certificate}")
     pairs = evidence.certificate.by_pair
     half = _MAX_ROWS // 2
     shown = pairs if len(pairs) <= _MAX_ROWS else pd.concat([pairs[:half], pairs[-half:]])
@@ -95,84 +222,21 @@ def _certificate(evidence: Evidence) -> Section:
         [
             *(Cell(str(pair[name])) for name in names),
             Cell(f"{pair['rows_a']:,} / {pair['rows_b']:,}", numeric=True),
-            _plain(pair["observed"]),
+            plain(pair["observed"]),
             Cell(rounded_up(pair["bound"]), numeric=True),
             Cell(f"{pair['noise_share']:.0%}", numeric=True),
         ]
         for pair in shown.to_dict("records")
     ]
     note = (
-        "An upper bound on the gap of every model that sees only z_T. It assumes that these rows "
-        "are a random sample of the people whom the model will meet, and were not used to choose "
-        "it. It implies neither the four-fifths ratio nor fairness to individuals."
+        "An upper bound on the gap between the groups, as they are labelled. It assumes that these "
+        "rows are a random sample of the people whom the model will meet, and were not used to "
+        "choose it. It implies neither the four-fifths ratio nor fairness to individuals."
     )
     if len(shown) < len(pairs):
         note += f" The {half} highest and lowest of {len(pairs):,} bounds are shown."
     header = [*["Group", "Against", "Class"][: len(names)], "Rows", "Observed", "Bound", "Noise"]
     return Section("Certificate", note, header, rows)
-
-
-def _by_group(table: pd.DataFrame, pos_label: Any) -> Section:
-    metrics = metrics_in(table)
-    labels = ["attribute", "group"] if table["attribute"].nunique() > 1 else ["group"]
-    rows = [
-        [
-            *(Cell(str(row[label])) for label in labels),
-            _count(row["count"]),
-            *(
-                _figure(
-                    row[name], row[f"{name}_low"], row[f"{name}_high"], name == "selection_rate"
-                )
-                for name in metrics
-            ),
-        ]
-        for row in table.to_dict("records")
-    ]
-    note = "An error is the prediction minus the true value."
-    if pos_label is not None:
-        note = f"A row counts as selected when the model predicts {pos_label!r}."
-    title = f"Outcomes by {table['attribute'].iloc[0]}"
-    return Section(title, note, [*map(_words, labels), "Rows", *map(_words, metrics)], rows)
-
-
-def _gaps(table: pd.DataFrame) -> Section:
-    rates = "demographic_parity_ratio" in table.index
-    rows = [
-        [
-            Cell(_words(name)),
-            _figure(value, low, high, rates, FOUR_FIFTHS if "ratio" in name else None),
-        ]
-        for name, value, low, high in table.itertuples()
-    ]
-    note = "Each figure is for the worst pair of groups, and its interval allows for that choice."
-    if rates:
-        note += " Differences are best at 0. The ratio is best at 1; the four-fifths line is 0.8."
-    return Section("Gaps", note, ["Measure", "Value"], rows)
-
-
-def _price(table: pd.DataFrame) -> Section:
-    rows = [
-        [
-            Cell(_words(name)),
-            _plain(row["baseline"]),
-            _plain(row["model"]),
-            _figure(row["change"], row["change_low"], row["change_high"]),
-        ]
-        for name, row in table.iterrows()
-    ]
-    header = ["Measure", "Baseline", "This model", "Change"]
-    return Section("Price of fairness", "Both models on the same rows.", header, rows)
-
-
-def _proxies(table: pd.DataFrame) -> Section:
-    rows = [
-        [Cell(str(row["column"])), _figure(row["leakage"], row["low"], row["high"], True)]
-        for row in table[:_MAX_ROWS].to_dict("records")
-    ]
-    note = "The leakage of each input column alone. Columns can reveal more together."
-    if len(table) > _MAX_ROWS:
-        note += f" The first {_MAX_ROWS} of {len(table):,} are shown."
-    return Section("Proxies", note, ["Column", "Leakage"], rows)
 
 
 def _settings(settings: dict[str, Any]) -> Section:
@@ -182,6 +246,8 @@ def _settings(settings: dict[str, Any]) -> Section:
         return str(value)
 
     rows = [
-        [Cell(name), Cell(show(value))] for name, value in settings.items() if value is not None
+        [Cell(name), Cell(show(value))]
+        for name, value in settings.items()
+        if value is not None and name not in _IN_THE_HEADING
     ]
     return Section("Settings", "What is needed to repeat this audit.", ["Setting", "Value"], rows)

@@ -1,119 +1,184 @@
-"""Put an audit's figures into plain sentences."""
+"""Put an audit's figures, beyond the verdicts, into plain sentences."""
 
 import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from fairorth._audit.evidence import MODEL_INPUT, RAW, TARGET_CODE, Evidence, finest_groups
+from fairorth._audit.evidence import MODEL_INPUT, RAW, TARGET_CODE, Evidence, strongest_probes
+from fairorth._audit.figures import counted, estimate, number, percent, span, the_line
+from fairorth._audit.population import are_tiny
 from fairorth._messages import listing
 
-FOUR_FIFTHS = 0.8
 _BLUNT = 0.15  # a chance level above this hides leaks that matter
+_SLACK = 0.03  # by which a balanced output may exceed its budget on fresh rows
+_PROXY = 0.05  # the leakage from which a column is worth naming
 
 
-def number(value: float) -> str:
-    if not math.isfinite(value):
-        return "n/a"
-    if abs(value) >= 1e9 or 0 < abs(value) < 1e-9:
-        return f"{value:.3g}" if abs(value) > 1 else "0.000"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3f}"
+def about_the_decisions(evidence: Evidence) -> Iterator[str]:
+    if evidence.gaps is None:
+        return
+    yield f"Selected means {selection(evidence.settings['cutoff'], evidence.settings['pos_label'])}"
+    if evidence.price is not None and evidence.price_by_group is not None:
+        yield _price(evidence.price, evidence.price_by_group)
+        yield _winners(evidence.price_by_group)
+    if evidence.by_period is not None:
+        yield from _periods(evidence.by_period, evidence.settings["min_ratio"])
 
 
-def span(low: float, high: float) -> str:
-    return "" if math.isnan(low) else f"{number(low)} to {number(high)}"
-
-
-def summary(evidence: Evidence) -> list[str]:
-    sentences = [_leakage(evidence)]
+def about_the_inputs(evidence: Evidence) -> dict[str, str]:
+    """Return a sentence for each table that concerns the features rather than the decisions."""
+    sentences = {}
+    if evidence.leakage is not None:
+        sentences["leakage"] = _leakage(evidence.leakage, evidence.settings["constraint"])
     if evidence.certificate:
-        sentences.append(str(evidence.certificate))
-    if evidence.gaps is not None and evidence.by_group is not None:
-        sentences += _gaps(evidence.gaps, finest_groups(evidence.by_group), evidence.settings)
-    if evidence.price is not None:
-        sentences.append(_price(evidence.price))
-    if len(strong := evidence.proxies.query("low > 0.05")):
-        sentences.append(
-            f"The strongest proxies for the group are {listing(strong['column'][:3])}."
-        )
-    rows, level = evidence.settings["rows"], 100 * evidence.settings["confidence"]
-    return [*sentences, f"Ranges are {level:g}% confidence intervals, from {rows:,} rows."]
+        sentences["certificate"] = str(evidence.certificate)
+    if evidence.proxies is not None and len(strong := evidence.proxies.query(f"low > {_PROXY}")):
+        columns = listing(strong["column"][:3])
+        sentences["proxies"] = f"The strongest proxies for the group are {columns}."
+    return sentences
 
 
-def findings(evidence: Evidence) -> Iterator[str]:
-    """Yield the results that a reviewer should not miss."""
-    strongest = evidence._strongest()
-    if (chance := strongest["chance"].min()) > _BLUNT:
-        yield f"With groups this small, a leak of up to {chance:.2f} could pass for chance."
-    for name in strongest.index.intersection([TARGET_CODE, MODEL_INPUT]):
-        budget = evidence.settings["transformer"].get("leakage_budget", 0)
-        if strongest["low"][name] > budget + 0.03:
-            yield f"{name} leaks clearly more than the budget of {budget:g}."
-    if evidence.gaps is not None and "demographic_parity_ratio" in evidence.gaps.index:
-        ratio = evidence.gaps.loc["demographic_parity_ratio"]
-        if ratio["value"] < FOUR_FIFTHS:
-            sure = "clearly" if ratio["high"] < FOUR_FIFTHS else "though within noise"
-            yield f"The ratio of selection rates is below the four-fifths line, {sure}."
-
-
-def _estimate(row: Any, name: str = "value") -> str:
-    return f"{number(row[name])} ({span(row['low'], row['high'])})"
-
-
-def _leakage(evidence: Evidence) -> str:
-    strongest = evidence._strongest()
-    constraint = evidence.settings["constraint"]
-    scope = "" if constraint == "demographic_parity" else f" under {constraint.replace('_', ' ')}"
-    text = (
-        f"On a scale from 0 (nothing) to 1 (everything), the input columns reveal "
-        f"{_estimate(strongest.loc[RAW], 'leakage')} of the group{scope}."
-    )
-    if TARGET_CODE in strongest.index:
-        code = strongest.loc[TARGET_CODE]
-        verdict = "within" if code["leakage"] <= code["chance"] else "above"
-        text += (
-            f" The representation z_T reveals {_estimate(code, 'leakage')}, which is {verdict} "
-            f"what chance gives on these rows ({number(code['chance'])})."
-        )
-    if MODEL_INPUT in strongest.index:
-        bypass = _estimate(strongest.loc[MODEL_INPUT], "leakage")
-        text += f" With the features that bypass it, the model sees {bypass}."
+def about_the_rows(settings: dict[str, Any]) -> str:
+    text = counted(settings["rows"])
+    if settings["persons"] is not None:
+        text += f" of {counted(settings['persons'], 'person')}"
+    if settings["weighted"]:
+        text += f", weighted, with an effective size of {settings['effective_rows']:,.0f}"
     return text
 
 
-def _gaps(gaps: pd.DataFrame, groups: pd.DataFrame, settings: dict[str, Any]) -> Iterator[str]:
-    if "selection_rate" not in groups:
-        yield (
-            "Mean predictions differ between groups by up to "
-            f"{_estimate(gaps.loc['mean_prediction_difference'])}, and mean absolute errors by up "
-            f"to {_estimate(gaps.loc['mean_absolute_error_difference'])}."
-        )
-        return
-    ranked = groups.sort_values("selection_rate", kind="stable")
-    lowest, highest = ranked.iloc[0], ranked.iloc[-1]
-    yield (
-        f"The model predicts {settings['pos_label']!r} for {highest['selection_rate']:.1%} of "
-        f"{highest['group']!r} and {lowest['selection_rate']:.1%} of {lowest['group']!r}: a "
-        f"parity gap of {_estimate(gaps.loc['demographic_parity_difference'])}."
-    )
-    if not math.isnan((ratio := gaps.loc["demographic_parity_ratio"])["value"]):
-        verdict = "these rows cannot tell whether it meets the four-fifths line"
-        if ratio["low"] >= FOUR_FIFTHS or ratio["high"] < FOUR_FIFTHS:
-            verdict = (
-                f"it is {'above' if ratio['low'] >= FOUR_FIFTHS else 'below'} the four-fifths line"
+def about_the_ranges(settings: dict[str, Any]) -> str:
+    level = 100 * settings["confidence"]
+    return f"Ranges are {level:g}% confidence intervals, from {about_the_rows(settings)}."
+
+
+def selection(cutoff: dict[str, Any] | None, pos_label: Any) -> str:
+    """Complete "Selected means"."""
+    if cutoff is None:
+        return f"a decision of {pos_label!r}."
+    score = f"{cutoff['score']:.6g}"
+    if cutoff["rule"] == "median":
+        score = f"the median, {score}"
+    rule = f"of at least {score}" if cutoff["ties_selected"] else f"above {score}"
+    tied = f"{counted(cutoff['ties'])} tie at the cut-off, and "
+    ties = "No rows tie at the cut-off."
+    if cutoff["ties"] == 1:
+        ties = "1 row lies on the cut-off."
+    elif cutoff["ties"]:
+        ties = tied + ("all are selected." if cutoff["ties_selected"] else "none is selected.")
+    return f"a score {rule}, which {percent(cutoff['selected_share'])} have. {ties}"
+
+
+def concerns(evidence: Evidence) -> Iterator[str]:
+    """Yield the results that a reviewer should not miss."""
+    if evidence.leakage is not None:
+        strongest = strongest_probes(evidence.leakage)
+        if (chance := strongest["chance"].min()) > _BLUNT:
+            leak = "any leak" if chance >= 1 else f"a leak of up to {chance:.2f}"
+            yield f"With groups this small, {leak} could pass for chance."
+        for name in strongest.index.intersection([TARGET_CODE, MODEL_INPUT]):
+            fitted, measured = evidence.settings["transformer"], evidence.settings["constraint"]
+            budget, constraint = fitted.get("leakage_budget", 0), fitted.get("constraint", measured)
+            if constraint == measured and strongest["low"][name] > budget + _SLACK:
+                yield f"{name} leaks clearly more than the budget of {budget:g}."
+    if evidence.price is not None and "auc" in evidence.price.index:
+        before, after, _, _, high = evidence.price.loc["auc"]
+        if high < 0 and after - 0.5 < (before - 0.5) / 2:
+            yield (
+                f"AUC falls from {number(before)} to {number(after)}, where 0.5 is a coin toss: "
+                "most of the baseline's power to rank people is lost."
             )
-        yield f"The ratio of those rates is {_estimate(ratio)}, so {verdict}."
-    if not math.isnan((odds := gaps.loc["equalized_odds_difference"])["value"]):
-        yield f"Error rates differ by up to {_estimate(odds)}: the equalized odds gap."
+    for table, when in [(evidence.by_period, " in some periods"), (evidence.impact, "")]:
+        if table is not None and len(failing := table.query("verdict == 'fails'")):
+            line, names = the_line(evidence.settings["min_ratio"]), failing["attribute"].unique()
+            yield f"An impact ratio is clearly below {line}{when} for {listing(names)}."
 
 
-def _price(price: pd.DataFrame) -> str:
-    quality, gap = price.iloc[0], price.iloc[1]
-    change = span(quality["change_low"], quality["change_high"])
-    first, second = (str(row.name).replace("_", " ") for row in (quality, gap))
-    return (
-        f"From the baseline to this model, {first} goes from {number(quality['baseline'])} to "
-        f"{number(quality['model'])} (a change of {change}), "
-        f"and the {second} from {number(gap['baseline'])} to {number(gap['model'])}."
+def about_the_errors(gaps: pd.DataFrame, without_tiny: bool) -> Iterator[str]:
+    templates = {
+        "mean_prediction_difference": "Mean predictions differ between groups by up to {}.",
+        "mean_absolute_error_difference": "Mean absolute errors differ by up to {}.",
+        "equalized_odds_difference": "Error rates differ by up to {}: the equalized odds gap.",
+    }
+    for name, template in templates.items():
+        if not math.isnan(gaps["value"].get(name, math.nan)):
+            yield template.format(estimate(gaps.loc[name]) + ", tiny groups aside" * without_tiny)
+
+
+def _price(price: pd.DataFrame, by_group: pd.DataFrame) -> str:
+    def moves(name: str) -> str:
+        row = price.loc[name]
+        change = span(row["change_low"], row["change_high"])
+        words = "AUC" if name == "auc" else name.replace("_", " ")
+        text = f"{words} from {number(row['baseline'])} to {number(row['model'])}"
+        return f"{text} (a change of {change})" if change else text
+
+    told = ["auc", "accuracy", "mean_absolute_error", "mean_prediction_difference"]
+    texts = [moves(name) for name in told if name in price.index]
+    finest = by_group[by_group["attribute"] == by_group["attribute"].iloc[-1]]
+    tiny = are_tiny(finest["rows"])
+    before, after = (
+        np.ptp(finest[f"selection_rate_{end}"][~tiny]) for end in ("baseline", "model")
     )
+    aside = ", tiny groups aside" if tiny.any() else ""
+    texts.append(
+        f"the largest gap in selection rate from {number(before)} to {number(after)}{aside}"
+    )
+    return f"Against the baseline: {'; '.join(texts)}."
+
+
+def _winners(table: pd.DataFrame) -> str:
+    """Name the groups whose selection rate rises and falls most."""
+    if not (table["gained"].any() or table["lost"].any()):
+        return "Everyone gets the same decision as from the baseline."
+    tiny = table.groupby("attribute")["rows"].transform(are_tiny)
+    table = table.assign(change=table["selection_rate_model"] - table["selection_rate_baseline"])
+    ranked = table[~tiny].sort_values("change", kind="stable")
+    texts = [
+        f"{row['group']!r} {verb} most, from {percent(row['selection_rate_baseline'])} selected to "
+        f"{percent(row['selection_rate_model'])} "
+        f"({counted(row['gained'])} in, {row['lost']:,} out)."
+        for verb, sign, row in [("gains", 1, ranked.iloc[-1]), ("loses", -1, ranked.iloc[0])]
+        if sign * row["change"] > 0
+    ]
+    return " ".join(texts) or "Some decisions change, but no sizeable group's selection rate does."
+
+
+def _periods(table: pd.DataFrame, min_ratio: float) -> Iterator[str]:
+    def where(rows: pd.DataFrame) -> str:
+        periods = rows.groupby("attribute", sort=False)["period"].unique()
+        return "; ".join(
+            f"{name} in {listing(labels, quote=False, most=4)}" for name, labels in periods.items()
+        )
+
+    if len(failing := table.query("verdict == 'fails'")):
+        yield f"Period by period, these fail: {where(failing)}."
+    else:
+        yield f"In no single period does a group clearly fail {the_line(min_ratio)}."
+    if table["pooled"].any():
+        yield f"Periods too small to judge alone were pooled: {where(table[table['pooled']])}."
+
+
+def _leakage(leakage: pd.DataFrame, constraint: str) -> str:
+    strongest = strongest_probes(leakage)
+    scope = "" if constraint == "demographic_parity" else f" under {constraint.replace('_', ' ')}"
+    text = (
+        f"On a scale from 0 (nothing) to 1 (everything), the input columns reveal "
+        f"{estimate(strongest.loc[RAW], 'leakage')} of the group{scope}."
+    )
+    if TARGET_CODE in strongest.index:
+        code = strongest.loc[TARGET_CODE]
+        side = "within" if code["leakage"] <= code["chance"] else "above"
+        verdict = f"which is {side} what chance gives on these rows ({number(code['chance'])})"
+        text += (
+            f" What the fair transformer passes on, called z_T, reveals "
+            f"{estimate(code, 'leakage')}, "
+            f"{verdict if code['chance'] < 1 else 'but the smallest groups are too small to tell'}."
+        )
+    if MODEL_INPUT in strongest.index:
+        bypass = estimate(strongest.loc[MODEL_INPUT], "leakage")
+        text += f" With the features that bypass it, the model sees {bypass}."
+    return text

@@ -5,9 +5,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fairorth._audit.evidence import finest_groups, metrics_in
+from fairorth._audit.evidence import OF_SCORES, finest_groups, metrics_in
+from fairorth._audit.impact import FOUR_FIFTHS
 from fairorth._audit.report import AuditReport
-from fairorth._audit.wording import FOUR_FIFTHS
+from fairorth._messages import listing
 from fairorth.plotting._axes import grid, literal, words
 
 
@@ -18,6 +19,10 @@ class GroupMetricsDisplay:
     ----------
     by_group : DataFrame
         An audit's `by_group` table, or some of its rows.
+    metrics : list of str, default=None
+        The columns to draw. None takes all that have intervals, but "auc" and "calibration_gap".
+    line : float, default=None
+        The selection rate to mark. None marks four fifths of the highest.
 
     Attributes
     ----------
@@ -36,20 +41,30 @@ class GroupMetricsDisplay:
     'Accuracy'
     """
 
-    def __init__(self, by_group: pd.DataFrame) -> None:
+    def __init__(
+        self, by_group: pd.DataFrame, *, metrics: list[str] | None = None, line: float | None = None
+    ) -> None:
         self.by_group = by_group
+        self.metrics = metrics
+        self.line = line
 
     @classmethod
-    def from_report(cls, report: AuditReport, *, ax: Any = None) -> Self:
+    def from_report(
+        cls, report: AuditReport, *, metrics: list[str] | None = None, ax: Any = None
+    ) -> Self:
         """Plot the groups of an audit; with several attributes, their intersections."""
-        if (table := report.by_group) is None:
+        if report.by_group is None or report.impact is None:
             raise ValueError("The report has no outcomes. Audit an estimator that predicts.")
-        return cls(finest_groups(table)).plot(ax)
+        reference = report.impact.query("reference")["selection_rate"].iloc[-1]
+        line = report.settings["min_ratio"] * reference
+        return cls(finest_groups(report.by_group), metrics=metrics, line=line).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on one Axes per metric, or in a new figure, and return the display."""
-        table = self.by_group
-        metrics = metrics_in(table)
+        table, known = self.by_group, metrics_in(self.by_group)
+        metrics = self.metrics or [name for name in known if name not in OF_SCORES]
+        if not set(metrics) <= set(known):
+            raise ValueError(f"metrics must be a list out of {listing(known)}; got {metrics!r}.")
         groups = zip(table["group"], table["count"], strict=True)
         labels = [f"{literal(group, 36)} ({count:,})" for group, count in groups]
         lines = max(label.count("\n") + 1 for label in labels)
@@ -63,6 +78,9 @@ class GroupMetricsDisplay:
             ax.set(title=words(name), ylim=(len(table) - 0.5, -0.5))
             ax.grid(alpha=0.25)
             if name == "selection_rate":
-                ax.axvline(FOUR_FIFTHS * table[name].max(), color="C1", linestyle="--")
-                ax.set_xlabel("dashed: four fifths\nof the highest", fontsize="small")
+                line = FOUR_FIFTHS * table[name].max() if self.line is None else self.line
+                ax.axvline(line, color="C1", linestyle="--")
+                ax.set_xlabel(
+                    "dashed: the rate at which\nthe impact ratio is met", fontsize="small"
+                )
         return self

@@ -1,0 +1,128 @@
+"""Every interval and verdict of the audit, against a known truth by simulation."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from fairorth._audit import intervals, ranking
+from fairorth._audit.impact import Standard, judge
+from fairorth._audit.intervals import Rates
+from fairorth._audit.population import Breakdown
+
+DRAWS, CONFIDENCE = 400, 0.9
+LEAST = CONFIDENCE - 2 * np.sqrt(CONFIDENCE * (1 - CONFIDENCE) / DRAWS)  # allows for the draws
+
+
+def breakdown(codes, weights=None, persons=None):
+    weights = np.ones(len(codes)) if weights is None else weights
+    return Breakdown("group", list(range(codes.max() + 1)), codes, weights, persons)
+
+
+def judged(groups, selected, reference=None):
+    references = {} if reference is None else {"group": reference}
+    return judge(groups, selected, Standard(0.8, 0, references, CONFIDENCE), n_tables=1)
+
+
+def covers(limits, truth):
+    return (limits.low <= truth + 1e-9) & (truth - 1e-9 <= limits.high)
+
+
+@pytest.mark.parametrize("rates", [[0.3, 0.3], [0.2, 0.4], [0.3] * 10, [0.02, 0.3, 0.35, 0.4]])
+def test_gap_intervals_cover_the_truth(rates):
+    rng, rates = np.random.default_rng(0), np.array(rates)
+    sizes = np.linspace(60, 600, len(rates)).astype(int)
+    level, covered = intervals.shared(CONFIDENCE, intervals.n_pairs(len(rates))), []
+    for seen in rng.binomial(sizes, rates, size=(DRAWS, len(rates))) / sizes:
+        limits = Rates(seen, seen * (1 - seen) / sizes, sizes).limits(level)
+        gap, ratio = intervals.largest_difference(limits), intervals.smallest_ratio(limits)
+        covered.append([covers(gap, np.ptp(rates)), covers(ratio, min(rates) / max(rates))])
+    assert np.mean(covered, axis=0).min() > LEAST
+
+
+@pytest.mark.parametrize(
+    ("sizes", "top", "reference"),
+    [
+        ([2000, 2000], 0.5, None),
+        ([300] * 16, 0.5, None),
+        ([300] * 16, 0.5, 0),
+        ([3000, 2000, *range(2, 60, 2)], 0.95, None),
+        ([3000, 2000, *[35] * 30], 0.02, None),
+    ],
+    ids=["two", "many", "named", "tiny", "rare"],
+)
+def test_groups_exactly_on_the_line_rarely_fail(sizes, top, reference):
+    rng, codes = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes)
+    groups, chances = breakdown(codes), top * np.where(codes % 2, 0.8, 1)
+    draws = (judged(groups, rng.random(len(codes)) < chances, reference) for _ in range(DRAWS))
+    assert np.mean([(impact.verdicts == "fails").any() for impact in draws]) < 1 - CONFIDENCE
+
+
+def test_groups_just_under_the_line_rarely_meet_it_and_those_far_under_fail():
+    rng, codes = np.random.default_rng(0), np.repeat(range(8), 1000)
+    groups, chances = breakdown(codes), np.array([0.5, 0.25, *[0.399] * 6])[codes]
+    found = np.array([judged(groups, rng.random(8000) < chances).verdicts for _ in range(DRAWS)])
+    assert (found[:, 1:] == "meets").any(axis=1).mean() < 1 - CONFIDENCE
+    assert (found[:, 1] == "fails").mean() > 0.95
+
+
+def uneven_weights(rng):
+    codes = np.arange(800) % 2
+    return breakdown(codes, rng.lognormal(size=800)), rng.random(800) < 0.3 + 0.2 * codes
+
+
+def undersampled_class(rng):
+    codes = np.arange(6000) % 2
+    selected = rng.random(6000) < 0.3 + 0.2 * codes
+    weights = np.where(selected, 20.0, 4.0)
+    kept = rng.random(6000) < 1 / weights
+    return breakdown(codes[kept], weights[kept]), selected[kept]
+
+
+def several_rows_each(rng):
+    persons = np.repeat(range(300), rng.geometric(0.25, 300))
+    own = np.where(
+        rng.random(len(persons)) < 0.8, rng.random(300)[persons], rng.random(len(persons))
+    )
+    weights = rng.uniform(0.5, 2, 300)[persons]
+    return breakdown(persons % 2, weights, persons), own < 0.3 + 0.2 * (persons % 2)
+
+
+def rivals_in_one_household(rng):
+    luck, codes = rng.random(400), np.repeat([0, 1], 400)
+    return breakdown(codes, persons=np.tile(range(400), 2)), np.r_[luck < 0.3, luck > 0.5]
+
+
+@pytest.mark.parametrize(
+    "draw", [uneven_weights, undersampled_class, several_rows_each, rivals_in_one_household]
+)
+def test_intervals_allow_for_weights_and_persons(draw):
+    rng, covered, truth = np.random.default_rng(0), [], np.array([0.3, 0.5])
+    for groups, selected in (draw(rng) for _ in range(DRAWS)):
+        impact, means = judged(groups, selected), groups.means(selected).limits(CONFIDENCE)
+        rates = impact.rates.limits(CONFIDENCE)
+        gap, ratio = intervals.largest_difference(rates), covers(impact.ratios, 0.6)[0]
+        covered.append([covers(rates, truth)[0], covers(means, truth)[1], covers(gap, 0.2), ratio])
+    assert np.mean(covered, axis=0).min() > LEAST
+
+
+@pytest.mark.parametrize(("n", "copies", "distance"), [(40, 1, 2.0), (400, 1, 1.0), (200, 3, 1.0)])
+def test_intervals_of_the_auc_and_of_its_change_cover_the_truth(n, copies, distance):
+    rng, covered, persons = np.random.default_rng(0), [], np.repeat(range(n), copies)
+    positive, truths = persons % 4 == 0, stats.norm.cdf(distance / np.sqrt([2, 4]))
+    for _ in range(DRAWS):
+        groups = breakdown(0 * persons, rng.uniform(0.3, 3, n)[persons], persons)
+        sharp = rng.normal(size=n)[persons] + distance * positive
+        blurred = sharp + rng.normal(size=len(persons))
+        (first, of_first), (second, of_second) = (
+            ranking.auc(groups, np.unique(scores, return_inverse=True)[1], positive)
+            for scores in (sharp, blurred)
+        )
+        variances = groups.variances(of_second - of_first)
+        change = intervals.Means(second.values - first.values, variances, first.sizes)
+        covered.append(
+            [
+                covers(first.limits(CONFIDENCE), truths[0]),
+                covers(change.limits(CONFIDENCE), truths[1] - truths[0]) | (n < 100),
+            ]
+        )
+    assert np.mean(covered, axis=0).min() > LEAST
