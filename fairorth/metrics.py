@@ -29,17 +29,26 @@ class _GapScorer(Scorer):
         if is_regressor(observed.estimator):
             raise ValueError(f"{self.name} needs a classifier. For a regressor use leakage_score.")
         groups, strata = observed.groups, observed.strata(self.constraint)
-        sizes = strata.group_sizes(groups.codes, len(groups.labels))
-        if small := strata.small_groups(sizes, groups.labels, _ENOUGH_ROWS):
-            warn(f"Too small to compare well: {listing(small, quote=False)}.", FairnessWarning)
-        gaps = [
-            demographic_parity_difference(
-                selected[rows], selected[rows], sensitive_features=groups.codes[rows]
+        selections, weights = list(_selections(observed.predictions())), observed.sample.weights
+        gaps, small = [0.0], []
+        for partition in groups.partitions:
+            codes, sizes = (
+                partition.codes,
+                strata.group_sizes(partition.codes, len(partition.labels)),
             )
-            for selected in _selections(observed.predictions())
-            for stratum in np.flatnonzero(sizes.any(axis=1))
-            for rows in [(strata.of_row == stratum) & (groups.codes >= 0)]
-        ]
+            small += strata.small_groups(sizes, partition.labels, _ENOUGH_ROWS)
+            gaps += [
+                demographic_parity_difference(
+                    *[selected[rows]] * 2,
+                    sensitive_features=codes[rows],
+                    sample_weight=weights[rows],
+                )
+                for selected in selections
+                for stratum in np.flatnonzero(sizes.any(axis=1))
+                for rows in [(strata.of_row == stratum) & (codes >= 0)]
+            ]
+        if small:
+            warn(f"Too small to compare well: {listing(small, quote=False)}.", FairnessWarning)
         return float(max(gaps))
 
     def __repr__(self) -> str:
@@ -48,15 +57,16 @@ class _GapScorer(Scorer):
 
 def _selections(predictions: Any) -> Iterator[np.ndarray]:
     """Yield 0/1 per predicted class, since fairlearn silently counts only the label 1."""
-    levels = read_levels(pd.Series(predictions), "the predictions")
-    for code in range(len(levels.keys) if len(levels.keys) > 2 else 1):
-        yield (levels.codes == code).astype(int)
+    for column in predictions.reshape(len(predictions), -1).T:
+        levels = read_levels(pd.Series(column), "the predictions")
+        for code in range(len(levels.keys) if len(levels.keys) > 2 else 1):
+            yield (levels.codes == code).astype(int)
 
 
 _USAGE = """
 
-    It is called like `leakage_score` and finds the attribute in the same way. Any labels work;
-    with more than two classes the worst one counts.
+    It is called like `leakage_score` and finds the attribute and the weights in the same way. Any
+    labels work; of several classes or targets the worst one counts.
 
     Examples
     --------

@@ -8,7 +8,7 @@ from scipy.integrate import trapezoid
 from scipy.stats import ks_2samp, norm
 
 from fairorth._evaluation import distances
-from fairorth._evaluation.bounds_new import Outputs, bound_pairs, compare, is_large
+from fairorth._evaluation.bounds import Outputs, bound_pairs, compare, is_large
 from fairorth._evaluation.precision import Precision
 from fairorth._evaluation.rates import RateLimits
 
@@ -138,7 +138,7 @@ def test_mixtures_are_compared_as_by_quadrature():
     parts = norm.pdf(grid[:, None], means, stds)
     densities = [np.average(parts, axis=1, weights=weights * (groups == g)) for g in range(3)]
     expected = [trapezoid(abs(a - b), grid) / 2 for a, b in combinations(densities, 2)]
-    posteriors = np.zeros((30, 2, 3)) + [[1e6], [2]]  # two more axes, alike in every row
+    posteriors = np.zeros((30, 2, 3)) + np.array([[1e6], [2]])  # two more axes, alike in every row
     posteriors[:, :, 0] = np.column_stack([means, stds])
     found = compare(outputs("gaussians", posteriors, groups, weights))
     assert found["observed"].tolist() == pytest.approx(expected, abs=0.007)  # 4 standard errors
@@ -172,7 +172,7 @@ def test_limits_hold_at_every_cut_off_at_once(shift):
     for _ in range(30):
         scores, weights = rng.normal(size=4000) + shift * groups, rng.uniform(0.5, 1.5, 4000)
         found = outputs("score", scores, groups, weights)
-        limits = RateLimits.of(found, compare(found), RISK)
+        limits = RateLimits.of(found, bounds(found, 0.98 * RISK), 0.02 * RISK)
         seen_cuts = np.quantile(scores, 1 - rates)
         low, high = norm.sf([true_cuts, seen_cuts]), norm.sf([true_cuts - shift, seen_cuts - shift])
         gaps, ratios = np.transpose([limits.at(rate) for rate in rates])
@@ -190,7 +190,7 @@ def test_limits_hold_for_every_set_of_cells():
     for _ in range(15):
         cells = np.concatenate([rng.choice(4, 2000, p=p) for p in shares])
         found = outputs("cells", cells, groups)
-        limits = RateLimits.of(found, compare(found), RISK)
+        limits = RateLimits.of(found, bounds(found, 0.98 * RISK), 0.02 * RISK)
         gaps, ratios = np.transpose([limits.at(rate) for rate in rules.mean(axis=1)])
         true_ratios = rules.min(axis=1) / rules.max(axis=1)
         covered.append((gaps >= np.ptp(rules, axis=1)).all() and (ratios <= true_ratios).all())

@@ -13,28 +13,8 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 
 from fairorth import FairnessWarning, certify, leakage_score
-from fairorth._evaluation.bounds import pair_bounds
 from fairorth._input.fingerprints import scramble
 from fairorth._input.sketch import sketch_rows
-
-
-@pytest.mark.parametrize(
-    ("shares", "sizes"),
-    [
-        ([[0.65, 0.35], [0.35, 0.65]], [200, 200]),  # where Hoeffding's bound is tightest
-        ([[0.4, 0.3, 0.2, 0.1], [0.1, 0.2, 0.3, 0.4], [0.25] * 4], [30, 900, 100]),
-    ],
-)
-def test_the_bound_covers_the_truth_at_its_level(shares, sizes):
-    rng, shares = np.random.default_rng(0), np.array(shares)
-    truth = np.abs(shares[:, None] - shares).sum(axis=2) / 2
-    covered, bare = [], []
-    for _ in range(400):
-        counts = rng.multinomial(sizes, shares)[None]
-        pairs = pair_bounds(counts, np.ones((1, len(sizes)), dtype=bool), confidence=0.8)
-        covered.append((pairs["bound"] >= truth[pairs["a"], pairs["b"]]).all())
-        bare.append((pairs["observed"] >= truth[pairs["a"], pairs["b"]]).all())
-    assert np.mean(bare) < 0.8 <= np.mean(covered)
 
 
 def test_certificates_of_a_fitted_model_cover_its_true_leakage(fitted):
@@ -46,9 +26,9 @@ def test_certificates_of_a_fitted_model_cover_its_true_leakage(fitted):
 
 def test_the_bound_is_the_documented_formula(fitted, fresh):
     X = fresh[0]
-    margin = np.sqrt((1 / X["sex"].value_counts()).sum() * np.log(1 / 0.01) / 2)
+    margin = np.sqrt((1 / X["sex"].value_counts()).sum() * np.log(1 / (0.98 * 0.01)) / 2)
     expected = total_variation(fitted.transform(X), X["sex"]) + margin
-    assert certify(fitted, X, confidence=0.99).bound == pytest.approx(expected)
+    assert certify(fitted, X, confidence=0.99).bound == np.ceil(1000 * expected) / 1000
 
 
 def test_the_rows_needed_do_tighten_the_bound(fitted):
@@ -71,7 +51,8 @@ def test_a_group_absent_from_the_rows_is_not_certified(train, fresh):
         certificate = certify(model, fresh[0].query("job != 'nurse'"))
     assert certificate.bound == 1
     assert certificate.by_pair["bound"].iloc[-1] < 0.2
-    assert "more such rows would not" in str(certificate)
+    assert certificate.rows_needed(0.5) == np.inf
+    assert "'nurse' (0 rows). With them, the bound is 1.000" in str(certificate)
 
 
 def test_another_attribute_can_be_certified(fitted, fresh):

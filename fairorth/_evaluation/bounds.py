@@ -1,51 +1,122 @@
-"""The arithmetic of the certificate, on counts alone."""
+"""The arithmetic of the certificate, on plain arrays.
+
+One fixed rule attains a pair's true distance. Its observed gap cannot exceed the observed distance,
+and falls short of the true one by more than the margin only with a small risk.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import pdist
+
+from fairorth._evaluation import distances
+from fairorth._evaluation.precision import Precision, gap_margin, large_enough
+
+Kind = Literal["cells", "score", "gaussians"]
+_DISTANCES = {
+    "cells": distances.between_cells,
+    "score": distances.between_scores,
+    "gaussians": distances.between_gaussians,
+}
+# Shares of the risk. A margin grows only with the root of its logarithm, so they matter little.
+_HEADLINES = 2 / 3
+_MONTE_CARLO = 0.1
 
 
-def pair_bounds(counts: np.ndarray, compared: np.ndarray, confidence: float) -> pd.DataFrame:
-    """Bound the total variation distance between each two groups, for all pairs at once.
+@dataclass(frozen=True)
+class Outputs:
+    """What the transformer emits for some rows, and whose they are."""
 
-    `counts` is (strata, groups, cells), and `compared` marks the groups to compare in each stratum.
-    One fixed set of cells attains a pair's true distance. By Hoeffding's inequality its observed
-    gap, which cannot exceed the observed distance, falls short by more than the margin with a
-    chance of at most δ. The union bound splits δ over the pairs.
+    kind: Kind
+    values: np.ndarray  # a cell, a score, or a Gaussian's mean and standard deviation
+    groups: np.ndarray
+    n_groups: int
+    weights: np.ndarray
+    persons: np.ndarray
+    n_cells: int = 0
+
+    def where(self, rows: np.ndarray) -> Self:
+        parts = ("values", "groups", "weights", "persons")
+        return replace(self, **{part: getattr(self, part)[rows] for part in parts})
+
+    @cached_property
+    def precision(self) -> Precision:
+        return Precision.of(self.groups, self.weights, self.persons, self.n_groups)
+
+    @property
+    def u(self) -> np.ndarray:
+        """Each row's share of its group's weight."""
+        return self.weights / np.bincount(self.groups, self.weights)[self.groups]
+
+
+def compare(outputs: Outputs, expected: np.ndarray | None = None) -> pd.DataFrame:
+    """Return a row for each two groups that have rows, or are `expected` to."""
+    rows = np.bincount(outputs.groups, minlength=outputs.n_groups)
+    groups = np.flatnonzero(rows if expected is None else (rows > 0) | expected)
+    a, b = groups[np.array(np.triu_indices(len(groups), 1))]
+    precision = outputs.precision
+    large = large_enough(precision.sizes)
+    found = distances.Distances(*np.zeros((2, len(rows), len(rows))))
+    if np.count_nonzero(rows) > 1:
+        measure = _DISTANCES[outputs.kind]
+        found = measure(outputs.values, outputs.groups, outputs.u, precision.sizes)
+    pairs = {
+        "a": a,
+        "b": b,
+        "rows_a": rows[a],
+        "rows_b": rows[b],
+        "large_a": large[a],
+        "large_b": large[b],
+        "observed": np.where(rows[a] * rows[b] > 0, found.observed[a, b].clip(0, 1), 0.0),
+        "floor": found.floor[a, b],
+        "n_draws": found.n_draws,
+        "scatter": np.broadcast_to(found.scatter, found.floor.shape)[a, b],
+    }
+    return pd.DataFrame(pairs | precision.of_gaps(a, b))
+
+
+def is_large(pairs: pd.DataFrame) -> pd.Series:
+    return pairs["large_a"] & pairs["large_b"]
+
+
+def margins(pairs: pd.DataFrame, risk: float) -> pd.Series:
+    """Return what to add to each observed distance, for it to fall short only with this risk."""
+    sampling = pairs["variance"], pairs["step"], pairs["ranges"]
+    if np.isinf(pairs["n_draws"]).all():
+        return pd.Series(gap_margin(*sampling, risk), pairs.index)
+    # Maurer and Pontil's empirical Bernstein inequality.
+    per_draw = np.log(2 / (risk * _MONTE_CARLO)) / (pairs["n_draws"] - 1)
+    monte_carlo = np.sqrt(2 * pairs["scatter"] * per_draw) + 7 / 3 * per_draw
+    return monte_carlo + gap_margin(*sampling, risk * (1 - _MONTE_CARLO))
+
+
+def bound_pairs(pairs: pd.DataFrame, headlines: list[pd.Series], risk: float) -> pd.DataFrame:
+    """Add bounds that all hold at once. Each of the `headlines` marks pairs whose worst is quoted.
+
+    Which of those is truly the worst is fixed, though unknown. So the highest of their bounds
+    holds if that one pair's does, and costs one share of the risk however many there are.
     """
-    tables = []
-    for stratum in np.flatnonzero(compared.sum(axis=1) >= 2):
-        groups = np.flatnonzero(compared[stratum])
-        cells = counts[stratum, groups]
-        sizes = cells.sum(axis=1)
-        first, second = np.triu_indices(len(groups), 1)
-        with np.errstate(divide="ignore"):
-            spread = np.sqrt(1 / sizes[first] + 1 / sizes[second])
-        pooled = cells.sum(axis=0) / max(sizes.sum(), 1)
-        pairs = {
-            "stratum": stratum,
-            "a": groups[first],
-            "b": groups[second],
-            "rows_a": sizes[first],
-            "rows_b": sizes[second],
-            "observed": pdist(cells / np.maximum(sizes, 1)[:, None], "cityblock") / 2,
-            "margin": spread,
-            # The distance that sampling alone would show if the groups were perfectly balanced.
-            "floor": np.minimum(spread, 2) * np.sqrt(pooled * (1 - pooled) / (2 * np.pi)).sum(),
-        }
-        tables.append(pd.DataFrame(pairs))
-    table = pd.concat(tables, ignore_index=True)
-    table["margin"] *= np.sqrt(np.log(len(table) / (1 - confidence)) / 2)
-    table.loc[np.isinf(table["margin"]), "observed"] = 0.0
-    table["bound"] = (table["observed"] + table["margin"]).clip(upper=1)
-    noise = table["margin"] + np.minimum(table["observed"], table["floor"])
-    table["noise_share"] = (noise / (table["observed"] + table["margin"])).fillna(1)
-    return table
+    distinct = {marks.to_numpy().tobytes(): marks for marks in headlines if marks.any()}
+    each = risk * _HEADLINES / len(distinct)
+    if each <= risk / len(pairs):
+        margin = margins(pairs, risk / len(pairs))
+    else:
+        margin = margins(pairs, risk * (1 - _HEADLINES) / len(pairs))
+        reach = pairs["observed"] + margins(pairs, each)
+        for marks in distinct.values():
+            margin = margin.mask(marks, np.minimum(margin, reach[marks].max() - pairs["observed"]))
+    total = pairs["observed"] + margin
+    noise = margin + np.minimum(pairs["observed"], pairs["floor"])
+    return pairs.assign(
+        margin=margin, bound=total.clip(upper=1), noise_share=(noise / total).fillna(1)
+    )
 
 
-def growth_needed(table: pd.DataFrame, bound: float) -> float:
+def growth_needed(pairs: pd.DataFrame, bound: float) -> float:
     """Estimate how many times more rows would bring every pair under `bound`; may be infinite."""
-    real = (table["observed"] - table["floor"]).clip(lower=0)
+    real = (pairs["observed"] - pairs["floor"]).clip(lower=0)
     if (real >= bound).any():
         return np.inf
-    return float(((table["margin"] + table["floor"]) / (bound - real)).max() ** 2)
+    return float(((pairs["margin"] + pairs["floor"]) / (bound - real)).max() ** 2)

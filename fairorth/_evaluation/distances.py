@@ -43,7 +43,7 @@ def between_scores(
 ) -> Distances:
     """Return Kolmogorov-Smirnov distances, which cover every cut-off."""
     values, ranks = np.unique(scores, return_inverse=True)
-    present = np.flatnonzero(sizes)
+    present = np.flatnonzero(sizes).tolist()
 
     def below(group: int) -> np.ndarray:
         own = groups == group

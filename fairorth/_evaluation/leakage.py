@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ from fairorth._input.levels import display_order
 from fairorth._input.sample import Given, read_sample
 from fairorth._input.table import Table, read_loosely
 from fairorth._input.verbatim import verbatim
+from fairorth._input.weights import read_weights
 from fairorth._messages import listing, warn
 from fairorth._parameters import check, draw_seed
 from fairorth._threads import map_in_threads, one_thread
@@ -144,15 +145,20 @@ default="demographic_parity"
     check({"pos_label": pos_label, "random_state": random_state, "intersections": intersections})
     table = read_loosely(Z, "Z").indexed_like(y)
     y = None if constraint == "demographic_parity" else y
-    given = Given(Z, y, sensitive_features, sample_weight, person_ids)
+    whole = Given(table.data, y, sensitive_features, sample_weight, person_ids)
+    if (given := whole.without_weightless_rows(table)) is not whole:
+        table = replace(table, data=given.X, index=None)
+    weights = None if sample_weight is None else read_weights(given.sample_weight, table)
     attribute = Attribute.from_argument(given.sensitive_features, table)
-    groups = read_groups(attribute, sensitive_bins, intersections)
+    groups = read_groups(attribute, sensitive_bins, intersections, weights)
     groups.require_several()
     groups.warn_of_missing()
     sample = read_sample(table, given, "auto", groups)
     strata = stratify(constraint, len(table), None if y is None else sample.target, pos_label)
-    seed, whose = draw_seed(random_state), {"weights": sample.weights, "persons": sample.persons}
-    return probe_leakage(table, groups, strata, probes, confidence, seed, **whose)
+    options = probes, confidence, draw_seed(random_state)
+    return probe_leakage(
+        table, groups, strata, *options, weights=sample.weights, persons=sample.persons
+    )
 
 
 class _Block(NamedTuple):

@@ -2,9 +2,10 @@
 
 import inspect
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
@@ -33,15 +34,19 @@ class Located:
 
     transformer: FairTransformer
     X: Any  # its input
-    bypassed_by: list[str]  # the steps that can use more than its output
-    union: tuple[Any, Any] | None  # the outermost step that joins those, with its input
+    names: list[Any] | None  # of those columns, as far as the earlier steps report them
+    earlier: tuple[Any, ...] = ()
+    later: tuple[Any, ...] = ()
+    wrappers: tuple[Any, ...] = ()
+    bypassed_by: tuple[str, ...] = ()  # the steps that can use more than its output
+    union: tuple[Any, Any] | None = None  # the outermost step that joins those, with its input
 
 
 def locate(estimator: Any, X: Any) -> Located | None:
     """Return the first fair transformer in a fitted estimator, or None if it holds none."""
     if hasattr(estimator, "fit") and not isinstance(estimator, Pipeline):
         check_is_fitted(estimator)
-    return _descend(estimator, X) if holds(estimator) else None
+    return _descend(estimator, X, _column_names(X)) if holds(estimator) else None
 
 
 def the_transformer(estimator: Any) -> FairTransformer | None:
@@ -120,31 +125,62 @@ def holds(estimator: Any) -> bool:
     return any(True for _ in transformers_in(estimator))
 
 
-def _descend(estimator: Any, X: Any) -> Located:
+def _descend(estimator: Any, X: Any, names: list[Any] | None) -> Located:
     if isinstance(estimator, FairTransformer):
         check_is_fitted(estimator)
-        return Located(estimator, X, [], None)
+        return Located(estimator, X, names)
     if isinstance(estimator, FeatureUnion | ColumnTransformer):
         branches = _branches(estimator)
         name, step, columns = next(branch for branch in branches if holds(branch[1]))
-        inner = _descend(step, X if columns is None else _safe_indexing(X, columns, axis=1))
-        bypassed_by = [other for other, _, _ in branches if other != name] + inner.bypassed_by
-        return Located(
-            inner.transformer, inner.X, bypassed_by, (estimator, X) if bypassed_by else None
+        inner = _descend(step, *_select(estimator, X, names, columns))
+        bypassed_by = (*(other for other, _, _ in branches if other != name), *inner.bypassed_by)
+        return replace(
+            inner, bypassed_by=bypassed_by, union=(estimator, X) if bypassed_by else None
         )
     steps = children(estimator)
     at = next(position for position, child in enumerate(steps) if holds(child))
     if isinstance(estimator, Pipeline):
-        inner = _descend(steps[at], _through(steps[:at], X))
-        others = [step for step in steps[at + 1 :] if _reads_groups(step)]
+        earlier, later = steps[:at], steps[at + 1 :]
+        for step in earlier:
+            X = _through([step], X)
+            names = _column_names(X) or _names_after(step, names)
+        inner = _descend(steps[at], X, names)
+        inner = replace(inner, earlier=(*earlier, *inner.earlier), later=(*inner.later, *later))
+        others = [step for step in later if _reads_groups(step)]
     else:
-        inner = _descend(steps[at], X)
+        inner = _descend(steps[at], X, names)
+        inner = replace(inner, wrappers=(*inner.wrappers, estimator))
         trusted = isinstance(estimator, _PLAIN_WRAPPERS) or hasattr(estimator, "cv_results_")
         others = [] if trusted and len(steps) == 1 else [estimator]
     if not others:
         return inner
-    names = [type(other).__name__ for other in others]
-    return Located(inner.transformer, inner.X, names + inner.bypassed_by, None)
+    bypassed_by = (*(type(other).__name__ for other in others), *inner.bypassed_by)
+    return replace(inner, bypassed_by=bypassed_by, union=None)
+
+
+def _select(union: Any, X: Any, names: list[Any] | None, columns: Any) -> tuple[Any, Any]:
+    """Return what a branch gets of X. Positions count in the order of the fitted frame."""
+    if columns is None:
+        return X, names
+    if _column_names(X) and hasattr(union, "feature_names_in_"):
+        header = pd.DataFrame(columns=union.feature_names_in_)
+        columns = _safe_indexing(header, columns, axis=1).columns.tolist()
+    selected = _safe_indexing(X, columns, axis=1)
+    return selected, _column_names(selected) or (names and _safe_indexing(names, columns))
+
+
+def _column_names(X: Any) -> list[Any] | None:
+    names = list(getattr(X, "column_names", getattr(X, "columns", [])))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def _names_after(step: Any, names: list[Any] | None) -> list[Any] | None:
+    if not hasattr(step, "transform"):
+        return names
+    try:
+        return list(step.get_feature_names_out(names))
+    except (AttributeError, TypeError, ValueError):  # it reports none
+        return None
 
 
 def _reads_groups(step: Any) -> bool:

@@ -20,9 +20,10 @@ _WRAPPERS = {
     *("CalibratedClassifierCV", "FixedThresholdClassifier", "FrozenEstimator"),
     *("OneVsRestClassifier", "TransformedTargetRegressor", "TunedThresholdClassifierCV"),
 }
+# Defined for every score: a later step could put the NaN of a logarithm anywhere.
 _FUNCTIONS = (
-    *(None, np.arcsinh, np.arctan, np.cbrt, np.exp, np.expm1, np.log, np.log1p, np.negative),
-    *(np.ravel, np.sqrt, np.tanh, special.expit, special.logit, special.ndtr),
+    *(None, np.arcsinh, np.arctan, np.cbrt, np.exp, np.expm1, np.negative),
+    *(np.ravel, np.sinh, np.tanh, special.expit, special.ndtr),
 )
 
 
@@ -31,7 +32,7 @@ def is_monotone(step: Any) -> bool:
     return passes_order_on(step) and all(map(is_monotone, children(step)))
 
 
-def passes_order_on(step: Any) -> bool:
+def passes_order_on(step: Any, function: str = "func") -> bool:
     """Judge a step, given that whatever it holds is monotone."""
     name, module = type(step).__name__, type(step).__module__
     if step is None or isinstance(step, str) or hasattr(step, "fit_resample"):  # all skipped
@@ -41,10 +42,10 @@ def passes_order_on(step: Any) -> bool:
     if name in _WRAPPERS or "cv_results_" in vars(step):
         # A mean of several fits may rise and fall, if they disagree about the direction.
         inverted = vars(step).get("transformer_")
-        return len(children(step)) == 1 and passes_order_on(inverted)
+        return len(children(step)) == 1 and passes_order_on(inverted, "inverse_func")
     settings = step.get_params(deep=False)
     if name == "FunctionTransformer":
-        return settings["func"] in _FUNCTIONS and settings["inverse_func"] in _FUNCTIONS
+        return settings[function] in _FUNCTIONS
     constraints = settings.get("monotonic_cst", settings.get("monotone_constraints"))
     if isinstance(constraints, Mapping):
         constraints = list(constraints.values())

@@ -1,6 +1,6 @@
 """What is seen of an estimator on some rows. Every measure works from this alone."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -8,20 +8,19 @@ import numpy as np
 import pandas as pd
 from sklearn import get_config
 from sklearn.base import is_classifier, is_regressor
-from sklearn.utils import _safe_indexing
 
 from fairorth._constraint import Strata, stratify
 from fairorth._evaluation.locate import Located, final_input, holds, locate, takes, unwrap_search
+from fairorth._evaluation.tracing import find_sources, restore
 from fairorth._input.features import Features
 from fairorth._input.groups import Attribute, Grouping, Groups, read_groups
-from fairorth._input.levels import key_of
 from fairorth._input.sample import Given, Sample, read_sample
-from fairorth._input.table import Table, read_loosely, read_table
+from fairorth._input.table import Table, read_aligned, read_loosely, read_table
 from fairorth._input.target import Target
 from fairorth._input.weights import read_weights
-from fairorth._messages import listing
+from fairorth._messages import listing, warn
 from fairorth._model import Model
-from fairorth._output.codebook import Cells
+from fairorth.exceptions import FairnessWarning
 
 
 @dataclass
@@ -40,9 +39,60 @@ class Observations:
 
     def __post_init__(self) -> None:
         if self.sample_weight is not None:
-            kept = np.flatnonzero(read_weights(self.sample_weight, table := self._read_table()))
-            for name, values in self.given._asdict().items() if len(kept) < len(table) else ():
-                setattr(self, name, None if values is None else _safe_indexing(values, kept))
+            vars(self).update(self.given.without_weightless_rows(self._read_table())._asdict())
+
+    def of(self, variant: Any) -> "Observations":
+        """Observe a variant of the estimator that reads the rows as this one does."""
+        other = replace(self, estimator=variant)
+        vars(other).update(sample=self.sample, groups=self.groups, features=self.features)
+        return other
+
+    # The estimator
+
+    @cached_property
+    def located(self) -> Located | None:
+        return locate(self.estimator, self.X)
+
+    @property
+    def model(self) -> Model | None:
+        return self.located.transformer._model if self.located else None
+
+    @property
+    def output(self) -> str:
+        return self.require_model("This").output.name
+
+    def require_located(self, caller: str) -> Located:
+        if self.located is None:
+            raise ValueError(
+                f"{caller} needs a fitted OrthogonalFairTransformer or FairScoreTransformer, or a "
+                f"pipeline or search that holds one; this {type(self.estimator).__name__} has none."
+            )
+        return self.located
+
+    def require_model(self, caller: str) -> Model:
+        return self.require_located(caller).transformer._model
+
+    def require_output(self, caller: str, *names: str) -> Any:
+        """Return the output, if it is one of these and was fitted with groups."""
+        output = self.require_model(caller).output
+        if reason := self.why_no_groups():
+            raise ValueError(reason)
+        if output.name not in names:
+            wanted = " or ".join(f'output="{name}"' for name in names)
+            raise ValueError(
+                f"{caller} needs {wanted}, but output={output.name!r} is continuous. Refit with it."
+            )
+        return output
+
+    def why_no_groups(self) -> str | None:
+        if self.require_model("This").reader.grouping is not None:
+            return None
+        return (
+            "This needs a fit with groups, but the transformer was given no sensitive attribute. "
+            "Refit it with sensitive_columns= or sensitive_features=."
+        )
+
+    # The rows
 
     @property
     def given(self) -> Given:
@@ -58,50 +108,12 @@ class Observations:
         return table.indexed_like(self.y)
 
     @cached_property
-    def located(self) -> Located | None:
-        return locate(self.estimator, self.X)
-
-    @property
-    def model(self) -> Model | None:
-        return self.located.transformer._model if self.located else None
-
-    def require_model(self, caller: str) -> Model:
-        if self.model is None:
-            raise ValueError(
-                f"{caller} needs a fitted OrthogonalFairTransformer, or a pipeline or search that "
-                f"holds one; this {type(self.estimator).__name__} has none."
-            )
-        return self.model
-
-    def require_cells(self, caller: str) -> Cells:
-        output = self.require_model(caller).output
-        if reason := self.why_no_cells():
-            raise ValueError(reason)
-        return cast(Cells, output)
-
-    def why_no_cells(self) -> str | None:
-        model = self.require_model("This")
-        if model.reader.grouping is None:
-            return (
-                "This needs a fit with groups, but the transformer was given no sensitive "
-                "attribute. Refit it with sensitive_columns= or sensitive_features=."
-            )
-        if not isinstance(model.output, Cells):
-            return (
-                f"This needs a finite set of cells, but output={model.output.name!r} is "
-                'continuous. Use an OrthogonalFairTransformer with output="balanced".'
-            )
-        return None
-
-    @cached_property
     def sample(self) -> Sample:
         """The rows, read in the order that `fit` reads them, so that faults read the same."""
-        sample = read_sample(
-            self.table, self.given, self._target_type, self.grouping.read(self.attribute)
-        )
-        if self.located is None:
-            return sample
-        return sample.with_features(self.located.transformer._model.reader.features(self.located.X))
+        groups, given = self._groups, self.given._replace(person_ids=None)
+        ids = self.person_hashes
+        sample = read_sample(self.table, given, self._target_type, groups, person_hashes=ids)
+        return sample.with_features(self.features) if self.located else sample
 
     def validate(self) -> None:
         """Require several groups, and that a target varies."""
@@ -109,73 +121,148 @@ class Observations:
             target.require_variation()
         _ = self.groups, self.has_training_rows
 
-    @property
+    @cached_property
     def features(self) -> Features:
         """The rows as the transformer encodes them."""
-        return self.sample.features
+        return self.require_model("This").reader.features(self.require_located("This").X)
 
     @property
     def target(self) -> Target:
         return self.sample.target
 
-    @cached_property
-    def cells(self) -> np.ndarray:
-        return self.require_model("This").cells(self.features, self._told_groups)
+    @property
+    def _target_type(self) -> Any:
+        predicts = hasattr(self.estimator, "predict") and hasattr(
+            self.estimator, "__sklearn_tags__"
+        )
+        if predicts and is_regressor(self.estimator):
+            return "continuous"
+        if predicts and is_classifier(self.estimator):
+            return "multiclass"
+        if self.model is None or self.y is None:
+            return "auto"
+        fitted = np.atleast_1d(self.model.reader.target_type or []).tolist()
+        if len(fitted) != read_aligned(self.y, "y", self.table).n_columns:
+            return "auto"  # a code serves other targets too
+        return ["multiclass" if kind == "binary" else kind for kind in fitted]
 
     @cached_property
-    def code(self) -> np.ndarray:
-        """What the transformer emits."""
-        model = self.require_model("This")
-        if isinstance(model.output, Cells):
-            return model.output.points[self.cells]
-        return model.transform(self.features, self._told_groups)
+    def person_hashes(self) -> np.ndarray | None:
+        """Whose rows these are, by `person_ids` or by the transformer's `person_column`."""
+        named = None
+        if self.model and self.located:
+            named = self.model.reader.person_hashes(self.features.table)
+        ids = Given(self.X, person_ids=self.person_ids)
+        return read_sample(self.table, ids, "auto", None, person_hashes=named).person_hashes
+
+    @property
+    def has_training_persons(self) -> bool:
+        seen, ids = self.model and self.model.provenance.persons, self.person_hashes
+        return seen is not None and ids is not None and bool(np.isin(ids, cast(Any, seen)).any())
 
     @cached_property
     def has_training_rows(self) -> bool:
+        """Whether `fit` saw some of these rows, or other rows of the same people."""
         if self.model is None:
             return False
         sketch = self.model.provenance.sketch
-        return sketch.recognises(sketch.probe(self.sample.hashes))
+        rows = sketch.probe(self.sample.distinct_hashes)
+        return self.has_training_persons or sketch.recognises(rows)
+
+    # The groups
 
     @cached_property
-    def _told_groups(self) -> Groups | None:
-        return self.require_model("This").told_groups(self.features, self.told)
-
-    @property
-    def _target_type(self) -> str:
-        kind = self.model.reader.target_type if self.model else "auto"
-        predicts = hasattr(self.estimator, "predict")
-        if predicts and is_regressor(self.estimator):
-            return "continuous"
-        return (
-            "multiclass"
-            if kind == "binary" or (predicts and is_classifier(self.estimator))
-            else kind
+    def reached(self) -> Attribute:
+        """The attribute that was passed, or else the columns as they reach the transformer."""
+        if self.sensitive_features is not None:
+            return Attribute.from_argument(self.sensitive_features, self.table)
+        if self.located and self.model:
+            named = self.model.reader.named_attribute(read_table(self.located.X))
+            if named is not None:
+                return named
+        raise ValueError(
+            "The sensitive attribute did not reach this measure. Either keep it as a column of X "
+            'and name it with OrthogonalFairTransformer(sensitive_columns="sex"), or pass '
+            'sensitive_features=X["sex"], '
+            "which in a search or cross-validation needs "
+            "sklearn.set_config(enable_metadata_routing=True). A fit parameter such as "
+            "fair__sensitive_features=s never reaches a scorer."
         )
 
     @cached_property
-    def grouping(self) -> Grouping:
-        """How to cut the attribute into groups: as in fit, if it is the fitted one."""
-        fitted = self.model.reader.grouping if self.model else None
-        if fitted and isinstance(self.sensitive_bins, str):
-            binned_column = self.sensitive_features is None and any(fitted.edges)
-            if fitted.fits(self.attribute) or binned_column:
-                return fitted
-        own = read_groups(self.attribute, self.sensitive_bins).grouping
-        if fitted and own.edges == fitted.edges and fitted.fits(self.attribute):
-            return fitted
-        return own
+    def sources(self) -> list[int | None]:
+        """For each of those columns, the one of X that an earlier step may have changed."""
+        labels, located = self.reached.labels, self.located
+        earlier = located.earlier if located and self.sensitive_features is None else ()
+        if located is None or not any(hasattr(step, "transform") for step in earlier):
+            return [None] * len(labels)
+        if located.names and not all(isinstance(label, str) for label in labels):
+            labels = [located.names[position] for position in labels]
+        return find_sources(self.table, self.reached, labels)
 
     @cached_property
-    def groups(self) -> Groups:
-        groups = cast(Groups, self.sample.groups)
-        groups.require_several()
-        groups.warn_of_missing()
-        return groups
+    def originals(self) -> list[pd.Series | None]:
+        table = self.table
+        return [
+            None if at is None else table.column(at).rename(table.label(at)) for at in self.sources
+        ]
+
+    @cached_property
+    def attribute(self) -> Attribute:
+        """The attribute as the caller gave it."""
+        return restore(self.reached, self.originals, self.reached_groups.grouping.edges)
+
+    @cached_property
+    def _grouping(self) -> Grouping:
+        """How to cut what reached the transformer into groups: as in fit, if it is the same."""
+        fitted, reached = self.model.reader.grouping if self.model else None, self.reached
+        if fitted and isinstance(self.sensitive_bins, str):
+            binned_column = self.sensitive_features is None and any(fitted.edges)
+            if fitted.fits(reached) or binned_column:
+                return fitted
+        weights = (
+            None if self.sample_weight is None else read_weights(self.sample_weight, self.table)
+        )
+        own = read_groups(reached, self.sensitive_bins, self._intersections, weights).grouping
+        return fitted if fitted and own.edges == fitted.edges and fitted.fits(reached) else own
+
+    @property
+    def _intersections(self) -> bool:
+        fitted = self.model.reader.grouping if self.model else None
+        default = fitted.intersections if fitted else True
+        return default if self.intersections is None else self.intersections
 
     @property
     def has_fitted_groups(self) -> bool:
-        return self.model is not None and self.grouping is self.model.reader.grouping
+        return self.model is not None and self._grouping is self.model.reader.grouping
+
+    @cached_property
+    def reached_groups(self) -> Groups:
+        return replace(self._grouping, intersections=self._intersections).read(self.reached)
+
+    @cached_property
+    def _groups(self) -> Groups:
+        if self.attribute is self.reached:
+            return self.reached_groups
+        edges = dict(zip(self.reached.names, self._grouping.edges, strict=True))
+        cuts = dict(zip(self.attribute.labels, map(edges.get, self.attribute.names), strict=True))
+        return read_groups(self.attribute, cuts, self._intersections)
+
+    @cached_property
+    def groups(self) -> Groups:
+        """The groups to judge. Every measure asks for them, so this is where pitfalls are named."""
+        groups = cast(Groups, self.sample.groups)
+        groups.require_several()
+        groups.warn_of_missing()
+        earlier = self.located.earlier if self.located else ()
+        if samplers := [type(step).__name__ for step in earlier if hasattr(step, "fit_resample")]:
+            warn(
+                f"{listing(samplers)} resamples the rows before the transformer, which therefore "
+                "balanced the groups of another population than the real one. Resample after the "
+                "transformer, or give the classifier class_weight= instead.",
+                FairnessWarning,
+            )
+        return groups
 
     @property
     def constraint(self) -> str:
@@ -185,8 +272,35 @@ class Observations:
         constraint = constraint or self.constraint
         if pos_label is None and self.model:
             pos_label = self.model.provenance.pos_label
-        target = None if self.y is None else self.target
+        target = None if self.y is None or constraint == "demographic_parity" else self.target
         return stratify(constraint, len(self.table), target, pos_label)
+
+    # What the estimator makes of the rows
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        return self.require_model("This").cells(self.features, self._told_groups)
+
+    @cached_property
+    def code(self) -> np.ndarray:
+        """What the transformer emits."""
+        model = self.require_model("This")
+        if self.output == "balanced":
+            return cast(Any, model.output).points[self.cells]
+        return model.transform(self.features, self._told_groups)
+
+    @cached_property
+    def emitted(self) -> np.ndarray:
+        """Each row's cell, its score, or the mean and standard deviation of its code."""
+        if self.output == "balanced":
+            return self.cells
+        if self.output == "score":
+            return self.code[:, 0]
+        return np.stack(self.require_model("This").posterior(self.features), axis=1)
+
+    @cached_property
+    def _told_groups(self) -> Groups | None:
+        return self.require_model("This").told_groups(self.features, self.told)
 
     @property
     def told(self) -> Any:
@@ -197,11 +311,11 @@ class Observations:
             or model.reader.sensitive_positions
         ):
             return None
-        if not model.reader.grouping.fits(self.attribute):
+        if not model.reader.grouping.fits(self.reached):
             raise ValueError(
                 f"With group_aware=True the model reads the attribute it was fitted on "
                 f"({listing(model.reader.grouping.columns)}), but sensitive_features looks like "
-                f"another ({listing(self.attribute.labels)}). Pass the fitted one; to measure "
+                f"another ({listing(self.reached.labels)}). Pass the fitted one; to measure "
                 "another, name the fitted one with sensitive_columns=."
             )
         return self.sensitive_features
@@ -241,20 +355,6 @@ class Observations:
             options["random_state"] = 0
         return np.asarray(getattr(predictor, method)(self.X, **options))
 
-    def matched_predictions(self, target: Target | None = None) -> np.ndarray:
-        """Return the predictions as class codes of y, or as numbers."""
-        target, predictions = target or self.target, self.predictions()
-        matched = target.match(predictions)
-        if target.labels and (matched < 0).any():
-            # y may lack a rare class; but if it also has unknown ones, the labels do not match.
-            classes = getattr(self.estimator, "classes_", pd.unique(predictions.ravel()))
-            if not set(map(key_of, target.labels)) <= set(map(key_of, classes)):
-                raise ValueError(
-                    f"The model predicts {listing(classes)}, but y holds {listing(target.labels)}. "
-                    "Pass y with the labels that the model was fitted on."
-                )
-        return matched
-
     @property
     def attribute_argument(self) -> Any:
         """The attribute as `sensitive_features=` takes it, wherever it came from."""
@@ -264,20 +364,3 @@ class Observations:
     def _routed(self) -> dict[str, Any]:
         routing = get_config()["enable_metadata_routing"]
         return {"sensitive_features": self.told} if routing and self.told is not None else {}
-
-    @cached_property
-    def attribute(self) -> Attribute:
-        if self.sensitive_features is not None:
-            return Attribute.from_argument(self.sensitive_features, self.table)
-        if self.located and self.model:
-            named = self.model.reader.named_attribute(read_table(self.located.X))
-            if named is not None:
-                return named
-        raise ValueError(
-            "The sensitive attribute did not reach this measure. Either keep it as a column of X "
-            'and name it with OrthogonalFairTransformer(sensitive_columns="sex"), or pass '
-            'sensitive_features=X["sex"], '
-            "which in a search or cross-validation needs "
-            "sklearn.set_config(enable_metadata_routing=True). A fit parameter such as "
-            "fair__sensitive_features=s never reaches a scorer."
-        )

@@ -6,11 +6,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from fairorth._evaluation.bounds_new import Kind, Outputs, margins
+from fairorth._evaluation.bounds import Kind, Outputs
 from fairorth._evaluation.distances import shares_of_bins
 from fairorth._evaluation.precision import RATES
 
-_BANDS = 0.1  # their share of the risk: split over many limits, they hardly feel a smaller one
 _RATIOS = np.linspace(0, 1, 101)
 
 
@@ -18,7 +17,7 @@ _RATIOS = np.linspace(0, 1, 101)
 class RateLimits:
     """A bound on every gap, and limits on each group's share of each cell or above each cut-off."""
 
-    kind: Kind
+    kind: Kind | None  # None if there is only the bound
     bound: float
     low: np.ndarray  # (groups and then all of them together, cells or cut-offs)
     high: np.ndarray
@@ -26,10 +25,10 @@ class RateLimits:
 
     @classmethod
     def of(cls, outputs: Outputs, pairs: pd.DataFrame, risk: float) -> Self:
-        """Take the groups that occur in `pairs`, as `compare` found them on these outputs."""
-        bound = min((pairs["observed"] + margins(pairs, risk * (1 - _BANDS))).max(), 1.0)
-        if outputs.kind == "gaussians":
-            return cls(outputs.kind, bound, *np.empty((3, 0)))
+        """Take the groups that occur in `pairs`, with their bounds; `risk` is for the limits."""
+        bound = pairs["bound"].max()
+        if outputs.kind == "gaussians" or pairs[["rows_a", "rows_b"]].min(axis=None) == 0:
+            return cls(None, bound, *np.empty((3, 0)))
         groups = np.union1d(pairs["a"], pairs["b"])
         apart = outputs.where(np.isin(outputs.groups, groups))
         apart = replace(apart, groups=np.searchsorted(groups, apart.groups), n_groups=len(groups))
@@ -43,8 +42,8 @@ class RateLimits:
             seen = shares_of_bins(bins, part.groups, part.u, part.n_groups, outputs.n_cells)
             if outputs.kind == "score":
                 seen = np.pad(seen.cumsum(axis=1), [(0, 0), (1, 0)])
-            each = risk * _BANDS / (2 * n_limits * (len(groups) + 1))
-            limits.append(part.precision().limits(seen, each))
+            each = risk / (2 * n_limits * (len(groups) + 1))
+            limits.append(part.precision.limits(seen, each))
         low, high = np.concatenate(limits, axis=1)
         return cls(outputs.kind, bound, low, high, seen[0])
 

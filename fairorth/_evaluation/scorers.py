@@ -14,32 +14,45 @@ from fairorth._parameters import CONSTRAINTS, RULES, check, draw_seed, options
 class Scorer:
     """A scorer that finds the attribute. It is an object, since functions get no metadata."""
 
+    intersections: bool | None = None
+
     def __call__(
-        self, estimator: Any, X: Any, y: Any = None, *, sensitive_features: Any = None
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        person_ids: Any = None,
     ) -> float:
-        return 0.0 - self._unfairness(Observations(estimator, X, y, sensitive_features))
+        whose = sample_weight, person_ids, self.intersections
+        return 0.0 - self._unfairness(
+            Observations(estimator, X, y, sensitive_features, "auto", *whose)
+        )
 
     def _unfairness(self, observed: Observations) -> float:
         raise NotImplementedError
 
     def get_metadata_routing(self) -> MetadataRequest:
-        """Ask for `sensitive_features` when metadata routing is on."""
+        """Ask for the attribute, the weights and the persons when metadata routing is on."""
         request = MetadataRequest(owner=type(self).__name__)
-        request.score.add_request(param="sensitive_features", alias=True)
+        for name in ("sensitive_features", "sample_weight", "person_ids"):
+            request.score.add_request(param=name, alias=True)
         return request
 
     def _accept_sample_weight(self) -> bool:
         # A search calls this private hook on every scorer in a dict when it is given weights.
-        return False
+        return True
 
 
 @dataclass(repr=False)
 class LeakageScorer(Scorer):
     """Minus the leakage of a fitted estimator's representation, so that 0 is best.
 
-    Call it as ``leakage_score(estimator, X, y=None, *, sensitive_features=None)``, or pass it as
-    `scoring`, alone or in a dict. It follows the transformer's constraint. A useless code scores
-    perfectly, so pair it with accuracy.
+    Call it as ``leakage_score(estimator, X, y)``, or pass it as `scoring`, alone or in a dict. It
+    follows the transformer's `constraint` and `intersections`. A useless code scores perfectly, so
+    pair it with accuracy.
 
     Parameters
     ----------
@@ -52,6 +65,10 @@ class LeakageScorer(Scorer):
         Class labels; needed unless the constraint is demographic parity.
     sensitive_features : array-like, default=None
         The attribute, unless the transformer's `sensitive_columns` name it.
+    sample_weight : array-like, default=None
+        Sampling weights.
+    person_ids : array-like, default=None
+        Whose row each is, unless the transformer's `person_column` names it.
 
     Returns
     -------
@@ -72,11 +89,19 @@ class LeakageScorer(Scorer):
     constraint: str | None = None
     pos_label: Any = None
     random_state: Any = 0
+    intersections: bool | None = None
 
     def _unfairness(self, observed: Observations) -> float:
         groups, strata = observed.groups, observed.strata(self.constraint, self.pos_label)
-        table = observed.representation()
-        found = probe_leakage(table, groups, strata, self.probes, seed=draw_seed(self.random_state))
+        found = probe_leakage(
+            observed.representation(),
+            groups,
+            strata,
+            self.probes,
+            seed=draw_seed(self.random_state),
+            weights=observed.sample.weights,
+            persons=observed.sample.persons,
+        )
         return getattr(found, self.metric)
 
     def __repr__(self) -> str:
@@ -91,6 +116,7 @@ def make_leakage_scorer(
     metric: str = "leakage",
     constraint: str | None = None,
     pos_label: Any = None,
+    intersections: bool | None = None,
     random_state: Any = 0,
 ) -> LeakageScorer:
     """Make a scorer like `leakage_score`, with other probes or another measure.
@@ -106,13 +132,16 @@ def make_leakage_scorer(
         The constraint to measure; None follows the transformer's.
     pos_label : label, default=None
         The positive class for equal opportunity; None follows the transformer's.
+    intersections : bool, default=None
+        Whether to compare the intersections of several attributes, besides each on its own; None
+        follows the transformer's.
     random_state : int, generator or None, default=0
         Seeds the folds and the built-in probes.
 
     Returns
     -------
     callable
-        ``scorer(estimator, X, y=None, *, sensitive_features=None)``; higher is fairer.
+        It is called like `leakage_score`; higher is fairer.
 
     Examples
     --------
@@ -120,10 +149,11 @@ def make_leakage_scorer(
     >>> make_leakage_scorer(probes=["network"], metric="accuracy")
     make_leakage_scorer(probes=['network'], metric='accuracy')
     """
-    scorer = LeakageScorer(probes, metric, constraint, pos_label, random_state)
+    scorer = LeakageScorer(probes, metric, constraint, pos_label, random_state, intersections)
     own = {
         "metric": options("leakage", "auc", "accuracy"),
         "constraint": options(None, *CONSTRAINTS),
+        "intersections": options(None) | RULES["intersections"],
     }
     check(vars(scorer), RULES | own)
     choose_probes(probes, n_codes=1, n_rows=1)

@@ -1,18 +1,18 @@
-"""Accuracy against leakage over a range of budgets, from one trained network."""
+"""Accuracy against leakage over a range of budgets, from one fit."""
 
 import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import check_scoring
 
 from fairorth._evaluation.leakage import probe_leakage
 from fairorth._evaluation.locate import the_transformer, unwrap_search
 from fairorth._evaluation.observations import Observations
-from fairorth._input.target import Target
+from fairorth._evaluation.quality import impact_ratio, quality
 from fairorth._messages import listing, warn
+from fairorth._parameters import RULES, check, options
 from fairorth.exceptions import FairnessWarning
 
 
@@ -24,9 +24,10 @@ class TradeoffCurve:
     ----------
     points : DataFrame
         Per "leakage_budget": the "score", and the "leakage" with its interval, "leakage_low" and
-        "leakage_high".
+        "leakage_high". With a selection rate also the "impact_ratio": the lowest group's rate over
+        the highest's, among those that are large enough to measure.
     score_name : str
-        What "score" is: "accuracy", "R²", or the scorer's name.
+        What "score" is: "accuracy", "R²", "AUC", or the scorer's name.
 
     Examples
     --------
@@ -46,8 +47,8 @@ class TradeoffCurve:
     def adopt(self, leakage_budget: float) -> Any:
         """Return a copy of the fitted estimator under another budget, without retraining.
 
-        Later pipeline steps stay as they are, since every budget uses the same cells. Certify
-        the result on other rows than those that chose it.
+        Later pipeline steps stay as they are, since every budget uses the same cells or scale.
+        Certify the result on other rows than those that chose it.
 
         Parameters
         ----------
@@ -69,23 +70,38 @@ class TradeoffCurve:
 
 
 def tradeoff_curve(
-    estimator: Any, X: Any, y: Any, *, sensitive_features: Any = None, scoring: Any = None
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    sensitive_features: Any = None,
+    sample_weight: Any = None,
+    person_ids: Any = None,
+    scoring: Any = None,
+    selection_rate: float | None = None,
 ) -> TradeoffCurve:
     """Measure accuracy and leakage under each budget from 0 to 1, without retraining.
 
     Parameters
     ----------
     estimator : fitted estimator
-        A transformer with a balanced output, or a pipeline or search that holds one.
+        A transformer that emits cells or a score, or a pipeline or search that holds one.
     X : data frame, array or sparse matrix
         Validation rows, as the estimator takes them.
     y : array-like
         Their targets.
     sensitive_features : array-like, default=None
         The attribute, unless the transformer's `sensitive_columns` name it.
+    sample_weight : array-like, default=None
+        Sampling weights, for every figure.
+    person_ids : array-like, default=None
+        Whose row each is, unless the transformer's `person_column` names it.
     scoring : str or callable, default=None
         A scikit-learn scorer; None is accuracy, or R² for a continuous target. A transformer
-        with no predictor after it is scored by its own cells' predictions.
+        with no predictor after it is scored by its own predictions.
+    selection_rate : float, default=None
+        The share of rows to select from the top. It adds the impact ratio there, and makes AUC the
+        default score of a classifier. Rows that tie at the cut-off share the last places equally.
 
     Returns
     -------
@@ -100,25 +116,35 @@ def tradeoff_curve(
     >>> list(tradeoff_curve(fair.fit(X[:700], y[:700]), X[700:], y[700:]).points)
     ['leakage_budget', 'score', 'leakage', 'leakage_low', 'leakage_high']
     """
-    observed = Observations(estimator, X, y, sensitive_features)
-    output = observed.require_cells("tradeoff_curve")
+    check(
+        {"selection_rate": selection_rate}, {"selection_rate": RULES["confidence"] | options(None)}
+    )
+    observed = Observations(estimator, X, y, sensitive_features, "auto", sample_weight, person_ids)
+    output = observed.require_output("tradeoff_curve", "balanced", "score")
+    if y is None:
+        raise ValueError("tradeoff_curve requires y to be passed, but the target y is None.")
     observed.validate()
-    groups, strata, target = observed.groups, observed.strata(), observed.target
+    groups, strata, sample = observed.groups, observed.strata(), observed.sample
     if observed.has_training_rows:
         warn(
-            "X holds rows that the transformer was fitted on, so the curve is too optimistic. "
-            "Pass validation rows.",
+            "X holds rows or people that the transformer was fitted on, so the curve is too "
+            "optimistic. Pass validation rows.",
             FairnessWarning,
         )
     fitted = copy.deepcopy(unwrap_search(estimator))
     records = []
     for budget in output.budgets:
-        variant = replace(observed, estimator=_with_budget(fitted, budget))
-        found = probe_leakage(variant.representation(), groups, strata)
-        records.append((budget, _score(variant, target, scoring), found.leakage, *found.interval))
-    columns = ["leakage_budget", "score", "leakage", "leakage_low", "leakage_high"]
-    default = "accuracy" if target.labels else "R²"
-    return TradeoffCurve(pd.DataFrame(records, columns=columns), str(scoring or default), fitted)
+        variant = observed.of(_with_budget(fitted, budget))
+        name, score = quality(variant, scoring, ranked=selection_rate is not None)
+        found = probe_leakage(
+            variant.representation(), groups, strata, weights=sample.weights, persons=sample.persons
+        )
+        record = {"leakage_budget": budget, "score": score, "leakage": found.leakage}
+        record["leakage_low"], record["leakage_high"] = found.interval
+        if selection_rate is not None:
+            record["impact_ratio"] = impact_ratio(variant, selection_rate)
+        records.append(record)
+    return TradeoffCurve(pd.DataFrame(records), name, fitted)
 
 
 def _with_budget(estimator: Any, budget: float) -> Any:
@@ -127,14 +153,3 @@ def _with_budget(estimator: Any, budget: float) -> Any:
     transformer.leakage_budget = budget
     transformer._model = transformer._model.with_budget(budget)
     return estimator
-
-
-def _score(observed: Observations, target: Target, scoring: Any) -> float:
-    if scoring is not None:
-        return float(
-            check_scoring(observed.estimator, scoring)(observed.estimator, observed.X, observed.y)
-        )
-    if hasattr(observed.estimator, "predict"):
-        return target.score(observed.matched_predictions())
-    predictions = np.array(observed.require_cells("tradeoff_curve").predictions, dtype=object)
-    return target.score(target.match(predictions[observed.cells]))

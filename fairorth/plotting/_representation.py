@@ -10,7 +10,6 @@ from sklearn.manifold import TSNE
 
 from fairorth._evaluation.observations import Observations
 from fairorth._input.levels import display_order
-from fairorth._output.codebook import Cells
 from fairorth._parameters import COUNT, RULES, check, draw_seed
 from fairorth.plotting._axes import colours, grid, literal
 
@@ -86,7 +85,7 @@ class RepresentationDisplay:
         embeddings = {}
         for name, points in spaces.items():
             flat, notes = _flatten(points, seed), ["t-SNE"] * (points.shape[1] > 2)
-            if name == "z_T" and isinstance(model.output, Cells):
+            if name == "z_T" and observed.output == "balanced":
                 flat = flat + rng.normal(size=flat.shape) * _JITTER * np.ptp(flat, axis=0).clip(
                     1e-3
                 )

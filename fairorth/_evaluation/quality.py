@@ -1,0 +1,131 @@
+"""How well an estimator predicts, and whom it ranks highest. A transformer speaks for itself."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import accuracy_score, check_scoring, r2_score, roc_auc_score
+
+from fairorth._evaluation.observations import Observations
+from fairorth._evaluation.precision import Precision, large_enough
+from fairorth._input.levels import key_of
+from fairorth._input.target import Target, positive_class
+from fairorth._messages import listing
+
+
+def quality(observed: Observations, scoring: Any, *, ranked: bool) -> tuple[str, float]:
+    """Return a score with its name. By default it is the mean over the targets."""
+    estimator, targets, weights = (
+        observed.estimator,
+        observed.sample.targets,
+        observed.sample.weights,
+    )
+    if scoring is not None:
+        weighted = {} if observed.sample_weight is None else {"sample_weight": weights}
+        scorer = check_scoring(estimator, scoring)
+        return str(scoring), float(scorer(estimator, observed.X, observed.y, **weighted))
+    if ranked and observed.target.labels:
+        auc = roc_auc_score(_outcomes(observed), _ranking(observed), sample_weight=weights)
+        return "AUC", float(auc)
+    predictions = _predictions(observed).reshape(len(weights), -1)
+    if predictions.shape[1] != len(targets):
+        raise ValueError(
+            f"The model predicts {predictions.shape[1]} target(s), but y has {len(targets)}. Pass "
+            "those that it was fitted on."
+        )
+    scores = [
+        (accuracy_score if target.labels else r2_score)(
+            target.values, _matched(column, target, estimator), sample_weight=weights
+        )
+        for target, column in zip(targets, predictions.T, strict=True)
+    ]
+    names = dict.fromkeys("accuracy" if target.labels else "R²" for target in targets)
+    return " and ".join(names), float(np.mean(scores))
+
+
+def impact_ratio(observed: Observations, selection_rate: float) -> float:
+    """Select from the top, sharing out ties; return the worst ratio between two large groups."""
+    weights, persons = observed.sample.weights, observed.sample.persons
+    ranks = np.unique(-_ranking(observed), return_inverse=True)[1]
+    shares = np.bincount(ranks, weights) / weights.sum()
+    selected = ((selection_rate - shares.cumsum()) / shares + 1).clip(0, 1)[ranks]
+    ratios = []
+    for partition in observed.groups.partitions:
+        known, n_groups = partition.codes >= 0, len(partition.labels)
+        codes, own = partition.codes[known], weights[known]
+        sizes = Precision.of(codes, own, persons[known], n_groups).sizes
+        if (large := large_enough(sizes)).sum() >= 2:
+            chosen, total = (
+                np.bincount(codes, w, n_groups)[large] for w in (own * selected[known], own)
+            )
+            rates = chosen / total
+            ratios.append(rates.min() / rates.max() if rates.any() else 1.0)
+    return float(min(ratios, default=np.nan))
+
+
+def _predictions(observed: Observations) -> np.ndarray:
+    if hasattr(observed.estimator, "predict"):
+        return observed.predictions()
+    output: Any = observed.require_model("This").output
+    if output.name == "balanced":
+        return np.array(output.predictions, dtype=object)[observed.cells]
+    if output.classes is None:
+        return observed.emitted
+    return np.array(output.classes, dtype=object)[(observed.emitted > 0).astype(int)]
+
+
+def _matched(predictions: np.ndarray, target: Target, estimator: Any) -> np.ndarray:
+    """Return the predictions as class codes of y, or as numbers."""
+    matched = target.match(predictions)
+    if target.labels and (matched < 0).any():
+        # y may lack a rare class; but if it also has unknown ones, the labels do not match.
+        classes = getattr(estimator, "classes_", dict.fromkeys(predictions))
+        classes = (
+            np.concatenate(classes)
+            if isinstance(classes, list) and np.ndim(classes[0])
+            else classes
+        )
+        if not set(map(key_of, target.labels)) <= set(map(key_of, classes)):
+            raise ValueError(
+                f"The model predicts {listing(classes)}, but y holds {listing(target.labels)}. "
+                "Pass y with the labels that the model was fitted on."
+            )
+    return matched
+
+
+def _positive(observed: Observations) -> int:
+    labels = observed.target.labels or []
+    if len(labels) > 2:
+        raise ValueError(
+            f"selection_rate needs one ranking, but y has {len(labels)} classes. Fit on the "
+            "favourable class against the rest, or leave selection_rate=None."
+        )
+    return positive_class(labels, observed.require_model("This").provenance.pos_label, guess=True)
+
+
+def _outcomes(observed: Observations) -> np.ndarray:
+    target = observed.target
+    return target.values if target.labels is None else target.values == _positive(observed)
+
+
+def _ranking(observed: Observations) -> np.ndarray:
+    """Return a number per row that rises with the favourable outcome."""
+    estimator, labels = observed.estimator, observed.target.labels
+    if hasattr(estimator, "predict") and labels is None:
+        return observed.predictions().astype(float).ravel()
+    if hasattr(estimator, "predict"):
+        method = "predict_proba" if hasattr(estimator, "predict_proba") else "decision_function"
+        classes, scores = estimator.classes_, observed.predictions(method)
+    elif observed.output == "score":
+        classes, scores = observed.require_output("This", "score").classes, observed.emitted
+    else:  # cells are few, so their outcomes on these rows rank them well
+        cells, weights = observed.cells, observed.sample.weights
+        return (
+            np.bincount(cells, weights * _outcomes(observed))[cells]
+            / np.bincount(cells, weights)[cells]
+        )
+    scores = scores.reshape(len(scores), -1)[:, -1]
+    return (
+        scores
+        if not labels or key_of(classes[1]) == key_of(labels[_positive(observed)])
+        else -scores
+    )
