@@ -31,7 +31,7 @@ def seconds(call):
 
 
 def against_fairlearn(scale, with_y):
-    """Audit a million scores by sex and race; MetricFrame gets decisions, and gives no intervals."""
+    """Audit a million scores by sex and race. MetricFrame gets decisions, and no intervals."""
     rng, n = np.random.default_rng(0), int(1_000_000 * scale)
     groups = pd.DataFrame({"sex": rng.choice(["f", "m"], n), "race": rng.choice([*"abcdefgh"], n)})
     scores = expit(rng.normal(size=n))

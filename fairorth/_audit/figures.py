@@ -33,5 +33,10 @@ def counted(n: int, noun: str = "row") -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
+def group_name(label: Any) -> str:
+    """Name a group so that a code such as 2 is not taken for a figure."""
+    return repr(label) if isinstance(label, str) else f"Group {label}"
+
+
 def the_line(min_ratio: float) -> str:
     return "the four-fifths line" if min_ratio == FOUR_FIFTHS else f"the line of {min_ratio:g}"

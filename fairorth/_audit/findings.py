@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairorth._audit.figures import counted, number, percent, span, the_line
+from fairorth._audit.figures import counted, group_name, number, percent, span, the_line
 from fairorth._audit.impact import Impact, verdicts_on
 from fairorth._messages import listing
 
@@ -37,15 +37,16 @@ def finding_on(impact: Impact, min_ratio: float) -> Finding:
 
 def _comparison(impact: Impact, large: np.ndarray, min_ratio: float) -> str:
     """Describe the group that settles the verdict, against the yardstick."""
-    labels, rates, line = impact.groups.labels, impact.rates.values, the_line(min_ratio)
+    labels = list(map(group_name, impact.groups.labels))
+    rates, line = impact.rates.values, the_line(min_ratio)
     verdicts, yardstick = verdicts_on(impact.firm_ratios, min_ratio), impact.yardstick
     failing = verdicts == "fails"
     others = [group for group in np.flatnonzero(large | failing) if group != yardstick]
     if not others:
-        alone = f"{labels[yardstick]!r} is selected at {percent(rates[yardstick])}, and no other"
+        alone = f"{labels[yardstick]} is selected at {percent(rates[yardstick])}, and no other"
         return f"{alone if large.any() else 'No'} group is large enough to compare."
     if rates[yardstick] == 0:
-        return f"Nobody in {labels[yardstick]!r} is selected, so no ratio can be taken against it."
+        return f"Nobody in {labels[yardstick]} is selected, so no ratio can be taken against it."
     others.sort(key=lambda g: (not failing[g], not large[g], verdicts[g] == "meets", rates[g]))
     worst, *rest = others
     ratio, low, high = (part[worst] for part in impact.firm_ratios)
@@ -55,10 +56,10 @@ def _comparison(impact: Impact, large: np.ndarray, min_ratio: float) -> str:
         "unclear": f"so these rows cannot tell whether it meets {line}",
     }[verdicts[worst]]
     text = (
-        f"{labels[worst]!r} is selected at {percent(rates[worst])} and {labels[yardstick]!r} at "
+        f"{labels[worst]} is selected at {percent(rates[worst])} and {labels[yardstick]} at "
         f"{percent(rates[yardstick])}: a ratio of {number(ratio)} ({span(low, high)}), {meaning}."
     )
-    if also := [f"{labels[group]!r} ({percent(rates[group])})" for group in rest if failing[group]]:
+    if also := [f"{labels[group]} ({percent(rates[group])})" for group in rest if failing[group]]:
         text += f" Also below it: {listing(also, quote=False, most=_MOST_NAMED)}."
     elif rest and verdicts[worst] == "meets":
         text += " No other group that can be judged has a lower ratio."
@@ -71,7 +72,7 @@ def _set_aside(impact: Impact) -> Iterator[str]:
     def named(marked: np.ndarray) -> str:
         found = sorted(np.flatnonzero(marked), key=lambda group: group != impact.reference)
         texts = (
-            f"{groups.labels[g]!r} ({percent(rates[g])} of {counted(groups.counts[g])})"
+            f"{group_name(groups.labels[g])} ({percent(rates[g])} of {counted(groups.counts[g])})"
             for g in found
         )
         return listing(texts, quote=False, most=_MOST_NAMED)

@@ -189,8 +189,8 @@ def _leakage(table: pd.DataFrame) -> Section:
     ]
     note = (
         "Leakage is the largest gap in selection rate between two groups that a fresh model, the "
-        "probe, could produce. Where there is none, a probe rarely finds more than the noise level, "
-        "and its AUC is near 0.5. The raw features exclude the attribute's own columns."
+        "probe, could produce. Where there is none, a probe rarely finds more than the noise "
+        "level, and its AUC is near 0.5. The raw features exclude the attribute's own columns."
     )
     if TARGET_CODE in table.index:
         note += " z_T is the fair transformer's output, which later steps get to see."

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairorth._audit.evidence import MODEL_INPUT, RAW, TARGET_CODE, Evidence, strongest_probes
-from fairorth._audit.figures import counted, estimate, number, percent, span, the_line
+from fairorth._audit.figures import counted, estimate, group_name, number, percent, span, the_line
 from fairorth._audit.population import are_tiny
 from fairorth._messages import listing
 
@@ -138,7 +138,8 @@ def _winners(table: pd.DataFrame) -> str:
     table = table.assign(change=table["selection_rate_model"] - table["selection_rate_baseline"])
     ranked = table[~tiny].sort_values("change", kind="stable")
     texts = [
-        f"{row['group']!r} {verb} most, from {percent(row['selection_rate_baseline'])} selected to "
+        f"{group_name(row['group'])} {verb} most, "
+        f"from {percent(row['selection_rate_baseline'])} selected to "
         f"{percent(row['selection_rate_model'])} "
         f"({counted(row['gained'])} in, {row['lost']:,} out)."
         for verb, sign, row in [("gains", 1, ranked.iloc[-1]), ("loses", -1, ranked.iloc[0])]

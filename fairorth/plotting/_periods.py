@@ -80,12 +80,12 @@ class PeriodDisplay:
             ax.scatter(x, ratios.where(rows["verdict"] == "fails"), 90, "none", edgecolors="black")
         handles.append(ax.axhline(self.min_ratio, color="black", linestyle="--", linewidth=1))
         labels = [*map(literal, shown), f"line at {self.min_ratio:g}; circled: fails"]
-        for place in np.unique(places[table["pooled"]]):
-            ax.axvspan(place - 0.5, place + 0.5, color="grey", alpha=0.12, linewidth=0)
+        pooled = np.unique(places[table["pooled"]])
+        spans = [ax.axvspan(at - 0.5, at + 0.5, color="0.9", zorder=0) for at in pooled]
+        handles, labels = handles + spans[:1], labels + ["pooled periods"] * bool(spans)
         ticks = np.arange(0, len(periods), -(-len(periods) // _MOST_TICKS))
         ax.set_xticks(ticks, [literal(p, 12) for p in periods[ticks]], rotation=45, ha="right")
         ax.set(xlim=(-0.5, len(periods) - 0.5), ylim=(0, None), ylabel="Impact ratio")
-        ax.set_xlabel("shaded: periods pooled for their size" * bool(table["pooled"].any()))
         n_groups = table["group"].nunique()
         some = f" ({len(shown)} of {n_groups} groups)" * (len(shown) < n_groups)
         ax.set_title(literal(name, 60) + some)
