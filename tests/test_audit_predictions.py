@@ -315,6 +315,7 @@ def test_features_add_leakage_and_proxies(two_probes):
     [
         (pl.Series(SCORE > 0.5), {}),
         (np.where(SCORE > 0.5, "Yes", "No"), {}),
+        (np.where(SCORE > 0.5, "Yes", "No"), {"y": Y == 1}),
         (np.where(SCORE > 0.5, "hire", "reject"), {"pos_label": "hire"}),
         (np.where(SCORE > 0.5, 0, Y + 1), {"pos_label": 0}),
         (1 + (SCORE < 0.5), {"pos_label": 1, "y": 2 - Y}),
@@ -332,6 +333,7 @@ def test_decisions_and_scores_as_files_hold_them(y_pred, options):
     [
         (np.c_[SCORE, SCORE], {}, r"predict_proba\(X\)\[:, 1\]"),
         (SCORE.mask(SCORE.index == 7), {}, "y_pred is missing in 1 rows, first at position 7"),
+        (SCORE.round(1).astype(str).mask(Y == 1, "late"), {}, "'late' among its numbers"),
         (SCORE[:10], {}, "sensitive_features has 3,000 rows but y_pred has 10"),
         (SCORE.sort_values(), {}, "reordering"),
         (np.where(Y, "hire", "reject"), {}, "Name it with pos_label="),

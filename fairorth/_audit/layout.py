@@ -30,6 +30,7 @@ class Section:
     header: list[str] = field(default_factory=list)
     rows: list[list[Cell]] = field(default_factory=list)
     lead: str = ""  # its finding
+    bullets: list[str] = field(default_factory=list)
 
     @property
     def body(self) -> list[list[Cell]]:

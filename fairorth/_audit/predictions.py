@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._audit.decisions import Predictions
+from fairorth._audit.decisions import Predictions, is_class
 from fairorth._input.levels import key_of, read_levels
 from fairorth._input.numbers import read_numbers, sniff
 from fairorth._input.target import MAX_CLASSES, Target
@@ -25,10 +25,10 @@ def read_predictions(
         is_cut = cut and (name == "y_pred" or not np.isin(scores, (0, 1)).all())
         if is_cut or not _are_classes(scores, target, pos_label):
             return Predictions(scores=scores, of_quantity=bool(target and target.labels is None))
+    elif pos_label is None or cut:
+        _refuse_words_among_scores(column, name)
     classes = read_classes(column, name)
-    if target is not None:
-        _require_known(classes, target, name)
-    return Predictions(classes)
+    return Predictions(classes if target is None else _spelt_like(target, classes, name))
 
 
 def read_scores(column: pd.Series, name: str) -> np.ndarray:
@@ -61,6 +61,16 @@ def read_classes(column: pd.Series, name: str) -> Target:
     return Target(levels.codes, levels.labels)
 
 
+def _refuse_words_among_scores(column: pd.Series, name: str) -> None:
+    cells = column.dropna().drop_duplicates().astype(str)
+    words = cells[pd.to_numeric(cells, errors="coerce").isna()]
+    if len(words) and len(cells) - len(words) > max(2, len(words)):
+        raise ValueError(
+            f"{name} holds {listing(words, most=3)} among its numbers. Give those rows a score, or "
+            "drop them. If these are all labels, name the favourable one with pos_label=."
+        )
+
+
 def _refuse_missing(missing: np.ndarray, name: str) -> None:
     if missing.any():
         raise ValueError(
@@ -69,15 +79,20 @@ def _refuse_missing(missing: np.ndarray, name: str) -> None:
         )
 
 
-def _require_known(classes: Target, target: Target, argument: str) -> None:
-    """Y may lack a rare class; but if each has labels that the other lacks, they do not match."""
+def _spelt_like(target: Target, classes: Target, argument: str) -> Target:
+    """Match the labels to y's. One side may lack a rare class, and "yes" stands for True."""
     ours, theirs = (set(map(key_of, part.labels or [])) for part in (classes, target))
+    our_yes, their_yes = (obvious_class(part.labels or []) for part in (classes, target))
+    if ours.isdisjoint(theirs) and len(theirs) == 2 and None not in (our_yes, their_yes):
+        no_and_yes = sorted(target.labels or [], key=lambda label: label == their_yes)
+        return Target(1 * is_class(classes, our_yes), no_and_yes)
     if target.labels is None or not (ours <= theirs or theirs <= ours):
         held = "a quantity" if target.labels is None else listing(target.labels)
         raise ValueError(
             f"{argument} holds {listing(classes.labels or [])}, but y holds {held}. Give both the "
             "same labels, such as 1 for the favourable decision and for the outcome that earns it."
         )
+    return classes
 
 
 def obvious_class(labels: list[Any]) -> Any:

@@ -22,7 +22,6 @@ class Page:
     title: str
     facts: dict[str, str]
     findings: list[Finding]
-    remarks: list[str]
     warnings: list[str]
     sections: list[Section]
 
@@ -30,9 +29,9 @@ class Page:
 def page(
     evidence: Evidence, findings: list[Finding], summary: list[str], warnings: list[str]
 ) -> Page:
-    """Where there are verdicts, what concerns the features waits for its own section."""
+    """Lead with the verdicts and their rates. Other sentences follow, or head their own table."""
     settings = evidence.settings
-    leads = wording.about_the_inputs(evidence) if findings else {}
+    leads = wording.leads(evidence) if findings else {}
     elsewhere = {*map(str, findings), *leads.values()}
     facts = {
         "Date": settings["date"],
@@ -41,7 +40,9 @@ def page(
     }
     remarks = [sentence for sentence in summary if sentence not in elsewhere]
     parts = list(sections(evidence, leads))
-    return Page(settings["title"], facts, findings, remarks, warnings, parts)
+    title, place = ("Other findings", 1) if findings else ("Findings", 0)
+    parts.insert(place, Section(title, "", bullets=remarks))
+    return Page(settings["title"], facts, findings, warnings, parts)
 
 
 def html(page: Page, *, standalone: bool) -> str:
@@ -61,12 +62,12 @@ def text(page: Page) -> str:
     blocks = [_wrapped([page.title.upper(), f"{facts}."])]
     if page.findings:
         blocks.append(_bullets(list(map(str, page.findings)), "*"))
-    blocks.append(_bullets(page.remarks, "-"))
     if page.warnings:
         blocks.append("NEEDS ATTENTION\n" + _bullets(page.warnings, "!"))
     for section in page.sections:
         heading = _wrapped([section.title.upper(), section.lead, section.note])
-        blocks.append("\n".join([heading, *_table(section)]))
+        lines = [heading, _bullets(section.bullets, "-"), *_table(section)]
+        blocks.append("\n".join(filter(None, lines)))
     return "\n\n".join(blocks)
 
 

@@ -20,7 +20,7 @@ _IN_THE_HEADING = ("title", "date", "data_source")
 def sections(evidence: Evidence, leads: dict[str, str]) -> Iterator[Section]:
     settings = evidence.settings
     if evidence.impact is not None:
-        yield _impact(evidence.impact, settings)
+        yield replace(_impact(evidence.impact, settings), lead=leads.get("impact", ""))
     if evidence.by_period is not None:
         yield _periods(evidence.by_period, settings["min_ratio"])
     if evidence.price is not None and evidence.price_by_group is not None:

@@ -20,7 +20,7 @@ _PROXY = 0.05  # the leakage from which a column is worth naming
 def about_the_decisions(evidence: Evidence) -> Iterator[str]:
     if evidence.gaps is None:
         return
-    yield f"Selected means {selection(evidence.settings['cutoff'], evidence.settings['pos_label'])}"
+    yield _selected(evidence.settings)
     if evidence.price is not None and evidence.price_by_group is not None:
         yield _price(evidence.price, evidence.price_by_group)
         yield _winners(evidence.price_by_group)
@@ -39,6 +39,15 @@ def about_the_inputs(evidence: Evidence) -> dict[str, str]:
         columns = listing(strong["column"][:3])
         sentences["proxies"] = f"The strongest proxies for the group are {columns}."
     return sentences
+
+
+def leads(evidence: Evidence) -> dict[str, str]:
+    """Return the sentences of the summary that head a table, by that table."""
+    return {"impact": _selected(evidence.settings), **about_the_inputs(evidence)}
+
+
+def _selected(settings: dict[str, Any]) -> str:
+    return f"Selected means {selection(settings['cutoff'], settings['pos_label'])}"
 
 
 def about_the_rows(settings: dict[str, Any]) -> str:
