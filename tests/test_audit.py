@@ -302,3 +302,25 @@ def test_leakage_follows_the_rates_and_is_explained(report):
     titles = ["Selection rates", "Error rates", "Leakage", "Proxies", "Certificate"]
     assert sorted(titles, key=lambda title: page.index(f"<h2>{title}")) == titles
     assert "called z_T" in page
+
+
+def test_intersections_appear_even_if_they_are_not_protected(train):
+    def with_parents(table):
+        return table.assign(children=table["children"] > 1)
+
+    fair = quick(sensitive_columns=["sex", "children"], intersections=False)
+    found = audit(piped(fair).fit(with_parents(train[0]), train[1]), with_parents(X), y)
+    assert found.impact["attribute"].unique().tolist() == ["sex", "children", "sex & children"]
+    assert set(found.certificate.by_pair["attribute"]) == {"sex", "children"}
+    assert found.certificate.covers in found.to_html()
+
+
+def test_the_transformers_person_column_widens_the_intervals(train):
+    model = piped(quick(person_column="id")).fit(train[0].assign(id=-1 - train[0].index), train[1])
+    once = X.assign(id=X.index)
+    thrice = once.loc[X.index.repeat(3)].assign(
+        height=lambda rows: rows["height"] + np.arange(2700) % 3
+    )
+    found, expected = audit(model, thrice), audit(model, once)
+    assert found.settings["persons"] == 900
+    assert_allclose(found.impact["effective_rows"], expected.impact["rows"])

@@ -15,6 +15,7 @@ from fairorth._evaluation.observations import Observations
 from fairorth._input.groups import Attribute, read_groups
 from fairorth._input.sample import Given, read_sample
 from fairorth._input.table import read_loosely
+from fairorth._input.weights import read_weights
 
 
 def audit_predictions(
@@ -113,7 +114,8 @@ def audit_predictions(
         )
         months = read_periods(columns.pop("periods", None))
         attribute = Attribute.from_argument(given.sensitive_features, table)
-        groups = read_groups(attribute, sensitive_bins)
+        weights = None if sample_weight is None else read_weights(given.sample_weight, table)
+        groups = read_groups(attribute, sensitive_bins, weights=weights)
         groups.require_several()
         groups.warn_of_missing()
         sample = read_sample(table, given, "auto", groups)

@@ -31,8 +31,8 @@ def about_the_model(observed: Observations, inputs: Inputs) -> Iterator[str]:
         )
     if observed.has_training_rows:
         yield (
-            "These rows include ones that the transformer was fitted on, so every figure is too "
-            "optimistic. Audit fresh rows."
+            "These rows include rows or people that the transformer was fitted on, so every "
+            "figure is too optimistic. Audit fresh ones."
         )
     if observed.located and observed.located.bypassed_by:
         yield f"{listing(observed.located.bypassed_by)} can bypass the transformer."

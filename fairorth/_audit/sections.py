@@ -11,9 +11,9 @@ from fairorth._audit.evidence import OF_SCORES, SENSITIVE_CODE, TARGET_CODE, Evi
 from fairorth._audit.figures import counted, percent, the_line
 from fairorth._audit.layout import Cell, Section, by_attribute, count, figure, limits, plain, words
 from fairorth._audit.population import are_tiny
-from fairorth._evaluation.certificate import rounded_up
 
 _MAX_ROWS = 15  # of ranked tables
+_PAIR = {"attribute": "Attribute", "group_a": "Group", "group_b": "Against", "class": "Class"}
 _IN_THE_HEADING = ("title", "date", "data_source")
 
 
@@ -212,30 +212,30 @@ def _proxies(table: pd.DataFrame) -> Section:
 
 
 def _certificate(evidence: Evidence) -> Section:
-    if evidence.certificate is None:
+    if (certificate := evidence.certificate) is None:
         return Section("Certificate", f"None applies. {evidence.why_no_certificate}")
-    pairs = evidence.certificate.by_pair
-    half = _MAX_ROWS // 2
-    shown = pairs if len(pairs) <= _MAX_ROWS else pd.concat([pairs[:half], pairs[-half:]])
-    names = [name for name in ("group_a", "group_b", "class") if name in pairs]
+    pairs = certificate.by_pair
+    shown = pairs if len(pairs) <= _MAX_ROWS else certificate.by_attribute
+    names = [name for name in _PAIR if name in pairs]
     rows = [
         [
             *(Cell(str(pair[name])) for name in names),
             Cell(f"{pair['rows_a']:,} / {pair['rows_b']:,}", numeric=True),
             plain(pair["observed"]),
-            Cell(rounded_up(pair["bound"]), numeric=True),
+            plain(pair["bound"]),
             Cell(f"{pair['noise_share']:.0%}", numeric=True),
         ]
         for pair in shown.to_dict("records")
     ]
     note = (
-        "An upper bound on the gap between the groups, as they are labelled. It assumes that these "
-        "rows are a random sample of the people whom the model will meet, and were not used to "
-        "choose it. It implies neither the four-fifths ratio nor fairness to individuals."
+        f"An upper bound on the gap for {certificate.covers}. It "
+        "speaks of the groups as labelled; estimated groups can understate the gap. It assumes "
+        "that these rows are a random sample of the people whom the model will meet, and were not "
+        "used to choose it. It implies neither the four-fifths ratio nor fairness to individuals."
     )
     if len(shown) < len(pairs):
-        note += f" The {half} highest and lowest of {len(pairs):,} bounds are shown."
-    header = [*["Group", "Against", "Class"][: len(names)], "Rows", "Observed", "Bound", "Noise"]
+        note += f" Of {len(pairs):,} pairs, the worst of the sizeable groups are shown."
+    header = [*map(_PAIR.get, names, names), "Rows", "Observed", "Bound", "Noise"]
     return Section("Certificate", note, header, rows)
 
 
