@@ -12,7 +12,9 @@ import pytest
 from distributed import Client, LocalCluster
 from helpers import people, piped, quick
 from numpy.testing import assert_array_equal
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 
 from fairorth import FairnessWarning, certify, leakage_score
 from fairorth._input.partitions import chunks_of
@@ -123,6 +125,29 @@ def test_counts_by_partition_give_the_local_certificate(train, constraint):
         local, spread = certify(model, X, y), certify(model, *partitioned(X, y, 6))
     assert spread == local
     pd.testing.assert_frame_equal(spread.by_pair, local.by_pair)
+
+
+def test_weights_persons_and_copies_count_across_partitions(train):
+    def coded(X):
+        return X.drop(columns="job").assign(sex=1.0 * (X["sex"] == "male"))
+
+    filler = SimpleImputer(strategy="most_frequent").set_output(transform="pandas")
+    model = make_pipeline(filler, quick()).fit(coded(train[0]), train[1])
+    X = coded(people(1000, seed=2)[0])
+    X = pd.concat([X.assign(sex=X["sex"].mask(X.index < 9))] * 4, ignore_index=True)
+    whose = {
+        "sample_weight": (X.index > 1400) * (1 + X["children"]),
+        "person_ids": pd.Series(X.index % 500),
+    }
+    for given in ({}, whose):
+        spread = {name: dd.from_pandas(values, npartitions=3) for name, values in given.items()}
+        with pytest.warns(FairnessWarning, match="group is missing"):
+            local, found = (
+                certify(model, X, **given),
+                certify(model, dd.from_pandas(X, 3), **spread),
+            )
+        assert found == local
+        assert found.by_pair["margin"][0] > 0.07  # that of 1,000 people
 
 
 def test_the_fitted_bins_are_kept_whatever_rows_come_first(train, fresh):

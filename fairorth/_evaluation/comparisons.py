@@ -1,22 +1,23 @@
 """Which groups a certificate compares: those of each partition, within each stratum."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairorth._constraint import Strata
+from fairorth._evaluation.blocks import blocks_of, is_implied, warn_of_small_groups
 from fairorth._evaluation.bounds import Kind, Outputs, compare
-from fairorth._evaluation.leakage import ENOUGH_ROWS, warn_of_small_groups
 from fairorth._evaluation.observations import Observations
-from fairorth._evaluation.precision import amount, large_enough
+from fairorth._input.groups import Partition
 from fairorth._input.levels import display_order, key_of
 from fairorth._messages import listing, warn
 from fairorth.exceptions import FairnessWarning
 
-KINDS: dict[str, Kind] = {"balanced": "cells", "score": "score", "sample": "gaussians"}
+_KINDS: dict[str, Kind] = {"balanced": "cells", "score": "score", "sample": "gaussians"}
 
 
 @dataclass(frozen=True)
@@ -30,61 +31,47 @@ class Comparison:
 
 def compare_groups(observed: Observations) -> list[Comparison]:
     """Compare the groups seen here or in fit, since absence proves nothing."""
-    sample, groups, strata = observed.sample, observed.groups, observed.strata()
-    kind, values = KINDS[observed.output], observed.emitted
+    sample, strata, kind = observed.sample, observed.strata(), _KINDS[observed.output]
     n_cells = len(observed.require_output("certify", "balanced").points) if kind == "cells" else 0
-    comparisons, tiny, lacking = [], [], []
-    for partition, (labels, codes, absent) in zip(
-        groups.partitions, _with_absent_groups(observed, strata), strict=True
-    ):
-        whole = Outputs(kind, values, codes, len(labels), sample.weights, sample.persons, n_cells)
-        # Whatever bounds the intersections also bounds their unions.
-        implied = groups.grouping.intersections and (
-            len(partition.columns) < len(groups.grouping.columns)
-            and np.array_equal(codes >= 0, groups.codes >= 0)
-        )
-        prefix = f"{partition.name} " * (len(partition.columns) < len(groups.grouping.columns))
-        for stratum, label in enumerate(strata.labels):
-            outputs = whole.where((strata.of_row == stratum) & (codes >= 0))
-            rows, sizes = np.bincount(outputs.groups, None, len(labels)), outputs.precision.sizes
-            names = [prefix + strata.name(stratum, group) for group in labels]
-            texts = np.array([*map("{} ({})".format, names, map(amount, rows, sizes))])
-            compared = (rows > 0) | absent[stratum]
-            tiny += texts[(rows > 0) & (sizes < ENOUGH_ROWS)].tolist()
-            lacking += [names[group] for group in np.flatnonzero(absent[stratum])]
-            if compared.sum() < 2:
-                continue
-            pairs = compare(outputs, compared).assign(attribute=partition.name, listed=not implied)
-            pairs = pairs.assign(
-                **{f"group_{e}": np.array(labels, dtype=object)[pairs[e]] for e in "ab"}
-            )
-            small = texts[compared & ~large_enough(sizes)].tolist()
-            comparisons.append(Comparison(outputs, pairs.assign(**{"class": label}), small))
-    _warn(observed, tiny, lacking)
+    partitions, absent = zip(*_with_absent_groups(observed, strata), strict=True)
+    blocks = blocks_of(list(partitions), strata, sample.weights, sample.persons)
+    comparisons, lacking = [], []
+    for block, marks in zip(blocks, chain(*absent), strict=True):
+        lacking += compress(block.names, marks)
+        if (compared := marks | (block.precision.sizes > 0)).sum() < 2:
+            continue
+        rows, labels = block.rows, np.array(block.partition.labels, dtype=object)
+        whose = sample.weights[rows], sample.persons[rows]
+        outputs = Outputs(kind, observed.emitted[rows], block.groups, len(labels), *whose, n_cells)
+        pairs = compare(outputs, compared)
+        pairs = pairs.assign(group_a=labels[pairs["a"]], group_b=labels[pairs["b"]])
+        pairs["attribute"], pairs["class"] = block.partition.name, strata.labels[block.stratum]
+        pairs["listed"] = not is_implied(block, observed.groups)
+        comparisons.append(Comparison(outputs, pairs, block.describe(compared & ~block.large)))
+    warn_of_small_groups(blocks)
+    _warn(observed, lacking)
     return comparisons
 
 
 def _with_absent_groups(
     observed: Observations, strata: Strata
-) -> Iterator[tuple[list[Any], np.ndarray, np.ndarray]]:
-    """Yield each partition's labels in display order, its codes, and which groups strata lack."""
+) -> Iterator[tuple[Partition, np.ndarray]]:
+    """Yield each partition in display order, and which of its groups each stratum lacks."""
     partitions, lacking = observed.groups.partitions, list(_lacking(observed, strata))
-    changed = observed.groups is not observed.reached_groups
     for number, partition in enumerate(partitions):
-        labels, absent = (
-            partition.labels,
-            np.zeros((len(strata.labels), len(partition.labels)), bool),
-        )
-        # The restored attribute has fewer columns if several came from the same one.
+        labels = partition.labels
+        absent = np.zeros((len(strata.labels), len(labels)), dtype=bool)
+        # The caller's attribute has fewer columns if several stem from the same one.
         for fitted, marks in lacking[number : None if partition is partitions[-1] else number + 1]:
-            if changed:  # what the caller calls such a group is unknown
+            if observed.attribute is observed.reached:
+                absent = marks
+            else:  # what the caller calls such a group is unknown
                 which = np.flatnonzero(marks.any(axis=0))
-                labels = [*labels, *(f"{fitted[g]} (as fitted)" for g in which)]
-                marks = np.hstack([absent, marks[:, which]])
-            absent = marks
+                labels = [*labels, *(f"{fitted[group]} (as fitted)" for group in which)]
+                absent = np.hstack([absent, marks[:, which]])
         order = display_order(labels)
-        places = np.append(np.argsort(order), -1)
-        yield [labels[g] for g in order], places[partition.codes], absent[:, order]
+        codes = np.append(np.argsort(order), -1)[partition.codes]
+        yield replace(partition, codes=codes, labels=[labels[g] for g in order]), absent[:, order]
 
 
 def _lacking(observed: Observations, strata: Strata) -> Iterator[tuple[list[Any], np.ndarray]]:
@@ -109,10 +96,8 @@ def _lacking(observed: Observations, strata: Strata) -> Iterator[tuple[list[Any]
         yield partition.labels, (seen | (strata.labels == [None])) & (sizes == 0)
 
 
-def _warn(observed: Observations, tiny: list[str], lacking: list[str]) -> None:
+def _warn(observed: Observations, lacking: list[str]) -> None:
     model, labels = observed.require_model("certify"), observed.groups.labels
-    if tiny:
-        warn_of_small_groups(tiny)
     if lacking:
         warn(
             f"These rows lack groups that fit saw: {listing(lacking, quote=False, most=50)}. "

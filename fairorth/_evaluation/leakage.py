@@ -13,8 +13,15 @@ from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
 
 from fairorth._constraint import Strata, stratify
+from fairorth._evaluation.blocks import (
+    Block,
+    blocks_of,
+    is_implied,
+    small_groups,
+    warn_of_small_groups,
+)
 from fairorth._evaluation.gaps import pair_gaps, worst_auc
-from fairorth._evaluation.precision import MIN_GROUP, Precision, amount, large_enough
+from fairorth._evaluation.precision import MIN_GROUP
 from fairorth._evaluation.probes import choose_probes, cross_fit, deal_folds
 from fairorth._input.encoding import fit_encoding
 from fairorth._input.features import Features
@@ -29,8 +36,6 @@ from fairorth._messages import listing, warn
 from fairorth._parameters import check, draw_seed
 from fairorth._threads import map_in_threads, one_thread
 from fairorth.exceptions import FairnessWarning
-
-ENOUGH_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -161,10 +166,10 @@ default="demographic_parity"
     )
 
 
-class _Block(NamedTuple):
-    """The rows of one stratum, in those groups of one partition that can be measured."""
+class _Task(NamedTuple):
+    """The groups of a block that have enough persons for a probe."""
 
-    partition: int
+    block: Block
     rows: np.ndarray
     members: np.ndarray  # their groups, numbered in display order
     labels: list[Any]
@@ -187,28 +192,32 @@ def probe_leakage(
     """Run each probe on each partition within each stratum, and report the worst."""
     weights = np.ones(len(source)) if weights is None else weights
     persons = np.arange(len(source)) if persons is None else persons
-    blocks = _measurable(groups, strata, weights, persons)
+    blocks = blocks_of(groups.partitions, strata, weights, persons)
+    tasks = _tasks(blocks, groups)
+    warn_of_small_groups(blocks)
     with one_thread():
         Z, codes = _numeric(source)
-    chosen = choose_probes(probes, codes.max() + 1, min(block.sizes.sum() for block in blocks))
-    n_tests = len(chosen) * sum(math.comb(len(block.labels), 2) for block in blocks)
+    chosen = choose_probes(probes, codes.max() + 1, min(task.sizes.sum() for task in tasks))
+    n_tests = len(chosen) * sum(math.comb(len(task.labels), 2) for task in tasks)
     reach = norm.isf((1 - confidence) / 2 / np.array([n_tests, 1]))
 
-    def run(job: tuple[str, _Block]) -> dict[str, Any]:
-        name, block = job
-        rows, members = block.rows, block.members
+    def run(job: tuple[str, _Task]) -> dict[str, Any]:
+        name, task = job
+        rows, members = task.rows, task.members
         own, folds = weights[rows], deal_folds(members, persons[rows], seed)
         with one_thread():
             chances = cross_fit(chosen[name], Z[rows], codes[rows], members, own, folds, seed)
         on_probe()
-        return {"probe": name, "partition": block.partition} | _judge(chances, block, own, reach)
+        return {"probe": name, "partition": task.block.partition.name} | _judge(
+            chances, task, own, reach
+        )
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # probes are kept short on purpose
-        runs = pd.DataFrame(map_in_threads(run, list(product(chosen, blocks))))
+        runs = pd.DataFrame(map_in_threads(run, list(product(chosen, tasks))))
     worst = runs.loc[runs["leakage"].idxmax()]
     # The group to name is the finest one, or among separate attributes the one that leaks most.
-    named = blocks[-1].partition if groups.grouping.intersections else worst["partition"]
+    named = tasks[-1].block.partition.name if groups.grouping.intersections else worst["partition"]
     totals = runs[runs["partition"] == named].groupby("probe")[["right", "most", "all"]].sum()
     figures = runs.groupby("probe", sort=False)[["leakage", "low", "high", "chance", "auc"]].max()
     details = figures.assign(accuracy=totals["right"] / totals["all"]).clip(0, 1)
@@ -226,67 +235,48 @@ def probe_leakage(
 
 
 def _judge(
-    chances: np.ndarray, block: _Block, weights: np.ndarray, reach: np.ndarray
+    chances: np.ndarray, task: _Task, weights: np.ndarray, reach: np.ndarray
 ) -> dict[str, Any]:
-    """Return the figures of one probe on one block."""
-    pairs = pair_gaps(chances, block.members, weights, block.sizes)
+    """Return the figures of one probe in one task."""
+    pairs = pair_gaps(chances, task.members, weights, task.sizes)
     ends = np.column_stack([pairs.first, pairs.second])
-    large, lows = block.large[ends].all(axis=1), pairs.gaps - reach[0] * pairs.errors
+    large, lows = task.large[ends].all(axis=1), pairs.gaps - reach[0] * pairs.errors
     counted = np.where(large, pairs.gaps, lows)
     return {
         "leakage": counted.max(),
-        "pair": tuple(block.labels[group] for group in ends[counted.argmax()]),
+        "pair": tuple(task.labels[group] for group in ends[counted.argmax()]),
         "low": lows.max(),
         "high": (pairs.gaps + reach[1] * pairs.errors).max(),
         "chance": reach[0] * pairs.null_errors[large].max(initial=0),
-        "auc": worst_auc(chances, block.members, weights, ends[large]),
-        "right": weights[chances.argmax(axis=1) == block.members].sum(),
-        "most": np.bincount(block.members, weights).max(),
+        "auc": worst_auc(chances, task.members, weights, ends[large]),
+        "right": weights[chances.argmax(axis=1) == task.members].sum(),
+        "most": np.bincount(task.members, weights).max(),
         "all": weights.sum(),
     }
 
 
-def _measurable(
-    groups: Groups, strata: Strata, weights: np.ndarray, persons: np.ndarray
-) -> list[_Block]:
-    blocks, small = [], []
-    for number, partition in enumerate(groups.partitions):
-        codes, labels = partition.codes, partition.labels
-        order = np.array([g for g in display_order(labels) if (codes == g).any()], dtype=int)
-        for stratum in range(len(strata.labels)):
-            rows = np.flatnonzero((strata.of_row == stratum) & (codes >= 0))
-            found = Precision.of(codes[rows], weights[rows], persons[rows], len(labels))
-            large = large_enough(found.sizes)
-            small += [
-                f"{strata.name(stratum, labels[g])} ({amount(n, found.sizes[g])})"
-                for g, n in zip(
-                    order, np.bincount(codes[rows], None, len(labels))[order], strict=True
-                )
-                if found.sizes[g] < ENOUGH_ROWS or not large[g]
-            ]
-            if len(kept := order[found.n_persons[order] >= MIN_GROUP]) >= 2:
-                rows = rows[np.isin(codes[rows], kept)]
-                members, names = pd.Index(kept).get_indexer(codes[rows]), [labels[g] for g in kept]
-                blocks.append(_Block(number, rows, members, names, found.sizes[kept], large[kept]))
-    if not blocks:
+def _tasks(blocks: list[Block], groups: Groups) -> list[_Task]:
+    tasks = []
+    for block in blocks:
+        labels, sizes = block.partition.labels, block.precision.sizes
+        kept = [g for g in display_order(labels) if block.precision.n_persons[g] >= MIN_GROUP]
+        finest = [other for other in blocks if other.stratum == block.stratum][-1]
+        covered = is_implied(block, groups) and finest.large[finest.groups].all()
+        if len(kept) >= 2 and not covered:
+            members = pd.Index(kept).get_indexer(block.groups)
+            rows, names = members >= 0, [labels[g] for g in kept]
+            tasks.append(
+                _Task(block, block.rows[rows], members[rows], names, sizes[kept], block.large[kept])
+            )
+    if not tasks:
         raise ValueError(
             f"Leakage needs two groups of at least {MIN_GROUP} rows each, but found "
-            f"{listing(small, quote=False)}. Pass more rows, use fewer folds, or merge groups."
+            f"{listing(small_groups(blocks), quote=False)}. Pass more rows, use fewer folds, or "
+            "merge groups."
         )
-    if small:
-        warn_of_small_groups(small)
-    if all(block.large.sum() < 2 for block in blocks):  # a noisy figure is better than none
-        return [block._replace(large=block.sizes > 0) for block in blocks]
-    return blocks
-
-
-def warn_of_small_groups(small: list[str]) -> None:
-    warn(
-        f"Too small to measure well: {listing(small, quote=False, most=50)}. Such groups make "
-        "leakage uncertain and certificates loose, and probes leave out those under "
-        f"{MIN_GROUP} rows.",
-        FairnessWarning,
-    )
+    if all(task.large.sum() < 2 for task in tasks):  # a noisy figure is better than none
+        return [task._replace(large=task.sizes > 0) for task in tasks]
+    return tasks
 
 
 def _numeric(source: Table | Features) -> tuple[Any, np.ndarray]:

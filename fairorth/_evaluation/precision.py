@@ -87,12 +87,6 @@ def large_enough(sizes: np.ndarray) -> np.ndarray:
     return sizes >= np.clip(np.sort(sizes)[-2:][0] / 4, MIN_GROUP, LARGE_GROUP)
 
 
-def amount(rows: int, size: float) -> str:
-    """Say how many rows a group has, and their effective number if that is much lower."""
-    worth = f", worth {size:,.0f}" if size < 0.9 * rows else ""
-    return f"{rows:,} row{'s' * int(rows != 1)}{worth}"
-
-
 def _bernstein(variance: np.ndarray, step: np.ndarray, risk: np.ndarray | float) -> np.ndarray:
     skew = step * -np.log(risk) / 3
     return skew + np.sqrt(skew**2 + 2 * variance * -np.log(risk))

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score, check_scoring, r2_score, roc_auc_score
 
+from fairorth._evaluation.blocks import blocks_of
 from fairorth._evaluation.observations import Observations
-from fairorth._evaluation.precision import Precision, large_enough
 from fairorth._input.levels import key_of
 from fairorth._input.target import Target, positive_class
 from fairorth._messages import listing
@@ -49,14 +49,11 @@ def impact_ratio(observed: Observations, selection_rate: float) -> float:
     shares = np.bincount(ranks, weights) / weights.sum()
     selected = ((selection_rate - shares.cumsum()) / shares + 1).clip(0, 1)[ranks]
     ratios = []
-    for partition in observed.groups.partitions:
-        known, n_groups = partition.codes >= 0, len(partition.labels)
-        codes, own = partition.codes[known], weights[known]
-        sizes = Precision.of(codes, own, persons[known], n_groups).sizes
-        if (large := large_enough(sizes)).sum() >= 2:
-            chosen, total = (
-                np.bincount(codes, w, n_groups)[large] for w in (own * selected[known], own)
-            )
+    everyone = observed.strata("demographic_parity")
+    for block in blocks_of(observed.groups.partitions, everyone, weights, persons):
+        if len(large := np.flatnonzero(block.large)) >= 2:
+            masses = weights[block.rows], (weights * selected)[block.rows]
+            total, chosen = (np.bincount(block.groups, mass)[large] for mass in masses)
             rates = chosen / total
             ratios.append(rates.min() / rates.max() if rates.any() else 1.0)
     return float(min(ratios, default=np.nan))

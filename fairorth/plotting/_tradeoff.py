@@ -21,11 +21,13 @@ class TradeoffDisplay:
         Shown beside the candidates on the front, as far as there is room.
     score_name : str, default="score"
         For the vertical axis.
+    impact_ratio : array-like of shape (n_candidates,), default=None
+        If given, it takes the place of the leakage on the horizontal axis.
 
     Attributes
     ----------
     pareto_front : ndarray of int
-        The candidates that no other beats on both counts, by rising leakage.
+        The candidates that no other beats on both counts, the fairest first.
     ax_, figure_ : matplotlib Axes and Figure
         Set by `plot`.
 
@@ -43,14 +45,17 @@ class TradeoffDisplay:
         *,
         labels: list[str] | None = None,
         score_name: str = "score",
+        impact_ratio: Any = None,
     ) -> None:
         self.leakage, self.score = np.asarray(leakage, dtype=float), np.asarray(score, dtype=float)
         self.labels, self.score_name = labels, score_name
+        self._ratio = None if impact_ratio is None else np.asarray(impact_ratio, dtype=float)
 
     @property
     def pareto_front(self) -> np.ndarray:
-        order = np.lexsort((-self.score, self.leakage))
-        order = order[~np.isnan(self.score + self.leakage)[order]]
+        unfairness = self.leakage if self._ratio is None else -self._ratio
+        order = np.lexsort((-self.score, unfairness))
+        order = order[~np.isnan(self.score + unfairness)[order]]
         best_before = np.maximum.accumulate(np.append(-np.inf, self.score[order]))[:-1]
         return order[self.score[order] > best_before]
 
@@ -60,7 +65,11 @@ class TradeoffDisplay:
         points = curve.points
         labels = [f"budget {budget:g}" for budget in points["leakage_budget"]]
         return cls(
-            points["leakage"], points["score"], labels=labels, score_name=curve.score_name
+            points["leakage"],
+            points["score"],
+            labels=labels,
+            score_name=curve.score_name,
+            impact_ratio=points.get("impact_ratio"),
         ).plot(ax)
 
     @classmethod
@@ -85,25 +94,30 @@ class TradeoffDisplay:
         """Draw on `ax`, or in a new figure, and return the display."""
         self.figure_, axes = grid(ax, (1, 1), (7, 4.5))
         self.ax_ = ax = axes[0, 0]
-        front = self.pareto_front
-        ax.scatter(self.leakage, self.score, color="0.65", s=24, label="Candidates")
-        ax.plot(self.leakage[front], self.score[front], "o-", label="Pareto front")
-        ax.set(xlabel="Leakage (lower is fairer)", ylabel=words(self.score_name))
+        front, across, name = self.pareto_front, self.leakage, "Leakage (lower is fairer)"
+        if self._ratio is not None:
+            across, name = self._ratio, "Impact ratio (higher is fairer)"
+        ax.scatter(across, self.score, color="0.65", s=24, label="Candidates")
+        ax.plot(across[front], self.score[front], "o-", label="Pareto front")
+        ax.set(xlabel=name, ylabel=words(self.score_name))
         ax.margins(0.08, 0.14)
-        ax.legend(loc="lower right")
+        ax.legend(loc="lower right" if self._ratio is None else "lower left")
         ax.grid(alpha=0.25)
         if self.labels:
-            self._label(front, self.labels)
+            self._label(front, across, self.labels)
         return self
 
-    def _label(self, front: np.ndarray, labels: list[str]) -> None:
+    def _label(self, front: np.ndarray, across: np.ndarray, labels: list[str]) -> None:
         self.figure_.draw_without_rendering()
         frame, taken = self.ax_.get_window_extent(), [self.ax_.get_legend().get_window_extent()]
+        places = [((6, -5), "left", "top"), ((-4, 6), "right", "bottom")]  # clear of the front
+        if self._ratio is not None:
+            places = [((-6, -5), "right", "top"), ((4, 6), "left", "bottom")]
         for at in front:
-            for offset, ha, va in [((6, -5), "left", "top"), ((-4, 6), "right", "bottom")]:
+            for offset, ha, va in places:
                 text = self.ax_.annotate(
                     literal(labels[at], 36),
-                    (self.leakage[at], self.score[at]),
+                    (across[at], self.score[at]),
                     offset,
                     textcoords="offset points",
                     fontsize="small",
