@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from fairorth._estimator.transformer import OrthogonalFairTransformer
 from fairorth._evaluation.cells import describe_cells
-from fairorth._evaluation.certificate import Certificate, certify
+from fairorth._evaluation.certificate import Certificate
+from fairorth._evaluation.certifying import certify
 from fairorth._evaluation.leakage import Leakage, measure_leakage
 from fairorth._evaluation.scorers import leakage_score, make_leakage_scorer
 from fairorth._evaluation.selection import best_within

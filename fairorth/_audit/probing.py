@@ -9,7 +9,8 @@ from fairorth._audit import evidence as names
 from fairorth._audit import pitfalls
 from fairorth._audit.assessment import Terms
 from fairorth._audit.inputs import Inputs, read_inputs
-from fairorth._evaluation.certificate import Certificate, try_certify
+from fairorth._evaluation.certificate import Certificate
+from fairorth._evaluation.certifying import try_certify
 from fairorth._evaluation.leakage import Leakage, probe_leakage
 from fairorth._evaluation.observations import Observations
 from fairorth._input.table import Table

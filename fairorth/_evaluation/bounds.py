@@ -100,17 +100,17 @@ def bound_pairs(pairs: pd.DataFrame, headlines: list[pd.Series], risk: float) ->
     """
     distinct = {marks.to_numpy().tobytes(): marks for marks in headlines if marks.any()}
     each = risk * _HEADLINES / len(distinct)
-    if each <= risk / len(pairs):
-        margin = margins(pairs, risk / len(pairs))
-    else:
-        margin = margins(pairs, risk * (1 - _HEADLINES) / len(pairs))
-        reach = pairs["observed"] + margins(pairs, each)
+    reach = pairs["observed"] + margins(pairs, max(each, risk / len(pairs)))
+    total = reach
+    if each > risk / len(pairs):
+        total = pairs["observed"] + margins(pairs, risk * (1 - _HEADLINES) / len(pairs))
         for marks in distinct.values():
-            margin = margin.mask(marks, np.minimum(margin, reach[marks].max() - pairs["observed"]))
-    total = pairs["observed"] + margin
-    noise = margin + np.minimum(pairs["observed"], pairs["floor"])
+            total = total.mask(marks, total.clip(upper=reach[marks].max()))
+    margin = total - pairs["observed"]
+    noise_share = ((margin + np.minimum(pairs["observed"], pairs["floor"])) / total).fillna(1)
+    # `reach` tells apart the pairs that share a headline's bound.
     return pairs.assign(
-        margin=margin, bound=total.clip(upper=1), noise_share=(noise / total).fillna(1)
+        margin=margin, bound=total.clip(upper=1), noise_share=noise_share, reach=reach
     )
 
 

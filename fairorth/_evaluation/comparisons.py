@@ -35,7 +35,8 @@ def compare_groups(observed: Observations) -> list[Comparison]:
     n_cells = len(observed.require_output("certify", "balanced").points) if kind == "cells" else 0
     partitions, absent = zip(*_with_absent_groups(observed, strata), strict=True)
     blocks = blocks_of(list(partitions), strata, sample.weights, sample.persons)
-    comparisons, lacking = [], []
+    comparisons: list[Comparison] = []
+    lacking: list[str] = []
     for block, marks in zip(blocks, chain(*absent), strict=True):
         lacking += compress(block.names, marks)
         if (compared := marks | (block.precision.sizes > 0)).sum() < 2:
@@ -63,7 +64,7 @@ def _with_absent_groups(
         absent = np.zeros((len(strata.labels), len(labels)), dtype=bool)
         # The caller's attribute has fewer columns if several stem from the same one.
         for fitted, marks in lacking[number : None if partition is partitions[-1] else number + 1]:
-            if observed.attribute is observed.reached:
+            if not observed.attribution.was_changed:
                 absent = marks
             else:  # what the caller calls such a group is unknown
                 which = np.flatnonzero(marks.any(axis=0))
@@ -79,7 +80,7 @@ def _lacking(observed: Observations, strata: Strata) -> Iterator[tuple[list[Any]
     if not observed.has_fitted_groups:
         return
     groups, support = (
-        observed.reached_groups,
+        observed.attribution.reached_groups,
         dict(observed.require_model("This").provenance.support),
     )
     grouping = groups.grouping

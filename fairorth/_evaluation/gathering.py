@@ -4,6 +4,7 @@ Counts would not do: a person's rows, or the copies of a row, can lie in differe
 """
 
 from dataclasses import replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -11,46 +12,50 @@ import pandas as pd
 
 from fairorth._evaluation.observations import Observations
 from fairorth._input.fingerprints import row_hashes
-from fairorth._input.partitions import delayed_partitions
+from fairorth._input.partitions import chunks_of, delayed_partitions
 from fairorth._input.sample import Given
 from fairorth._optional import require
 
-_BY_ROW = ("y", "sample_weight", "originals", "emitted", "person_hashes")
+
+def first_chunk(given: Given) -> Given:
+    for chunk in starmap(Given, chunks_of(*given)):
+        if not chunk.is_empty:
+            return chunk
+    raise ValueError("sample_weight is zero in every row. Give some rows a positive weight.")
 
 
 def gather(first: Observations, given: Given) -> Observations:
     """Return the observations of all partitions, without their features, given those of one."""
-    dask = require("dask", "dask")
+    dask, sources = require("dask", "dask"), first.attribution.sources
     estimator, observe = dask.delayed(first.estimator, traverse=False), dask.delayed(_observe)
-    jobs = [observe(estimator, first.sources, *part) for part in delayed_partitions(*given)]
-    parts = list(filter(None, dask.compute(*jobs)))
-    found = {name: _join([part[name] for part in parts]) for name in parts[0]}
-    reached = replace(first.reached, columns=found["reached"])
-    rows = pd.DataFrame(dict(enumerate(reached.columns)))
-    whole = replace(first, X=rows, y=found["y"], sample_weight=None, person_ids=None)
-    whole.sample_weight = found["sample_weight"]
+    jobs = [observe(estimator, sources, *part) for part in delayed_partitions(*given)]
+    found = _join(list(filter(None, dask.compute(*jobs))))
+    y, weights, ids, hashes, emitted, columns, originals = found
+    rows = pd.DataFrame(dict(enumerate(columns)))
+    whole = replace(first, X=rows, y=y, sample_weight=None, person_ids=None)
     # What the workers computed takes the place of the cached properties that need features.
-    vars(whole).update(
-        {name: found[name] for name in ("originals", "emitted", "person_hashes")},
-        located=first.located,
-        reached=reached,
-        features=first.features,
-    )
-    vars(whole.sample)["hashes"] = found["hashes"]
+    vars(whole).update(located=first.located, features=first.features, emitted=emitted)
+    vars(whole).update(sample_weight=weights, person_hashes=ids)
+    reached = replace(first.attribution.reached, columns=columns)
+    vars(whole.attribution).update(reached=reached, originals=originals)
+    vars(whole.sample).update(hashes=hashes)
     return whole
 
 
-def _observe(estimator: Any, sources: list[int | None], *columns: Any) -> dict[str, Any] | None:
-    if Given(*columns).is_empty:
+def _observe(estimator: Any, sources: list[int | None], *columns: Any) -> list[Any] | None:
+    if (given := Given(*columns)).is_empty:
         return None
-    X, y, attribute, weights, ids = columns
-    observed = Observations(estimator, X, y, attribute, sample_weight=weights, person_ids=ids)
-    vars(observed)["sources"] = sources
-    return {
-        "reached": observed.reached.columns,
-        "hashes": row_hashes(observed.features),
-        **{name: getattr(observed, name) for name in _BY_ROW},
-    }
+    part = Observations(estimator, **given._asdict())
+    vars(part.attribution).update(sources=sources)
+    attribute = part.attribution.reached.columns, part.attribution.originals
+    return [
+        part.y,
+        part.sample_weight,
+        part.person_hashes,
+        row_hashes(part.features),
+        part.emitted,
+        *attribute,
+    ]
 
 
 def _join(parts: list[Any]) -> Any:

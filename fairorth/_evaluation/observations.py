@@ -10,10 +10,10 @@ from sklearn import get_config
 from sklearn.base import is_classifier, is_regressor
 
 from fairorth._constraint import Strata, stratify
+from fairorth._evaluation.attribution import Attribution
 from fairorth._evaluation.locate import Located, final_input, holds, locate, takes, unwrap_search
-from fairorth._evaluation.tracing import find_sources, restore
 from fairorth._input.features import Features
-from fairorth._input.groups import Attribute, Grouping, Groups, read_groups
+from fairorth._input.groups import Attribute, Groups
 from fairorth._input.sample import Given, Sample, read_sample
 from fairorth._input.table import Table, read_aligned, read_loosely, read_table
 from fairorth._input.target import Target
@@ -110,7 +110,7 @@ class Observations:
     @cached_property
     def sample(self) -> Sample:
         """The rows, read in the order that `fit` reads them, so that faults read the same."""
-        groups, given = self._groups, self.given._replace(person_ids=None)
+        groups, given = self.attribution.groups, self.given._replace(person_ids=None)
         ids = self.person_hashes
         sample = read_sample(self.table, given, self._target_type, groups, person_hashes=ids)
         return sample.with_features(self.features) if self.located else sample
@@ -172,81 +172,18 @@ class Observations:
     # The groups
 
     @cached_property
-    def reached(self) -> Attribute:
-        """The attribute that was passed, or else the columns as they reach the transformer."""
-        if self.sensitive_features is not None:
-            return Attribute.from_argument(self.sensitive_features, self.table)
-        if self.located and self.model:
-            named = self.model.reader.named_attribute(read_table(self.located.X))
-            if named is not None:
-                return named
-        raise ValueError(
-            "The sensitive attribute did not reach this measure. Either keep it as a column of X "
-            'and name it with OrthogonalFairTransformer(sensitive_columns="sex"), or pass '
-            'sensitive_features=X["sex"], '
-            "which in a search or cross-validation needs "
-            "sklearn.set_config(enable_metadata_routing=True). A fit parameter such as "
-            "fair__sensitive_features=s never reaches a scorer."
-        )
-
-    @cached_property
-    def sources(self) -> list[int | None]:
-        """For each of those columns, the one of X that an earlier step may have changed."""
-        labels, located = self.reached.labels, self.located
-        earlier = located.earlier if located and self.sensitive_features is None else ()
-        if located is None or not any(hasattr(step, "transform") for step in earlier):
-            return [None] * len(labels)
-        if located.names and not all(isinstance(label, str) for label in labels):
-            labels = [located.names[position] for position in labels]
-        return find_sources(self.table, self.reached, labels)
-
-    @cached_property
-    def originals(self) -> list[pd.Series | None]:
-        table = self.table
-        return [
-            None if at is None else table.column(at).rename(table.label(at)) for at in self.sources
-        ]
-
-    @cached_property
-    def attribute(self) -> Attribute:
-        """The attribute as the caller gave it."""
-        return restore(self.reached, self.originals, self.reached_groups.grouping.edges)
-
-    @cached_property
-    def _grouping(self) -> Grouping:
-        """How to cut what reached the transformer into groups: as in fit, if it is the same."""
-        fitted, reached = self.model.reader.grouping if self.model else None, self.reached
-        if fitted and isinstance(self.sensitive_bins, str):
-            binned_column = self.sensitive_features is None and any(fitted.edges)
-            if fitted.fits(reached) or binned_column:
-                return fitted
-        weights = (
-            None if self.sample_weight is None else read_weights(self.sample_weight, self.table)
-        )
-        own = read_groups(reached, self.sensitive_bins, self._intersections, weights).grouping
-        return fitted if fitted and own.edges == fitted.edges and fitted.fits(reached) else own
+    def attribution(self) -> Attribution:
+        weights = read_weights(self.sample_weight, self.table)
+        options = self.sensitive_bins, self.intersections, weights
+        return Attribution(self.table, self.located, self.sensitive_features, *options)
 
     @property
-    def _intersections(self) -> bool:
-        fitted = self.model.reader.grouping if self.model else None
-        default = fitted.intersections if fitted else True
-        return default if self.intersections is None else self.intersections
+    def attribute(self) -> Attribute:
+        return self.attribution.attribute
 
     @property
     def has_fitted_groups(self) -> bool:
-        return self.model is not None and self._grouping is self.model.reader.grouping
-
-    @cached_property
-    def reached_groups(self) -> Groups:
-        return replace(self._grouping, intersections=self._intersections).read(self.reached)
-
-    @cached_property
-    def _groups(self) -> Groups:
-        if self.attribute is self.reached:
-            return self.reached_groups
-        edges = dict(zip(self.reached.names, self._grouping.edges, strict=True))
-        cuts = dict(zip(self.attribute.labels, map(edges.get, self.attribute.names), strict=True))
-        return read_groups(self.attribute, cuts, self._intersections)
+        return self.attribution.has_fitted_groups
 
     @cached_property
     def groups(self) -> Groups:
@@ -311,11 +248,11 @@ class Observations:
             or model.reader.sensitive_positions
         ):
             return None
-        if not model.reader.grouping.fits(self.reached):
+        if not model.reader.grouping.fits(reached := self.attribution.reached):
             raise ValueError(
                 f"With group_aware=True the model reads the attribute it was fitted on "
                 f"({listing(model.reader.grouping.columns)}), but sensitive_features looks like "
-                f"another ({listing(self.reached.labels)}). Pass the fitted one; to measure "
+                f"another ({listing(reached.labels)}). Pass the fitted one; to measure "
                 "another, name the fitted one with sensitive_columns=."
             )
         return self.sensitive_features
