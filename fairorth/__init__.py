@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fairorth._estimator.fair_score import FairScoreTransformer
 from fairorth._estimator.transformer import OrthogonalFairTransformer
 from fairorth._evaluation.cells import describe_cells
 from fairorth._evaluation.certificate import Certificate
@@ -31,6 +32,7 @@ __all__ = [
     "AuditReport",
     "Certificate",
     "CollapseWarning",
+    "FairScoreTransformer",
     "FairnessWarning",
     "InputWarning",
     "Leakage",

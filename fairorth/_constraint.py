@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from fairorth._counting import count_rows
+from fairorth._input.sample import Sample
 from fairorth._input.target import Target, positive_class
+from fairorth._settings import Settings
 
 
 @dataclass(frozen=True)
@@ -47,3 +49,13 @@ def stratify(constraint: str, n_rows: int, target: Target | None, pos_label: Any
         positive = positive_class(target.labels, pos_label)
         of_class, labels = np.where(of_class == positive, 0, -1), [target.labels[positive]]
     return Strata(of_class, of_class[target.values], labels)
+
+
+def strata_of(sample: Sample, settings: Settings) -> Strata:
+    if len(sample.targets) > 1 and settings.constraint != "demographic_parity":
+        raise ValueError(
+            f"constraint={settings.constraint!r} compares groups within the classes of one target, "
+            f'but y has {len(sample.targets)} columns. Pass one, or use "demographic_parity".'
+        )
+    target = sample.targets[0] if sample.targets else None
+    return stratify(settings.constraint, len(sample), target, settings.pos_label)

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 import numpy as np
 
-from fairorth._input.features import Features
+from fairorth._input.features import Chunk, Features
 from fairorth._input.fingerprints import row_uniforms
 from fairorth._input.groups import Groups
 from fairorth._input.reader import Reader
 from fairorth._input.sketch import Sketch
+from fairorth._output.cells import Cells
 from fairorth._output.code import Code
-from fairorth._output.codebook import Cells
+from fairorth._output.score import Score
+from fairorth._scoring.estimators import Estimators
 from fairorth._scoring.network import Network
 from fairorth._threads import map_in_threads
 
@@ -38,14 +41,22 @@ class Model:
     """All that a fit learned."""
 
     reader: Reader
-    scoring: Network
-    output: Cells | Code
+    scoring: Network | Estimators
+    output: Cells | Score | Code
     provenance: Provenance
+
+    @property
+    def network(self) -> Network:
+        return cast(Network, self.scoring)
+
+    @property
+    def n_components(self) -> int:
+        return 1 if isinstance(self.output, Score) else self.scoring.n_components
 
     @property
     def reads_groups(self) -> bool:
         if isinstance(self.output, Code):
-            return self.scoring.n_told_groups > 0
+            return self.network.n_told_groups > 0
         return self.output.group_aware
 
     def with_budget(self, budget: float) -> "Model":
@@ -60,66 +71,69 @@ class Model:
         return self.reader.told_groups(features.table, sensitive_features)
 
     def transform(self, features: Features, groups: Groups | None) -> np.ndarray:
-        output = self.output
-        if isinstance(output, Cells):
+        output, seed = self.output, self.provenance.seed
+        if isinstance(output, Score):
+            emit_score, scores = output.emit, self.scoring.scores
+            return self._map(lambda _, x, told: emit_score(scores(x), told), features, groups)[
+                :, None
+            ]
+        if not isinstance(output, Code):
             return output.points[self.cells(features, groups)]
 
-        def emit(matrix: Any, inputs: Any, groups: Groups | None) -> np.ndarray:
-            codes = self.scoring.encode(inputs, groups.codes if groups else None)
-            return output.emit(codes.mean_t[0], codes.std_t[0], lambda k: self._draws(matrix, k))
+        def emit(chunk: Chunk, inputs: Any, told: np.ndarray | None) -> np.ndarray:
+            codes = self.network.encode(inputs, None if told is None else told[-1])
+            return output.emit(
+                codes.mean_t[0], codes.std_t[0], lambda k: row_uniforms(chunk.matrix, k, seed)
+            )
 
         return self._map(emit, features, groups)
+
+    def unadjusted_score(self, features: Features) -> np.ndarray:
+        output = cast(Score, self.output)
+        return self._map(lambda _, x, __: output.unadjusted(self.scoring.scores(x)), features)
 
     def posterior(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and the standard deviation of each row's z_T."""
 
-        def encode(_: Any, inputs: Any, __: None) -> np.ndarray:
-            codes = self.scoring.encode(inputs)
+        def encode(_: Chunk, inputs: Any, __: None) -> np.ndarray:
+            codes = self.network.encode(inputs)
             return np.stack([codes.mean_t[0], codes.std_t[0]], axis=1)
 
         both = self._map(encode, features)
         return both[:, 0], both[:, 1]
 
     def sensitive_code(self, features: Features) -> np.ndarray:
-        network = self.scoring
-        return self._map(lambda _, inputs, __: network.encode(inputs).mean_s.mean(axis=0), features)
+        return self._map(lambda _, x, __: self.network.encode(x).mean_s.mean(axis=0), features)
 
     def cells(self, features: Features, groups: Groups | None) -> np.ndarray:
-        output = self.output
-        if not isinstance(output, Cells):
+        output, scores = self.output, self.scoring.scores
+        if isinstance(output, Code | Score):
             raise ValueError(f"output={output.name!r} has no cells.")
 
-        def assign(inputs: Any, groups: Groups | None, draws: np.ndarray) -> Any:
-            return output.assign(
-                self.scoring.scores(inputs), groups.codes if groups else None, draws
-            )
-
-        def find(matrix: Any, inputs: Any, groups: Groups | None) -> np.ndarray:
-            draws = self._draws(matrix, 1)[:, 0]
-            if len(draws) < _MANY_ROWS:
-                return assign(inputs, groups, draws)[0]
+        def find(chunk: Chunk, inputs: Any, told: np.ndarray | None) -> np.ndarray:
+            draws = cache(lambda: row_uniforms(chunk.matrix, 1, self.provenance.seed)[:, 0])
+            if isinstance(self.scoring, Estimators) or inputs.shape[0] < _MANY_ROWS:
+                return output.assign(scores(inputs), told, draws)[0]
             # Rounding depends on the batch, so rows that it could move are redone in float64.
-            cells, close = assign(inputs.astype(np.float32), groups, draws)
+            cells, close = output.assign(scores(inputs.astype(np.float32)), told, draws)
             if close.any():
-                cells[close] = assign(inputs[close], groups and groups.rows(close), draws[close])[0]
+                told = None if told is None else told[:, close]
+                cells[close] = output.assign(scores(inputs[close]), told, lambda: draws()[close])[0]
             return cells
 
         return self._map(find, features, groups)
 
-    def _draws(self, matrix: Any, n_draws: int) -> np.ndarray:
-        return row_uniforms(matrix, n_draws, self.provenance.seed)
-
     def _map(
         self, apply: Callable[..., np.ndarray], features: Features, groups: Groups | None = None
     ) -> np.ndarray:
-        """Call `apply` on each chunk's encoded rows, scoring model's inputs and groups."""
-        embed = self.scoring.embedder()
+        """Call `apply` on each chunk, the scoring model's inputs and each partition's groups."""
+        read = self.scoring.chunk_reader()
+        told = groups and np.array([partition.codes for partition in groups.partitions])
 
         def on_chunk(rows: slice) -> np.ndarray:
-            matrix = features.encode(rows)
-            inputs = embed(matrix).astype(np.float64, copy=False)
-            return apply(matrix, inputs, groups and groups.rows(rows))
+            chunk = Chunk(features, rows)
+            return apply(chunk, read(chunk), None if told is None else told[:, rows])
 
-        spans = features.spans(self.scoring.width)
-        run = map if self.scoring.backbone else map_in_threads  # torch has threads of its own
-        return np.concatenate(list(run(on_chunk, spans)))
+        plain = isinstance(self.scoring, Network) and not self.scoring.backbone
+        run = map_in_threads if plain else map  # the others have threads of their own
+        return np.concatenate(list(run(on_chunk, features.spans(self.scoring.width))))

@@ -100,7 +100,7 @@ RULES = {
     "step_size": _AUTO | COUNT,
     "orthogonal": _FLAG,
     "variational": _FLAG,
-    "output": options("balanced", "mean", "sample"),
+    "output": options("balanced", "score", "mean", "sample"),
     "leakage_budget": SHARE,
     "constraint": options(*CONSTRAINTS),
     "pos_label": Rule(pd.api.types.is_scalar, "a single class label"),

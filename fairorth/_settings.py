@@ -56,7 +56,7 @@ class Settings:
     gamma_e: float = 1.0
     gamma_od: float = 1.0
     step_size: int | None = None
-    discriminator: str = "auto"
+    discriminator: str = "learned"
     lambda_r: float | None = None
 
     # The optimiser and the run.
@@ -78,6 +78,15 @@ class Settings:
         check(parameters)
         given = (field for field in fields(cls) if field.name in parameters)
         return cls(**{f.name: _typed(f.name, f.type, parameters[f.name]) for f in given})
+
+    @property
+    def balances(self) -> bool:
+        """Whether the output is balanced after training, rather than the paper's z_T."""
+        return self.output in ("balanced", "score")
+
+    @property
+    def uses_bayes(self) -> bool:
+        return self.discriminator == "bayes" or (self.discriminator == "auto" and not self.balances)
 
     def fixed_in_a_stream(self) -> dict[str, str]:
         """Describe the settings that cannot change from one chunk to the next."""

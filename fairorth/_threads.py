@@ -1,5 +1,6 @@
 """Single-threaded numerics, so that results do not depend on the number of threads."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,36 +12,48 @@ from threadpoolctl import ThreadpoolController
 
 _MAX_THREADS = 8  # each holds a chunk, and more would only wait for the interpreter
 _lock = threading.Lock()
-_blas_limit = ExitStack()
+_shared_limits = ExitStack()
 _users = 0
 
 
-@cache
 def _pools(api: str) -> ThreadpoolController:
+    return _loaded_pools(api, "torch" in sys.modules)
+
+
+@cache
+def _loaded_pools(api: str, with_torch: bool) -> ThreadpoolController:
     return ThreadpoolController().select(user_api=api)
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Run BLAS and OpenMP code on one thread; safe to enter from several threads at once.
+    """Run BLAS, OpenMP and torch code on one thread; safe to enter from several threads at once.
 
     A parallel sum adds in an order that depends on the thread count, and training amplifies
     that rounding. The BLAS limit is process-wide, so the last user out lifts it; the OpenMP
-    limit belongs to the calling thread.
+    limit belongs to the calling thread. Torch keeps a count of each kind.
     """
     global _users
+    torch = sys.modules.get("torch")
     with _lock:
+        n_threads = torch.get_num_threads() if torch else 1
         if _users == 0:
-            _blas_limit.enter_context(_pools("blas").limit(limits=1))
+            _shared_limits.enter_context(_pools("blas").limit(limits=1))
+            if torch:
+                _shared_limits.callback(torch.set_num_threads, n_threads)
         _users += 1
     try:
         with _pools("openmp").limit(limits=1):
+            if torch:
+                torch.set_num_threads(1)
             yield
     finally:
         with _lock:
             _users -= 1
+            if torch:
+                torch.set_num_threads(n_threads)
             if _users == 0:
-                _blas_limit.close()
+                _shared_limits.close()
 
 
 def map_in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:

@@ -16,7 +16,6 @@ from fairorth import (
     leakage_score,
     tradeoff_curve,
 )
-from fairorth._output.prices import Market, balance
 from fairorth.metrics import equalized_odds_score
 
 

@@ -1,8 +1,10 @@
 """The default network's training steps, through skorch and in a bare torch loop."""
 
+from dataclasses import replace
+
 import torch
 
-from fairorth._fitting.cross_fitting import even_folds
+from fairorth._fitting.cross_fitting import even_folds, n_folds
 from fairorth._input.first_rows import fit_reader
 from fairorth._input.sample import Given
 from fairorth._settings import Settings
@@ -17,8 +19,10 @@ def loops(transformer, X, y):
     """Return two calls that take the same steps on the same batches."""
     settings = Settings.of(transformer.get_params() | {"learning_rate": "constant"})
     _, sample = fit_reader(Given(X, y), settings)
-    setup = orthogonal_setup(sample, settings, 0, even_folds)
+    setup = orthogonal_setup(sample, settings, 0, even_folds, n_folds(sample))
     run = defaults.training(settings, sample, setup.n_members, setup.deep, setup.seed)
+
+    settings = replace(settings, max_epochs=run.max_epochs)
 
     @one_thread()
     def bare():
@@ -28,7 +32,7 @@ def loops(transformer, X, y):
         adam = torch.optim.Adam(
             model.parameters(), run.learning_rate_init, betas, weight_decay=decay, fused=True
         )
-        batches = Batches(training_set(sample, setup, run), run.batch_size, generator)
+        batches = Batches(training_set(sample, settings, setup, run), run.batch_size, generator)
         for epoch in range(run.max_epochs):
             for step, (batch, _) in enumerate(batches, start=epoch * batches.n_batches + 1):
                 adam.zero_grad()

@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from importlib import import_module
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,6 +16,8 @@ from fairorth._input.partitions import check_companions, is_partitioned
 from fairorth._input.reader import Reader
 from fairorth._input.sample import Given, Sample
 from fairorth._model import Model
+from fairorth._output.code import Code
+from fairorth._output.score import Score
 from fairorth._saving.state import load_state, save_state
 from fairorth._settings import Settings
 from fairorth._threads import one_thread
@@ -50,11 +53,12 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         ----------
         X : data frame, array or sparse matrix of shape (n_samples, n_features)
             Raw columns: numbers, text, dates and missing values are all read.
-        y : array-like of shape (n_samples,)
-            Class labels or a continuous target.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
+            Class labels or a continuous target. :class:`OrthogonalFairTransformer` also takes
+            several, or none if it emits the paper's z_T.
         sensitive_features : array-like of shape (n_samples,) or (n_samples, k), default=None
             The protected attribute, if `sensitive_columns` does not name it. With neither, the
-            output is an ordinary network's, and a :class:`FairnessWarning` says so.
+            output is an ordinary model's, and a :class:`FairnessWarning` says so.
         sample_weight : array-like of shape (n_samples,), default=None
             Sampling weights: fairness then holds for the weighted population. Only their ratios
             matter, and a weight of 0 leaves the row out.
@@ -66,7 +70,7 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         self
         """
         settings = self._checked_settings()
-        with repeatable(settings):
+        with self._repeatable(settings):
             given = Given(X, y, sensitive_features, sample_weight, person_ids)
             reader, sample = fit_reader(given, settings)
             model = self._fit_model(reader, sample, settings)
@@ -124,18 +128,16 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return self.transform(X, sensitive_features=sensitive_features)
 
     @property
-    def history_(self) -> list[dict[str, float]]:
-        """One record of the losses per epoch."""
-        return self._model.provenance.history
-
-    @property
     def n_components_(self) -> int:
         """The size of the output."""
-        return self._model.scoring.n_components
+        return self._model.n_components
 
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
+
+    def _repeatable(self, settings: Settings) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def _checked_settings(self) -> Settings:
         return Settings.of(self.get_params(deep=False))
@@ -163,9 +165,40 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return tags
 
 
-def repeatable(settings: Settings) -> AbstractContextManager[None]:
-    """Fit on one thread, unless there is a user's module, which may be large."""
-    return one_thread() if settings.encoder is None else nullcontext()
+class NetworkTransformer(FairTransformer):
+    """One whose scoring model is a network of ours."""
+
+    @property
+    def history_(self) -> list[dict[str, float]]:
+        """One record of the losses per epoch."""
+        return self._model.provenance.history
+
+    def _repeatable(self, settings: Settings) -> AbstractContextManager[None]:
+        """Train on one thread, unless there is a user's module, which may be large."""
+        import_module("fairorth._training.loop")  # torch's threads can be limited once it is loaded
+        return one_thread() if settings.encoder is None else nullcontext()
+
+
+class BalancingTransformer(FairTransformer):
+    """One that can balance its output."""
+
+    @property
+    def n_cells_(self) -> int | None:
+        """The number of cells, or None for a continuous output."""
+        output = self._model.output
+        return None if isinstance(output, Code | Score) else len(output.points)
+
+    @property
+    def quality_(self) -> Any:
+        """The held-out "metric", "before" and "after" balancing; None if nothing was balanced."""
+        output = self._model.output
+        if isinstance(output, Code) or not output.unbalanced_quality:
+            return None
+        found = [
+            {"metric": before.metric, "before": before.value, "after": after.value}
+            for before, after in zip(output.unbalanced_quality, output.stage.quality, strict=True)
+        ]
+        return found if len(found) > 1 else found[0]
 
 
 def _describe(reader: Reader) -> dict[str, Any]:

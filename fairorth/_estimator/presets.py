@@ -8,6 +8,7 @@ from typing import Any
 
 _COMMON = {
     "output": "mean",
+    "discriminator": "learned",
     "step_size": 30,
     "private_layer_sizes": (),
     "predictor_layer_sizes": (),

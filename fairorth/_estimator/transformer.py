@@ -4,23 +4,24 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fairorth._estimator.base import FIT_METADATA, FairTransformer, repeatable
+from fairorth._estimator.base import FIT_METADATA, BalancingTransformer, NetworkTransformer
 from fairorth._estimator.presets import DATASETS, preset
-from fairorth._fitting.assembly import fit_model, warn_of_idle_parameters
-from fairorth._fitting.cross_fitting import even_folds
+from fairorth._fitting.advice import warn_of_idle_parameters
+from fairorth._fitting.assembly import fit_model
+from fairorth._fitting.cross_fitting import even_folds, n_folds
 from fairorth._fitting.stream import Stream, extend_stream
 from fairorth._input.partitions import chunks_of, is_partitioned
 from fairorth._input.reader import Reader
 from fairorth._input.sample import Sample
 from fairorth._model import Model
-from fairorth._output.codebook import Cells
 from fairorth._parameters import check, draw_seed, options
 from fairorth._settings import Settings
 
 
-class OrthogonalFairTransformer(FairTransformer):
+class OrthogonalFairTransformer(NetworkTransformer, BalancingTransformer):
     """Learn a representation that predicts the target and hides the protected group.
 
     It trains the model of Sarhan et al., which splits a row into a target code z_T and a
@@ -291,7 +292,7 @@ default="demographic_parity"
             )
         settings = self._checked_settings()
         chunks = chunks_of(X, y, sensitive_features, sample_weight, person_ids)
-        with repeatable(settings):
+        with self._repeatable(settings):
             if (stream := extend_stream(None, chunks, settings)) is None:
                 raise ValueError("X is a Dask DataFrame without rows of any weight. Pass some.")
             model = stream.finished(settings)
@@ -328,7 +329,7 @@ default="demographic_parity"
         earlier = vars(self).get("_stream", vars(self).get("_model"))
         settings = self._checked_settings()
         chunks = chunks_of(X, y, sensitive_features, sample_weight, person_ids)
-        with repeatable(settings):
+        with self._repeatable(settings):
             stream = extend_stream(earlier, chunks, settings)
         if stream is earlier:
             return self
@@ -353,7 +354,9 @@ default="demographic_parity"
         from fairorth._training.setup import orthogonal_setup  # imports torch
 
         warn_of_idle_parameters(settings)
-        setup = orthogonal_setup(sample, settings, draw_seed(settings.random_state), even_folds)
+        setup = orthogonal_setup(
+            sample, settings, draw_seed(settings.random_state), even_folds, n_folds(sample)
+        )
         return fit_model(reader, sample, settings, setup)
 
     @property
@@ -361,23 +364,23 @@ default="demographic_parity"
         """The size of the output."""
         if "_model" in vars(self):
             return super().n_components_
+        if self._stream_settings.output == "score":
+            return 1
         from fairorth._training.defaults import n_components  # imports torch
 
-        return n_components(
-            self._stream_settings, len(self._stream.reader.classes[0] or []), len(self.groups_)
-        )
+        return n_components(self._stream_settings, self._stream.reader.classes, len(self.groups_))
 
-    @property
-    def n_cells_(self) -> int | None:
-        """The number of cells, or None for a continuous output."""
-        output = self._model.output
-        return len(output.points) if isinstance(output, Cells) else None
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.output not in ("mean", "sample")
+        tags.non_deterministic = self.output == "sample" and self.noise == "fresh"
+        return tags
 
     @cached_property
     def _model(self) -> Model:  # type: ignore[override]
         """After `partial_fit`, the model is finished when it is first needed."""
         stream = self._stream
-        with repeatable(self._stream_settings):
+        with self._repeatable(self._stream_settings):
             return stream.finished(self._stream_settings)
 
     @cached_property
@@ -388,7 +391,9 @@ default="demographic_parity"
     def __dir__(self) -> list[str]:
         # A notebook's display reads every attribute, which must not finish a stream.
         lazy = (
-            () if "_model" in vars(self) else ("history_", "n_cells_", "_model", "_stream_settings")
+            ()
+            if "_model" in vars(self)
+            else ("history_", "n_cells_", "quality_", "_model", "_stream_settings")
         )
         return [name for name in object.__dir__(self) if name not in lazy and hasattr(self, name)]
 

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from fairorth._fitting.assembly import fit_model, warn_of_idle_parameters
-from fairorth._fitting.cross_fitting import folds_by_content
+from fairorth._fitting.advice import warn_of_idle_parameters
+from fairorth._fitting.assembly import fit_model
+from fairorth._fitting.cross_fitting import folds_by_content, n_folds
 from fairorth._fitting.stored_rows import StoredRows
 from fairorth._input.first_rows import fit_reader
 from fairorth._input.persons import sketch_persons
@@ -60,7 +61,7 @@ class Stream:
         returning = fitted.sketch.recognises(fitted.sketch.probe(chunk.hashes))
         if fitted.persons is not None and chunk.person_hashes is not None:
             returning |= bool(np.isin(chunk.person_hashes, fitted.persons).any())
-        network = None if returning else model.scoring
+        network = None if returning else model.network
         return cls(
             model.reader, fitted.seed, [], fitted.n_rows, fitted.sketch, fitted.persons, network
         )
@@ -102,7 +103,7 @@ class Stream:
         return replace(stream, blocks=[kept], cutoff=cutoff, network=network)
 
     def finished(self, settings: Settings) -> Model:
-        """Train on the sample, and balance the codebook on it."""
+        """Train on the sample, and balance the output on it."""
         if not self.is_varied:
             raise NotFittedError(
                 "The stream so far has only one class, only one group, or only one bin of a "
@@ -122,7 +123,9 @@ class Stream:
         from fairorth._training.setup import orthogonal_setup  # imports torch
 
         sample = StoredRows.gathered(self.blocks, chosen).to_sample(self.reader)
-        return sample, orthogonal_setup(sample, settings, self.seed, folds_by_content, self.network)
+        return sample, orthogonal_setup(
+            sample, settings, self.seed, folds_by_content, n_folds(sample), self.network
+        )
 
     def _warn_if_sorted(self, chunk: Sample, bins: Any) -> None:
         if not self.blocks:

@@ -52,6 +52,9 @@ class ArrayEncoding:
         out /= self.divisor
         return out
 
+    for_trees = encode
+    categorical_for_trees = None
+
     def inspect(self, table: Table, located: np.ndarray) -> None:
         """Refuse rows of another shape or dtype than those of fit, and warn of another scale."""
         if list(table.row_shape or self.row_shape) != self.row_shape:

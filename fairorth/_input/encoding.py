@@ -20,6 +20,7 @@ from fairorth.exceptions import FairnessWarning, InputWarning
 
 MAX_WIDTH = 250_000
 _MAX_CATEGORIES = 256  # per column; rarer ones are encoded like unseen ones
+_MAX_TREE_CATEGORIES = 254
 _MIN_CATEGORY_ROWS = 2
 _KNOT_BUDGET = 1024  # shared by all columns
 _WIDE = 1000  # in a table with more columns, the nearly all-zero ones stay sparse
@@ -62,6 +63,27 @@ class TableEncoding:
         rare = sparse.csr_array(self._numbers(table, located, "sparse number"))
         rare.data = squash(np.nan_to_num(rare.data), 0.0, self.sparse_spread[rare.indices])
         return sparse.hstack([sparse.csr_array(dense), rare], format="csr")
+
+    def for_trees(self, table: Table, located: np.ndarray) -> np.ndarray:
+        """Lay out rows for boosted trees: category codes, then plain numbers, with NaN."""
+        if len(self.sparse_spread) > _WIDE:
+            raise ValueError(
+                f"X has {len(self.sparse_spread):,} sparse columns, too many for the default "
+                "trees. Pass estimator= and group_estimator= that take sparse input."
+            )
+        parts = []
+        for at, keys in zip(
+            located[self.layout.positions("category")], self.categories, strict=True
+        ):
+            known = {key: code for code, key in enumerate(keys[:_MAX_TREE_CATEGORIES])}
+            codes = match_levels(table.column(at), table.describe(at), known)
+            parts.append(np.where(codes < 0, np.nan, codes))
+        numbers = self._numbers(table, located, "number", "date", "sparse number")
+        return np.column_stack([*parts, numbers.toarray() if sparse.issparse(numbers) else numbers])
+
+    @property
+    def categorical_for_trees(self) -> list[int] | None:
+        return list(range(len(self.categories))) or None
 
     def unknown_shares(self, table: Table, located: np.ndarray) -> np.ndarray:
         """Estimate the share of missing, unrecognised or out-of-range cells in each column."""

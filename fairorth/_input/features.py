@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -98,6 +99,22 @@ class Features:
 
     def _from_cache(self, rows: np.ndarray | slice) -> Any:
         return self.cache[rows].toarray() if self.packed else self.cache[rows]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A run of rows, which are encoded only if that is asked for."""
+
+    features: Features
+    rows: slice
+
+    @cached_property
+    def matrix(self) -> Any:
+        return self.features.encode(self.rows)
+
+    @property
+    def table(self) -> Table:
+        return self.features.table.rows(self.rows)
 
 
 def _without_zeros(matrix: Any) -> sparse.csr_array:

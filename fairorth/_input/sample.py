@@ -13,7 +13,7 @@ from fairorth._input import persons as ids
 from fairorth._input.copies import combine, persons_of_copies
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
-from fairorth._input.groups import Groups
+from fairorth._input.groups import Groups, Partition
 from fairorth._input.table import Table, read_aligned, read_table
 from fairorth._input.target import Target, read_targets
 from fairorth._input.weights import effective_size, read_weights, relative_weights
@@ -90,6 +90,10 @@ class Sample:
     def classes(self) -> np.ndarray:
         """A code for each combination of classes."""
         return combine([target.values for target in self.targets if target.labels], len(self))
+
+    @property
+    def partitions(self) -> list[Partition]:
+        return self.groups.partitions if self.groups else []
 
     @property
     def group_codes(self) -> np.ndarray:

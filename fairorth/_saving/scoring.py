@@ -1,6 +1,20 @@
 """The schemas of the scoring models."""
 
-from fairorth._saving.schema import ANYTHING, DICT, FLAG, LIST, TEXT, WHOLE, Maybe, OneOf, Record
+from fairorth._curve import Curve
+from fairorth._saving.schema import (
+    ANYTHING,
+    ARRAY,
+    DICT,
+    FLAG,
+    LIST,
+    TEXT,
+    WHOLE,
+    ListOf,
+    Maybe,
+    OneOf,
+    Record,
+)
+from fairorth._scoring.estimators import Estimators, Predictor
 from fairorth._scoring.network import Network
 
 _BACKBONE = Record(
@@ -9,7 +23,7 @@ _BACKBONE = Record(
     row_shape=LIST,
     form=TEXT,
     output_shape=LIST,
-    prefers_cuda=FLAG,
+    device=TEXT,
 )
 NETWORK = Record(
     Network,
@@ -20,4 +34,15 @@ NETWORK = Record(
     n_told_groups=WHOLE,
     backbone=Maybe(_BACKBONE),
 )
-SCORING = OneOf(network=NETWORK)
+CURVE = Record(Curve, x=ARRAY, y=ARRAY)
+_PREDICTORS = ListOf(
+    Record(Predictor, estimator=ANYTHING, columns=Maybe(ARRAY), outputs=Maybe(ARRAY))
+)
+_ESTIMATORS = Record(
+    Estimators,
+    targets=_PREDICTORS,
+    groups=ListOf(_PREDICTORS),
+    curve=Maybe(CURVE),
+    n_components=WHOLE,
+)
+SCORING = OneOf(network=NETWORK, estimators=_ESTIMATORS)

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
+from fairorth._input.features import Chunk
 from fairorth._scoring.scores import Scores
 
 MAX_LOG_VARIANCE = 20.0
@@ -68,6 +69,10 @@ class Network:
     def embedder(self) -> Callable[[Any], Any]:
         """Return the function from encoded rows to the features that `encode` takes."""
         return self.backbone.embedder() if self.backbone else lambda matrix: matrix
+
+    def chunk_reader(self) -> Callable[[Chunk], Any]:
+        embed = self.embedder()
+        return lambda chunk: embed(chunk.matrix).astype(np.float64, copy=False)
 
     def scores(self, features: Any) -> Scores:
         return self.scores_of(self.encode(features))

@@ -7,7 +7,10 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Scores:
-    """Uncalibrated estimates, by member of an ensemble or blended over its members."""
+    """Uncalibrated estimates, by each member of an ensemble."""
 
-    target: np.ndarray  # (..., rows, classes) logits, or (..., rows, 1) values of a quantity
-    group: np.ndarray  # (..., rows, groups) logits
+    target: np.ndarray  # (members, rows, outputs): each target's logits, or its one normal score
+    group: np.ndarray  # (members, rows, groups): the logits of one partition after another
+
+    def member(self, member: int) -> "Scores":
+        return Scores(self.target[member : member + 1], self.group[member : member + 1])

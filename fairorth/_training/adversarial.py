@@ -10,6 +10,7 @@ from torch.func import functional_call
 from fairorth._scoring.network import Network
 from fairorth._training import losses
 from fairorth._training.backbone import Backbone
+from fairorth._training.batches import Labels
 from fairorth._training.layers import Linear, Perceptron, Trunk
 from fairorth._training.learner import Learner
 from fairorth._training.specs import Architecture
@@ -31,7 +32,6 @@ class AdversarialModel(Learner):
     `head`, the code is the backbone's own output, and both players start with a copy of the head.
     """
 
-    terms_that_need_the_group = ("loss_s", "loss_confusion")
     uses_momentum = False  # with it the two players circle each other, and the code leaks more
 
     def __init__(
@@ -55,15 +55,16 @@ class AdversarialModel(Learner):
             for sizes in (shape.predictor, shape.discriminator)
         )
 
-    def forward(self, x: Tensor, y: Tensor, s: Tensor, noise: Tensor) -> dict[str, Tensor]:
+    def forward(self, x: Tensor, labels: Labels, noise: Tensor) -> dict[str, Tensor]:
         z = self.target_branch(self.trunk(x))
         frozen = {name: weight.detach() for name, weight in self.adversary.named_parameters()}
-        logits, s = functional_call(self.adversary, frozen, (z,)), s.clamp(min=0)
+        logits, s = functional_call(self.adversary, frozen, (z,)), labels.finest_groups
+        target = losses.target_loss(self.target_discriminator(z), labels.targets[0])
         return {
-            "loss_t": losses.target_loss(self.target_discriminator(z), y),
-            "loss_s": losses.cross_entropy(self.adversary(z.detach()), s),
-            "loss_confusion": -losses.cross_entropy(logits, s),
-            "loss_e": losses.entropy_loss(logits) - math.log(logits.shape[-1]),
+            "loss_t": labels.mean(target),
+            "loss_s": labels.mean(losses.cross_entropy(self.adversary(z.detach()), s), s),
+            "loss_confusion": -labels.mean(losses.cross_entropy(logits, s), s),
+            "loss_e": labels.mean(losses.entropy_loss(logits)) - math.log(logits.shape[-1]),
         }
 
     def objective(

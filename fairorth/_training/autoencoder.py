@@ -9,6 +9,7 @@ from torch.nn.functional import one_hot
 
 from fairorth._scoring.network import Network
 from fairorth._training import losses
+from fairorth._training.batches import Labels
 from fairorth._training.layers import Linear, Perceptron, Trunk
 from fairorth._training.learner import Learner, posterior
 from fairorth._training.specs import Architecture
@@ -54,8 +55,8 @@ class FairAutoencoder(Learner):
             "phases", math.tau * torch.rand(_N_FOURIER_FEATURES, generator=generator)
         )
 
-    def forward(self, x: Tensor, y: Tensor, s: Tensor, noise: Tensor) -> dict[str, Tensor]:
-        x = x.to_dense()
+    def forward(self, x: Tensor, labels: Labels, noise: Tensor) -> dict[str, Tensor]:
+        x, y, s = x.to_dense(), labels.targets[0], labels.finest_groups
         group = one_hot(s + 1, self.shape.n_groups + 1)[:, 1:].float()
         label = y[:, None] if y.is_floating_point() else one_hot(y, self.shape.n_outputs).float()
         inputs = torch.cat([x, group], -1) if self.penalties.reads_groups else x
@@ -68,12 +69,13 @@ class FairAutoencoder(Learner):
         rescaled = (q_z1[0] - mean) * (-0.5 * log_variance).exp(), q_z1[1] - log_variance
         origin = torch.zeros_like(mean)
         rebuilt = self.x_decoder(torch.cat([z1, group[None]], -1))
-        return {
+        by_row = {
             "loss_t": losses.target_loss(self.target_discriminator(z1), y),
             "loss_reconstruction": 0.5 * ((rebuilt - x) ** 2).sum(-1),
             "loss_kl": losses.gaussian_kl(*rescaled, origin) + losses.gaussian_kl(*q_z2, origin),
-            "loss_mmd": self.squared_mmd(z1[0], group),
         }
+        mmd = self.squared_mmd(z1[0], group * labels.weights[:, None])
+        return {name: labels.mean(loss) for name, loss in by_row.items()} | {"loss_mmd": mmd}
 
     def squared_mmd(self, z: Tensor, group: Tensor) -> Tensor:
         """Return the squared MMD, averaged over the pairs of groups in a batch."""

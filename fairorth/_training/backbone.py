@@ -4,7 +4,7 @@ import copy
 import math
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,7 +31,7 @@ class Backbone:
     row_shape: list[int]
     form: str
     output_shape: list[int]
-    prefers_cuda: bool
+    device: str  # the one that it was trained on, and runs on where that exists
 
     @property
     def width(self) -> int:
@@ -43,7 +43,9 @@ class Backbone:
 
     def embedder(self) -> Callable[[np.ndarray], np.ndarray]:
         """Return the function from flat rows to the module's flat outputs."""
-        device = "cuda" if self.prefers_cuda and torch.cuda.is_available() else "cpu"
+        index = torch.device(self.device).index or 0
+        on_gpu = self.device.startswith("cuda") and index < torch.cuda.device_count()
+        device = self.device if on_gpu else "cpu"
         layer = FlatRows(self) if device == "cpu" else self.trainable().to(device).eval()
 
         @torch.no_grad()
@@ -86,7 +88,8 @@ class FlatRows(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         rows = _FORMS[self.backbone.form](x.reshape(len(x), *self.backbone.row_shape))
-        return self.module(rows).reshape(len(x), -1)
+        # oneDNN's strided 1 × 1 convolutions write out of bounds on channels-last memory.
+        return self.module(rows.clone(memory_format=torch.contiguous_format)).reshape(len(x), -1)
 
     def freeze(self) -> Backbone:
         self.module.zero_grad()
@@ -104,14 +107,14 @@ def adopt(
         own = copy.deepcopy(module).to("cpu", torch.float32).eval()
         try:
             with torch.no_grad():
-                output = own(shaped(sample))
+                output = own(shaped(sample).clone(memory_format=torch.contiguous_format))
             if not isinstance(output, Tensor) or output.shape[:1] != (len(rows),):
                 found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
                 raise TypeError(f"it returned {found}, not a tensor with one entry per row")
         except (AssertionError, IndexError, RuntimeError, TypeError, ValueError) as error:
             errors.append(error)
         else:
-            return Backbone(own, row_shape, form, list(output.shape[1:]), "cuda" in device)
+            return Backbone(own, row_shape, form, list(output.shape[1:]), device)
     raise ValueError(
         f"{argument} failed on a float32 batch of shape {tuple(sample.shape)}: {errors[0]}. Pass a "
         "module that takes such a batch and returns one tensor."
@@ -125,8 +128,17 @@ def on_cpu(module: Any) -> Any:
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed torch's global generator, from which dropout and the like draw, then restore it."""
-    with _global_generator, torch.random.fork_rng(devices=range(torch.cuda.device_count())):
-        torch.manual_seed(seed)
+def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Seed the generators from which dropout and the like draw, then restore them.
+
+    No other device is touched, as `torch.manual_seed` would.
+    """
+    where = torch.device(device)
+    with _global_generator, ExitStack() as restore:
+        restore.callback(torch.set_rng_state, torch.get_rng_state())
+        torch.default_generator.manual_seed(seed)
+        if where.type != "cpu":
+            backend = getattr(torch, where.type)
+            restore.callback(backend.set_rng_state, backend.get_rng_state(where), where)
+            backend.set_rng_state(torch.Generator(where).manual_seed(seed).get_state(), where)
         yield

@@ -1,7 +1,7 @@
 """Feed skorch with whole batches; its default loader fetches row by row, which is slower."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,16 +15,57 @@ from fairorth._training.sparse_rows import SparseRows
 
 
 @dataclass(frozen=True)
+class Labels:
+    """What is known about some rows, besides their features."""
+
+    targets: list[Tensor]  # class codes or values, for each column of y
+    groups: list[Tensor]  # for each partition; -1 where missing
+    strata: Tensor
+    weights: Tensor
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @classmethod
+    def of(cls, sample: Sample, strata: np.ndarray) -> "Labels":
+        def tensor(values: np.ndarray) -> Tensor:
+            return torch.tensor(values, dtype=torch.float32 if values.dtype.kind == "f" else None)
+
+        groups = [part.codes for part in sample.partitions]
+        lists = (list(map(tensor, arrays)) for arrays in (sample.outcomes, groups))
+        return cls(next(lists), next(lists), tensor(strata), tensor(sample.weights))
+
+    @property
+    def finest_groups(self) -> Tensor:
+        return self.groups[-1] if self.groups else torch.full_like(self.strata, -1)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Labels":
+        targets, groups = (list(map(change, tensors)) for tensors in (self.targets, self.groups))
+        return Labels(targets, groups, change(self.strata), change(self.weights))
+
+    def rows(self, which: Any) -> "Labels":
+        return self.map(lambda tensor: tensor[which])
+
+    def to(self, device: Any) -> "Labels":
+        return self.map(lambda tensor: tensor.to(device))
+
+    def mean(self, losses: Tensor, groups: Tensor | None = None) -> Tensor:
+        """Average (members, rows) losses by weight, over the rows whose group is known."""
+        weights = self.weights if groups is None else self.weights * (groups >= 0)
+        return (losses * weights).mean() / weights.mean().clamp(min=1e-30)
+
+
+@dataclass(frozen=True)
 class TrainingSet(torch.utils.data.Dataset):
     """A sample, as skorch takes it."""
 
-    sample: Sample
     inputs: Any  # gives a dense or sparse float32 matrix when indexed with row numbers
+    labels: Labels
     of_member: list[np.ndarray]  # the numbers of the rows that each member learns from
     epoch_share: float = 1.0  # the share of those that an epoch draws
 
     def __len__(self) -> int:
-        everyone = self.sample if len(self.of_member) > 1 else self.of_member[0]
+        everyone = self.labels.weights if len(self.of_member) > 1 else self.of_member[0]
         return math.ceil(self.epoch_share * len(everyone))
 
 
@@ -38,10 +79,11 @@ class Batches:
         self.rows, self.generator = rows, generator
         self.n_batches = -(-len(rows) // batch_size)
 
+    def __len__(self) -> int:
+        return self.n_batches
+
     def __iter__(self) -> Iterator[tuple[dict[str, Any], Tensor]]:
-        rows, groups = self.rows, self.rows.sample.group_codes
-        targets = rows.sample.outcomes[0]
-        targets = targets if rows.sample.target.labels else targets.astype(np.float32)
+        rows = self.rows
         length = max(math.ceil(rows.epoch_share * max(map(len, rows.of_member))), self.n_batches)
         orders = [
             np.resize(own[torch.randperm(len(own), generator=self.generator).numpy()], length)
@@ -49,8 +91,9 @@ class Batches:
         ]
         order = np.stack(orders) if len(orders) > 1 else orders[0]
         for batch in np.array_split(order, self.n_batches, axis=-1):
-            y, s = torch.from_numpy(targets[batch]), torch.from_numpy(groups[batch])
-            yield {"x": _tensor(rows.inputs[batch.ravel()], batch.shape), "y": y, "s": s}, y
+            labels = rows.labels.rows(torch.from_numpy(batch))
+            x = _tensor(rows.inputs[batch.ravel()], batch.shape)
+            yield {"x": x, "labels": labels}, labels.weights  # skorch wants a y, and ignores it
 
 
 def _tensor(matrix: Any, shape: tuple[int, ...]) -> Tensor | SparseRows:

@@ -1,15 +1,16 @@
-"""The skorch callbacks that every fit runs."""
+"""The skorch callbacks that every fit runs, and the checks on a user's own."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from skorch import NeuralNet
-from skorch.callbacks import Callback
+from skorch.callbacks import BatchScoring, Callback, Checkpoint, EpochScoring, InputShapeSetter
 from tqdm import tqdm
 
 
 class EpochSummary(Callback):
-    """Records each epoch's mean losses, and stops a run that diverged."""
+    """Records each epoch's mean losses, flags the best so far, and stops a run that diverged."""
 
     def on_batch_end(self, net: NeuralNet, **kwargs: Any) -> None:
         if not math.isfinite(loss := net.history[-1]["batches"][-1]["train_loss"]):
@@ -21,7 +22,9 @@ class EpochSummary(Callback):
     def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
         batches = net.history[-1]["batches"]
         for name in (name for name in batches[0] if "loss" in name):
-            net.history.record(name, sum(batch[name] for batch in batches) / len(batches))
+            loss = sum(batch[name] for batch in batches) / len(batches)
+            net.history.record(f"{name}_best", all(loss < e[name] for e in net.history[:-1]))
+            net.history.record(name, loss)
 
 
 class Progress(Callback):
@@ -35,3 +38,37 @@ class Progress(Callback):
 
     def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
         self.bar.set_postfix(epoch=len(net.history), loss=net.history[-1, "train_loss"])
+
+
+class Halfway(Callback):
+    """Calls a function with the module once half of the steps are taken."""
+
+    def __init__(self, look: Callable[[Any], Any]) -> None:
+        self.look = look
+
+    def on_batch_end(self, net: NeuralNet, **kwargs: Any) -> None:
+        if net.step_ == net.n_steps_ // 2:
+            self.look(net.module_)
+
+
+def unnamed(callbacks: list[Any]) -> list[Callback]:
+    return [callback[1] if isinstance(callback, tuple) else callback for callback in callbacks]
+
+
+def require_usable(callbacks: list[Any]) -> None:
+    """Refuse callbacks that cannot do here what skorch says they do."""
+    for callback in unnamed(callbacks):
+        name, monitor = type(callback).__name__, getattr(callback, "monitor", None)
+        if isinstance(callback, EpochScoring | BatchScoring | InputShapeSetter):
+            raise ValueError(
+                f"callbacks holds {name}, which needs a net that predicts y from an array. This "
+                "one returns its loss terms: read those in history_, and score the fitted pipeline."
+            )
+        if not isinstance(monitor, str):
+            continue
+        best = "_best" * isinstance(callback, Checkpoint)
+        if monitor.startswith("valid") or not monitor.endswith(best):
+            raise ValueError(
+                f"{name} monitors {monitor!r}, but there is no validation split"
+                f"{', and it needs a flag' * bool(best)}. Set monitor='train_loss{best}'."
+            )

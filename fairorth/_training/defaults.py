@@ -1,43 +1,42 @@
 """Choose whatever was left to "auto" in training. It follows from the shape of the data."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from fairorth._input.sample import Sample
-from fairorth._scoring.network import Network
 from fairorth._settings import Settings
 from fairorth._training.backbone import Backbone
 from fairorth._training.loop import resolve_device
-from fairorth._training.specs import Architecture, Schedule, Training
+from fairorth._training.specs import Architecture, Objective, Training
 
 _SMALL_TABLE = 10_000
+_BAYES_BATCH = 384
+_REBUILDING = 8  # components of a code from which the row is rebuilt
+_LAMBDA_R = 0.02
 
 
-def n_members(n_rows: int, backbone: Backbone | None, earlier: Network | None) -> int:
-    """Choose how many members to cross-fit. They cannot share a backbone that learns."""
-    if backbone and backbone.learns:
-        return 1
-    if earlier and earlier.n_members > 1:
-        return earlier.n_members
-    return 5 if n_rows < _SMALL_TABLE else 3
-
-
-def n_components(settings: Settings, n_classes: int, n_groups: int) -> int:
-    return settings.n_components or min(max(2, n_classes, n_groups), 64)
+def n_components(settings: Settings, classes: list[list[Any] | None], n_groups: int) -> int:
+    rebuilds = settings.lambda_r or not classes
+    n_outputs = sum(len(labels or [None]) for labels in classes)
+    return settings.n_components or min(
+        max(_REBUILDING if rebuilds else 2, n_outputs, n_groups), 64
+    )
 
 
 def architecture(
     settings: Settings, sample: Sample, backbone: Backbone | None, n_members: int = 1
 ) -> Architecture:
-    n_outputs = len(sample.target.labels or [None])
-    n_groups = len(sample.groups.labels) if sample.groups else 0
+    classes, groups = [target.labels for target in sample.targets], sample.groups
+    n_groups = len(groups.grouping.protected) if groups else 0
     return Architecture(
         n_members=n_members,
         n_features=backbone.width if backbone else sample.features.encoding.width,
-        n_components=n_components(settings, n_outputs, n_groups),
-        n_outputs=n_outputs,
-        n_groups=n_groups,
+        n_components=n_components(settings, classes, n_groups),
+        target_sizes=tuple(len(labels or [None]) for labels in classes),
+        group_sizes=tuple(max(len(partition.labels), 1) for partition in sample.partitions),
         hidden_layer_sizes=settings.hidden_layer_sizes,
         private_layer_sizes=settings.private_layer_sizes,
         predictor_layer_sizes=settings.predictor_layer_sizes,
@@ -47,28 +46,44 @@ def architecture(
     )
 
 
-def schedule(settings: Settings, sample: Sample) -> Schedule:
+def rival_architecture(
+    settings: Settings, sample: Sample, backbone: Backbone | None
+) -> Architecture:
+    """The rivals know one target, and only the intersections of several attributes."""
+    _ = sample.target
+    shape = architecture(settings, sample, backbone)
+    return replace(shape, group_sizes=shape.group_sizes[-1:])
+
+
+def objective(settings: Settings, sample: Sample) -> Objective:
     fair = sample.groups is not None
-    return Schedule(
+    return Objective(
         lambda_e=settings.lambda_e * fair,
         lambda_od=settings.lambda_od * fair,
         gamma_e=settings.gamma_e,
         gamma_od=settings.gamma_od,
         step_size=settings.step_size,
+        lambda_r=_auto(settings.lambda_r, 0.0 if sample.targets else _LAMBDA_R),
+        bayes=settings.uses_bayes and fair,
+        emits_mean=settings.output != "sample" or not settings.variational,
     )
 
 
 def training(settings: Settings, sample: Sample, n_members: int, deep: bool, seed: int) -> Training:
     """Choose the optimiser's settings; `deep` tells whether a backbone learns too."""
-    # Copies add no evidence, so "auto" trains as long as their originals call for.
+    # "auto" trains as long as the evidence calls for, however many rows hold it.
     n_rows = round(sample.effective_size) if settings.max_epochs is None else len(sample)
     batch_size = np.clip(4 * math.sqrt(n_rows), 32, 128 if deep else 2048)
+    if settings.uses_bayes and not deep:  # a batch must show each group's codes
+        batch_size = min(_BAYES_BATCH, math.ceil(n_rows / 2))
     batch_size = int(_auto(settings.batch_size, batch_size))
     # An ensemble on a large table has quiet gradients, and converges sooner with less momentum.
     quiet = n_members > 1 and n_rows >= _SMALL_TABLE
     momentum, n_steps = (0.7, 80.0) if quiet else (0.9, 120.0)
     # Longer runs overfit small tables; large ones and many classes need more steps.
     n_steps *= max(n_rows / 1000, 1) ** 0.25 * math.sqrt(_target_bits(sample))
+    if n_members > 1:  # the balance rests on an estimate of each group
+        n_steps *= math.log2(max([2, *(len(part.labels) for part in sample.partitions)])) ** 0.4
     epochs = max(10 if deep else 2, round(n_steps / math.ceil(n_rows / batch_size)))
     rate = settings.learning_rate_init
     alpha = weight_decay(settings, sample, n_rows)
@@ -91,11 +106,13 @@ def training(settings: Settings, sample: Sample, n_members: int, deep: bool, see
 
 
 def weight_decay(settings: Settings, sample: Sample, n_rows: int) -> float:
-    return float(_auto(settings.alpha, min(8 / n_rows, 0.015) / _target_bits(sample)))
+    # It stands for a prior, so it is in proportion to the weight of the likelihood.
+    likelihood = 1.0 if sample.targets else _auto(settings.lambda_r, _LAMBDA_R)
+    return float(_auto(settings.alpha, likelihood * min(8 / n_rows, 0.015) / _target_bits(sample)))
 
 
 def _target_bits(sample: Sample) -> float:
-    return math.log2(max(len(sample.target.labels or []), 2))
+    return sum(math.log2(max(len(target.labels or []), 2)) for target in sample.targets) or 1.0
 
 
 def _auto(given: float | None, chosen: float) -> float:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from fairorth._scoring.network import MAX_LOG_VARIANCE, PARTS, Network
 from fairorth._training.backbone import Backbone, FlatRows
+from fairorth._training.batches import Labels
 from fairorth._training.layers import Linear
 from fairorth._training.specs import Architecture
 
@@ -14,13 +15,11 @@ ENCODER_PARTS = ("backbone", "trunk", "target_branch", "sensitive_branch", "priv
 
 
 class Learner(nn.Module):
-    """A model whose `forward(x, y, s, noise)` returns its loss terms, by member and row.
+    """A model whose `forward(x, labels, noise)` returns the mean of each of its loss terms.
 
-    `s` is -1 where the group is missing, and `noise` is (2, members, rows, components). If a
-    `backbone` is being trained, `x` is its output.
+    `noise` is (2, members, rows, components). If a `backbone` is being trained, `x` is its output.
     """
 
-    terms_that_need_the_group: tuple[str, ...] = ("loss_s",)
     uses_momentum = True
 
     def __init__(self, shape: Architecture) -> None:
@@ -29,18 +28,12 @@ class Learner(nn.Module):
         self.backbone: nn.Module = nn.Identity()
 
     def mean_losses(
-        self, x: Tensor, y: Tensor, s: Tensor, generator: torch.Generator
+        self, x: Tensor, labels: Labels, generator: torch.Generator
     ) -> dict[str, Tensor]:
-        """Draw the noise, and average each term over the rows that it applies to."""
-        size = (2, self.shape.n_members, self.shape.n_components, y.shape[-1])
-        noise = torch.randn(size, generator=generator).to(y.device).mT
-        known = s >= 0
-        return {
-            name: (loss * known).sum() / known.sum().clamp(min=1)
-            if name in self.terms_that_need_the_group
-            else loss.mean()
-            for name, loss in self(self.backbone(x), y, s, noise).items()
-        }
+        """Draw the noise, and run the model."""
+        size = (2, self.shape.n_members, self.shape.n_components, labels.weights.shape[-1])
+        noise = torch.randn(size, generator=generator).to(labels.weights.device).mT
+        return self(self.backbone(x), labels, noise)
 
     def objective(
         self, terms: dict[str, Tensor], epoch: int, done: float

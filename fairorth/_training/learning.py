@@ -2,16 +2,19 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from fairorth._constraint import strata_of
 from fairorth._input.sample import Sample
 from fairorth._messages import warn
 from fairorth._scoring.network import Codes, Network
 from fairorth._settings import Settings
 from fairorth._training import defaults
 from fairorth._training.backbone import Backbone, seeded
-from fairorth._training.batches import TrainingSet
+from fairorth._training.batches import Labels, TrainingSet
+from fairorth._training.length import HeldOutLoss, train_while_it_pays
 from fairorth._training.loop import train
 from fairorth._training.setup import Setup
 from fairorth._training.specs import Training
@@ -20,24 +23,25 @@ from fairorth.exceptions import CollapseWarning
 History = list[dict[str, float]]
 
 
-def training_set(sample: Sample, setup: Setup, run: Training) -> TrainingSet:
+def training_set(sample: Sample, settings: Settings, setup: Setup, run: Training) -> TrainingSet:
     inputs = sample.features.for_training if setup.embeddings is None else setup.embeddings
     of_member = [np.flatnonzero(setup.folds != member) for member in range(setup.n_members)]
-    return TrainingSet(sample, inputs, of_member, run.epoch_share)
+    labels = Labels.of(sample, strata_of(sample, settings).of_row)
+    return TrainingSet(inputs, labels, of_member, run.epoch_share)
 
 
 def train_network(sample: Sample, settings: Settings, setup: Setup) -> tuple[Network, History]:
     backbone, deep = setup.backbone, setup.deep
     run = defaults.training(settings, sample, setup.n_members, deep, setup.seed)
-    with seeded(setup.seed) if backbone else nullcontext():
-        network, history = train(
-            training_set(sample, setup, run),
-            setup.build,
-            run,
-            list(settings.callbacks or []),
-            backbone if deep else None,
-            setup.earlier,
-        )
+    rows = training_set(sample, settings, setup, run)
+    once = partial(
+        train, rows, setup.build, backbone=backbone if deep else None, earlier=setup.earlier
+    )
+    with seeded(setup.seed, run.device) if backbone else nullcontext():
+        if settings.max_epochs or settings.callbacks or setup.n_members == 1:
+            network, history = once(run, list(settings.callbacks or []))
+        else:
+            network, history = train_while_it_pays(once, run, HeldOutLoss.of(sample, rows, setup))
     return network if deep else replace(network, backbone=backbone), history
 
 
@@ -45,6 +49,8 @@ def train_in_passing(sample: Sample, settings: Settings, setup: Setup, n_rows: i
     """Take one quiet pass over rows that leave a stream of `n_rows`."""
     alpha = defaults.weight_decay(settings, sample, n_rows)
     one_pass = replace(settings, max_epochs=1, alpha=alpha, callbacks=None, verbose=0)
+    if any((target.values == target.values[0]).all() for target in sample.targets):
+        one_pass = replace(one_pass, constraint="demographic_parity")  # no strata to tell apart
     return train_network(sample, one_pass, setup)[0]
 
 

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
 from skorch import NeuralNet
-from skorch.callbacks import Callback, EarlyStopping
+from skorch.callbacks import Callback, EarlyStopping, LRScheduler
 from torch import Tensor
 from tqdm import tqdm
 
 from fairorth._scoring.network import Network
 from fairorth._training.backbone import Backbone
 from fairorth._training.batches import Batches, TrainingSet
-from fairorth._training.callbacks import EpochSummary, Progress
+from fairorth._training.callbacks import EpochSummary, Progress, require_usable, unnamed
 from fairorth._training.learner import ENCODER_PARTS, Learner
 from fairorth._training.specs import Training
 
@@ -77,6 +78,9 @@ def train(
     earlier: Network | None = None,
 ) -> tuple[Network, list[dict[str, float]]]:
     """Build and train a model, and return its weights with one record per epoch."""
+    require_usable(callbacks)
+    if any(isinstance(callback, LRScheduler) for callback in unnamed(callbacks)):
+        run = replace(run, learning_rate="constant")  # or the one-cycle rule would overwrite it
     generator = torch.Generator().manual_seed(run.seed)
     model = build(generator)
     if backbone is not None:
@@ -110,7 +114,7 @@ def train(
         except _InterruptedError as error:
             raise error.__cause__ or KeyboardInterrupt from None
     history = [
-        {name: value for name, value in epoch.items() if isinstance(value, int | float)}
+        {name: value for name, value in epoch.items() if type(value) in (int, float)}
         for epoch in net.history
     ]
     return model.freeze(), history

@@ -8,8 +8,8 @@ from torch.nn.functional import log_softmax
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """L_T and L_S (eq. 4 and 5): KL(p || q) for a one-hot p."""
-    picked = labels.expand(logits.shape[:-1]).unsqueeze(-2)
+    """L_T and L_S (eq. 4 and 5): KL(p || q) for a one-hot p. A label of -1 counts as 0."""
+    picked = labels.clamp(min=0).expand(logits.shape[:-1]).unsqueeze(-2)
     return -log_softmax(logits.mT, dim=-2).gather(-2, picked).squeeze(-2)
 
 

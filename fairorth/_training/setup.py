@@ -17,6 +17,8 @@ from fairorth._training.learner import Learner
 from fairorth._training.loop import resolve_device
 from fairorth._training.orthogonal import OrthogonalModel
 
+_MAX_REBUILT = 10_000  # each batch is rebuilt in full, zeros included
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -58,29 +60,45 @@ class Setup:
         """Whether a backbone learns too."""
         return self.backbone is not None and self.backbone.learns
 
-    @property
-    def held(self) -> np.ndarray:
-        """Mark the rows that some member skips; all rows, if there is nothing to balance."""
-        return self.folds < self.n_members
-
 
 def orthogonal_setup(
     sample: Sample,
     settings: Settings,
     seed: int,
     deal: Callable[[Sample, int, int], np.ndarray],
+    n_folds: int,
     earlier: Network | None = None,
 ) -> Setup:
     """Set up one network for a raw code, or else an ensemble on the folds that `deal` gives."""
+    if not sample.targets and (settings.balances or settings.lambda_r == 0):
+        cause = f"output={settings.output!r}" if settings.balances else "lambda_r=0"
+        raise ValueError(
+            f"{cause} requires y to be passed, but the target y is None. To learn a code "
+            "without a target, use "
+            'OrthogonalFairTransformer(output="sample", noise="fresh").'
+        )
     backbone = (
         cast(Backbone, earlier.backbone) if earlier else adopt_encoder(sample, settings, seed)
     )
     n_members, folds = 1, None
-    if settings.output == "balanced" and sample.groups is not None:
-        n_members = defaults.n_members(len(sample), backbone, earlier)
+    if settings.output == "score" or (settings.balances and sample.groups is not None):
+        n_members = earlier.n_members if earlier and earlier.n_members > 1 else n_folds
+        if backbone and backbone.learns:  # members cannot share it
+            n_members = 1
         folds = deal(sample, 5 if n_members == 1 else n_members, seed)
     shape = defaults.architecture(settings, sample, backbone, n_members)
-    build = partial(OrthogonalModel, shape, defaults.schedule(settings, sample))
+    aim = defaults.objective(settings, sample)
+    if aim.lambda_r and backbone and backbone.learns:
+        raise ValueError(
+            "An encoder that learns could make its own output trivial to rebuild. Pass y with "
+            "lambda_r=0, or freeze it with encoder.requires_grad_(False)."
+        )
+    if aim.lambda_r and shape.n_features > _MAX_REBUILT:
+        raise ValueError(
+            f"X is encoded as {shape.n_features:,} features, and at most {_MAX_REBUILT:,} can be "
+            "rebuilt. Pass y with lambda_r=0, or reduce X first, for instance with TruncatedSVD."
+        )
+    build = partial(OrthogonalModel, shape, aim)
     return Setup.of(
         sample, build, seed, backbone, n_members=n_members, folds=folds, earlier=earlier
     )

@@ -10,8 +10,8 @@ class Architecture:
     n_members: int
     n_features: int
     n_components: int
-    n_outputs: int  # classes, or 1 for a continuous target
-    n_groups: int
+    target_sizes: tuple[int, ...]  # for each column of y: its classes, or 1 for a quantity
+    group_sizes: tuple[int, ...]  # for each partition: its groups
     hidden_layer_sizes: tuple[int, ...]
     private_layer_sizes: tuple[int, ...] = ()
     predictor_layer_sizes: tuple[int, ...] = ()
@@ -20,12 +20,20 @@ class Architecture:
     variational: bool = True
 
     @property
+    def n_outputs(self) -> int:
+        return sum(self.target_sizes)
+
+    @property
+    def n_groups(self) -> int:
+        return sum(self.group_sizes)
+
+    @property
     def trunk(self) -> list[int]:
         return [self.n_features, *self.hidden_layer_sizes]
 
     @property
     def predictor(self) -> list[int]:
-        return [self.n_components, *self.predictor_layer_sizes, self.n_outputs]
+        return [self.n_components, *self.predictor_layer_sizes, max(self.n_outputs, 1)]
 
     @property
     def discriminator(self) -> list[int]:
@@ -33,14 +41,17 @@ class Architecture:
 
 
 @dataclass(frozen=True)
-class Schedule:
-    """The weights of L_E and L_OD over time."""
+class Objective:
+    """The weights of the loss terms over time, and how L_E is computed."""
 
     lambda_e: float
     lambda_od: float
     gamma_e: float
     gamma_od: float
     step_size: int | None  # in epochs; None takes one step over the whole of training
+    lambda_r: float = 0.0
+    bayes: bool = False  # whether L_E asks the best discriminator rather than the learned one
+    emits_mean: bool = False  # whether noise, which can hide the group, stays out of the output
 
 
 @dataclass(frozen=True)

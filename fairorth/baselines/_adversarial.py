@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairorth._estimator.base import FairTransformer
+from fairorth._estimator.base import NetworkTransformer
 from fairorth._fitting.assembly import fit_model
 from fairorth._input.reader import Reader
 from fairorth._input.sample import Sample
@@ -15,7 +15,7 @@ from fairorth._parameters import SHARE, check, draw_seed
 from fairorth._settings import Settings
 
 
-class AdversarialTransformer(FairTransformer):
+class AdversarialTransformer(NetworkTransformer):
     """Learn a representation against an adversary that tries to name the group.
 
     The adversary minimises its cross-entropy CE_s. The encoder and the predictor minimise one of
@@ -140,6 +140,6 @@ class AdversarialTransformer(FairTransformer):
             with seeded(seed):
                 blank = np.zeros((2, backbone.width), dtype=np.float32)
                 head = adopt(self.head, blank, backbone.output_shape, "cpu", "head")
-        shape = defaults.architecture(replace(settings, variational=False), sample, backbone)
+        shape = defaults.rival_architecture(replace(settings, variational=False), sample, backbone)
         build = partial(AdversarialModel, shape, game, head=head)
         return fit_model(reader, sample, settings, Setup.of(sample, build, seed, backbone))

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from fairorth._estimator.base import FairTransformer
+from fairorth._estimator.base import NetworkTransformer
 from fairorth._fitting.assembly import fit_model
 from fairorth._input.reader import Reader
 from fairorth._input.sample import Sample
@@ -12,7 +12,7 @@ from fairorth._parameters import check, draw_seed, options
 from fairorth._settings import Settings
 
 
-class VariationalFairTransformer(FairTransformer):
+class VariationalFairTransformer(NetworkTransformer):
     """Learn a representation with the variational fair autoencoder of Louizos et al. (2016).
 
     It minimises the negative evidence lower bound, plus `target_weight` times the target loss,
@@ -108,7 +108,9 @@ class VariationalFairTransformer(FairTransformer):
 
         check({"output": self.output}, {"output": options("mean", "sample")})
         penalties = Penalties(self.target_weight, self.fairness_weight, bool(self.group_aware))
-        build = partial(FairAutoencoder, defaults.architecture(settings, sample, None), penalties)
+        build = partial(
+            FairAutoencoder, defaults.rival_architecture(settings, sample, None), penalties
+        )
         return fit_model(
             reader, sample, settings, Setup.of(sample, build, draw_seed(self.random_state))
         )

@@ -1,0 +1,140 @@
+"""The balancing problem, which the cells and the score share.
+
+Row i, of weight w_i, takes option c (a cell, or being above a cut-off) to a degree a_ci. With d_ji
+its estimated contrast for constraint j, the imbalance is r_cj = Σ_i w_i a_ci d_ji + b_cj, where
+b corrects the estimate. We
+
+    minimise   Σ_ci w_i a_ci cost_ci  +  Σ_cj κ_j r_cj² / 2  −  T · entropy(a).
+
+Its dual is smooth and has no constraints: given prices μ = κ r, each row takes the options for
+which cost_ci + Σ_j μ_cj d_ji is least, blurred by the temperature T.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from sklearn.exceptions import ConvergenceWarning
+
+from fairorth._messages import warn
+from fairorth._output.calibration import Constraint
+
+# What a unit of χ² divergence between output and group costs, in variances of the expected target.
+# A gap of 0.05 between two equal groups then costs about half of all that can be predicted.
+_FIRMNESS = 600.0
+_FULL_WEIGHT = 20_000  # in a larger table, a cohort counts by its share of this many persons
+_TOLERANCE = 0.1  # in standard errors of an imbalance: solving more exactly would only fit noise
+_ROUGH_TOLERANCE = 0.5
+_MAX_ITERATIONS = 200
+_NEGLIGIBLE = 30.0  # temperatures above the least cost; further off, floats would turn subnormal
+
+
+def firmness(constraint: Constraint) -> float:
+    """Return κ. All pay for a balance, so it grows with the people and evidence behind it."""
+    cohort = constraint.cohort
+    people = max(cohort.share, min(cohort.size / _FULL_WEIGHT, 0.5))
+    # The people of an intersection have each been counted in at least two attributes already.
+    return _FIRMNESS * people * constraint.trust / (2 if cohort.crossed else 1)
+
+
+def one_of(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Take one option. Turn costs over T, in place, into degrees; also return the soft minimum."""
+    least = totals.min(axis=0)
+    np.subtract(least, totals, out=totals)
+    odds = np.exp(np.maximum(totals, -_NEGLIGIBLE, out=totals), out=totals)
+    total = odds.sum(axis=0)
+    odds /= total
+    return odds, least - np.log(total)
+
+
+def take_or_leave(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Likewise for a single option, which costs nothing to leave."""
+    clipped = totals.clip(-_NEGLIGIBLE, _NEGLIGIBLE)
+    degrees = 1 / (1 + np.exp(clipped))
+    return degrees, (np.log(degrees) + np.minimum(totals, clipped))[0]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The terms of the problem; those with a value for each row in float32."""
+
+    costs: np.ndarray  # (options, rows)
+    contrasts: np.ndarray  # (constraints, rows): d
+    weights: np.ndarray
+    firmness: np.ndarray  # (constraints,): κ
+    errors: np.ndarray  # (constraints,): the standard error of an imbalance
+    offsets: np.ndarray  # (options, constraints): b
+    temperature: float
+    progress: Callable[[], Any]
+
+    def totals(self, prices: np.ndarray) -> np.ndarray:
+        totals = np.dot(prices.astype(np.float32), self.contrasts)
+        totals += self.costs
+        return totals
+
+    def degrees(self, prices: np.ndarray) -> np.ndarray:
+        return self._chosen(prices)[0]
+
+    def imbalance(self, degrees: np.ndarray) -> np.ndarray:
+        """Return r without b."""
+        return (degrees * self.weights) @ self.contrasts.T
+
+    def solve(self, start: np.ndarray, *, rough: bool = False) -> np.ndarray:
+        """Return the prices that maximise the dual; unless `rough`, warn if they were not found."""
+        if start.size == 0:
+            return start
+        units, distances = self._units(start), []
+
+        def prices_at(steps: np.ndarray) -> np.ndarray:
+            return start + np.einsum("cjk,ck->cj", units, steps.reshape(start.shape))
+
+        def negative_dual(steps: np.ndarray) -> tuple[float, np.ndarray]:
+            prices = prices_at(steps)
+            degrees, least = self._chosen(prices)
+            value = self.temperature * np.sum(least * self.weights, dtype=float)
+            value += np.sum(prices * (self.offsets - prices / self.firmness / 2))
+            gradient = self.imbalance(degrees) + self.offsets - prices / self.firmness
+            distances.append(np.abs(gradient / self.errors).max())
+            self.progress()
+            return -value, -np.einsum("cjk,cj->ck", units, gradient).ravel()
+
+        def stop_if_close(intermediate_result: Any) -> None:
+            if distances[-1] < (_ROUGH_TOLERANCE if rough else _TOLERANCE):
+                raise StopIteration
+
+        result = minimize(
+            negative_dual,
+            np.zeros(start.size),
+            jac=True,
+            method="L-BFGS-B",
+            callback=stop_if_close,
+            options={"maxiter": _MAX_ITERATIONS, "ftol": 0, "gtol": 0, "maxcor": 20},
+        )
+        if distances[-1] > 1 and not rough:
+            warn(
+                f"Balancing did not converge: after {result.nit} steps an imbalance is still "
+                f"{distances[-1]:.1f} standard errors from its aim. Check the result with certify, "
+                "and try fewer n_cells or fewer groups.",
+                ConvergenceWarning,
+            )
+        return prices_at(result.x)
+
+    def _chosen(self, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        totals = self.totals(prices)
+        totals /= self.temperature
+        return (one_of if len(totals) > 1 else take_or_leave)(totals)
+
+    def _units(self, prices: np.ndarray) -> np.ndarray:
+        """Return, for each option, the steps in its prices along which the dual curves alike."""
+        degrees, units = self.degrees(prices), []
+        # A group with no row near a border would otherwise seem to allow any step.
+        floor = 0.1 * np.einsum("ji,ji,i->j", self.contrasts, self.contrasts, self.weights)
+        for curvature in degrees * (1 - degrees) * self.weights / self.temperature:
+            near = np.flatnonzero(curvature >= 0.1 * curvature.mean())
+            rooted = self.contrasts[:, near] * np.sqrt(curvature[near])
+            diagonal = 1 / self.firmness + floor * (curvature.sum() + 1e-6)
+            units.append(np.linalg.inv(np.linalg.cholesky(rooted @ rooted.T + np.diag(diagonal))).T)
+        # The solver's first step has length 1, which should move an imbalance by about its error.
+        return np.array(units) * np.linalg.norm(self.errors @ np.array(units))

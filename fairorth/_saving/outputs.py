@@ -1,0 +1,72 @@
+"""The schemas of the outputs."""
+
+from fairorth._output.calibration import Calibration, Constraint, TargetModel
+from fairorth._output.cells import Cells, CellStage
+from fairorth._output.code import Code
+from fairorth._output.held_out import Cohort
+from fairorth._output.quality import Quality
+from fairorth._output.score import CutOffs, Score, ScoreStage
+from fairorth._saving.format_1.cells import CELLS as FORMAT_1_CELLS
+from fairorth._saving.schema import (
+    ARRAY,
+    FLAG,
+    LIST,
+    NUMBER,
+    TEXT,
+    WHOLE,
+    ListOf,
+    Maybe,
+    OneOf,
+    Record,
+)
+from fairorth._saving.scoring import CURVE
+
+_COHORT = Record(
+    Cohort, partition=WHOLE, group=WHOLE, stratum=WHOLE, share=NUMBER, size=NUMBER, crossed=FLAG
+)
+_CONSTRAINT = Record(
+    Constraint, cohort=_COHORT, coefficients=ARRAY, trust=NUMBER, share=NUMBER, stratum_share=NUMBER
+)
+_CALIBRATION = Record(
+    Calibration,
+    targets=ListOf(Record(TargetModel, slope=NUMBER, coefficients=ARRAY)),
+    constraints=ListOf(_CONSTRAINT),
+    group_sizes=LIST,
+    class_strata=ARRAY,
+    group_aware=FLAG,
+    monotone=FLAG,
+)
+_QUALITY = ListOf(Record(Quality, metric=TEXT, value=NUMBER, noise=NUMBER))
+_CELL_STAGE = Record(CellStage, budget=NUMBER, strength=NUMBER, merged_into=ARRAY, quality=_QUALITY)
+_CUT_OFFS = Record(CutOffs, prices=ARRAY, temperatures=ARRAY)
+_SCORE_STAGE = Record(
+    ScoreStage, budget=NUMBER, passes=ListOf(_CUT_OFFS), curve=CURVE, quality=_QUALITY
+)
+
+OUTPUT = OneOf(
+    code=Record(Code, sampled=FLAG, fresh=FLAG),
+    cells=Record(
+        Cells,
+        calibration=_CALIBRATION,
+        slopes=ARRAY,
+        intercepts=ARRAY,
+        prices=ARRAY,
+        temperature=NUMBER,
+        points=ARRAY,
+        predictions=LIST,
+        unbalanced_quality=_QUALITY,
+        stages=ListOf(_CELL_STAGE),
+        budget=NUMBER,
+    ),
+    score=Record(
+        Score,
+        calibration=_CALIBRATION,
+        classes=Maybe(LIST),
+        positive=WHOLE,
+        unadjusted_curve=CURVE,
+        unbalanced_quality=_QUALITY,
+        stages=ListOf(_SCORE_STAGE),
+        budget=NUMBER,
+    ),
+    format_1_cells=FORMAT_1_CELLS,
+)

@@ -1,0 +1,76 @@
+"""L_E under the best discriminator of a batch's own Gaussian codes.
+
+Each group's codes are a mixture of its rows' posteriors, so Bayes' rule gives
+
+    q(g | z_i) ∝ Σ u_j N(z_i; μ_j, σ_j²),    over the rows j ≠ i of group g in i's stratum.
+
+The mean divergence of q from the groups' shares of u estimates the mutual information between z_T
+and the group. Unlike a learned discriminator, q cannot go flat while z_T keeps the group.
+"""
+
+import torch
+from torch import Tensor
+
+# A group with this many rows in a batch counts half. Large groups thus count alike, as in the
+# paper's eq. 6, while one whose mixture is mostly noise counts next to nothing.
+HALF_WEIGHT_ROWS = 20.0
+_TINY = 1e-12
+
+
+def mutual_information(
+    z: Tensor,
+    mean: Tensor,
+    log_variance: Tensor,
+    partitions: list[Tensor],
+    strata: Tensor,
+    weights: Tensor,
+) -> Tensor:
+    """Sum the estimate over the partitions. Codes are (members, rows, components).
+
+    A group or stratum of -1 leaves a row out.
+    """
+    peers = (strata[..., None] == strata[..., None, :]) & (strata >= 0)[..., None]
+    peers = (peers & ~torch.eye(z.shape[-2], dtype=torch.bool, device=z.device)).to(z.dtype)
+    logs = _log_densities(z, mean, log_variance) + (peers - 1) * 1e9
+    densities = (logs - logs.detach().amax(-1, keepdim=True)).clamp(min=-60).exp() * peers
+    total = z.new_zeros(())
+    for groups in partitions:
+        member = (groups[..., None] == torch.arange(int(groups.max()) + 1, device=z.device)).to(z)
+        in_stratum = peers @ (member * weights[..., None]) + member * weights[..., None]
+        u = member * weights[..., None] / (in_stratum + HALF_WEIGHT_ROWS)
+        q, prior = (_normalised(kernel @ u) for kernel in (densities, peers))
+        divergences = (q * (q.log() - prior.log())).sum(-1)
+        # Strata count by their rows, so u is rescaled within each.
+        own, known = u.sum(-1), member.sum(-1) * weights * (strata >= 0)
+        sums = peers @ torch.stack([known, own], -1) + torch.stack([known, own], -1)
+        shares = own * sums[..., 0] / sums[..., 1].clamp(min=_TINY)
+        total = total + (divergences * shares / shares.sum(-1, keepdim=True).clamp(min=_TINY)).sum()
+    return total / len(z)
+
+
+def blurred(mean: Tensor, noise: Tensor, width: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Return z, μ and log σ² for means that are emitted without noise.
+
+    The means are whitened first, so that the group cannot hide in a narrow direction.
+    """
+    centred = mean - mean.mean(-2, keepdim=True)
+    covariance = (centred.mT @ centred).double() / mean.shape[-2]
+    identity = torch.eye(mean.shape[-1], device=mean.device)
+    ridge = 1e-6 * covariance.detach().amax((-2, -1), keepdim=True) + _TINY
+    root = torch.linalg.cholesky_ex(covariance + ridge * identity).L.to(mean)
+    white = torch.linalg.solve_triangular(root, centred.mT, upper=False).mT / width
+    return white + noise, white, torch.zeros_like(white)
+
+
+def _log_densities(z: Tensor, mean: Tensor, log_variance: Tensor) -> Tensor:
+    """Return log N(z_i; μ_j, σ_j²) up to a constant, as one matrix product."""
+    centre = mean.detach().mean(-2, keepdim=True)  # spares the squares their digits
+    z, mean, precision = z - centre, mean - centre, (-log_variance).exp()
+    heights = -0.5 * (mean**2 * precision + log_variance).sum(-1, keepdim=True)
+    powers = torch.cat([z**2, z, torch.ones_like(heights)], -1)
+    return powers @ torch.cat([-0.5 * precision, mean * precision, heights], -1).mT
+
+
+def _normalised(sums: Tensor) -> Tensor:
+    sums = sums + _TINY
+    return sums / sums.sum(-1, keepdim=True)
