@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from fairorth._curve import fit_curve
 from fairorth._output.calibration import Calibration, Estimates
 from fairorth._output.cells import Cells, CellStage, pick
 from fairorth._output.correction import Correction
-from fairorth._output.gaps import Comparison, Gaps, strengths
+from fairorth._output.gaps import Comparison, Gaps, meet_budgets
 from fairorth._output.held_out import HeldOut
 from fairorth._output.merging import merge_cells
 from fairorth._output.problem import Problem, firmness
@@ -27,7 +28,9 @@ _MIN_TEMPERATURE = 1e-3
 # Temperatures, in units of the clustering's distortion, from smooth to all but a plain choice.
 _COOLING = (16, 4, 1, 0.5, 0.25)
 _WITH_LOTS = (16, 4, 1, 1, 1)
-_WORTH_LOTS = 0.02  # the gap beyond noise that lots must remove, since they treat like rows unlike
+_COLDER = (0.08, 0.03)  # for when many rows are near ties
+_WORTH_A_CHANGE = 0.02  # the gap beyond noise that this, or lots, must remove: both cost steadiness
+_LOOSENING = (0.15, 0.03, 0.01, 0.003, 0.001, 0.0003)  # shares of the firmness, for the budgets
 _UNCORRECTED = 3  # the first steps, while the prices are still far off
 
 
@@ -76,16 +79,16 @@ def fit_cells(
         own = replace(problem, costs=clusters.costs(estimates), temperature=temperature)
         return replace(own, contrasts=calibration.contrasts(estimates)).degrees(prices)
 
-    def balance(heats: tuple[float, ...]) -> np.ndarray:
+    def balance(heats: tuple[float, ...]) -> tuple[Problem, np.ndarray]:
         """Solve at each temperature in turn."""
-        prices = offsets = problem.offsets
+        solved, prices = problem, problem.offsets
         for step, heat in enumerate(heats if constraints else (), start=1):
-            temperature = heat * clusters.distortion
+            solved = replace(solved, temperature=heat * clusters.distortion)
             if step > _UNCORRECTED:
-                offsets = correction.offsets(partial(degrees, prices, temperature))
-            cooler = replace(problem, temperature=temperature, offsets=offsets)
-            prices = cooler.solve(prices, rough=step < len(heats))
-        return prices
+                offsets = correction.offsets(partial(degrees, prices, solved.temperature))
+                solved = replace(solved, offsets=offsets)
+            prices = solved.solve(prices, rough=step < len(heats))
+        return solved, prices
 
     def cells_at(prices: np.ndarray, temperature: float) -> np.ndarray:
         return pick(problem.totals(prices), temperature, draws)
@@ -94,32 +97,43 @@ def fit_cells(
         shares = comparison.shares(cells_at(prices, temperature), n_cells)
         return comparison.gaps(shares, ordered=False)
 
-    prices, temperature = balance(_COOLING), 0.0
-    if (excess := gaps_at(prices, 0).excess) > _WORTH_LOTS:
-        by_lot = balance(_WITH_LOTS), clusters.distortion
-        if gaps_at(*by_lot).excess < excess - _WORTH_LOTS:
-            prices, temperature = by_lot
+    (solved, prices), temperature = balance(_COOLING), 0.0
+    for heats, lots in [(_COOLING + _COLDER, 0.0), (_WITH_LOTS, clusters.distortion)]:
+        if (excess := gaps_at(prices, temperature).excess) > _WORTH_A_CHANGE:
+            other = balance(heats)
+            if gaps_at(other[1], lots).excess < excess - _WORTH_A_CHANGE:
+                (solved, prices), temperature = other, lots
 
-    stages = []
-    for allowed, strength in strengths(lambda share: gaps_at(share * prices, temperature), budget):
-        cells = cells_at(strength * prices, temperature)
+    path, stages = _loosened(solved, prices), []
+    for allowed, step, onward in meet_budgets([gaps_at(p, temperature) for p in path], budget):
+        prices = path[step] + onward * (path[step + 1] - path[step])
+        cells = cells_at(prices, temperature)
         merged_into = merge_cells(comparison, cells, clusters.centers, allowed)
         quality = measure_quality(rows, clusters.centers.T, merged_into[cells])
+        stages.append(CellStage(allowed, prices, merged_into, quality))
         progress()
-        stages.append(CellStage(allowed, strength, merged_into, quality))
     output = Cells(
         calibration,
         clusters.slopes,
         clusters.intercepts,
-        prices,
         temperature,
         *_emissions(rows, clusters, expected, codes),
         measure_quality(rows, expected),
         stages,
         budget,
     )
-    cells = output.stage.merged_into[cells_at(output.stage.strength * prices, temperature)]
+    cells = output.stage.merged_into[cells_at(output.stage.prices, temperature)]
     return output, comparison.gaps(comparison.shares(cells, n_cells), ordered=False)
+
+
+def _loosened(problem: Problem, prices: np.ndarray) -> list[np.ndarray]:
+    """Return prices from full balance to none. The dearest imbalance is let go first."""
+    path = [prices]
+    for share in _LOOSENING:
+        looser = replace(problem, firmness=share * problem.firmness)
+        path.append(looser.solve(path[-1], rough=True))
+    halves = [a + (b - a) * t for a, b in pairwise([*path, 0 * prices]) for t in (0, 0.5)]
+    return [*halves, 0 * prices]
 
 
 def _cluster(rows: HeldOut, expected: np.ndarray, n_cells: int, seed: int) -> _Clusters:

@@ -19,7 +19,7 @@ class CellStage:
     """How rows are assigned under one leakage budget."""
 
     budget: float
-    strength: float  # the share of the prices that is charged
+    prices: np.ndarray  # (cells, constraints)
     merged_into: np.ndarray  # (cells,)
     quality: list[Quality]
 
@@ -31,7 +31,6 @@ class Cells:
     calibration: Calibration
     slopes: np.ndarray  # the cost of a cell is `slopes @ expected target + intercepts`
     intercepts: np.ndarray
-    prices: np.ndarray  # (cells, constraints)
     temperature: float  # of the lots that split near-ties; 0 if none are drawn
     points: np.ndarray  # (cells, components)
     predictions: list[Any]  # each cell's class or value
@@ -59,7 +58,7 @@ class Cells:
         """Return each row's cell, and whether it was a close call; `draws` gives the rows' lots."""
         estimates, stage = self.calibration.read(scores, told), self.stage
         totals = self.slopes @ estimates.expected + self.intercepts[:, None]
-        totals += stage.strength * self.prices @ self.calibration.contrasts(estimates)
+        totals += stage.prices @ self.calibration.contrasts(estimates)
         if not self.temperature:
             close = (totals < totals.min(axis=0) + _CLOSE_CALL).sum(axis=0) > 1
             return stage.merged_into[totals.argmin(axis=0)], close

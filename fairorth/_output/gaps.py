@@ -1,7 +1,7 @@
 """The gaps between groups that an output shows on its held-out rows, and the budgets they meet."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,8 +12,6 @@ from fairorth._output.held_out import Cohort, HeldOut
 
 BUDGETS = (0.0, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 1.0)
 TOLERANCE = 0.01  # a gap this far beyond the budget and the noise is not worth any accuracy
-# Gaps change fastest where the prices begin to bite and where they are nearly paid in full.
-_STRENGTHS = np.array([1, 0.95, 0.88, 0.78, 0.65, 0.5, 0.35, 0.2, 0.1, 0.04, 0])
 _LARGE = 200  # persons; a gap's standard error is then under 0.05, the least budget in common use
 _FALSE_ALARM = 0.01
 _MEAN_KOLMOGOROV, _STD_KOLMOGOROV = 0.87, 0.26
@@ -95,8 +93,13 @@ class Comparison:
         )
 
 
-def strengths(gaps_at: Callable[[float], Gaps], budget: float) -> Iterator[tuple[float, float]]:
-    """Yield each budget, with the share of the prices at which the expected gap meets it."""
-    path = np.maximum.accumulate([min(gaps_at(strength).expected, 1) for strength in _STRENGTHS])
+def meet_budgets(path: list[Gaps], budget: float) -> Iterator[tuple[float, int, float]]:
+    """Place each budget on a path from full balance to none, where the expected gap meets it.
+
+    Yield the budget, the step before that place, and how far it lies towards the next.
+    """
+    steps = np.arange(len(path))
+    expected = np.maximum.accumulate([min(gaps.expected, 0.999) for gaps in path]) + 1e-9 * steps
     for allowed in sorted({*BUDGETS, budget}):
-        yield allowed, float(np.interp(allowed, path - 1e-9 * _STRENGTHS, _STRENGTHS))
+        place = float(np.interp(allowed, expected, steps))
+        yield allowed, (step := min(int(place), len(path) - 2)), place - step

@@ -30,7 +30,7 @@ def measure_quality(
         np.split(predicted, np.cumsum(sizes)[:-1]),
         np.bincount(index, rows.weights, predicted.shape[1]),
     )
-    qualities, weights, size = [], rows.weights, 1 / rows.variances.sum()
+    qualities, weights, size = [], rows.weights, 1 / float(rows.variances.sum())
     for head, y in zip(heads, rows.outcomes, strict=True):
         if len(head) == 1:
             ours, true = _ranks(head[0], totals)[index] - 0.5, _ranks(y, weights) - 0.5
@@ -44,7 +44,7 @@ def measure_quality(
         leads = [weights[y == c] @ (_ranks(head[c], totals)[index[y == c]] - 0.5) for c in judged]
         total = max(shares[judged] @ (1 - shares[judged]), 1e-12)
         qualities.append(
-            Quality("AUC", float(0.5 + sum(leads) / total), (12 * size * total) ** -0.5)
+            Quality("AUC", float(0.5 + sum(leads) / total), float(12 * size * total) ** -0.5)
         )
     return qualities
 

@@ -9,7 +9,7 @@ import numpy as np
 from fairorth._curve import bin_by_rank, even_angles, fit_curve
 from fairorth._output.calibration import Calibration, Estimates
 from fairorth._output.correction import Correction
-from fairorth._output.gaps import Comparison, Gaps, strengths
+from fairorth._output.gaps import Comparison, Gaps, meet_budgets
 from fairorth._output.held_out import HeldOut
 from fairorth._output.problem import Problem, firmness
 from fairorth._output.quality import measure_quality
@@ -19,6 +19,7 @@ _MAX_RATES = 30  # gaps between two cut-offs go unseen; with these they stay und
 # Each pass solves at falling temperatures, given as the steps of rate that they blur.
 _PASSES = ((3, 0.8, 0.4), (1, 0.7))
 _MIN_TEMPERATURE = 1e-5  # of the merit's spread; well above the rounding of float32
+_STRENGTHS = (1, 0.93, 0.8, 0.6, 0.4, 0.2, 0.08, 0)  # shares of the prices, for the budgets
 _SOME_ROWS = 4000  # enough to find a temperature
 _LEAST_VARIANCE = 0.02  # of a selection: near a rate of 0 or 1, no gap needs to be found finely
 # A cut-off's imbalance adds up those of the cells above it, so it is held less firmly than each.
@@ -69,7 +70,11 @@ def fit_score(
         return comparison.gaps(shares, ordered=True)
 
     y = target.values == positive if target.labels else target.values
-    by_budget, stages = dict(strengths(gaps_at, budget)), {}
+    by_budget = {
+        allowed: _STRENGTHS[step] + onward * (_STRENGTHS[step + 1] - _STRENGTHS[step])
+        for allowed, step, onward in meet_budgets(list(map(gaps_at, _STRENGTHS)), budget)
+    }
+    stages = {}
     for strength in set(by_budget.values()):
         found = places(calibration, estimates, positive, passes_at(strength)).astype(float)
         merits = np.where(np.arange(len(estimates.expected))[:, None] == positive, found, -found)
