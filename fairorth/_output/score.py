@@ -2,7 +2,7 @@
 
 For each of many selection rates, prices make the rows that are selected hold every group in
 proportion. A row's place is the mean degree to which it is selected, and its score is what that
-place says about the target. Blurring leaves some imbalance, so a second pass balances the places.
+place says about the target. Blurring leaves some imbalance, so later passes balance the places.
 """
 
 from dataclasses import dataclass

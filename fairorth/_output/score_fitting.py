@@ -15,9 +15,10 @@ from fairorth._output.problem import Problem, firmness
 from fairorth._output.quality import measure_quality
 from fairorth._output.score import CutOffs, Score, ScoreStage, places, raw_score
 
-_MAX_RATES = 30  # gaps between two cut-offs go unseen; with these they stay under 0.02
+_MAX_RATES = 30  # gaps between two cut-offs go unseen; with these they stay near 0.01
 # Each pass solves at falling temperatures, given as the steps of rate that they blur.
-_PASSES = ((3, 0.8, 0.4), (1, 0.7))
+_PASSES = ((3, 1, 1), (1, 1), (1, 1))
+_ONE_PASS = ((3, 0.8, 0.4),)
 _MIN_TEMPERATURE = 1e-5  # of the merit's spread; well above the rounding of float32
 _STRENGTHS = (1, 0.93, 0.8, 0.6, 0.4, 0.2, 0.08, 0)  # shares of the prices, for the budgets
 _SOME_ROWS = 4000  # enough to find a temperature
@@ -41,7 +42,7 @@ def fit_score(
     contrasts = calibration.contrasts(estimates)
 
     # Under a conditional constraint, a second pass could undo the order that the first one keeps.
-    n_passes = 1 if calibration.keeps_order_within_classes or not len(contrasts) else len(_PASSES)
+    passes = _ONE_PASS if calibration.keeps_order_within_classes or not len(contrasts) else _PASSES
     free: list[CutOffs] = []
     balanced: list[CutOffs] = []
 
@@ -52,7 +53,7 @@ def fit_score(
 
         return correction.offsets(choose)
 
-    for number, bands in enumerate(_PASSES[:n_passes]):
+    for number, bands in enumerate(passes):
         rates = even_angles(n_rates + 1 + number)  # one more puts the middle ones in between
         merit = places(calibration, estimates, positive, balanced)
         problem = _problem(rows, calibration, merit, contrasts, progress)
