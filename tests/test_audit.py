@@ -19,7 +19,14 @@ from sklearn.metrics import accuracy_score
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
-from fairorth import FairnessWarning, audit, audit_predictions, certify, measure_leakage
+from fairorth import (
+    FairnessWarning,
+    FairScoreTransformer,
+    audit,
+    audit_predictions,
+    certify,
+    measure_leakage,
+)
 
 pytestmark = pytest.mark.usefixtures("two_probes")
 X, y = people(900, seed=1)
@@ -324,3 +331,27 @@ def test_the_transformers_person_column_widens_the_intervals(train):
     found, expected = audit(model, thrice), audit(model, once)
     assert found.settings["persons"] == 900
     assert_allclose(found.impact["effective_rows"], expected.impact["rows"])
+
+
+@pytest.mark.parametrize(
+    "fair", [quick(output="score"), FairScoreTransformer(sensitive_columns="sex", random_state=0)]
+)
+def test_a_fair_score_alone_is_cut_like_any_other(fair, train):
+    fair.fit(*train)
+    found = audit(fair, X, y, selection_rate=0.7)
+    scores = fair.transform(X)[:, 0]
+    expected = audit_predictions(scores, sensitive_features=X["sex"], y=y, selection_rate=0.7)
+    assert_frame_equal(found.by_group, expected.by_group)
+    assert "every cut-off" in found.to_html()
+    refused = audit(fair, X, selection_rate=0.3, pos_label=0)
+    assert_allclose(refused.impact["selection_rate"], 1 - found.impact["selection_rate"])
+
+
+@pytest.mark.parametrize("target", [None, np.c_[y, X["income"] > 60]], ids=["no y", "two"])
+def test_a_shared_code_is_certified_whatever_it_was_fitted_for(target):
+    fair = quick(output="sample", noise="fresh").fit(X, target)
+    fresh, outcomes = people(600, seed=2)
+    found = audit(fair, fresh, None if target is None else np.c_[outcomes, fresh["income"] > 60])
+    assert found.impact is None
+    assert "one draw" in found.certificate.covers
+    assert "z_T" in found.leakage.index

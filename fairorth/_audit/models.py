@@ -53,7 +53,8 @@ def predictions_of(
 ) -> tuple[list[Predictions], Any]:
     """Return each model's predictions, and the class that counts as selected."""
     found = [_answers(observed, target) for observed in models]
-    labels, fitted, classes = classes_among(found, target), models[0].model, found[0].classes
+    fitted, classes = models[0].model, found[0].classes
+    labels = classes_among(found, target) or _score_classes(models[0])
     if pos_label is None and labels:
         if fitted and fitted.provenance.pos_label is not None:
             pos_label = fitted.provenance.pos_label
@@ -103,7 +104,9 @@ def _predicts_numbers(estimator: Any, column: pd.Series, target: Target | None) 
 
 def _score_classes(observed: Observations) -> list[Any]:
     """Return the negative and the positive class of a fair score, or none for a quantity."""
-    return list(getattr(observed.model and observed.model.output, "classes", None) or [])
+    if hasattr(observed.estimator, "predict") or observed.model is None:
+        return []
+    return list(getattr(observed.model.output, "classes", None) or [])
 
 
 def _scored(observed: Observations, answers: Predictions, pos_label: Any) -> Predictions:
@@ -112,8 +115,8 @@ def _scored(observed: Observations, answers: Predictions, pos_label: Any) -> Pre
     methods = [name for name in ("predict_proba", "decision_function") if hasattr(estimator, name)]
     if answers.classes and methods:
         classes, scores = getattr(estimator, "classes_", []), observed.predictions(methods[0])
-    elif answers.scores is not None and not hasattr(estimator, "predict"):
-        classes, scores = _score_classes(observed), answers.scores
+    elif answers.scores is not None and (classes := _score_classes(observed)):
+        scores = answers.scores
     else:
         return answers
     keys = [key_of(label) for label in classes]
