@@ -14,7 +14,7 @@ from fairorth._audit.findings import Finding, finding_on
 from fairorth._audit.impact import Standard, find_references, impact_table, judge
 from fairorth._audit.outcomes import measure
 from fairorth._audit.periods import Periods, by_period
-from fairorth._audit.population import Population, are_tiny
+from fairorth._audit.population import Population
 from fairorth._audit.predictions import obvious_class
 from fairorth._audit.price import price, price_by_group
 from fairorth._input.target import Target
@@ -125,9 +125,9 @@ def assess(
     if periods is not None:
         tables["by_period"] = by_period(population, decisions, periods, standard)
     findings = [finding_on(impact, terms.min_ratio) for impact in impacts]
-    has_tiny = are_tiny(finest.groups.sizes).any()
-    sizeable = measure(finest.groups.without_tiny_groups(), decisions) if has_tiny else finest
-    remarks = list(wording.about_the_errors(sizeable.gaps(confidence), bool(has_tiny)))
+    small = impacts[-1].tiny | impacts[-1].excluded
+    sizeable = measure(finest.groups.without(small), decisions) if small.any() else finest
+    remarks = list(wording.about_the_errors(sizeable.gaps(confidence), small))
     passes = all(finding.verdict != "fails" for finding in findings)
     if passes and terms.pos_label is None and ours.classes and not decisions.cutoff:
         guess = pitfalls.about_a_guessed_class(population, ours.classes, pos_label, standard)

@@ -34,10 +34,10 @@ class Breakdown:
         persons = None if self.persons is None else self.persons[index]
         return replace(self, codes=self.codes[index], weights=self.weights[index], persons=persons)
 
-    def without_tiny_groups(self) -> "Breakdown":
-        """Count the members of tiny groups as unknown."""
-        tiny = np.append(are_tiny(self.sizes), False)[self.codes]
-        return replace(self, codes=np.where(tiny, len(self.labels), self.codes))
+    def without(self, groups: np.ndarray) -> "Breakdown":
+        """Count the members of the marked groups as unknown."""
+        members = np.append(groups, False)[self.codes]
+        return replace(self, codes=np.where(members, len(self.labels), self.codes))
 
     def sum(self, values: np.ndarray | None = None) -> np.ndarray:
         """Add up values by group, or else count the rows."""

@@ -48,7 +48,7 @@ def _probe(
         views[names.TARGET_CODE] = Table(observed.code)
         if observed.located.bypassed_by:
             views[names.MODEL_INPUT] = observed.representation()
-        if model.scoring.has_sensitive_code:
+        if getattr(model.scoring, "has_sensitive_code", False):  # only a network has one
             views[names.SENSITIVE_CODE] = Table(model.sensitive_code(observed.features))
     quiet = {"delay": _QUIET_SECONDS, "leave": False, "disable": not terms.verbose, "miniters": 1}
     weights, persons = observed.sample.weights, observed.sample.persons

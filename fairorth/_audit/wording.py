@@ -18,12 +18,14 @@ _PROXY = 0.05  # the leakage from which a column is worth naming
 
 
 def about_the_decisions(evidence: Evidence) -> Iterator[str]:
-    if evidence.gaps is None:
+    if (impact := evidence.impact) is None:
         return
     yield _selected(evidence.settings)
     if evidence.price is not None and evidence.price_by_group is not None:
-        yield _price(evidence.price, evidence.price_by_group)
-        yield _winners(evidence.price_by_group)
+        tiny = impact.groupby("attribute")["effective_rows"].transform(are_tiny)
+        by_group = evidence.price_by_group.assign(small=tiny | impact["excluded"])
+        yield _price(evidence.price, by_group)
+        yield _winners(by_group)
     if evidence.by_period is not None:
         yield from _periods(evidence.by_period, evidence.settings["min_ratio"])
 
@@ -106,7 +108,7 @@ def concerns(evidence: Evidence) -> Iterator[str]:
             yield f"An impact ratio is clearly below {line}{when} for {listing(names)}."
 
 
-def about_the_errors(gaps: pd.DataFrame, without_tiny: bool) -> Iterator[str]:
+def about_the_errors(gaps: pd.DataFrame, small: np.ndarray) -> Iterator[str]:
     templates = {
         "mean_prediction_difference": "Mean predictions differ between groups by up to {}.",
         "mean_absolute_error_difference": "Mean absolute errors differ by up to {}.",
@@ -114,7 +116,11 @@ def about_the_errors(gaps: pd.DataFrame, without_tiny: bool) -> Iterator[str]:
     }
     for name, template in templates.items():
         if not math.isnan(gaps["value"].get(name, math.nan)):
-            yield template.format(estimate(gaps.loc[name]) + ", tiny groups aside" * without_tiny)
+            yield template.format(estimate(gaps.loc[name]) + _aside(small))
+
+
+def _aside(small: Any) -> str:
+    return ", small groups aside" if small.any() else ""
 
 
 def _price(price: pd.DataFrame, by_group: pd.DataFrame) -> str:
@@ -128,13 +134,10 @@ def _price(price: pd.DataFrame, by_group: pd.DataFrame) -> str:
     told = ["auc", "accuracy", "mean_absolute_error", "mean_prediction_difference"]
     texts = [moves(name) for name in told if name in price.index]
     finest = by_group[by_group["attribute"] == by_group["attribute"].iloc[-1]]
-    tiny = are_tiny(finest["rows"])
-    before, after = (
-        np.ptp(finest[f"selection_rate_{end}"][~tiny]) for end in ("baseline", "model")
-    )
-    aside = ", tiny groups aside" if tiny.any() else ""
+    rates = finest[~finest["small"]].filter(like="selection_rate")
+    before, after = map(number, rates.max() - rates.min())
     texts.append(
-        f"the largest gap in selection rate from {number(before)} to {number(after)}{aside}"
+        f"the largest gap in selection rate from {before} to {after}{_aside(finest['small'])}"
     )
     return f"Against the baseline: {'; '.join(texts)}."
 
@@ -143,15 +146,15 @@ def _winners(table: pd.DataFrame) -> str:
     """Name the groups whose selection rate rises and falls most."""
     if not (table["gained"].any() or table["lost"].any()):
         return "Everyone gets the same decision as from the baseline."
-    tiny = table.groupby("attribute")["rows"].transform(are_tiny)
     table = table.assign(change=table["selection_rate_model"] - table["selection_rate_baseline"])
-    ranked = table[~tiny].sort_values("change", kind="stable")
+    ranked = table[~table["small"]].sort_values("change", kind="stable")
     texts = [
         f"{group_name(row['group'])} {verb} most, "
         f"from {percent(row['selection_rate_baseline'])} selected to "
         f"{percent(row['selection_rate_model'])} "
         f"({counted(row['gained'])} in, {row['lost']:,} out)."
-        for verb, sign, row in [("gains", 1, ranked.iloc[-1]), ("loses", -1, ranked.iloc[0])]
+        for verb, sign, rows in [("gains", 1, ranked[-1:]), ("loses", -1, ranked[:1])]
+        for row in rows.to_dict("records")
         if sign * row["change"] > 0
     ]
     return " ".join(texts) or "Some decisions change, but no sizeable group's selection rate does."
