@@ -76,7 +76,9 @@ def test_a_quantity_keeps_its_bins_without_the_filled_rows(named):
     X = X[["income", "height"]].assign(height=X["height"].mask(X["income"] < 45))
     X = X if named else X.to_numpy()
     steps = SimpleImputer(), StandardScaler(), FunctionTransformer(lambda Z: Z[:, ::-1])
-    model = make_pipeline(*steps, quick(sensitive_columns=0, sensitive_bins=[0.1]))
+    model = make_pipeline(
+        *steps, quick(sensitive_columns=0, sensitive_bins=[0.1], leakage_budget=1)
+    )
     model.fit(X[:1000], y[:1000])
     with pytest.warns(FairnessWarning, match="missing in"):
         certificate = certify(model, X[1000:])
@@ -105,10 +107,13 @@ def test_a_sampler_is_named_only_in_front_of_the_transformer(train, fresh):
 
 
 def test_a_calibrated_ensemble_is_refused_with_a_fix_that_works(train, fresh):
-    model = CalibratedClassifierCV(piped(quick(max_epochs=1)), cv=2)
+    model = CalibratedClassifierCV(piped(quick(leakage_budget=1)), cv=2)
     with pytest.raises(ValueError, match=r"averages 2 copies.*ensemble=False"):
         certify(model.fit(*train), fresh[0])
-    assert certify(model.set_params(ensemble=False).fit(*train), fresh[0]).bound < 0.2
+    single = model.set_params(ensemble=False).fit(*train)
+    assert certify(single, fresh[0]) == certify(
+        single.calibrated_classifiers_[0].estimator, fresh[0]
+    )
 
 
 @pytest.mark.parametrize("columns", [[0, 1, 3], slice(0, 3), [True, True, False, True, False]])

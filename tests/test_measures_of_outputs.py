@@ -5,10 +5,27 @@ import pandas as pd
 import pytest
 from helpers import parity_gap, people, piped, quick
 from matplotlib.figure import Figure
+from scipy.stats import ks_2samp
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
+from sklearn.svm import LinearSVC
 
-from fairorth import certify, tradeoff_curve
+from fairorth import (
+    FairScoreTransformer,
+    certify,
+    describe_cells,
+    leakage_score,
+    measure_leakage,
+    tradeoff_curve,
+)
 from fairorth._evaluation import distances
 from fairorth.plotting import TradeoffDisplay
 
@@ -18,6 +35,11 @@ def population():
     return people(100_000, seed=5)[0]
 
 
+@pytest.fixture(scope="module")
+def scorer(train):
+    return quick(output="score", leakage_budget=0.1).fit(*train)
+
+
 def rates_at(scores, groups, rate):
     """Select from the top, drawing lots among ties."""
     order = np.lexsort((np.random.default_rng(0).random(len(scores)), -scores))
@@ -25,7 +47,7 @@ def rates_at(scores, groups, rate):
     return pd.Series(selected).groupby(np.asarray(groups)).mean()
 
 
-@pytest.fixture(scope="module", params=["balanced"])
+@pytest.fixture(scope="module", params=["balanced", "score"])
 def lender(request, train):
     return piped(quick(output=request.param, leakage_budget=0.1)).fit(*train)
 
@@ -101,3 +123,95 @@ def test_a_fresh_sample_is_certified_for_one_draw_per_person(train, population, 
 def test_a_code_without_fresh_noise_is_refused_with_the_fix(train, fresh, params, cause):
     with pytest.raises(ValueError, match=rf'{cause}.*noise="fresh" and variational=True'):
         certify(quick(max_epochs=1, **params).fit(*train), fresh[0])
+
+
+def test_the_certificate_of_a_score_covers_every_cut_off(scorer, population):
+    def widest_gap(X):
+        scores, male = scorer.transform(X)[:, 0], X["sex"] == "male"
+        return ks_2samp(scores[male], scores[~male], method="asymp").statistic
+
+    draws = [people(1000, seed)[0] for seed in range(10, 40)]
+    found, truth = [certify(scorer, X, confidence=0.8) for X in draws], widest_gap(population)
+    assert np.mean([certificate.bound >= truth for certificate in found]) >= 0.8
+    assert found[0].observed == pytest.approx(widest_gap(draws[0]))
+    assert "no cut-off on this score and no monotone function of it" in str(found[0])
+
+
+def after(*steps):
+    return lambda frozen: make_pipeline(frozen, *steps)
+
+
+@pytest.mark.parametrize(
+    ("build", "doubted"),
+    [
+        (after(StandardScaler(), FunctionTransformer(np.tanh), LogisticRegression()), None),
+        (after(HistGradientBoostingClassifier(monotonic_cst=[1], max_iter=3)), None),
+        (after(CalibratedClassifierCV(LinearSVC(), method="isotonic", ensemble=False)), None),
+        (lambda frozen: FixedThresholdClassifier(piped(frozen), threshold=0.3), None),
+        (after(TransformedTargetRegressor(func=np.log1p, inverse_func=np.expm1)), None),
+        (after(HistGradientBoostingClassifier(max_iter=3)), "HistGradientBoostingClassifier"),
+        (after(FunctionTransformer(np.abs), LogisticRegression()), "FunctionTransformer"),
+        (after(make_pipeline(PolynomialFeatures(), LogisticRegression())), "Pipeline"),
+        (after(CalibratedClassifierCV(GaussianNB(), ensemble=False)), "CalibratedClassifierCV"),
+    ],
+)
+def test_only_monotone_steps_may_follow_a_score(scorer, train, fresh, build, doubted):
+    model, X = build(FrozenEstimator(scorer)).fit(*train), fresh[0][:1000]
+    if doubted:
+        with pytest.raises(ValueError, match=f"'{doubted}' could not be shown to be monotone"):
+            certify(model, X)
+    else:
+        assert certify(model, X) == certify(scorer, X)
+        steps = np.diff(model.predict(X)[scorer.transform(X)[:, 0].argsort()].astype(float))
+        assert (steps >= 0).all()
+
+
+def test_a_score_alone_is_judged_by_its_sign_and_probed_as_a_representation(
+    scorer, fresh, two_probes
+):
+    X, y = fresh[0][:1000], fresh[1][:1000]
+    points = tradeoff_curve(scorer, X, y).points.set_index("leakage_budget").loc[0.1]
+    assert points["score"] == np.mean((scorer.transform(X)[:, 0] > 0) == y)
+    assert points["cutoff_gap"] == pytest.approx(certify(scorer, X).observed)
+    assert points["leakage"] == -leakage_score(scorer, X)
+    assert points["leakage"] == measure_leakage(scorer.transform(X), X["sex"]).leakage
+
+
+def test_a_code_without_a_target_is_measured(train, fresh, two_probes):
+    model, X = quick(output="sample", noise="fresh").fit(train[0]), fresh[0][:1000]
+    certificate = certify(model, X)
+    assert certificate == certify(model, X, fresh[1][:1000])
+    assert -leakage_score(model, X) < certificate.bound < 1
+
+
+def test_cells_for_several_targets_are_measured(train, fresh):
+    def both(X, y):
+        return X.drop(columns="children"), pd.DataFrame({"paid": y, "wealth": X["income"] + y})
+
+    model, (X, Y) = quick().fit(*both(*train)), both(*fresh)
+    assert certify(model, X, Y) == certify(model, X, Y["paid"]) == certify(model, X)
+    cells = describe_cells(model, X, Y)
+    assert np.average(cells["target paid", 1], weights=cells["size"]) == pytest.approx(
+        Y["paid"].mean()
+    )
+    assert np.average(cells["target wealth", "mean"], weights=cells["size"]) == pytest.approx(
+        Y["wealth"].mean()
+    )
+    curve = tradeoff_curve(model, X, Y)
+    assert curve.score_name == "accuracy and R²"
+    assert 0.4 < curve.points["score"].iloc[0] < curve.points["score"].iloc[-1]
+
+
+def test_a_score_from_the_users_own_model_is_measured(train, fresh, two_probes):
+    def numeric(X):
+        return pd.DataFrame(
+            {"income": X["income"] / 10, "height": X["height"] / 10 - 17, "sex": X["sex"]}
+        )
+
+    X, y = fresh[0][:1500], fresh[1][:1500]
+    own = FairScoreTransformer(LogisticRegression(), sensitive_columns="sex", random_state=0)
+    model = piped(own).fit(numeric(train[0]), train[1])
+    X = numeric(X)
+    assert parity_gap(model.predict(X), X["sex"]) < certify(model, X).bound < 0.2
+    ratios = tradeoff_curve(model, X, y, selection_rate=0.3).points["impact_ratio"]
+    assert ratios.iloc[0] > 0.8 > ratios.iloc[-1]

@@ -111,9 +111,10 @@ class _ByCell:
 
     def median(self, values: np.ndarray) -> pd.Series:
         masses = self._masses(values)
-        below, half = masses.groupby(level=0).cumsum(), masses.groupby(level=0).transform("sum") / 2
+        by_cell = masses.groupby(level=0)
+        below = (by_cell.cumsum() / by_cell.transform("sum")).round(9)
         ends = (
-            masses[past].reset_index(level=1).iloc[:, 0] for past in (below >= half, below > half)
+            masses[past].reset_index(level=1).iloc[:, 0] for past in (below >= 0.5, below > 0.5)
         )
         return sum(end.groupby(level=0).first() / 2 for end in ends)
 

@@ -1,4 +1,4 @@
-"""How well an estimator predicts, and whom it ranks highest. A transformer speaks for itself."""
+"""The figures on a trade-off curve. A transformer without a predictor speaks for itself."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.metrics import accuracy_score, check_scoring, r2_score, roc_auc_score
 
 from fairorth._evaluation.blocks import blocks_of
+from fairorth._evaluation.distances import between_scores, shares_of_bins
 from fairorth._evaluation.observations import Observations
 from fairorth._input.levels import key_of
 from fairorth._input.target import Target, positive_class
@@ -26,17 +27,9 @@ def quality(observed: Observations, scoring: Any, *, ranked: bool) -> tuple[str,
     if ranked and observed.target.labels:
         auc = roc_auc_score(_outcomes(observed), _ranking(observed), sample_weight=weights)
         return "AUC", float(auc)
-    predictions = _predictions(observed).reshape(len(weights), -1)
-    if predictions.shape[1] != len(targets):
-        raise ValueError(
-            f"The model predicts {predictions.shape[1]} target(s), but y has {len(targets)}. Pass "
-            "those that it was fitted on."
-        )
     scores = [
-        (accuracy_score if target.labels else r2_score)(
-            target.values, _matched(column, target, estimator), sample_weight=weights
-        )
-        for target, column in zip(targets, predictions.T, strict=True)
+        (accuracy_score if target.labels else r2_score)(target.values, made, sample_weight=weights)
+        for target, made in zip(targets, _predictions(observed), strict=True)
     ]
     names = dict.fromkeys("accuracy" if target.labels else "R²" for target in targets)
     return " and ".join(names), float(np.mean(scores))
@@ -59,15 +52,50 @@ def impact_ratio(observed: Observations, selection_rate: float) -> float:
     return float(min(ratios, default=np.nan))
 
 
-def _predictions(observed: Observations) -> np.ndarray:
-    if hasattr(observed.estimator, "predict"):
-        return observed.predictions()
+def cutoff_gap(observed: Observations) -> float:
+    """Return the widest gap between two large groups at any cut-off on the transformer's score."""
+    sample, gaps = observed.sample, []
+    for block in blocks_of(
+        observed.groups.partitions, observed.strata(), sample.weights, sample.persons
+    ):
+        if (large := block.large).sum() >= 2:
+            weights = sample.weights[block.rows]
+            u = weights / np.bincount(block.groups, weights)[block.groups]
+            found = between_scores(
+                observed.emitted[block.rows], block.groups, u, block.precision.sizes
+            )
+            gaps.append(found.observed[np.ix_(large, large)].max())
+    return float(max(gaps, default=np.nan))
+
+
+def _predictions(observed: Observations) -> list[np.ndarray]:
+    """Return, for each target, class codes of y or numbers."""
+    estimator, targets = observed.estimator, observed.sample.targets
     output: Any = observed.require_model("This").output
-    if output.name == "balanced":
-        return np.array(output.predictions, dtype=object)[observed.cells]
-    if output.classes is None:
-        return observed.emitted
-    return np.array(output.classes, dtype=object)[(observed.emitted > 0).astype(int)]
+    if hasattr(estimator, "predict"):
+        made = observed.predictions()
+    elif output.name == "balanced" and len(targets) > 1:
+        return [_usual_in_cell(observed, target) for target in targets]
+    elif output.name == "balanced":
+        made = np.array(output.predictions, dtype=object)[observed.cells]
+    elif output.classes is None:
+        made = observed.emitted
+    else:
+        made = np.array(output.classes, dtype=object)[(observed.emitted > 0).astype(int)]
+    if len(columns := made.reshape(len(made), -1).T) != len(targets):
+        raise ValueError(
+            f"The model predicts {len(columns)} target(s), but y has {len(targets)}. Pass those "
+            "that it was fitted on."
+        )
+    return [_matched(*pair, estimator) for pair in zip(columns, targets, strict=True)]
+
+
+def _usual_in_cell(observed: Observations, target: Target) -> np.ndarray:
+    """Return the mean or the commonest class of each row's cell. Few cells hardly overfit."""
+    cells, weights = observed.cells, observed.sample.weights
+    if target.labels:
+        return shares_of_bins(target.values, cells, weights, cells.max() + 1).argmax(axis=1)[cells]
+    return np.bincount(cells, weights * target.values)[cells] / np.bincount(cells, weights)[cells]
 
 
 def _matched(predictions: np.ndarray, target: Target, estimator: Any) -> np.ndarray:
@@ -114,12 +142,8 @@ def _ranking(observed: Observations) -> np.ndarray:
         classes, scores = estimator.classes_, observed.predictions(method)
     elif observed.output == "score":
         classes, scores = observed.require_output("This", "score").classes, observed.emitted
-    else:  # cells are few, so their outcomes on these rows rank them well
-        cells, weights = observed.cells, observed.sample.weights
-        return (
-            np.bincount(cells, weights * _outcomes(observed))[cells]
-            / np.bincount(cells, weights)[cells]
-        )
+    else:
+        return _usual_in_cell(observed, Target(_outcomes(observed)))
     scores = scores.reshape(len(scores), -1)[:, -1]
     return (
         scores

@@ -10,9 +10,9 @@ import pandas as pd
 from fairorth._evaluation.leakage import probe_leakage
 from fairorth._evaluation.locate import the_transformer, unwrap_search
 from fairorth._evaluation.observations import Observations
-from fairorth._evaluation.quality import impact_ratio, quality
+from fairorth._evaluation.quality import cutoff_gap, impact_ratio, quality
 from fairorth._messages import listing, warn
-from fairorth._parameters import RULES, check, options
+from fairorth._parameters import RULES, check, draw_seed, options
 from fairorth.exceptions import FairnessWarning
 
 
@@ -24,8 +24,9 @@ class TradeoffCurve:
     ----------
     points : DataFrame
         Per "leakage_budget": the "score", and the "leakage" with its interval, "leakage_low" and
-        "leakage_high". With a selection rate also the "impact_ratio": the lowest group's rate over
-        the highest's, among those that are large enough to measure.
+        "leakage_high". A score adds "cutoff_gap", its widest gap at any cut-off, which is what its
+        budget aims at. A selection rate adds "impact_ratio", the lowest group's rate over the
+        highest's. Those two are among the groups that are large enough to measure.
     score_name : str
         What "score" is: "accuracy", "R²", "AUC", or the scorer's name.
 
@@ -98,7 +99,8 @@ def tradeoff_curve(
         Whose row each is, unless the transformer's `person_column` names it.
     scoring : str or callable, default=None
         A scikit-learn scorer; None is accuracy, or R² for a continuous target. A transformer
-        with no predictor after it is scored by its own predictions.
+        with no predictor after it is scored by its own predictions, or for several targets by
+        what is usual in each cell.
     selection_rate : float, default=None
         The share of rows to select from the top. It adds the impact ratio there, and makes AUC the
         default score of a classifier. Rows that tie at the cut-off share the last places equally.
@@ -137,10 +139,17 @@ def tradeoff_curve(
         variant = observed.of(_with_budget(fitted, budget))
         name, score = quality(variant, scoring, ranked=selection_rate is not None)
         found = probe_leakage(
-            variant.representation(), groups, strata, weights=sample.weights, persons=sample.persons
+            variant.representation(),
+            groups,
+            strata,
+            seed=draw_seed(0),  # that of leakage_score
+            weights=sample.weights,
+            persons=sample.persons,
         )
         record = {"leakage_budget": budget, "score": score, "leakage": found.leakage}
         record["leakage_low"], record["leakage_high"] = found.interval
+        if output.name == "score":
+            record["cutoff_gap"] = cutoff_gap(variant)
         if selection_rate is not None:
             record["impact_ratio"] = impact_ratio(variant, selection_rate)
         records.append(record)

@@ -80,7 +80,7 @@ class RepresentationDisplay:
             "x": observed.features[rows],
             "z_T": observed.code[rows],
         }
-        if model.scoring.has_sensitive_code:
+        if getattr(model.scoring, "has_sensitive_code", False):
             spaces["z_S"] = model.sensitive_code(observed.features)[rows]
         embeddings = {}
         for name, points in spaces.items():

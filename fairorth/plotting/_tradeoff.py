@@ -61,11 +61,14 @@ class TradeoffDisplay:
 
     @classmethod
     def from_curve(cls, curve: TradeoffCurve, *, ax: Any = None) -> Self:
-        """Plot the result of :func:`fairorth.tradeoff_curve` on `ax`, or in a new figure."""
+        """Plot the result of :func:`fairorth.tradeoff_curve` on `ax`, or in a new figure.
+
+        A score's leakage is taken as its widest gap at any cut-off.
+        """
         points = curve.points
         labels = [f"budget {budget:g}" for budget in points["leakage_budget"]]
         return cls(
-            points["leakage"],
+            points.get("cutoff_gap", points["leakage"]),
             points["score"],
             labels=labels,
             score_name=curve.score_name,
