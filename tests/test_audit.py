@@ -343,6 +343,8 @@ def test_a_fair_score_alone_is_cut_like_any_other(fair, train):
     expected = audit_predictions(scores, sensitive_features=X["sex"], y=y, selection_rate=0.7)
     assert_frame_equal(found.by_group, expected.by_group)
     assert "every cut-off" in found.to_html()
+    assert "balanced at its cut-offs only" in found.to_html()
+    assert found.warnings == []
     refused = audit(fair, X, selection_rate=0.3, pos_label=0)
     assert_allclose(refused.impact["selection_rate"], 1 - found.impact["selection_rate"])
 

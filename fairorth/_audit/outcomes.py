@@ -34,6 +34,8 @@ class Outcomes:
         for name, means in self.metrics.items():
             columns |= means.limits(confidence).columns(name)
         if decisions.chances is not None:
+            for limit in ("calibration_gap_low", "calibration_gap_high"):
+                columns[limit] = np.clip(columns[limit], -1, 1)
             errors = decisions.chances - decisions.positive
             columns["calibration_error"] = ranking.calibration_error(
                 groups, decisions.ranks, errors

@@ -35,12 +35,21 @@ def about_the_inputs(evidence: Evidence) -> dict[str, str]:
     sentences = {}
     if evidence.leakage is not None:
         sentences["leakage"] = _leakage(evidence.leakage, evidence.settings["constraint"])
+    if _is_certified_score(evidence):
+        sentences["leakage"] += (
+            " A score is balanced at its cut-offs only. A probe may also pick narrow bands of it, "
+            "and so find more than the certificate allows; so could a flexible model trained on it."
+        )
     if evidence.certificate:
         sentences["certificate"] = str(evidence.certificate)
     if evidence.proxies is not None and len(strong := evidence.proxies.query(f"low > {_PROXY}")):
         columns = listing(strong["column"][:3])
         sentences["proxies"] = f"The strongest proxies for the group are {columns}."
     return sentences
+
+
+def _is_certified_score(evidence: Evidence) -> bool:
+    return bool(evidence.certificate) and evidence.settings["transformer"].get("output") == "score"
 
 
 def leads(evidence: Evidence) -> dict[str, str]:
@@ -90,7 +99,9 @@ def concerns(evidence: Evidence) -> Iterator[str]:
         if (chance := strongest["chance"].min()) > _BLUNT:
             leak = "any leak" if chance >= 1 else f"a leak of up to {chance:.2f}"
             yield f"With groups this small, {leak} could pass for chance."
-        for name in strongest.index.intersection([TARGET_CODE, MODEL_INPUT]):
+        # A score's budget is for its cut-offs, and the certificate shows that no step does more.
+        budgeted = [] if _is_certified_score(evidence) else [TARGET_CODE, MODEL_INPUT]
+        for name in strongest.index.intersection(budgeted):
             fitted, measured = evidence.settings["transformer"], evidence.settings["constraint"]
             budget, constraint = fitted.get("leakage_budget", 0), fitted.get("constraint", measured)
             if constraint == measured and strongest["low"][name] > budget + _SLACK:
