@@ -336,8 +336,8 @@ def test_the_transformers_person_column_widens_the_intervals(train):
 @pytest.mark.parametrize(
     "fair", [quick(output="score"), FairScoreTransformer(sensitive_columns="sex", random_state=0)]
 )
-def test_a_fair_score_alone_is_cut_like_any_other(fair, train):
-    fair.fit(*train)
+def test_a_fair_score_alone_is_cut_like_any_other(fair):
+    fair.fit(*people(10_000))
     found = audit(fair, X, y, selection_rate=0.7)
     scores = fair.transform(X)[:, 0]
     expected = audit_predictions(scores, sensitive_features=X["sex"], y=y, selection_rate=0.7)
@@ -345,6 +345,8 @@ def test_a_fair_score_alone_is_cut_like_any_other(fair, train):
     assert "every cut-off" in found.to_html()
     assert "balanced at its cut-offs only" in found.to_html()
     assert found.warnings == []
+    drifted = X.assign(income=X["income"] + 15 * (X["sex"] == "male"))
+    assert "z_T leaks clearly more than the budget of 0." in audit(fair, drifted).warnings
     refused = audit(fair, X, selection_rate=0.3, pos_label=0)
     assert_allclose(refused.impact["selection_rate"], 1 - found.impact["selection_rate"])
 

@@ -99,12 +99,13 @@ def concerns(evidence: Evidence) -> Iterator[str]:
         if (chance := strongest["chance"].min()) > _BLUNT:
             leak = "any leak" if chance >= 1 else f"a leak of up to {chance:.2f}"
             yield f"With groups this small, {leak} could pass for chance."
-        # A score's budget is for its cut-offs, and the certificate shows that no step does more.
-        budgeted = [] if _is_certified_score(evidence) else [TARGET_CODE, MODEL_INPUT]
-        for name in strongest.index.intersection(budgeted):
+        proved = strongest["low"].filter([TARGET_CODE, MODEL_INPUT]).to_dict()
+        if evidence.certificate and _is_certified_score(evidence):  # its budget is for cut-offs
+            proved = {TARGET_CODE: evidence.certificate.by_pair.eval("observed - margin").max()}
+        for name, leakage in proved.items():
             fitted, measured = evidence.settings["transformer"], evidence.settings["constraint"]
             budget, constraint = fitted.get("leakage_budget", 0), fitted.get("constraint", measured)
-            if constraint == measured and strongest["low"][name] > budget + _SLACK:
+            if constraint == measured and leakage > budget + _SLACK:
                 yield f"{name} leaks clearly more than the budget of {budget:g}."
     if evidence.price is not None and "auc" in evidence.price.index:
         before, after, _, _, high = evidence.price.loc["auc"]
