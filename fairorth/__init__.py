@@ -8,6 +8,7 @@ from fairorth._estimator.transformer import OrthogonalFairTransformer
 from fairorth._evaluation.cells import describe_cells
 from fairorth._evaluation.certificate import Certificate
 from fairorth._evaluation.certifying import certify
+from fairorth._evaluation.explanations import explain_scores
 from fairorth._evaluation.leakage import Leakage, measure_leakage
 from fairorth._evaluation.scorers import leakage_score, make_leakage_scorer
 from fairorth._evaluation.selection import best_within
@@ -46,6 +47,7 @@ __all__ = [
     "certify",
     "datasets",
     "describe_cells",
+    "explain_scores",
     "leakage_score",
     "make_leakage_scorer",
     "measure_leakage",

@@ -16,6 +16,7 @@ from fairorth import (
     leakage_score,
     tradeoff_curve,
 )
+from fairorth._output.problem import Problem
 from fairorth.metrics import equalized_odds_score
 
 
@@ -29,12 +30,14 @@ def test_prices_solve_the_same_problem_as_a_linear_programme():
     n, k = 200, 3
     group = np.arange(n) % 2
     costs = (rng.normal(size=n) + group - np.array([[-0.5], [0.5], [1.5]])) ** 2
-    pulls = np.stack([2 * group - 1, 1 - 2 * group]).astype(float)
-    sizes, strata = np.full(2, 1e6), np.zeros(2, dtype=int)
-    market = Market(costs, pulls, np.full(n, 1 / n), sizes, strata, 0.01, np.zeros((k, 2)))
-    market, prices = balance(market, pulls)
-    chances, _ = market.choices(prices)
-    equalities = np.vstack([np.tile(np.eye(n), k), np.kron(np.eye(k), pulls[0])])
+    contrasts = np.stack([2 * group - 1, 1 - 2 * group]).astype(float)
+    terms = np.full(n, 1 / n), np.full(2, 1e6), np.full(2, 1e-3), np.zeros((k, 2))
+    problem = Problem(
+        costs.astype(np.float32), contrasts.astype(np.float32), *terms, 0.01, lambda: 0
+    )
+    chances = problem.degrees(problem.solve(np.zeros((k, 2))))
+
+    equalities = np.vstack([np.tile(np.eye(n), k), np.kron(np.eye(k), contrasts[0])])
     best = linprog(costs.ravel() / n, A_eq=equalities, b_eq=[1] * n + [0] * k)
     assert (chances * costs).sum() / n == pytest.approx(best.fun, rel=0.005)
     assert_allclose(chances[:, group == 0].mean(1), chances[:, group == 1].mean(1), atol=0.002)
@@ -112,6 +115,7 @@ def test_balance_holds_when_few_rows_are_distinct(group_aware):
     assert total_variation(Z, group[10_000:]) < 0.06
 
 
+@pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")
 def test_a_small_table_is_balanced_even_when_that_is_costly():
     """The only clue to the group is the best clue to y, as in recidivism data."""
     gaps = []

@@ -28,13 +28,12 @@ class BuiltError(Exception):
 def untrained(train, monkeypatch):
     """Give the torch model that a transformer would train, with a batch."""
 
-    def intercept(rows, build, *args):
-        x, y, s = (
-            torch.tensor(part[np.arange(300)])
-            for part in (rows.inputs, rows.sample.outcomes, rows.sample.group_codes)
-        )
+    def intercept(rows, build, *args, **options):
+        x, labels = torch.tensor(rows.inputs[:300]), rows.labels.rows(slice(300))
         generator = torch.Generator().manual_seed(0)
-        raise BuiltError(build(generator), x, y, s, torch.randn(2, 1, 300, 2, generator=generator))
+        raise BuiltError(
+            build(generator), x, labels, torch.randn(2, 1, 300, 2, generator=generator)
+        )
 
     def build(transformer):
         monkeypatch.setattr(learning, "train", intercept)
@@ -46,7 +45,7 @@ def untrained(train, monkeypatch):
 
 
 def total_loss(model, *batch):
-    return model.objective({name: term.mean() for name, term in model(*batch).items()}, 1, 0)[0]
+    return model.objective(model(*batch), 1, 0)[0]
 
 
 def gradient(loss, *parts):
@@ -66,13 +65,14 @@ def test_each_player_follows_the_gradient_of_its_own_objective(untrained, object
     rival = AdversarialTransformer(
         objective=objective, fairness_weight=0.7, entropy_share=0.2, **NAMED
     )
-    model, x, y, s, noise = untrained(rival)
+    model, x, labels, noise = untrained(rival)
+    y, s = labels.targets[0], labels.groups[0]
     z = model.target_branch(model.trunk(x).relu())
     logits = model.adversary(z)[0]
     ce_y, ce_s = cross_entropy(model.target_discriminator(z)[0], y), cross_entropy(logits, s)
     expected = formula(ce_y, ce_s, Categorical(logits=logits).entropy().mean())
     total, team = (
-        total_loss(model, x, y, s, noise),
+        total_loss(model, x, labels, noise),
         [model.trunk, model.target_branch, model.target_discriminator],
     )
     assert_allclose(gradient(total, *team), gradient(expected, *team), atol=1e-7)
@@ -86,7 +86,8 @@ def test_the_vae_minimises_the_negative_lower_bound(untrained):
     rival = VariationalFairTransformer(
         target_weight=3, fairness_weight=0, group_aware=True, **NAMED
     )
-    model, x, y, s, noise = untrained(rival)
+    model, x, labels, noise = untrained(rival)
+    y, s = labels.targets[0], labels.groups[0]
     q1 = gaussian(model.target_branch(model.trunk(torch.hstack([x, one_hot(s)])).relu()))
     z1 = q1.loc + q1.scale * noise[0, 0]
     q2 = gaussian(model.z2_encoder(torch.hstack([z1, one_hot(y)])))
@@ -95,7 +96,7 @@ def test_the_vae_minimises_the_negative_lower_bound(untrained):
     bound = (likelihood + np.log(2 * np.pi) / 2).sum(1)
     bound -= (kl_divergence(q1, p1) + kl_divergence(q2, Normal(0, 1))).sum(1)
     expected = 3 * cross_entropy(model.target_discriminator(z1)[0], y) - bound.mean()
-    assert total_loss(model, x, y, s, noise).item() == pytest.approx(expected.item(), rel=1e-5)
+    assert total_loss(model, x, labels, noise).item() == pytest.approx(expected.item(), rel=1e-5)
 
 
 def test_the_vfae_adds_the_mmd_between_groups(untrained):

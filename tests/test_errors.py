@@ -37,7 +37,6 @@ FAULTS = {
     "name as groups": ({"sensitive_features": "sex"}, "got 'sex'.*sensitive_columns="),
     "missing y": ({"y": [None, *y[1:]]}, "y is missing .* in 1 rows, first at position 0"),
     "one class": ({"y": np.ones(800, dtype=int)}, "y has only 1 class"),
-    "two targets": ({"y": np.c_[y, y]}, "y has 2 columns"),
     "one group": ({"X": X.assign(sex="male")}, "only one group, 'male'"),
     "no group": ({"X": X.assign(sex=None)}, "only missing values"),
     "infinity": ({"X": with_cell("height", -np.inf)}, r"'height' of X contains infinity \(-inf\)"),

@@ -11,24 +11,25 @@ from scipy.special import softmax
 
 from fairorth import OrthogonalFairTransformer
 from fairorth._training import losses
+from fairorth._training.batches import Labels
 from fairorth._training.orthogonal import OrthogonalModel
-from fairorth._training.specs import Architecture, Schedule
+from fairorth._training.specs import Architecture, Objective
 
 RNG = np.random.default_rng(0)
 LOGITS = RNG.normal(size=(7, 4)) * 3
 
 
 def build(members=1, private=(), variational=True):
-    shape = Architecture(members, 5, 2, 3, 4, (8, 6), private, (), (8, 8), True, variational)
-    return OrthogonalModel(shape, Schedule(1, 1, 1, 1, None), torch.Generator().manual_seed(0))
+    shape = Architecture(members, 5, 2, (3,), (4,), (8, 6), private, (), (8, 8), True, variational)
+    return OrthogonalModel(shape, Objective(1, 1, 1, 1, None), torch.Generator().manual_seed(0))
 
 
 def batch(members=1):
     rng = np.random.default_rng(1)
+    y, s = (torch.tensor(rng.integers(n, size=20)) for n in (3, 4))
     return {
         "x": torch.tensor(rng.normal(size=(20, 5)), dtype=torch.float32),
-        "y": torch.tensor(rng.integers(3, size=20)),
-        "s": torch.tensor(rng.integers(4, size=20)),
+        "labels": Labels([y], [s], torch.zeros(20), torch.tensor(rng.uniform(0.1, 3, 20)).float()),
         "noise": torch.tensor(rng.normal(size=(2, members, 20, 2)), dtype=torch.float32),
     }
 
@@ -98,11 +99,19 @@ def test_the_frozen_network_reproduces_the_torch_losses(variational):
     terms, frozen = model(**rows), model.freeze()
     codes = frozen.encode(rows["x"].numpy())
     z_t = codes.mean_t + codes.std_t * rows["noise"][0].numpy()
-    chances = softmax(frozen.target_logits(z_t), axis=-1)[:, np.arange(20), rows["y"]]
-    assert_allclose(terms["loss_t"].detach(), -np.log(chances), atol=1e-5)
+    labels = rows["labels"]
+
+    def log_loss(logits, codes):
+        chances = softmax(logits, axis=-1)[:, np.arange(20), codes]
+        return pytest.approx(
+            np.average(-np.log(chances).mean(axis=0), weights=labels.weights), 1e-5
+        )
+
+    assert terms["loss_t"].item() == log_loss(frozen.target_logits(z_t), labels.targets[0])
     if not variational:
-        chances = softmax(frozen.group_logits(codes.mean_s), axis=-1)[:, np.arange(20), rows["s"]]
-        assert_allclose(terms["loss_s"].detach(), -np.log(chances), atol=1e-5)
+        assert terms["loss_s"].item() == log_loss(
+            frozen.group_logits(codes.mean_s), labels.groups[0]
+        )
 
 
 def test_the_objective_is_the_weighted_sum_of_the_terms(train):

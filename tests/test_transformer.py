@@ -77,7 +77,9 @@ def test_z_s_reveals_the_group(fitted, fresh):
 
 
 def test_samples_are_gaussian_around_the_mean_and_repeat(train, fresh):
-    mean, sample = (quick(output=output).fit(*train) for output in ("mean", "sample"))
+    mean, sample = (
+        quick(output=output, discriminator="learned").fit(*train) for output in ("mean", "sample")
+    )
     X = fresh[0]
     matrix = next(sample._model.reader.features(X[:1000]).chunks())[1]
     std = sample._model.scoring.encode(matrix).std_t[0]

@@ -8,6 +8,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 _LINEAR_RANGE = 3.0  # in robust standard deviations; beyond it values grow logarithmically
 _MAX_SAMPLE = 50_000
 _SPLIT_EVIDENCE = 7.0  # the chi-squared statistic that a step in the target must reach
+# And its clearest step. Knots that chance put there would flatter the held-out scores.
+_COLUMN_EVIDENCE = 18.0
 _MIN_KNOTS, _MAX_KNOTS = 16, 96
 _HAT_HEIGHT = 2.0
 
@@ -90,6 +92,9 @@ def _knots(scaled: np.ndarray, outcome: np.ndarray, max_knots: int) -> np.ndarra
         random_state=0,
     ).fit(ranks[:, None], outcome)
     below = tree.tree_.threshold[tree.tree_.feature == 0].astype(int)
-    if len(below) == 0:
+    nodes, split = tree.tree_, tree.tree_.feature == 0
+    losses = nodes.impurity * nodes.n_node_samples / impurity
+    gains = losses - losses[nodes.children_left] - losses[nodes.children_right]
+    if gains[split].max(initial=0) < _COLUMN_EVIDENCE:
         return np.empty(0)
     return np.unique(np.concatenate([values[below], values[below + 1], values[[0, -1]]]))

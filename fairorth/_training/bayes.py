@@ -24,28 +24,36 @@ def mutual_information(
     partitions: list[Tensor],
     strata: Tensor,
     weights: Tensor,
+    *,
+    less_chance: bool,
 ) -> Tensor:
     """Sum the estimate over the partitions. Codes are (members, rows, components).
 
-    A group or stratum of -1 leaves a row out.
+    A group or stratum of -1 leaves a row out. In eq. 6 a finite batch always seems to hold some
+    information, which is reduced by noisier codes. For codes without noise, `less_chance` takes half
+    the χ² form instead, which is as large near independence and is 0 on average by chance.
     """
     peers = (strata[..., None] == strata[..., None, :]) & (strata >= 0)[..., None]
     peers = (peers & ~torch.eye(z.shape[-2], dtype=torch.bool, device=z.device)).to(z.dtype)
     logs = _log_densities(z, mean, log_variance) + (peers - 1) * 1e9
     densities = (logs - logs.detach().amax(-1, keepdim=True)).clamp(min=-60).exp() * peers
-    total = z.new_zeros(())
-    for groups in partitions:
-        member = (groups[..., None] == torch.arange(int(groups.max()) + 1, device=z.device)).to(z)
-        in_stratum = peers @ (member * weights[..., None]) + member * weights[..., None]
-        u = member * weights[..., None] / (in_stratum + HALF_WEIGHT_ROWS)
-        q, prior = (_normalised(kernel @ u) for kernel in (densities, peers))
-        divergences = (q * (q.log() - prior.log())).sum(-1)
-        # Strata count by their rows, so u is rescaled within each.
-        own, known = u.sum(-1), member.sum(-1) * weights * (strata >= 0)
-        sums = peers @ torch.stack([known, own], -1) + torch.stack([known, own], -1)
-        shares = own * sums[..., 0] / sums[..., 1].clamp(min=_TINY)
-        total = total + (divergences * shares / shares.sum(-1, keepdim=True).clamp(min=_TINY)).sum()
-    return total / len(z)
+
+    def estimate(groups: Tensor) -> Tensor:
+        member = groups[..., None] == torch.arange(int(groups.max()) + 1, device=z.device)
+        weighed = member * (weights * (strata >= 0))[..., None]
+        in_stratum = peers @ weighed + weighed
+        u = weighed / (in_stratum + HALF_WEIGHT_ROWS)
+        totals = in_stratum / (in_stratum + HALF_WEIGHT_ROWS)  # of u, in each row's stratum
+        q, prior = _normalised(densities @ u), _normalised((totals - u).clamp(min=0))
+        if less_chance:
+            divergences = ((q / prior - 1) * member * (prior > 1e-6)).sum(-1) / 2
+        else:
+            divergences = (q * (q.log() - prior.log())).sum(-1)
+        # Rows count by u within a stratum, and strata by their weight.
+        shares = u.sum(-1) * in_stratum.sum(-1) / totals.sum(-1).clamp(min=_TINY)
+        return (divergences * shares / shares.sum(-1, keepdim=True).clamp(min=_TINY)).sum() / len(z)
+
+    return sum(map(estimate, partitions), z.new_zeros(()))
 
 
 def blurred(mean: Tensor, noise: Tensor, width: float) -> tuple[Tensor, Tensor, Tensor]:

@@ -15,7 +15,8 @@ from fairorth._training.specs import Architecture, Objective, Training
 _SMALL_TABLE = 10_000
 _BAYES_BATCH = 384
 _REBUILDING = 8  # components of a code from which the row is rebuilt
-_LAMBDA_R = 0.02
+# Next to the default lambda_e and lambda_od, this weight keeps the code blurred enough to certify.
+_LAMBDA_R = 0.018
 
 
 def n_components(settings: Settings, classes: list[list[Any] | None], n_groups: int) -> int:
@@ -82,6 +83,8 @@ def training(settings: Settings, sample: Sample, n_members: int, deep: bool, see
     momentum, n_steps = (0.7, 80.0) if quiet else (0.9, 120.0)
     # Longer runs overfit small tables; large ones and many classes need more steps.
     n_steps *= max(n_rows / 1000, 1) ** 0.25 * math.sqrt(_target_bits(sample))
+    if not sample.targets:  # a whole row takes longer to learn than one column
+        n_steps *= 2
     if n_members > 1:  # the balance rests on an estimate of each group
         n_steps *= math.log2(max([2, *(len(part.labels) for part in sample.partitions)])) ** 0.4
     epochs = max(10 if deep else 2, round(n_steps / math.ceil(n_rows / batch_size)))

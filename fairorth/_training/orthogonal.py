@@ -12,7 +12,7 @@ from fairorth._training.specs import Architecture, Objective
 
 _INITIAL_LOG_VARIANCE = -3.0  # unit noise would drown the first gradients on a small table
 _BAYES_ROWS = 512  # of a batch: the cost is quadratic in them
-_BLUR = 0.3  # of the means, in their standard deviations
+_BLUR = 0.6  # of two-dimensional means, in their standard deviations; distances grow as √dimensions
 
 
 class OrthogonalModel(Learner):
@@ -77,10 +77,14 @@ class OrthogonalModel(Learner):
             guesses = _heads(self.sensitive_discriminator(z), self.shape.group_sizes)
             return [labels.mean(losses.entropy_loss(logits)) for logits in guesses]
         if self.aim.emits_mean:
-            z, mean, log_variance = bayes.blurred(mean, noise, _BLUR)
+            z, mean, log_variance = bayes.blurred(mean, noise, _BLUR * (mean.shape[-1] / 2) ** 0.5)
         codes = [part[:, :_BAYES_ROWS] for part in (z, mean, log_variance)]
         some = labels.rows((..., slice(_BAYES_ROWS)))
-        return [bayes.mutual_information(*codes, some.groups, some.strata, some.weights)]
+        return [
+            bayes.mutual_information(
+                *codes, some.groups, some.strata, some.weights, less_chance=self.aim.emits_mean
+            )
+        ]
 
     def _reconstruction_loss(self, x: Tensor, z: Tensor, labels: Labels) -> Tensor:
         told = [
