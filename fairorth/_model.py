@@ -128,7 +128,7 @@ class Model:
     ) -> np.ndarray:
         """Call `apply` on each chunk, the scoring model's inputs and each partition's groups."""
         read = self.scoring.chunk_reader()
-        told = groups and np.array([partition.codes for partition in groups.partitions])
+        told = np.array([partition.codes for partition in groups.partitions]) if groups else None
 
         def on_chunk(rows: slice) -> np.ndarray:
             chunk = Chunk(features, rows)

@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from scipy.stats import ks_2samp
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
@@ -55,3 +56,9 @@ def total_variation(Z, groups):
 def parity_gap(predictions, groups):
     rates = pd.Series(np.asarray(predictions)).groupby(np.asarray(groups)).mean()
     return rates.max() - rates.min()
+
+
+def widest_gap(scores, groups):
+    """Return the largest gap between two groups that any cut-off makes."""
+    parts = [part for _, part in pd.Series(np.ravel(scores)).groupby(np.asarray(groups))]
+    return max(ks_2samp(a, b, method="asymp").statistic for a, b in combinations(parts, 2))

@@ -54,3 +54,14 @@ def test_probes_can_tell_spellings_apart(pair):
     table = verbatim(read_table(pd.DataFrame({"a": [0.5, 0.7] * 2, "z": pair * 2})))
     assert table.column(0).tolist() == [0.5, 0.7] * 2
     assert read_levels(table.column(table.n_columns - 1), "z").codes.tolist() == [0, 1] * 2
+
+
+def test_bytes_that_are_not_utf_8_stay_apart(train):
+    X = train[0].assign(sex=train[0]["sex"].map({"female": b"\xe4", "male": b"\xf6"}))
+    assert quick().fit(X, train[1]).groups_ == ["\\xe4", "\\xf6"]
+
+
+def test_a_notebook_shows_like_columns_together_and_as_text(train):
+    types = quick().fit(train[0].rename(columns={"height": "<b>"}), train[1]).column_types_
+    assert "income, &lt;b&gt;, children" in types._repr_html_()
+    assert "categorical_features" in types._repr_html_()

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import estimator_checks
 
-from fairorth import OrthogonalFairTransformer
+from fairorth import FairScoreTransformer, OrthogonalFairTransformer
 from fairorth.baselines import AdversarialTransformer, VariationalFairTransformer
 
 # The checks use tiny random tables, about which the transformer rightly warns.
@@ -19,8 +20,8 @@ def groups_for(X):
 class SuppliesGroups:
     """Supplies the groups that the checks do not pass."""
 
-    def fit(self, X, y, *, sensitive_features=None):
-        return super().fit(X, y, sensitive_features=groups_for(X))
+    def fit(self, X, y, *, sensitive_features=None, sample_weight=None):
+        return super().fit(X, y, sensitive_features=groups_for(X), sample_weight=sample_weight)
 
 
 class WithGroups(SuppliesGroups, OrthogonalFairTransformer):
@@ -36,10 +37,24 @@ class VariationalWithGroups(SuppliesGroups, VariationalFairTransformer):
     pass
 
 
+class ScoreWithGroups(SuppliesGroups, FairScoreTransformer):
+    pass
+
+
+def expected_failures(estimator):
+    reason = "Weights are sampling weights: a weight of 2 is not the evidence of two rows."
+    return {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
+
+
 ESTIMATORS = [
     OrthogonalFairTransformer(max_epochs=3),
     WithGroups(max_epochs=3),
     WithGroups(max_epochs=3, output="sample"),
+    FairScoreTransformer(),
+    ScoreWithGroups(
+        DecisionTreeRegressor(random_state=0),
+        group_estimator=DecisionTreeClassifier(random_state=0),
+    ),
     AdversarialTransformer(max_epochs=1),
     AdversarialWithGroups(max_epochs=1),
     VariationalFairTransformer(max_epochs=1),
@@ -47,7 +62,7 @@ ESTIMATORS = [
 ]
 
 
-@estimator_checks.parametrize_with_checks(ESTIMATORS)
+@estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_estimator_check(estimator, check):
     check(estimator)
 

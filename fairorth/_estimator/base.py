@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fairorth._estimator.column_types import ColumnTypes
 from fairorth._input.first_rows import fit_reader
 from fairorth._input.partitions import check_companions, is_partitioned
 from fairorth._input.reader import Reader
@@ -151,10 +152,10 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return save_state(self.__dict__)
+        return save_state(_with_column_types(dict, self.__dict__))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(load_state(state, type(self)))
+        self.__dict__.update(_with_column_types(ColumnTypes, load_state(state, type(self))))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -201,11 +202,18 @@ class BalancingTransformer(FairTransformer):
         return found if len(found) > 1 else found[0]
 
 
+def _with_column_types(kind: type, state: dict[str, Any]) -> dict[str, Any]:
+    """They are saved as a plain dict."""
+    return {
+        name: kind(value) if name == "column_types_" else value for name, value in state.items()
+    }
+
+
 def _describe(reader: Reader) -> dict[str, Any]:
     """Return the public attributes that tell how the input was read."""
     layout, grouping = reader.encoding.layout, reader.grouping
     attributes = {
-        "column_types_": layout.to_dict(),
+        "column_types_": ColumnTypes(layout.to_dict()),
         "target_type_": reader.target_type,
         "groups_": grouping.protected if grouping else [],
         "sensitive_bins_": grouping.bins if grouping else {},

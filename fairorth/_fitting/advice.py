@@ -47,12 +47,13 @@ def warn_of_small_groups(
         return
     enough = max(_ENOUGH_TO_BALANCE, _ROWS_PER_CELL * n_cells // len(strata.labels))
     partitions, sizes = sample.groups.partitions, {cohort.key: cohort.size for cohort in cohorts}
-    small, thin = [], []
+    small: list[str] = []
+    thin: list[str] = []
     for at, partition in enumerate(partitions):
         for group, stratum in np.ndindex(len(partition.labels), len(strata.labels)):
             size = sizes.get((at, group, stratum), 0)
             if size < enough and len(small) + len(thin) < 1000:
-                name = f"{_name(sample, strata, (at, group, stratum))} ({size:.0f} rows)"
+                name = f"{_name(sample, strata, (at, group, stratum))} ({size:.0f} row{'s' * (round(size) != 1)})"
                 (thin if len(partition.columns) > 1 else small).append(name)
     rows = "rows" if sample.effective_size == len(sample) else "rows' worth of evidence"
     found = [

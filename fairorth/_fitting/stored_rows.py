@@ -30,7 +30,7 @@ class StoredRows:
 
     @classmethod
     def of(cls, chunk: Sample, tickets: np.ndarray) -> Self:
-        by_column = chunk.groups.by_column.T if chunk.groups else []
+        by_column = list(chunk.groups.by_column.T) if chunk.groups else []
         return cls(
             chunk.features.encoded().cache,
             np.column_stack([np.empty((len(chunk), 0)), *(t.values for t in chunk.targets)]),

@@ -221,8 +221,8 @@ def require_same_groups(named: Groups, passed: Groups) -> None:
 def warn_of_missing_groups(n_missing: int, n_rows: int) -> None:
     if n_missing:
         warn(
-            f"The group is missing in {n_missing:,} of {n_rows:,} rows. They stay out of balancing "
-            "and of every fairness measure; fill in a label such as 'unknown' to make them a "
+            f"The group is missing in {n_missing:,} of {n_rows:,} rows. They count for no "
+            "group; fill in a label such as 'unknown' to make them a "
             "group.",
             FairnessWarning,
         )

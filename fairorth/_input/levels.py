@@ -48,7 +48,7 @@ class Levels:
 def key_of(value: Any) -> str | None:
     """Return the text that identifies a label however it is stored, or None if it is missing."""
     if isinstance(value, bytes):
-        value = value.decode(errors="replace")
+        value = value.decode(errors="backslashreplace")
     if isinstance(value, Real | Decimal | np.bool_):
         whole = float(value).is_integer()
         value = int(value) if whole else f"{float(value):.7g}"  # type: ignore[arg-type]
@@ -97,7 +97,12 @@ def read_levels(column: pd.Series, name: str) -> Levels:
 def match_levels(column: pd.Series, name: str, keys: dict[str | None, int]) -> np.ndarray:
     """Return each cell's entry in `keys`, where None stands for missing, or -1 if it has none."""
     codes, values = distinct(column, name)
-    found = [keys.get(key_of(value), -1) for value in values]
+    # Models saved in format 1 know bytes that are not UTF-8 only by the replacement character.
+    lossy = (v.decode(errors="replace") if isinstance(v, bytes) else None for v in values)
+    found = [
+        keys.get(key_of(value), keys.get(key_of(text), -1) if text else -1)
+        for value, text in zip(values, lossy, strict=True)
+    ]
     return np.array([*found, keys.get(None, -1)])[codes]
 
 
@@ -113,7 +118,7 @@ def display_order(labels: list[Any]) -> list[int]:
 
 def _storable(label: Any) -> Any:
     if isinstance(label, bytes):
-        label = label.decode(errors="replace")
+        label = label.decode(errors="backslashreplace")
     if isinstance(label, float) and label.is_integer():
         return int(label)  # a single gap turns a column of whole numbers into floats
     return label if isinstance(label, int | float) else str(label).strip()

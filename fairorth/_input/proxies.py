@@ -1,5 +1,7 @@
 """Notice, by how they behave, columns that stand in for the group or that identify people."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -25,7 +27,8 @@ def warn_of_proxies(sample: Sample) -> None:
     rows = sample.first_rows[: max(_MAX_CELLS // max(len(positions), 1), _MIN_ROWS)]
     rows = np.random.default_rng(0).permutation(rows)  # or neighbours in a sorted table would agree
     table, attributes = sample.table.rows(rows).by_column(), sample.groups.by_column[rows].T
-    proxies, identifiers = [], []
+    proxies: list[Any] = []
+    identifiers: list[Any] = []
     for position in positions:
         column = table.column(position)
         values = bins = pd.factorize(column)[0]

@@ -131,7 +131,8 @@ class Reader:
         kinds = ["continuous" if known is None else "multiclass" for known in self.classes]
         sample = read_sample(table, given, kinds, groups, person_hashes=self.person_hashes(table))
         sample = replace(sample, targets=list(map(self._after, sample.targets, self.classes)))
-        grouping, classes = groups and groups.grouping, [t.labels for t in sample.targets]
+        grouping = groups.grouping if groups else None
+        classes = [target.labels for target in sample.targets]
         reader = replace(self, encoding=encoding, grouping=grouping, classes=classes)
         return reader, sample.with_features(Features(encoding, table, located).encoded())
 

@@ -31,7 +31,7 @@ def merge_cells(
             array[..., lost] = 0
         members[members == lost] = kept
     merged_into = np.arange(len(centers))
-    for kept in np.flatnonzero(np.bincount(members) > 1):
-        own = np.flatnonzero(members == kept)
-        merged_into[own] = own[cdist(means[[kept]], centers[own]).argmin()]
+    for cell in np.flatnonzero(np.bincount(members) > 1):
+        own = np.flatnonzero(members == cell)
+        merged_into[own] = own[cdist(means[[cell]], centers[own]).argmin()]
     return merged_into

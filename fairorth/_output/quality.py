@@ -42,7 +42,7 @@ def measure_quality(
         shares = np.bincount(y, weights, len(head))
         judged = np.flatnonzero((shares > 0) & (shares < 1 - 1e-12))[-1 if len(head) == 2 else 0 :]
         leads = [weights[y == c] @ (_ranks(head[c], totals)[index[y == c]] - 0.5) for c in judged]
-        total = max(shares[judged] @ (1 - shares[judged]), 1e-12)
+        total = max(float(shares[judged] @ (1 - shares[judged])), 1e-12)
         qualities.append(
             Quality("AUC", float(0.5 + sum(leads) / total), float(12 * size * total) ** -0.5)
         )

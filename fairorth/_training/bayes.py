@@ -11,6 +11,8 @@ and the group. Unlike a learned discriminator, q cannot go flat while z_T keeps 
 import torch
 from torch import Tensor
 
+from fairorth._training.batches import Labels
+
 # A group with this many rows in a batch counts half. Large groups thus count alike, as in the
 # paper's eq. 6, while one whose mixture is mostly noise counts next to nothing.
 HALF_WEIGHT_ROWS = 20.0
@@ -18,21 +20,15 @@ _TINY = 1e-12
 
 
 def mutual_information(
-    z: Tensor,
-    mean: Tensor,
-    log_variance: Tensor,
-    partitions: list[Tensor],
-    strata: Tensor,
-    weights: Tensor,
-    *,
-    less_chance: bool,
+    z: Tensor, mean: Tensor, log_variance: Tensor, labels: Labels, less_chance: bool
 ) -> Tensor:
     """Sum the estimate over the partitions. Codes are (members, rows, components).
 
-    A group or stratum of -1 leaves a row out. In eq. 6 a finite batch always seems to hold some
-    information, which is reduced by noisier codes. For codes without noise, `less_chance` takes half
-    the χ² form instead, which is as large near independence and is 0 on average by chance.
+    In eq. 6 a finite batch always seems to hold some information, which noisier codes reduce. For
+    codes without noise, `less_chance` takes half the χ² form instead: it is as large near
+    independence, and 0 on average by chance.
     """
+    strata, weights = labels.strata, labels.weights
     peers = (strata[..., None] == strata[..., None, :]) & (strata >= 0)[..., None]
     peers = (peers & ~torch.eye(z.shape[-2], dtype=torch.bool, device=z.device)).to(z.dtype)
     logs = _log_densities(z, mean, log_variance) + (peers - 1) * 1e9
@@ -53,7 +49,7 @@ def mutual_information(
         shares = u.sum(-1) * in_stratum.sum(-1) / totals.sum(-1).clamp(min=_TINY)
         return (divergences * shares / shares.sum(-1, keepdim=True).clamp(min=_TINY)).sum() / len(z)
 
-    return sum(map(estimate, partitions), z.new_zeros(()))
+    return sum(map(estimate, labels.groups), z.new_zeros(()))
 
 
 def blurred(mean: Tensor, noise: Tensor, width: float) -> tuple[Tensor, Tensor, Tensor]:

@@ -78,13 +78,9 @@ class OrthogonalModel(Learner):
             return [labels.mean(losses.entropy_loss(logits)) for logits in guesses]
         if self.aim.emits_mean:
             z, mean, log_variance = bayes.blurred(mean, noise, _BLUR * (mean.shape[-1] / 2) ** 0.5)
-        codes = [part[:, :_BAYES_ROWS] for part in (z, mean, log_variance)]
+        z, mean, log_variance = (part[:, :_BAYES_ROWS] for part in (z, mean, log_variance))
         some = labels.rows((..., slice(_BAYES_ROWS)))
-        return [
-            bayes.mutual_information(
-                *codes, some.groups, some.strata, some.weights, less_chance=self.aim.emits_mean
-            )
-        ]
+        return [bayes.mutual_information(z, mean, log_variance, some, self.aim.emits_mean)]
 
     def _reconstruction_loss(self, x: Tensor, z: Tensor, labels: Labels) -> Tensor:
         told = [

@@ -1,0 +1,180 @@
+"""Groups are balanced as far as their rows show an imbalance, and the price is told."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import fair, people, piped, quick, total_variation, widest_gap
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from scipy.stats import spearmanr
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+
+from fairorth import CollapseWarning, FairnessWarning
+from fairorth._output import problem
+
+SMALL = "ignore:Too small:fairorth.FairnessWarning"
+
+
+def unrelated(n, seed, signal):
+    """Return columns that know nothing about sex, and outcomes drawn from `signal`."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(n, 6)), columns=list("abcdef"))
+    X["sex"] = rng.choice(["female", "male"], n)
+    return X, (rng.random(n) < expit(signal(X))).astype(int)
+
+
+def two_attributes(n, seed):
+    X, y = people(n, seed)
+    rng = np.random.default_rng([seed, 1])
+    old = rng.random(n) < 0.4
+    X = X.assign(age=np.where(old, "old", "young"), tenure=1.5 * old + rng.normal(size=n))
+    return X, np.where(rng.random(n) < 0.3, old, y)
+
+
+@pytest.mark.filterwarnings(SMALL)
+@pytest.mark.parametrize("output", ["balanced", "score"])
+@pytest.mark.parametrize("budget", [0.0, 1.0])
+def test_a_few_lone_rows_cost_the_others_nothing(train, fresh, output, budget):
+    X, y = train
+    rare = X.assign(sex=X["sex"].mask(X.index < 5, pd.Series(list("ppqrs"))))
+    models = (piped(quick(output=output, leakage_budget=budget)).fit(rows, y) for rows in (X, rare))
+    without, beside = (roc_auc_score(fresh[1], m.decision_function(fresh[0])) for m in models)
+    assert beside > without - 0.01
+
+
+def test_a_rare_group_with_a_real_gap_is_balanced_and_a_tiny_one_is_named():
+    def table(n, seed):
+        X, _ = people(n, seed)
+        rng = np.random.default_rng([seed, 2])
+        rare = rng.random(n) < 0.04
+        X = X.assign(sex=np.where(rare, "rare", "common"), town=2.0 * rare + rng.normal(size=n))
+        X["income"] -= 10 * rare
+        return X, X["income"] + rng.normal(0, 5, n) > 55
+
+    (X, y), (new, _) = table(10_000, 0), table(30_000, 1)
+    with pytest.warns(FairnessWarning, match=r"Unprotected.*'tiny' \(3 rows\)"):
+        model = quick().fit(X.assign(sex=X["sex"].mask(X.index < 3, "tiny")), y)
+    # 0.35 unbalanced; sampling 400 rows of the group, and 1,200 new ones, leaves about 0.07.
+    assert total_variation(model.transform(new), new["sex"]) < 0.15
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_unrelated_attribute_costs_nothing(seed):
+    quality = quick().fit(*unrelated(3000, seed, lambda X: 2 * X.a - X.b)).quality_
+    assert quality["after"] > quality["before"] - 0.005
+
+
+def test_separate_attributes_are_each_protected_and_share_rows_that_lack_one():
+    (X, y), (new, _) = two_attributes(6000, 0), two_attributes(20_000, 1)
+    X = X.assign(sex=X["sex"].where(X.index % 2 == 0), age=X["age"].where(X.index % 2 == 1))
+    with pytest.warns(FairnessWarning, match="'sex' in 3,000, 'age' in 3,000"):
+        model = fair(sensitive_columns=["sex", "age"], intersections=False).fit(X, y)
+    assert model.groups_ == ["sex = female", "sex = male", "age = old", "age = young"]
+    for column in ("sex", "age"):  # 3,000 rows leave 0.05 ± 0.012
+        assert total_variation(model.transform(new), new[column]) < 0.09
+
+
+def test_only_intersections_remove_a_gap_that_no_attribute_shows_alone():
+    def table(n, seed):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame(rng.integers(2, size=(n, 2)), columns=["sex", "age"])
+        odd = X["sex"] ^ X["age"]
+        X = X.assign(a=odd + rng.normal(size=n), b=2 * odd + rng.normal(size=n))
+        return X, X["a"] + 0.5 * rng.normal(size=n) > 0.5
+
+    new, gaps = table(20_000, 1)[0], []
+    for intersections in (True, False):
+        model = quick(sensitive_columns=["sex", "age"], intersections=intersections)
+        Z = model.fit(*table(5000, 0)).transform(new)
+        gaps.append(total_variation(Z, 2 * new["sex"] + new["age"]))
+    assert gaps[0] < 0.12 < 0.3 < gaps[1]
+
+
+def test_a_new_combination_of_known_groups_is_served_but_a_new_group_is_not():
+    X, y = two_attributes(3000, 0)
+    seen = ~((X["sex"] == "female") & (X["age"] == "old"))
+    model = quick(sensitive_columns=["sex", "age"], group_aware=True).fit(X[seen], y[seen])
+    assert len(np.unique(model.transform(X[~seen]), axis=0)) > 2
+    with pytest.raises(ValueError, match=r"'age' of X holds groups that fit did not see: 'child'"):
+        model.transform(X.assign(age="child"))
+
+
+@pytest.mark.parametrize("output", ["balanced", "score"])
+def test_a_skewed_quantity_keeps_its_order_and_its_mean(output):
+    (X, _), (new, _) = (unrelated(n, seed, lambda X: X.a) for seed, n in enumerate((5000, 20_000)))
+    y = np.exp(X.a + X.b + 0.7 * np.random.default_rng(2).normal(size=len(X)))
+    predicted = make_pipeline(quick(output=output), LinearRegression()).fit(X, y).predict(new)
+    expected, top = np.exp(new.a + new.b + 0.7**2 / 2), new.a + new.b > 1
+    assert spearmanr(predicted, expected).statistic > 0.97
+    for rows in (top, ~top):
+        assert predicted[rows].mean() == pytest.approx(expected[rows].mean(), rel=0.2)
+
+
+def test_training_goes_on_while_the_held_out_loss_falls(fitted):
+    def signal(X):
+        return 3 * np.sign(X.a * X.b * X.c)
+
+    model, (new, truth) = piped(fair()).fit(*unrelated(4000, 0, signal)), unrelated(5000, 1, signal)
+    assert roc_auc_score(truth, model.decision_function(new)) > 0.88
+    assert len(model["fair"].history_) > len(fitted.history_)
+
+
+def test_the_quality_is_what_new_rows_show(pipeline, fresh):
+    unbalanced = piped(fair(output="score", leakage_budget=1.0)).fit(*people(1500))
+    found = [roc_auc_score(fresh[1], m.decision_function(fresh[0])) for m in (unbalanced, pipeline)]
+    quality = pipeline["fair"].quality_
+    assert quality["metric"] == "AUC"
+    assert_allclose([quality["before"], quality["after"]], found, atol=0.03)  # 3 standard errors
+    assert quick(output="mean").fit(*people(300)).quality_ is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_random_target_is_reported(seed):
+    with pytest.warns(CollapseWarning, match="no signal for y"):
+        quick(random_state=seed).fit(*unrelated(2000, seed, lambda X: 0 * X.a))
+
+
+def test_a_solver_that_stops_short_says_so(monkeypatch, train):
+    monkeypatch.setattr(problem, "_MAX_ITERATIONS", 1)
+    with pytest.warns((ConvergenceWarning, FairnessWarning)) as caught:
+        quick().fit(*train)
+    assert any("did not converge" in str(warning.message) for warning in caught)
+
+
+def test_cells_hardly_move_when_a_column_does(fitted, fresh):
+    X = fresh[0]
+    moved = fitted.transform(X) != fitted.transform(X.assign(income=X["income"] * 1.0001))
+    assert moved.any(axis=1).mean() < 0.005
+
+
+def test_lots_are_drawn_only_if_nothing_else_balances_and_the_user_is_told():
+    """With the group known, no cut-offs equalise the odds of a sharp and a blurred score."""
+
+    def table(n, seed):
+        rng = np.random.default_rng(seed)
+        sex, y = rng.integers(2, size=(2, n))
+        return pd.DataFrame({"a": (y - 0.5) * (1 + 1.5 * sex) + rng.normal(size=n), "sex": sex}), y
+
+    with pytest.warns(FairnessWarning, match="only by lot"):
+        model = quick(constraint="equalized_odds", group_aware=True).fit(*table(8000, 0))
+    X, y = table(30_000, 1)
+    Z = model.transform(X)
+    assert max(total_variation(Z[y == c], X["sex"][y == c]) for c in (0, 1)) < 0.09
+
+
+@pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")
+def test_a_score_that_cannot_be_balanced_says_so():
+    rng = np.random.default_rng(0)
+    sex = rng.integers(2, size=4000)
+    X = pd.DataFrame({"a": rng.random(4000) < 0.2 + 0.6 * sex, "sex": sex})
+    with pytest.warns(FairnessWarning, match="fell short.*gap of 0.[56]"):
+        model = quick(output="score").fit(X, X["a"] ^ (rng.random(4000) < 0.2))
+    assert widest_gap(model.transform(X), sex) > 0.5
+
+
+def test_verbose_shows_the_balancing_too(train, capsys):
+    quick(verbose=1).fit(*train)
+    assert "Balancing" in capsys.readouterr().err

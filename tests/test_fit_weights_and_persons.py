@@ -1,0 +1,149 @@
+"""Weights and persons in `fit`, and the inputs that would quietly void a balance."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import fair, people, piped, quick, total_variation
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+
+from fairorth import FairnessWarning, FairScoreTransformer
+from fairorth.baselines import AdversarialTransformer
+
+WEIGHTS = np.random.default_rng(0).lognormal(0, 0.5, 1500)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        quick(),
+        quick(output="sample"),
+        FairScoreTransformer(sensitive_columns="sex", random_state=0),
+        AdversarialTransformer(sensitive_columns="sex", max_epochs=1, random_state=0),
+    ],
+)
+def test_only_the_ratios_of_weights_matter_and_zero_leaves_a_row_out(train, model):
+    def output(rows, weights):
+        return clone(model).fit(X[rows], y[rows], sample_weight=weights).transform(X)
+
+    (X, y), everyone, kept = train, slice(None), np.arange(1500) % 4 > 0
+    assert_array_equal(output(everyone, np.full(1500, 7)), plain := output(everyone, None))
+    assert_array_equal(output(everyone, 3.3 * WEIGHTS * kept), some := output(kept, WEIGHTS[kept]))
+    assert not np.array_equal(plain, some)
+
+
+def test_a_row_of_weight_zero_is_not_even_read(train):
+    X, y = train[0].copy(), train[1].astype(float)
+    X.loc[0, ["sex", "height"]], y[0] = ["other", np.inf], np.nan
+    model = quick().fit(pl.from_pandas(X), list(y), sample_weight=np.arange(1500) > 0)
+    assert model.groups_ == ["female", "male"]
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_weights_undo_an_undersampling(method):
+    (X, y), (new, _) = people(20_000), people(30_000, seed=1)
+    kept = (y == 1) | (np.arange(20_000) % 8 == 0)
+    plain, weighted = (
+        total_variation(
+            getattr(quick(), method)(X[kept], y[kept], sample_weight=w).transform(new), new["sex"]
+        )
+        for w in (None, np.where(y == 1, 1, 8)[kept])
+    )
+    assert weighted < 0.08 < plain  # the weighted rows are worth 4,500, which leave 0.04 ± 0.01
+
+
+def test_weights_reach_the_bins_and_the_scales(train):
+    X, y = train
+    weights = np.where(X["sex"] == "female", 3, 1)
+    model = quick(sensitive_columns="height", sensitive_bins=2, output="mean")
+    model.fit(X.drop(columns="sex"), y, sample_weight=weights)
+    repeated = X.loc[X.index.repeat(weights)]
+    assert model.sensitive_bins_["height"][0] == pytest.approx(
+        repeated["height"].median(), abs=0.05
+    )
+    assert model._model.reader.encoding.center[0] == pytest.approx(
+        repeated["income"].median(), abs=0.5
+    )
+
+
+def test_evidence_follows_the_effective_size(train):
+    with pytest.warns(FairnessWarning, match=r"worth of evidence.*'male' \([1-9] rows?\)"):
+        quick(output="balanced", leakage_budget=1.0).fit(
+            *train,
+            sample_weight=np.where(np.arange(1500) == train[0]["sex"].eq("male").argmax(), 700, 1),
+        )
+
+
+def visits(n, seed):
+    """Return people who each come twenty times, with a little change."""
+    X, y = people(n, seed)
+    X = X.assign(person=[f"p{seed}-{i}" for i in range(n)]).loc[X.index.repeat(20)]
+    jitter = np.random.default_rng(seed).normal(0, 0.01, len(X))
+    return X.assign(height=X["height"] + jitter).reset_index(drop=True), np.repeat(y, 20)
+
+
+def test_repeated_persons_are_worth_their_first_rows(pipeline, fresh):
+    X, y = visits(1500, 0)
+    model = piped(fair(person_column="person")).fit(X, y)
+    assert model["fair"].column_types_["person"] == "person"
+    assert model.score(*fresh) > pipeline.score(*fresh) - 0.015
+    assert total_variation(model["fair"].transform(fresh[0]), fresh[0]["sex"]) < 0.11
+    assert b"p0-1234" not in pickle.dumps(model)
+    passed = fair().fit(X.drop(columns="person"), y, person_ids=X["person"])
+    assert_array_equal(passed.transform(fresh[0]), model["fair"].transform(fresh[0]))
+
+
+def test_a_stream_keeps_weights_and_persons_or_none(train):
+    X, y = visits(300, 0)
+    model = quick(person_column="person").partial_fit(X[:3000], y[:3000])
+    with pytest.raises(ValueError, match="with sample_weight, but the earlier rows came without"):
+        model.partial_fit(X[3000:], y[3000:], sample_weight=np.ones(3000))
+    with pytest.raises(ValueError, match="without person ids"):
+        model.partial_fit(X[3000:].drop(columns="person"), y[3000:])
+    assert model.partial_fit(X[:0], y[:0])._stream.n_rows == 3000
+    assert b"p0-123" not in pickle.dumps(model.partial_fit(X[3000:], y[3000:]))
+
+
+def test_persons_named_twice_must_agree():
+    X, y = visits(300, 0)
+    with pytest.raises(ValueError, match="name different persons"):
+        quick(person_column="person").fit(X, y, person_ids=np.arange(6000))
+
+
+def test_an_oversampled_class_is_reported_unless_weights_undo_it(train):
+    X, y = train
+    rows = np.repeat(np.arange(1500), 1 + 2 * y)
+    with pytest.warns(FairnessWarning, match="y = 1 occur 3.0 times each.*after this transformer"):
+        quick().fit(X.iloc[rows], y[rows])
+    quick().fit(X.iloc[rows], y[rows], sample_weight=1 / (1 + 2 * y[rows]))
+
+
+@pytest.mark.parametrize(
+    "proxy",
+    [
+        lambda male, rng: np.where(male, 5, rng.choice([2, 21, 22], len(male))),
+        lambda male, rng: np.where(male ^ (rng.random(len(male)) < 0.003), "Mr", "Ms"),
+        lambda male, rng: 10 * male + rng.normal(size=len(male)),
+    ],
+)
+def test_a_column_that_all_but_gives_the_group_is_named(train, proxy):
+    X = train[0].assign(code=proxy(train[0]["sex"] == "male", np.random.default_rng(0)))
+    with pytest.warns(FairnessWarning, match="follows from 'code'.*not blind"):
+        quick().fit(X, train[1])
+
+
+def test_people_are_noticed_under_any_name():
+    X, y = visits(200, 0)
+    numbers = np.random.default_rng(0).choice(10**8, 200)[pd.factorize(X.pop("person"))[0]]
+    with pytest.warns(FairnessWarning, match="'nbr'.* repeat.*person_column="):
+        quick(output="mean").fit(X.assign(nbr=numbers)[::4], y[::4])
+
+
+@pytest.mark.parametrize("whole", [1, 100])
+def test_probabilities_are_not_taken_for_groups(train, whole):
+    chances = (whole * np.random.default_rng(0).dirichlet([0.5] * 3, 1500)).round(2)
+    with pytest.raises(ValueError, match="probabilities of groups"):
+        quick(sensitive_columns=None).fit(*train, sensitive_features=chances)
