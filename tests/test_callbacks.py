@@ -44,7 +44,7 @@ def test_a_checkpoint_restores_the_best_epoch(train, tmp_path):
         (skorch.EpochTimer(), False),
         (skorch.ProgressBar(), False),
         (skorch.PrintLog(), False),
-        (skorch.GradientNormClipping(1e-3), True),
+        (skorch.GradientNormClipping(0.1), True),
         (skorch.Freezer("trunk*"), True),
         (skorch.Initializer("trunk*bias", fn=torch.nn.init.zeros_), True),
         (skorch.LRScheduler("ReduceLROnPlateau"), True),

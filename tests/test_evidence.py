@@ -139,7 +139,7 @@ def test_a_random_target_is_reported(seed):
 
 def test_a_solver_that_stops_short_says_so(monkeypatch, train):
     monkeypatch.setattr(problem, "_MAX_ITERATIONS", 1)
-    with pytest.warns((ConvergenceWarning, FairnessWarning)) as caught:
+    with pytest.warns((ConvergenceWarning, FairnessWarning, CollapseWarning)) as caught:
         quick().fit(*train)
     assert any("did not converge" in str(warning.message) for warning in caught)
 

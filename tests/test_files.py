@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from helpers import quick
 
 from fairorth._input.levels import read_levels
 from fairorth._input.numbers import read_numbers, sniff, why_not_numbers

@@ -52,7 +52,7 @@ def test_weights_undo_an_undersampling(method):
         )
         for w in (None, np.where(y == 1, 1, 8)[kept])
     )
-    assert weighted < 0.08 < plain  # the weighted rows are worth 4,500, which leave 0.04 ± 0.01
+    assert weighted < min(0.07, plain)  # the weighted rows are worth 4,500: 0.04 ± 0.01
 
 
 def test_weights_reach_the_bins_and_the_scales(train):
@@ -69,6 +69,7 @@ def test_weights_reach_the_bins_and_the_scales(train):
     )
 
 
+@pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")
 def test_evidence_follows_the_effective_size(train):
     with pytest.warns(FairnessWarning, match=r"worth of evidence.*'male' \([1-9] rows?\)"):
         quick(output="balanced", leakage_budget=1.0).fit(

@@ -95,6 +95,8 @@ def _through(steps: list[Any], X: Any) -> Any:
 
 
 def children(estimator: Any) -> list[Any]:
+    if isinstance(estimator, FairTransformer):  # its `estimator` is a parameter, not a step
+        return []
     if isinstance(estimator, Pipeline):
         return [step for _, step in estimator.steps]
     if isinstance(estimator, FeatureUnion | ColumnTransformer):

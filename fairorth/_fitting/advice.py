@@ -53,7 +53,8 @@ def warn_of_small_groups(
         for group, stratum in np.ndindex(len(partition.labels), len(strata.labels)):
             size = sizes.get((at, group, stratum), 0)
             if size < enough and len(small) + len(thin) < 1000:
-                name = f"{_name(sample, strata, (at, group, stratum))} ({size:.0f} row{'s' * (round(size) != 1)})"
+                name = _name(sample, strata, (at, group, stratum))
+                name += f" ({size:.0f} row{'s' * (round(size) != 1)})"
                 (thin if len(partition.columns) > 1 else small).append(name)
     rows = "rows" if sample.effective_size == len(sample) else "rows' worth of evidence"
     found = [

@@ -19,7 +19,8 @@ _MAX_RATES = 30  # gaps between two cut-offs go unseen; with these they stay nea
 # Each pass solves at falling temperatures, given as the steps of rate that they blur.
 _PASSES = ((3, 1, 1), (1, 1), (1, 1))
 _ONE_PASS = ((3, 0.8, 0.4),)
-_MIN_TEMPERATURE = 1e-5  # of the merit's spread; well above the rounding of float32
+_MIN_TEMPERATURE = 1e-5  # of the merit's spread
+_RESOLUTION = 1e-4  # of the prices: a temperature stays well above the rounding of float32
 _STRENGTHS = (1, 0.93, 0.8, 0.6, 0.4, 0.2, 0.08, 0)  # shares of the prices, for the budgets
 _SOME_ROWS = 4000  # enough to find a temperature
 _LEAST_VARIANCE = 0.02  # of a selection: near a rate of 0 or 1, no gap needs to be found finely
@@ -158,4 +159,5 @@ def _temperatures(
     margins = np.sort(np.abs(totals[:, :: totals.shape[1] // _SOME_ROWS + 1]))
     reach = band * (rates[2:] - rates[:-2]) / 2 * margins.shape[1]
     found = margins[np.arange(len(prices)), reach.astype(int).clip(1, margins.shape[1] - 1)]
-    return np.maximum(found[:, None], problem.temperature).astype(float)
+    least = problem.temperature + _RESOLUTION * np.abs(prices).sum(axis=1)
+    return np.maximum(found, least)[:, None]
