@@ -31,6 +31,8 @@ def warn_of_proxies(sample: Sample) -> None:
     identifiers: list[Any] = []
     for position in positions:
         column = table.column(position)
+        if column.iloc[:_MIN_ROWS].nunique() < _N_BINS:  # so few values show their ways in few rows
+            column = column.iloc[:_MIN_ROWS]
         values = bins = pd.factorize(column)[0]
         many = values.max() >= _N_BINS
         if many and position in numeric:
@@ -59,6 +61,7 @@ def warn_of_proxies(sample: Sample) -> None:
 
 def _determines(values: np.ndarray, groups: np.ndarray) -> bool:
     """Compare each row's group with that of the next row that has the same value."""
+    groups = groups[: len(values)]
     known = groups >= 0
     if not known.any():
         return False

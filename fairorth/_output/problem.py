@@ -27,6 +27,8 @@ _FIRMNESS = 600.0
 _FULL_WEIGHT = 20_000  # in a larger table, a cohort counts by its share of this many persons
 _TOLERANCE = 0.1  # in standard errors of an imbalance: solving more exactly would only fit noise
 _ROUGH_TOLERANCE = 0.5
+_MAX_BLOCK = 400  # prices whose joint curvature is quick to compute
+_LEAST_CURVATURE = 0.003
 _MAX_ITERATIONS = 200
 _NEGLIGIBLE = 30.0  # temperatures above the least cost; further off, floats would turn subnormal
 
@@ -88,7 +90,7 @@ class Problem:
         units, distances = self._units(start), []
 
         def prices_at(steps: np.ndarray) -> np.ndarray:
-            return start + np.einsum("cjk,ck->cj", units, steps.reshape(start.shape))
+            return start + (units @ steps.reshape(len(units), -1, 1)).reshape(start.shape)
 
         def negative_dual(steps: np.ndarray) -> tuple[float, np.ndarray]:
             prices = prices_at(steps)
@@ -98,7 +100,7 @@ class Problem:
             gradient = self.imbalance(degrees) + self.offsets - prices / self.firmness
             distances.append(np.abs(gradient / self.errors).max())
             self.progress()
-            return -value, -np.einsum("cjk,cj->ck", units, gradient).ravel()
+            return -value, -(gradient.reshape(len(units), 1, -1) @ units).ravel()
 
         def stop_if_close(intermediate_result: Any) -> None:
             if distances[-1] < (_ROUGH_TOLERANCE if rough else _TOLERANCE):
@@ -127,14 +129,26 @@ class Problem:
         return (one_of if len(totals) > 1 else take_or_leave)(totals)
 
     def _units(self, prices: np.ndarray) -> np.ndarray:
-        """Return, for each option, the steps in its prices along which the dual curves alike."""
-        degrees, units = self.degrees(prices), []
+        """Return steps in the prices along which the dual curves alike, for blocks of options."""
+        degrees, (n_options, width) = self.degrees(prices), prices.shape
         # A group with no row near a border would otherwise seem to allow any step.
-        floor = 0.1 * np.einsum("ji,ji,i->j", self.contrasts, self.contrasts, self.weights)
-        for curvature in degrees * (1 - degrees) * self.weights / self.temperature:
-            near = np.flatnonzero(curvature >= 0.1 * curvature.mean())
-            rooted = self.contrasts[:, near] * np.sqrt(curvature[near])
-            diagonal = 1 / self.firmness + floor * (curvature.sum() + 1e-6)
-            units.append(np.linalg.inv(np.linalg.cholesky(rooted @ rooted.T + np.diag(diagonal))).T)
+        floor = _LEAST_CURVATURE * np.einsum(
+            "ji,ji,i->j", self.contrasts, self.contrasts, self.weights
+        )
+        n_blocks, units = 1 if prices.size <= _MAX_BLOCK else n_options, []
+        for own in np.split(degrees, n_blocks):
+            curvatures = own * (1 - own) * self.weights / self.temperature
+            torn = curvatures.sum(axis=0)
+            near = np.flatnonzero(torn >= 0.1 * torn.mean())
+            rooted = self.contrasts[:, near] * np.sqrt(self.weights[near] / self.temperature)
+            taken = (own[:, None, near] * rooted).reshape(-1, len(near))
+            hessian = -(taken @ taken.T).astype(float)
+            for at, variance in enumerate(own[:, near] * (1 - own[:, near])):
+                block, extra = slice(at * width, (at + 1) * width), curvatures[at].sum() + 1e-6
+                hessian[block, block] = (rooted * variance) @ rooted.T
+                hessian[block, block] += np.diag(1 / self.firmness + floor * extra)
+            values, vectors = np.linalg.eigh(hessian)
+            units.append(vectors / np.sqrt(np.abs(values) + 1e-12))
         # The solver's first step has length 1, which should move an imbalance by about its error.
-        return np.array(units) * np.linalg.norm(self.errors @ np.array(units))
+        errors = np.tile(self.errors, n_options // n_blocks)
+        return np.array(units) * np.sqrt(np.sum(errors**2 @ np.square(units)))
