@@ -50,7 +50,7 @@ def merged(X):
     ],
 )
 def test_the_groups_are_those_that_the_caller_gave(first, columns):
-    model = make_pipeline(first, quick(sensitive_columns=columns, max_epochs=1))
+    model = make_pipeline(first, quick(sensitive_columns=columns, leakage_budget=1))
     model.fit(*with_gaps(800, 0))
     X = with_gaps(3000, 1)[0]
     with pytest.warns(FairnessWarning, match=f"missing in {X['job'].isna().sum()} of"):
