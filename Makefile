@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 READY = .venv/.installed
 PYTEST = pytest -q -n 2 --dist loadgroup
-LOWEST = scikit-learn==1.6.0 pandas==2.2.2 skorch==1.1.0 fairlearn==0.12.0 \
+LOWEST = torch==2.4.0 scikit-learn==1.6.0 pandas==2.2.2 skorch==1.1.0 fairlearn==0.12.0 \
 	scipy==1.12.0 numpy==1.26.4 pyarrow==20.0.0
 
 .PHONY: demo test lint examples docs package lowest
@@ -30,7 +30,7 @@ package: $(READY)
 
 lowest:
 	$(PYTHON) -m venv build/lowest
-	build/lowest/bin/pip install -q $(LOWEST) $$(grep ^torch= requirements.txt) -e ".[test]"
+	build/lowest/bin/pip install -q $(LOWEST) -e ".[test]"
 	OMP_NUM_THREADS=1 build/lowest/bin/$(PYTEST)
 
 $(READY): requirements.txt pyproject.toml

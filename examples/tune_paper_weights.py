@@ -16,12 +16,12 @@ parser.add_argument("--smoke", action="store_true", help="a tiny run that proves
 args = parser.parse_args()
 X, y = (part[: args.rows] for part in load_adult("train", return_X_y=True))
 
-fair = OrthogonalFairTransformer(sensitive_columns="sex", output="mean", random_state=0)
+fair = OrthogonalFairTransformer(sensitive_columns="sex", output="sample", random_state=0)
 grid = {
-    "fair__lambda_e": [0.1, 1.0],
-    "fair__lambda_od": [0.01, 0.09],
-    "fair__gamma_e": [1.0, 2.0],
-    "fair__gamma_od": [0.8, 1.7],
+    "fair__lambda_e": [0.1, 3.0],
+    "fair__lambda_od": [0.003, 0.1],
+    "fair__gamma_e": [1.0, 4.0],
+    "fair__gamma_od": [0.8, 3.0],
 }
 search = GridSearchCV(
     Pipeline([("fair", fair), ("clf", LogisticRegression())]),

@@ -26,7 +26,7 @@ def in_a_new_process(function, *arguments):
 
 
 def measure(times, profile):
-    """Fit on near-copies of Adult's rows. They serve for timing, but let the network overfit."""
+    """Fit on near-copies of Adult's rows, which name their person."""
     X, y, X_held, y_held = final_split(Task("adult", 0, profile))
     fair = OrthogonalFairTransformer(sensitive_columns=GROUP, random_state=0)
     fair.fit(X[:1000], y[:1000])  # loads what torch imports on first use
@@ -34,7 +34,7 @@ def measure(times, profile):
     many["fnlwgt"] += np.random.default_rng(0).integers(1000, size=len(many))  # distinct rows
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, start = megabytes("VmRSS"), time.perf_counter()
-    fair.fit(many, np.tile(y, times))
+    fair.fit(many, np.tile(y, times), person_ids=np.tile(np.arange(len(X)), times))
     seconds, extra = time.perf_counter() - start, megabytes("VmHWM") - before
     predicted = LogisticRegression().fit(fair.transform(X), y).predict(fair.transform(X_held))
     return {

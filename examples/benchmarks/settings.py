@@ -12,9 +12,9 @@ from fairorth import OrthogonalFairTransformer, certify, leakage_score
 from fairorth.metrics import demographic_parity_score, equalized_odds_score
 
 CASES = {
-    "default": {},
-    "`group_aware=True`": {"group_aware": True},
     "`leakage_budget=0.05`": {"leakage_budget": 0.05},
+    "`leakage_budget=0.075`": {"leakage_budget": 0.075},
+    "the same, `group_aware=True`": {"leakage_budget": 0.075, "group_aware": True},
     "`leakage_budget=0.1`": {"leakage_budget": 0.1},
     "equalized odds": {"constraint": "equalized_odds"},
     "equal opportunity": {"constraint": "equal_opportunity"},
@@ -22,6 +22,10 @@ CASES = {
     "`n_cells=32`": {"n_cells": 32},
     "by race": {"sensitive_columns": "race"},
     "by sex and race": {"sensitive_columns": [GROUP, "race"]},
+    "the same, `intersections=False`": {
+        "sensitive_columns": [GROUP, "race"],
+        "intersections": False,
+    },
     "by age, cut at 40": {"sensitive_columns": "age", "sensitive_bins": [40]},
     "2,000 training rows": {"rows": 2000},
     "1,000 training rows": {"rows": 1000},
@@ -41,7 +45,7 @@ def measure(task, case):
         "parity gap": abs(demographic_parity_score(model, X_held)),
         "odds gap": abs(equalized_odds_score(model, X_held, y_held)),
         "leakage": abs(leakage_score(model, X_held, y_held)),
-        "certified": certify(model, X_held, y_held).bound,
+        "certified": certify(model, X_held, y_held).by_attribute["bound"].max(),
     }
 
 

@@ -14,7 +14,8 @@ VARIANTS = {
 
 
 def candidates(table):
-    return {name: [protocol.preset(table, **changes)] for name, changes in VARIANTS.items()}
+    variants = VARIANTS | {"Entropy + KL Orth., Bayes discriminator": {"discriminator": "bayes"}}
+    return {name: [protocol.preset(table, **changes)] for name, changes in variants.items()}
 
 
 if __name__ == "__main__":

@@ -33,10 +33,10 @@ class OrthogonalFairTransformer(NetworkTransformer, BalancingTransformer):
     ----------
     n_components : int or "auto", default="auto"
         Size of z_T and of z_S. "auto" is the number of classes or of groups, whichever is
-        larger, kept between 2 and 64.
+        larger, kept between 2 and 64; and at least 8 if rows are rebuilt.
     sensitive_columns : str, int or list of them, default=None
-        Names or positions of the protected columns of X; several give their intersections. The
-        network never sees them. Alternatively, pass `sensitive_features` to `fit`.
+        Names or positions of the protected columns of X; the network never sees them.
+        Alternatively, pass `sensitive_features` to `fit`.
     lambda_e : float, default=0.1
         Weight of the entropy loss, which pushes z_T to say nothing about the group.
     lambda_od : float, default=0.003
@@ -53,23 +53,26 @@ class OrthogonalFairTransformer(NetworkTransformer, BalancingTransformer):
         Whether the priors of z_T and z_S have orthogonal means or the same one.
     variational : bool, default=True
         Whether the codes are sampled in training. False gives a deterministic network.
-    output : {"balanced", "mean", "sample"}, default="balanced"
-        "balanced" emits a cell's point in z_T space. "mean" and "sample" emit the paper's z_T,
-        which leaks the group; a sample's noise follows from the row, so it repeats.
+    output : {"balanced", "score", "mean", "sample"}, default="balanced"
+        "balanced" emits a cell's point in z_T space. "score" emits one calibrated column that
+        is fair at every cut-off: the log-odds of the positive class, or a quantity in its own
+        units. "mean" and "sample" emit the paper's z_T, which hides the group only as far as
+        `lambda_e` makes it.
     leakage_budget : float, default=0.0
-        The gap between groups, from 0 to 1, that the balanced output may keep for the sake of
+        The gap between groups, from 0 to 1, that cells or a score may keep for the sake of
         accuracy. It is a training target, not a guarantee.
     constraint : {"demographic_parity", "equalized_odds", "equal_opportunity"}, \
 default="demographic_parity"
         Whether groups are balanced and measured over all rows, within each class of y, or within
         the positive class.
     pos_label : label, default=None
-        The positive class. Equal opportunity needs it unless y is 0/1 or boolean.
+        The positive class. Equal opportunity needs it unless y is 0/1 or boolean; a score
+        otherwise takes the last class in sorted order.
     n_cells : int or "auto", default="auto"
         Number of cells, and so the most distinct scores that a later model can give. More cells
         rank better and leak more sampling noise. "auto" gives 4 to 12 for a binary target.
     group_aware : bool, default=False
-        Whether the balanced output reads the true group at `transform`. Otherwise it adjusts by
+        Whether cells or a score read the true group at `transform`. Otherwise they adjust by
         an estimate of the group, which costs more accuracy.
     target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
         How to read y. "auto" takes fractions, and more than 20 distinct whole numbers that do
@@ -95,10 +98,12 @@ default="demographic_parity"
     discriminator_layer_sizes : tuple of int, default=(32,)
         Hidden layers of the sensitive discriminator.
     max_epochs : int or "auto", default="auto"
-        Passes over the data. "auto" gives a few hundred steps, and at least two passes. If the
-        table is oversampled, its passes draw only as many rows as there are distinct ones.
+        Passes over the data. "auto" gives a few hundred steps, and at least two passes; cells
+        and scores train longer while the held-out loss calls for it. Its passes draw only as many
+        rows as the table is worth, given its weights and persons.
     batch_size : int or "auto", default="auto"
-        Most rows per step. "auto" is 4 √rows, kept between 32 and 2,048.
+        Most rows per step. "auto" is 4 √rows, kept between 32 and 2,048; or 384 for the Bayes
+        discriminator.
     learning_rate : {"one_cycle", "constant"}, default="one_cycle"
         Whether Adam's rate rises to `learning_rate_init` and falls to zero, or stays there.
     learning_rate_init : float, default=0.01
@@ -112,28 +117,49 @@ default="demographic_parity"
         Torch device for training; "auto" takes CUDA if it is there. `transform` needs no GPU.
     callbacks : list of skorch callbacks, default=None
         Run during training. There is no validation split, so monitor "train_loss" or one of the
-        terms in `history_`.
+        terms in `history_`, with "_best" appended for a `Checkpoint`. An `LRScheduler` takes over
+        from `learning_rate`. Scoring callbacks are refused, since the net returns only losses.
     verbose : int, default=0
-        Show a progress bar if positive.
+        Show the progress of training and of balancing, if positive.
     random_state : int, generator or None, default=None
-        Seeds everything. Global random state is neither read nor changed.
+        Seeds everything but fresh noise. Global random state is neither read nor changed.
+    intersections : bool, default=True
+        Whether the combinations of several attributes are protected too, or only each attribute.
+    person_column : str, int or list of them, default=None
+        The columns of X that name the person, household or account, if one can have several rows.
+        They are never features. Alternatively, pass `person_ids` to `fit`.
+    discriminator : {"auto", "learned", "bayes"}, default="auto"
+        What the entropy loss asks about z_T. "learned" is the paper's, which can go flat while z_T
+        keeps the group. "bayes" is the best one for each batch's Gaussian codes; for
+        ``output="mean"`` or ``variational=False`` it judges the means under a fixed blur. "auto"
+        takes it for the outputs "mean" and "sample".
+    noise : {"row", "fresh"}, default="row"
+        A sample's noise: it follows from the row and so repeats, or is drawn anew by the system.
+        Only fresh noise can be certified.
+    lambda_r : float or "auto", default="auto"
+        Weight of rebuilding the row from z_T and the group. "auto" is 0, or 0.018 without y.
 
     Attributes
     ----------
     history_ : list of dict
         Per epoch: "epoch", the means "train_loss", "loss_t", "loss_s", "loss_e" and "loss_od",
-        and the weights "lambda_e" and "lambda_od" at its end.
+        "loss_r" if rows are rebuilt, and the weights "lambda_e" and "lambda_od" at its end.
     column_types_ : dict
         How each column was read: "number", "sparse number", "date" or "category"; or why it was
-        left out: "sensitive", "copy of the attribute", "identifier", "constant" or "empty".
-    target_type_ : str
-        How y was read.
+        left out: "sensitive", "person", "copy of the attribute", "identifier", "constant" or
+        "empty". Check it for whole-number codes, which belong in `categorical_features`.
+    quality_ : dict or None
+        The held-out "metric" ("AUC" or "Spearman"), "before" and "after" balancing; a list of them
+        for several targets. None if nothing was balanced.
+    target_type_ : str, list of str or None
+        How y, or each of its columns, was read.
     groups_ : list
-        The protected groups; empty if there was no attribute.
+        The protected groups; empty if there was no attribute. With ``intersections=False``, those
+        of each attribute, such as "sex = Female".
     sensitive_bins_ : dict
         The inner bin edges of each sensitive column that was binned.
     n_components_ : int
-        Size of z_T.
+        Size of the output.
     n_cells_ : int or None
         Number of cells, some of which may stay empty; None for a continuous output.
     n_features_in_ : int
