@@ -18,6 +18,10 @@ from fairorth.datasets import fetch_compas
 
 ROOT = Path(__file__).parent.parent
 
+# What the best method must beat even on 300 rows. Always guessing no scores 0.76 on Adult; one
+# epoch on German credit, as the paper's scripts get, only learns to guess yes.
+LEARNED = {"adult": 0.78, "field": 0.6, "comparison": 0.6, "ablation": 0.6, "sensitivity": 0.6}
+
 
 def run(*arguments, cwd=ROOT):
     environment = os.environ | {"MPLBACKEND": "Agg", "OMP_NUM_THREADS": "1"}
@@ -34,7 +38,7 @@ def small_table():
     return "compas"
 
 
-@pytest.mark.parametrize("name", ["audit_adult", "tune_adult"])
+@pytest.mark.parametrize("name", ["audit_adult", "audit_scores", "tune_adult"])
 def test_notebook(name):
     path = ROOT / f"examples/{name}.ipynb"
     notebook = nbclient.execute(nbformat.read(path, as_version=4), timeout=600)
@@ -53,21 +57,27 @@ def test_notebook(name):
         "paper.attribute_pairs",
         "benchmarks.field",
         "benchmarks.settings",
+        "benchmarks.peers",
+        "benchmarks.codes",
     ],
 )
 def test_experiment(module, tmp_path):
     name = module.split(".")[1]
-    tables = {"field": [small_table()], "comparison": ["german"], "ablation": ["german"]}.get(
-        name, []
-    )
+    tables = {"field": [small_table()], "comparison": ["german"], "ablation": ["german"]}
+    tables = (tables | {"peers": ["adult"]}).get(name, [])
     run("-m", f"examples.{module}", *tables, "--smoke", "--jobs", "1", "--out", tmp_path)
     accuracy = pd.read_csv(tmp_path / f"{name}.csv").filter(like="accuracy").max(axis=1)
     assert len(accuracy) > 1
-    assert accuracy.between(0, 1).all()
+    if name in ("yaleb", "cifar10", "cifar100", "attribute_pairs"):
+        assert accuracy.mean() < 0.65  # their images are noise, so test rows have leaked if not
+    else:
+        assert accuracy.max() > LEARNED.get(name, LEARNED["adult"])
+        assert accuracy.nunique() > 1
 
 
 @pytest.mark.parametrize(
-    ("module", "last_row"), [("speed", "search"), ("scale", "0"), ("stream", "1")]
+    ("module", "last_row"),
+    [("speed", "search"), ("scale", "0"), ("stream", "1"), ("audit_speed", "tenfold")],
 )
 def test_speed_benchmark(module, last_row):
     assert (

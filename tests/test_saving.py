@@ -53,8 +53,10 @@ def leaves(value):
         {"output": "sample"},
         {"group_aware": True, "constraint": "equalized_odds"},
         {"sensitive_columns": ["children", "height"], "sensitive_bins": 2},
+        {"output": "score"},
     ],
 )
+@pytest.mark.filterwarnings("ignore:The groups could be balanced only by lot")
 def test_the_state_is_plain_data(train, params):
     model = quick(**params).fit(*train)
     plain = {type(None), bool, int, float, str, np.ndarray}
@@ -139,7 +141,10 @@ def test_every_kind_of_released_model_keeps_its_output(path):
     opened, stored = fixture(path.parent.name, path.stem)
     X = as_given(stored["fresh"])
     for model in (opened, pickle.loads(pickle.dumps(opened))):
-        assert_allclose(model.transform(X), stored["z_t"], atol=1e-6)
+        if "z_t" in stored:
+            assert_allclose(model.transform(X), stored["z_t"], atol=1e-6)
+        else:  # fresh noise
+            assert certify(model, X).bound == pytest.approx(stored["bound"], abs=0.002)
         if "z_s" in stored:
             assert_allclose(model.transform_sensitive(X), stored["z_s"], atol=1e-6)
         assert {name: getattr(model, name) for name in stored["attributes"]} == stored["attributes"]

@@ -102,7 +102,7 @@ default="demographic_parity"
         and scores train longer while the held-out loss calls for it. Its passes draw only as many
         rows as the table is worth, given its weights and persons.
     batch_size : int or "auto", default="auto"
-        Most rows per step. "auto" is 4 √rows, kept between 32 and 2,048; or 384 for the Bayes
+        Most rows per step. "auto" is 4 √rows, kept between 32 and 2,048; or 512 for the Bayes
         discriminator.
     learning_rate : {"one_cycle", "constant"}, default="one_cycle"
         Whether Adam's rate rises to `learning_rate_init` and falls to zero, or stays there.

@@ -13,7 +13,7 @@ from fairorth._training.loop import resolve_device
 from fairorth._training.specs import Architecture, Objective, Training
 
 _SMALL_TABLE = 10_000
-_BAYES_BATCH = 384
+_BAYES_BATCH = 512
 _REBUILDING = 8  # components of a code from which the row is rebuilt
 # Next to the default lambda_e and lambda_od, this weight keeps the code blurred enough to certify.
 _LAMBDA_R = 0.018

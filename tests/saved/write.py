@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
 import fairorth
-from fairorth import OrthogonalFairTransformer
+from fairorth import FairScoreTransformer, OrthogonalFairTransformer
 from fairorth.baselines import AdversarialTransformer, VariationalFairTransformer
 
 N_TRAINING, N_KEPT = 600, 150
@@ -69,6 +70,16 @@ def untidy(seed):
     }, y
 
 
+def both(seed):
+    table, merit, _ = applicants(seed)
+    return table, np.column_stack([merit > 0, table["age"]])
+
+
+def visits(seed):
+    table, y = tidy(seed)
+    return table | {"person": [f"{seed}-{row}" for row in range(N_TRAINING)]}, y
+
+
 def wide(seed):
     rng = np.random.default_rng(seed)
     table, y = tidy(seed)
@@ -87,6 +98,12 @@ def numbers(seed):
 def fair(**params):
     sizes = {"private_layer_sizes": (4,), "discriminator_layer_sizes": (4,)}
     return OrthogonalFairTransformer(**{"sensitive_columns": "sex"} | SMALL | sizes | params)
+
+
+def finish(**params):
+    """Only linear models, whose pickles outlive scikit-learn's releases."""
+    linear = {"estimator": LogisticRegression(), "group_estimator": LogisticRegression()}
+    return FairScoreTransformer(sensitive_columns=0, random_state=0, **linear, **params)
 
 
 def module():
@@ -120,6 +137,15 @@ def cases():
         "encoder": (fair(sensitive_columns=0, encoder=module()), numbers),
         "adversarial": (AdversarialTransformer(discriminator_layer_sizes=(4,), **rivals), tidy),
         "variational": (VariationalFairTransformer(group_aware=True, **rivals), tidy),
+        "score": (fair(output="score"), tidy),
+        "score_of_a_quantity": (fair(output="score", group_aware=True), amounts),
+        "separate": (fair(sensitive_columns=["sex", "job"], intersections=False), tidy),
+        "targets": (fair(), both),
+        "persons": (fair(person_column="person"), visits),
+        "no_target": (fair(output="sample"), tidy),
+        "fresh_noise": (fair(output="sample", noise="fresh"), tidy),
+        "estimators": (finish(constraint="equalized_odds"), numbers),
+        "estimators_as_cells": (finish(output="balanced"), numbers),
     }
 
 
@@ -139,15 +165,22 @@ def as_stored(rows):
 
 def record(name, model, make):
     (seen, y), (fresh, y_fresh) = make(0), make(1)
-    getattr(model, "partial_fit" if name == "stream" else "fit")(as_given(seen), y)
+    getattr(model, "partial_fit" if name == "stream" else "fit")(
+        as_given(seen), None if name == "no_target" else y
+    )
     found = {"seen": as_stored(seen), "fresh": as_stored(fresh), "y": y_fresh[:N_KEPT]}
     X = as_given(found["fresh"])
-    found["z_t"] = model.transform(X)
+    if name == "fresh_noise":
+        found["bound"] = fairorth.certify(model, X).bound
+    else:
+        found["z_t"] = model.transform(X)
     if hasattr(model, "transform_sensitive"):
         found["z_s"] = model.transform_sensitive(X)
     names = ("groups_", "column_types_", "sensitive_bins_", "target_type_", "history_", "n_cells_")
+    names += ("quality_",)
     found["attributes"] = {name: getattr(model, name) for name in names if hasattr(model, name)}
-    if found["attributes"].get("n_cells_"):
+    found["attributes"]["column_types_"] = dict(model.column_types_)
+    if found["attributes"].get("quality_") and name != "targets":
         curve = fairorth.tradeoff_curve(model, X, found["y"])
         found["by_budget"] = {budget: curve.adopt(budget).transform(X) for budget in (0.2, 1.0)}
     return found | {"model": pickle.dumps(model)}
