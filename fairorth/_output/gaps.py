@@ -13,6 +13,8 @@ from fairorth._output.held_out import Cohort, HeldOut
 BUDGETS = (0.0, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 1.0)
 TOLERANCE = 0.01  # a gap this far beyond the budget and the noise is not worth any accuracy
 _LARGE = 200  # persons; a gap's standard error is then under 0.05, the least budget in common use
+_LEAST = 20  # persons, below which no gap can be told from chance
+_MOST = 100  # cohorts that are compared with each other, since the pairs grow as their square
 _FALSE_ALARM = 0.01
 _MEAN_KOLMOGOROV, _STD_KOLMOGOROV = 0.87, 0.26
 _STD_TOTAL_VARIATION = 0.3  # √(1 − 2/π) / 2, whatever the cells
@@ -62,7 +64,9 @@ class Comparison:
         runner_up = max(
             (sorted(c.size for c in b)[-2] for b in blocks.values() if b[1:]), default=0
         )
-        cohorts = [c for b in blocks.values() for c in b if c.size >= min(_LARGE, runner_up / 2)]
+        least = np.clip(runner_up / 2, _LEAST, _LARGE)
+        by_size = (sorted(block, key=lambda c: -c.size)[:_MOST] for block in blocks.values())
+        cohorts = [cohort for block in by_size for cohort in block if cohort.size >= least]
         keys = np.array([(c.partition, c.stratum) for c in cohorts]).reshape(-1, 2)
         first, second = np.nonzero(np.triu((keys[:, None] == keys).all(axis=2), 1))
         members = [
