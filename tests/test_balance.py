@@ -133,7 +133,10 @@ def test_a_small_table_is_balanced_even_when_that_is_costly():
 
 
 @pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")
-@pytest.mark.parametrize("params", [{"max_epochs": 2}, {"learning_rate_init": 1e-4}])
+@pytest.mark.parametrize(
+    "params", [{"max_epochs": 2}, {"learning_rate_init": 1e-4, "max_epochs": 15}]
+)
+@pytest.mark.filterwarnings("ignore:The groups could be balanced only by lot")
 def test_an_undertrained_network_is_still_balanced(params):
     rng = np.random.default_rng(0)
     group = rng.random(11_000) < 0.5

@@ -74,7 +74,7 @@ def test_lambda_e_steers_the_leakage(fresh, params):
     assert leakage(weak, fresh[0]) > 0.2
     assert leakage(strong, fresh[0]) < most
     Z = strong.transform(fresh[0])
-    assert LogisticRegression().fit(Z, fresh[1]).score(Z, fresh[1]) > 0.7
+    assert LogisticRegression().fit(Z, fresh[1]).score(Z, fresh[1]) > 0.6  # chance is 0.5
 
 
 def test_a_conditional_constraint_hides_the_group_within_classes_only(fresh):

@@ -71,7 +71,7 @@ def test_a_learning_encoder_never_trains_on_the_rows_that_are_balanced():
 
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 3))
-    fitted_on((X, X[:, 1] > 0, X[:, 2] > 0), encoder=Recorder(3, 4))
+    fitted_on((X, X[:, 1] > 0, X[:, 2] > rng.normal(size=1000)), encoder=Recorder(3, 4))
     assert (len(seen[True]), len(seen[False]), seen[True] & seen[False]) == (800, 200, set())
 
 
@@ -99,7 +99,7 @@ def test_dropout_repeats_under_threads():
 def test_images_stay_bytes_until_they_are_batched():
     class Inspect(Callback):
         def on_train_begin(self, net, X, **kwargs):
-            found.update(cache=X.features.cache, stored=X.features.table.data)
+            found.update(cache=X.inputs.cache, stored=X.inputs.table.data)
 
         def on_batch_begin(self, net, batch, **kwargs):
             found["batch"] = batch[0]["x"]

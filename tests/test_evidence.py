@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 from fairorth import CollapseWarning, FairnessWarning
-from fairorth._output import problem
+from fairorth._output import cell_fitting, problem
 
 SMALL = "ignore:Too small:fairorth.FairnessWarning"
 
@@ -93,6 +93,15 @@ def test_only_intersections_remove_a_gap_that_no_attribute_shows_alone():
     assert gaps[0] < 0.12 < 0.3 < gaps[1]
 
 
+def test_intersections_that_nothing_tells_apart_cost_nothing(fresh):
+    """Nothing reveals the number of children, so its intersections with sex are no new task."""
+    X, y = people(3000)
+    models = [piped(quick(sensitive_columns=c)).fit(X, y) for c in ("sex", ["sex", "children"])]
+    alone, crossed = (roc_auc_score(fresh[1], m.decision_function(fresh[0])) for m in models)
+    assert crossed > alone - 0.015
+    assert total_variation(models[1]["fair"].transform(fresh[0]), fresh[0]["sex"]) < 0.1
+
+
 def test_a_new_combination_of_known_groups_is_served_but_a_new_group_is_not():
     X, y = two_attributes(3000, 0)
     seen = ~((X["sex"] == "female") & (X["age"] == "old"))
@@ -139,6 +148,8 @@ def test_a_random_target_is_reported(seed):
 
 def test_a_solver_that_stops_short_says_so(monkeypatch, train):
     monkeypatch.setattr(problem, "_MAX_ITERATIONS", 1)
+    monkeypatch.setattr(problem, "_MAX_STARTS", 1)
+    monkeypatch.setattr(cell_fitting, "_COOLING", (0.25,))
     with pytest.warns((ConvergenceWarning, FairnessWarning, CollapseWarning)) as caught:
         quick().fit(*train)
     assert any("did not converge" in str(warning.message) for warning in caught)

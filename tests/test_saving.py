@@ -56,7 +56,6 @@ def leaves(value):
         {"output": "score"},
     ],
 )
-@pytest.mark.filterwarnings("ignore:The groups could be balanced only by lot")
 def test_the_state_is_plain_data(train, params):
     model = quick(**params).fit(*train)
     plain = {type(None), bool, int, float, str, np.ndarray}

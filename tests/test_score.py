@@ -81,8 +81,9 @@ def test_the_score_is_continuous_and_ignores_its_batch(blind, fresh):
     assert_allclose(blind.transform(X[:3]), scores[:3], atol=1e-9)
 
 
+@pytest.mark.usefixtures("two_probes")
 def test_budgets_are_kept(blind, fresh):
-    curve = tradeoff_curve(blind, *fresh)
+    curve = tradeoff_curve(blind, fresh[0][:400], fresh[1][:400])
     for budget in (0.1, 0.2):
         gap = widest_gap(curve.adopt(budget).transform(fresh[0]), fresh[0]["sex"])
         assert gap == pytest.approx(budget, abs=0.04)

@@ -50,6 +50,7 @@ ESTIMATORS = [
     OrthogonalFairTransformer(max_epochs=3),
     WithGroups(max_epochs=3),
     WithGroups(max_epochs=3, output="sample"),
+    WithGroups(max_epochs=1, output="score"),
     FairScoreTransformer(),
     ScoreWithGroups(
         DecisionTreeRegressor(random_state=0),

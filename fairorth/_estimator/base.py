@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
+from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fairorth._estimator.column_types import ColumnTypes
@@ -183,6 +183,8 @@ class NetworkTransformer(FairTransformer):
 class BalancingTransformer(FairTransformer):
     """One that can balance its output."""
 
+    output: str
+
     @property
     def n_cells_(self) -> int | None:
         """The number of cells, or None for a continuous output."""
@@ -200,6 +202,12 @@ class BalancingTransformer(FairTransformer):
             for before, after in zip(output.unbalanced_quality, output.stage.quality, strict=True)
         ]
         return found if len(found) > 1 else found[0]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if self.output == "score":
+            tags.classifier_tags = ClassifierTags(multi_class=False)
+        return tags
 
 
 def _with_column_types(kind: type, state: dict[str, Any]) -> dict[str, Any]:

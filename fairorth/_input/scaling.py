@@ -79,7 +79,7 @@ def fit_scale(
 def _knots(scaled: np.ndarray, outcome: np.ndarray, max_knots: int) -> np.ndarray:
     """Place knots on either side of each point where the target clearly steps."""
     values, ranks = np.unique(scaled, return_inverse=True)
-    if len(values) < 3:
+    if len(values) < 3 or (outcome == outcome[0]).all():
         return np.empty(0)
     model, impurity = DecisionTreeRegressor, 1.0
     if outcome.dtype.kind != "f":

@@ -10,6 +10,7 @@ from scipy.special import expit, logit, softmax
 from scipy.stats import chi2
 from sklearn.linear_model import LogisticRegression
 
+from fairorth._output.evidence import covariance_statistic, onto_evidence
 from fairorth._output.held_out import Cohort, HeldOut
 from fairorth._scoring.scores import Scores
 
@@ -62,6 +63,7 @@ class Calibration:
     class_strata: np.ndarray  # the stratum of each class, or -1; empty if all rows form one
     group_aware: bool
     monotone: bool  # whether the estimate of the group ignores the target's scores
+    projection: np.ndarray | None = None  # of the contrasts, onto those that have evidence
 
     def read(
         self, scores: Scores, told: np.ndarray | None, shares: np.ndarray | None = None
@@ -87,7 +89,9 @@ class Calibration:
                 np.copyto(own, groups == constraint.cohort.group, where=groups >= 0)
             own /= constraint.share
             own -= 1 / constraint.stratum_share
-        return Estimates(expected, chances)
+        return Estimates(
+            expected, chances if self.projection is None else self.projection @ chances
+        )
 
     def contrasts(self, estimates: Estimates) -> np.ndarray:
         """Return the d of each constraint: Σ w d over some rows estimates their imbalance."""
@@ -155,11 +159,16 @@ def calibrate(
         features = np.vstack([logit(guess), guess, covariates[1:]]).T[peers]
         model = LogisticRegression(solver="newton-cholesky").fit(features, member, counts[peers])
         chances = member if group_aware else model.predict_proba(features)[:, 1]
-        evidence = _evidence(chances, member, rows.weights[peers], rows.variances[peers])
+        evidence = covariance_statistic(chances, member, rows.weights[peers], rows.variances[peers])
         if evidence > by_chance:
             coefficients = np.insert(model.coef_[0], 2, model.intercept_)
             constraints.append(Constraint(cohort, coefficients, float(1 - by_chance / evidence)))
-    return _normalised(replace(calibration, targets=targets, constraints=constraints), rows)
+    calibration = _normalised(replace(calibration, targets=targets, constraints=constraints), rows)
+    if group_aware or len(constraints) < 3:
+        return calibration
+    contrasts = calibration.read(rows.scores, rows.groups, rows.member_shares).contrasts
+    cohorts = [constraint.cohort for constraint in constraints]
+    return replace(calibration, projection=onto_evidence(rows, cohorts, contrasts, by_chance))
 
 
 def _normalised(calibration: Calibration, rows: HeldOut) -> Calibration:
@@ -174,14 +183,6 @@ def _normalised(calibration: Calibration, rows: HeldOut) -> Calibration:
     )
     constraints = [replace(c, share=float(a), stratum_share=float(b)) for c, a, b in totals]
     return replace(calibration, constraints=constraints)
-
-
-def _evidence(
-    chances: np.ndarray, member: np.ndarray, weights: np.ndarray, variances: np.ndarray
-) -> float:
-    """Return the χ² statistic of the covariance between estimated and true membership."""
-    terms = np.prod([v - np.average(v, weights=weights) for v in (chances, member)], axis=0)
-    return float((weights @ terms) ** 2 / max(variances @ terms**2, 1e-300))
 
 
 def _blocks(scores: np.ndarray, sizes: list[int]) -> list[np.ndarray]:

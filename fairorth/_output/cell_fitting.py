@@ -28,8 +28,7 @@ _MIN_TEMPERATURE = 1e-3
 # Temperatures, in units of the clustering's distortion, from smooth to all but a plain choice.
 _COOLING = (16, 4, 1, 0.5, 0.25)
 _WITH_LOTS = (16, 4, 1, 1, 1)
-_COLDER = (0.08, 0.03)  # for when many rows are near ties
-_WORTH_A_CHANGE = 0.02  # the gap beyond noise that this, or lots, must remove: both cost steadiness
+_WORTH_LOTS = 0.02  # the gap beyond noise that lots must remove, since they treat like rows unlike
 _LOOSENING = (0.15, 0.03, 0.01, 0.003, 0.001, 0.0003)  # shares of the firmness, for the budgets
 _UNCORRECTED = 3  # the first steps, while the prices are still far off
 
@@ -98,11 +97,10 @@ def fit_cells(
         return comparison.gaps(shares, ordered=False)
 
     (solved, prices), temperature = balance(_COOLING), 0.0
-    for heats, lots in [(_COOLING + _COLDER, 0.0), (_WITH_LOTS, clusters.distortion)]:
-        if (excess := gaps_at(prices, temperature).excess) > _WORTH_A_CHANGE:
-            other = balance(heats)
-            if gaps_at(other[1], lots).excess < excess - _WORTH_A_CHANGE:
-                (solved, prices), temperature = other, lots
+    if (excess := gaps_at(prices, 0.0).excess) > _WORTH_LOTS:
+        by_lot = balance(_WITH_LOTS)
+        if gaps_at(by_lot[1], clusters.distortion).excess < excess - _WORTH_LOTS:
+            (solved, prices), temperature = by_lot, clusters.distortion
 
     path, stages = _loosened(solved, prices), []
     for allowed, step, onward in meet_budgets([gaps_at(p, temperature) for p in path], budget):

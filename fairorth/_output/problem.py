@@ -29,7 +29,7 @@ _TOLERANCE = 0.1  # in standard errors of an imbalance: solving more exactly wou
 _ROUGH_TOLERANCE = 0.5
 _MAX_BLOCK = 400  # prices whose joint curvature is quick to compute
 _LEAST_CURVATURE = 0.003
-_MAX_ITERATIONS = 200
+_MAX_STARTS, _MAX_ITERATIONS = 3, 100
 _NEGLIGIBLE = 30.0  # temperatures above the least cost; further off, floats would turn subnormal
 
 
@@ -85,8 +85,21 @@ class Problem:
 
     def solve(self, start: np.ndarray, *, rough: bool = False) -> np.ndarray:
         """Return the prices that maximise the dual; unless `rough`, warn if they were not found."""
-        if start.size == 0:
-            return start
+        prices, tolerance = start, _ROUGH_TOLERANCE if rough else _TOLERANCE
+        for _ in range(_MAX_STARTS):  # far from its start, a search may need other units
+            prices, distance = self._search(prices, tolerance) if start.size else (start, 0.0)
+            if distance < 1:
+                return prices
+        if not rough:
+            warn(
+                f"Balancing did not converge: an imbalance is still {distance:.1f} standard errors "
+                "from its aim. Check the result with certify, and try fewer n_cells or groups.",
+                ConvergenceWarning,
+            )
+        return prices
+
+    def _search(self, start: np.ndarray, tolerance: float) -> tuple[np.ndarray, float]:
+        """Return better prices, and how many standard errors an imbalance is from its aim."""
         units, distances = self._units(start), []
 
         def prices_at(steps: np.ndarray) -> np.ndarray:
@@ -103,7 +116,7 @@ class Problem:
             return -value, -(gradient.reshape(len(units), 1, -1) @ units).ravel()
 
         def stop_if_close(intermediate_result: Any) -> None:
-            if distances[-1] < (_ROUGH_TOLERANCE if rough else _TOLERANCE):
+            if distances[-1] < tolerance:
                 raise StopIteration
 
         result = minimize(
@@ -114,14 +127,7 @@ class Problem:
             callback=stop_if_close,
             options={"maxiter": _MAX_ITERATIONS, "ftol": 0, "gtol": 0, "maxcor": 20},
         )
-        if distances[-1] > 1 and not rough:
-            warn(
-                f"Balancing did not converge: after {result.nit} steps an imbalance is still "
-                f"{distances[-1]:.1f} standard errors from its aim. Check the result with certify, "
-                "and try fewer n_cells or fewer groups.",
-                ConvergenceWarning,
-            )
-        return prices_at(result.x)
+        return prices_at(result.x), float(distances[-1])
 
     def _chosen(self, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         totals = self.totals(prices)
@@ -135,6 +141,7 @@ class Problem:
         floor = _LEAST_CURVATURE * np.einsum(
             "ji,ji,i->j", self.contrasts, self.contrasts, self.weights
         )
+        spread = float(self.costs.std()) + self.temperature
         n_blocks, units = 1 if prices.size <= _MAX_BLOCK else n_options, []
         for own in np.split(degrees, n_blocks):
             curvatures = own * (1 - own) * self.weights / self.temperature
@@ -144,7 +151,10 @@ class Problem:
             taken = (own[:, None, near] * rooted).reshape(-1, len(near))
             hessian = -(taken @ taken.T).astype(float)
             for at, variance in enumerate(own[:, near] * (1 - own[:, near])):
-                block, extra = slice(at * width, (at + 1) * width), curvatures[at].sum() + 1e-6
+                block, extra = (
+                    slice(at * width, (at + 1) * width),
+                    curvatures[at].sum() + 1 / spread,
+                )
                 hessian[block, block] = (rooted * variance) @ rooted.T
                 hessian[block, block] += np.diag(1 / self.firmness + floor * extra)
             values, vectors = np.linalg.eigh(hessian)

@@ -155,9 +155,12 @@ def _temperatures(
     problem: Problem, prices: np.ndarray, rates: np.ndarray, band: float
 ) -> np.ndarray:
     """Return the distance from each cut-off within which `band` steps of rate lie."""
-    totals = problem.totals(prices)
-    margins = np.sort(np.abs(totals[:, :: totals.shape[1] // _SOME_ROWS + 1]))
+    totals = problem.totals(prices)[:, :: len(problem.weights) // _SOME_ROWS + 1]
+    distinct = np.unique(totals.sum(axis=0), return_index=True)[1]  # ties would make it 0
+    margins = np.sort(np.abs(totals[:, distinct]))
     reach = band * (rates[2:] - rates[:-2]) / 2 * margins.shape[1]
-    found = margins[np.arange(len(prices)), reach.astype(int).clip(1, margins.shape[1] - 1)]
+    found = margins[
+        np.arange(len(prices)), reach.astype(int).clip(1).clip(max=margins.shape[1] - 1)
+    ]
     least = problem.temperature + _RESOLUTION * np.abs(prices).sum(axis=1)
     return np.maximum(found, least)[:, None]

@@ -35,6 +35,7 @@ _CALIBRATION = Record(
     class_strata=ARRAY,
     group_aware=FLAG,
     monotone=FLAG,
+    projection=Maybe(ARRAY),
 )
 _QUALITY = ListOf(Record(Quality, metric=TEXT, value=NUMBER, noise=NUMBER))
 _CELL_STAGE = Record(CellStage, budget=NUMBER, prices=ARRAY, merged_into=ARRAY, quality=_QUALITY)
