@@ -50,6 +50,13 @@ def test_adult_is_accurate_fair_and_certified(adult_pipeline, adult):
     assert certify(adult_pipeline, X).bound <= 0.06
 
 
+def test_a_thousandth_in_one_column_moves_few_people(adult_pipeline, adult):
+    transform, X = adult_pipeline["fair"].transform, adult[1][0]
+    Z = transform(X)
+    for name, column in X.select_dtypes("number").items():
+        assert (transform(X.assign(**{name: column * 1.001})) != Z).any(axis=1).mean() <= 0.005
+
+
 def test_budgets_on_adult_buy_accuracy_and_are_kept(adult_pipeline, adult):
     X, y = adult[1]
     curve = tradeoff_curve(adult_pipeline, X, y)

@@ -155,12 +155,6 @@ def test_a_solver_that_stops_short_says_so(monkeypatch, train):
     assert any("did not converge" in str(warning.message) for warning in caught)
 
 
-def test_cells_hardly_move_when_a_column_does(fitted, fresh):
-    X = fresh[0]
-    moved = fitted.transform(X) != fitted.transform(X.assign(income=X["income"] * 1.0001))
-    assert moved.any(axis=1).mean() < 0.005
-
-
 def test_lots_are_drawn_only_if_nothing_else_balances_and_the_user_is_told():
     """With the group known, no cut-offs equalise the odds of a sharp and a blurred score."""
 

@@ -50,7 +50,7 @@ def test_adult_ranks_well_at_every_cut_off_and_is_calibrated(adult):
     model, (X, y) = piped(fair(output="score")).fit(*adult[0]), adult[1]
     scores = model["fair"].transform(X)[:, 0]
     assert roc_auc_score(y, scores) >= 0.883
-    assert widest_gap(scores, X["sex"]) <= 0.03
+    assert widest_gap(scores, X["sex"]) <= 0.025
     assert pd.Series(scores).value_counts(normalize=True).max() < 0.01
     for chances in (expit(scores), model.predict_proba(X)[:, 1]):
         errors = pd.Series(chances - np.asarray(y)).groupby(pd.qcut(chances, 10), observed=True)

@@ -11,6 +11,7 @@ _SPLIT_EVIDENCE = 7.0  # the chi-squared statistic that a step in the target mus
 # And its clearest step. Knots that chance put there would flatter the held-out scores.
 _COLUMN_EVIDENCE = 18.0
 _MIN_KNOTS, _MAX_KNOTS = 16, 96
+_GRAIN = 0.004  # of a standard deviation; a finer step would tell all but equal people apart
 _HAT_HEIGHT = 2.0
 
 
@@ -78,7 +79,7 @@ def fit_scale(
 
 def _knots(scaled: np.ndarray, outcome: np.ndarray, max_knots: int) -> np.ndarray:
     """Place knots on either side of each point where the target clearly steps."""
-    values, ranks = np.unique(scaled, return_inverse=True)
+    values, ranks = np.unique((scaled / _GRAIN).round() * _GRAIN, return_inverse=True)
     if len(values) < 3 or (outcome == outcome[0]).all():
         return np.empty(0)
     model, impurity = DecisionTreeRegressor, 1.0
@@ -97,4 +98,6 @@ def _knots(scaled: np.ndarray, outcome: np.ndarray, max_knots: int) -> np.ndarra
     gains = losses - losses[nodes.children_left] - losses[nodes.children_right]
     if gains[split].max(initial=0) < _COLUMN_EVIDENCE:
         return np.empty(0)
-    return np.unique(np.concatenate([values[below], values[below + 1], values[[0, -1]]]))
+    # The step is made between the two values, so that a small change in either crosses none of it.
+    low, gap = values[below], np.diff(values)[below]
+    return np.unique(np.concatenate([low + gap / 3, low + 2 * gap / 3, values[[0, -1]]]))
