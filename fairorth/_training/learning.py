@@ -20,6 +20,7 @@ from fairorth._training.setup import Setup
 from fairorth._training.specs import Training
 from fairorth.exceptions import CollapseWarning
 
+_MAX_WIDTH_TO_RERUN = 20_000  # features; beyond it, one run can take a minute
 History = list[dict[str, float]]
 
 
@@ -37,8 +38,9 @@ def train_network(sample: Sample, settings: Settings, setup: Setup) -> tuple[Net
     once = partial(
         train, rows, setup.build, backbone=backbone if deep else None, earlier=setup.earlier
     )
+    too_wide = backbone is None and sample.features.encoding.width > _MAX_WIDTH_TO_RERUN
     with seeded(setup.seed, run.device) if backbone else nullcontext():
-        if settings.max_epochs or settings.callbacks or setup.n_members == 1:
+        if settings.max_epochs or settings.callbacks or setup.n_members == 1 or too_wide:
             network, history = once(run, list(settings.callbacks or []))
         else:
             network, history = train_while_it_pays(once, run, HeldOutLoss.of(sample, rows, setup))
