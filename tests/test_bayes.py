@@ -119,9 +119,10 @@ def test_reconstruction_mixes_with_a_target(train, fresh):
 
 
 @pytest.mark.parametrize("params", [{}, {"output": "score"}, {"output": "mean", "lambda_r": 0}])
-def test_what_needs_a_target_shows_what_does_not(train, params):
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_what_needs_a_target_shows_what_does_not(train, params, method):
     with pytest.raises(ValueError, match=r'requires y.*output="sample", noise="fresh"'):
-        quick(**params).fit(train[0])
+        getattr(quick(**params), method)(train[0])
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
@@ -137,5 +138,7 @@ def test_one_set_of_cells_serves_several_targets(fresh, method):
     for name, least in {"children": 0.95, "repaid": 0.75}.items():
         assert LogisticRegression().fit(Z, truth[name]).score(Z, truth[name]) > least
     assert total_variation(Z, fresh[0]["sex"]) < 0.14  # noise over 30 cells: 0.085 ± 0.012
+    with pytest.raises(ValueError, match="y has the columns 'wage', 'repaid'"):
+        model.partial_fit(X, targets(X, y).iloc[:, ::-1])
     with pytest.raises(ValueError, match="y has 3 columns"):
         quick(constraint="equalized_odds").fit(X, targets(X, y))

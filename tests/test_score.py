@@ -137,10 +137,21 @@ def test_lightgbm_in_production_is_used_as_it_is(train, many, fresh):
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(fresh[0]), model.predict(fresh[0]))
 
 
+def test_a_frozen_model_gets_its_columns_by_name(train, many):
+    spaced = {"income": "net income", "height": "body height"}
+    trees = LGBMClassifier(n_estimators=10, verbose=-1, n_jobs=1)
+    trees.fit(train[0][["height", "income"]].rename(columns=spaced), train[1])
+    model = finish(FrozenEstimator(trees), group_estimator=on(["body height"]))
+    assert model.fit(many[0].rename(columns=spaced), many[1]).quality_["before"] > 0.85
+    with pytest.raises(ValueError, match="reads 'body_height', 'net_income', but X has"):
+        model.fit(*many)
+
+
 def test_the_default_trees_read_a_raw_table(train, fresh):
     X = train[0].assign(job=train[0]["job"].mask(train[0].index % 9 == 0))
+    X["rare"] = pd.Series([0.5, 1.5])
     scores = FairScoreTransformer(sensitive_columns="sex", random_state=0).fit(X, train[1])
-    scores = scores.transform(fresh[0].drop(columns="sex"))
+    scores = scores.transform(fresh[0].drop(columns="sex").assign(rare=np.nan))
     assert roc_auc_score(fresh[1], scores) > 0.83
     assert widest_gap(scores, fresh[0]["sex"]) < 0.12  # 0.39 unbalanced; noise: 0.05 ± 0.015
 

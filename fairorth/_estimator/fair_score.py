@@ -48,7 +48,8 @@ class FairScoreTransformer(BalancingTransformer):
         ``FrozenEstimator`` is used as it is: call `fit` on rows that it did not learn from. None
         takes scikit-learn's boosted trees, on our reading of the table.
     group_estimator : classifier or pipeline, default=None
-        Predicts the group from the same columns; None takes the boosted trees. With
+        Predicts the group from the same columns; None takes the boosted trees. A frozen one must
+        not have learned from the rows of `fit` either, or the balance fails on new ones. With
         `group_aware=True` it serves only the rows whose group is missing.
     output : {"score", "balanced"}, default="score"
         "score" is one calibrated column: the log-odds of the positive class, or a quantity in its

@@ -11,6 +11,7 @@ from fairorth._estimator.base import FIT_METADATA, BalancingTransformer, Network
 from fairorth._estimator.presets import DATASETS, preset
 from fairorth._fitting.advice import warn_of_idle_parameters
 from fairorth._fitting.assembly import fit_model
+from fairorth._fitting.balancing import require_suitable_targets
 from fairorth._fitting.cross_fitting import even_folds, n_folds
 from fairorth._fitting.stream import Stream, extend_stream
 from fairorth._input.partitions import chunks_of, is_partitioned
@@ -379,6 +380,7 @@ default="demographic_parity"
     def _fit_model(self, reader: Reader, sample: Sample, settings: Settings) -> Model:
         from fairorth._training.setup import orthogonal_setup  # imports torch
 
+        require_suitable_targets(sample, settings)
         warn_of_idle_parameters(settings)
         setup = orthogonal_setup(
             sample, settings, draw_seed(settings.random_state), even_folds, n_folds(sample)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairorth._constraint import strata_of
 from fairorth._fitting.advice import warn_of_idle_parameters
-from fairorth._fitting.balancing import Balancing
+from fairorth._fitting.balancing import Balancing, require_suitable_targets
 from fairorth._fitting.cross_fitting import even_folds, n_folds
 from fairorth._fitting.estimators import fit_estimators
 from fairorth._input.features import Chunk
@@ -59,6 +59,7 @@ def fit_model_of_estimators(
 ) -> Model:
     """Cross-fit an estimator of the target and one of the groups, and fit their output."""
     warn_of_idle_parameters(settings)
+    require_suitable_targets(sample, settings)
     _ = sample.target
     folds = even_folds(sample, min(n_folds(sample), len(sample.first_rows)), seed)
     balancing = Balancing.of(sample, settings, folds, folds.max() + 1)

@@ -46,8 +46,6 @@ class Balancing:
     @classmethod
     def of(cls, sample: Sample, settings: Settings, folds: np.ndarray, n_members: int) -> Self:
         strata, held = strata_of(sample, settings), folds < n_members
-        if settings.output == "score":
-            _positive_output(sample, settings)
         weights = sample.weights * held / (sample.weights @ held)
         cohorts = cohorts_of(sample.partitions, strata.of_row, weights, sample.persons)
         if sample.groups:
@@ -98,6 +96,17 @@ class Balancing:
             sample.persons[chosen],
         )
         return rows, np.einsum("mr,mrc->rc", rows.member_shares, codes), np.concatenate(draws)
+
+
+def require_suitable_targets(sample: Sample, settings: Settings) -> None:
+    if not sample.targets and (settings.balances or settings.lambda_r == 0):
+        cause = f"output={settings.output!r}" if settings.balances else "lambda_r=0"
+        raise ValueError(
+            f"{cause} requires y to be passed, but the target y is None. To learn a code "
+            'without a target, use OrthogonalFairTransformer(output="sample", noise="fresh").'
+        )
+    if settings.output == "score":
+        _positive_output(sample, replace(settings, pos_label=None))
 
 
 def _positive_output(sample: Sample, settings: Settings) -> int:

@@ -1,5 +1,6 @@
 """Cross-fit scikit-learn estimators of the target and of the groups."""
 
+import inspect
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing  # public in spite of its name
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
 from fairorth._curve import fit_curve
 from fairorth._input.features import Chunk
@@ -23,6 +24,7 @@ from fairorth._scoring.estimators import Estimators, Predictor, columns_of
 from fairorth._settings import Settings
 
 _RARE = 20  # rows; rarer groups are one class to the estimator, since none of them can be balanced
+_LEAF_ROWS = 20  # the least that boosted trees put in a leaf
 _MAX_TREE_CLASSES = 100  # boosting grows a tree for each class in each round
 _VALIDATION_ROWS = 10  # of each class, for boosting to stop early
 
@@ -45,7 +47,10 @@ class _Fitter:
             model = DummyClassifier().fit(rows, y[rows])
         elif not self.frozen:
             model = self._trees(y[rows], labels is None) if model is None else clone(model)
-            model.fit(_safe_indexing(self.X, rows), y[rows], **self._weights(model, rows))
+            X = _safe_indexing(self.X, rows)
+            if self.estimator is None:  # no leaf could use such a column, and binning fails on it
+                X[:, (~np.isnan(X)).sum(axis=0) < _LEAF_ROWS] = 0
+            model.fit(X, y[rows], **self._weights(model, rows))
         if labels is None:
             return Predictor(model, self.columns, None)
         known = {key_of(label): at for at, label in enumerate(model.classes_)}
@@ -68,15 +73,27 @@ class _Fitter:
     def _columns(self, group_aware: bool) -> np.ndarray:
         layout = self.sample.features.encoding.layout
         sensitive = layout.positions("sensitive", "copy of the attribute")
-        names = list(getattr(self.estimator, "feature_names_in_", [])) if self.frozen else []
-        if not (layout.labels and names and set(names) <= set(layout.labels)):
-            return np.setdiff1d(
-                np.arange(layout.n_columns), [*sensitive, *layout.positions("person")]
-            )
-        columns = np.array([layout.labels.index(name) for name in names])
+        every = np.setdiff1d(np.arange(layout.n_columns), layout.positions("person"))
+        if not self.frozen:
+            return np.setdiff1d(every, sensitive)
+        check_is_fitted(self.estimator)
+        if layout.labels and (names := list(getattr(self.estimator, "feature_names_in_", []))):
+            # LightGBM keeps names with underscores for their spaces.
+            places = {str(label).replace(" ", "_"): at for at, label in enumerate(layout.labels)}
+            places |= {str(label): at for at, label in enumerate(layout.labels)}
+            if absent := [name for name in names if name not in places]:
+                raise ValueError(
+                    f"The frozen {self.argument} reads {listing(absent)}, but X has "
+                    f"{listing(layout.labels)}. Pass the columns that it was fitted on."
+                )
+            columns = np.array([places[name] for name in names])
+        elif getattr(self.estimator, "n_features_in_", None) == len(every):
+            columns = every
+        else:
+            columns = np.setdiff1d(every, sensitive)
         if not group_aware and len(read := np.intersect1d(columns, sensitive)):
             raise ValueError(
-                f"The frozen {self.argument} reads {listing(layout.labels[at] for at in read)}, so "
+                f"The frozen {self.argument} reads {listing(map(self.sample.table.label, read))}, so "
                 "its score is not blind. Set group_aware=True, or refit it without the attribute."
             )
         return columns
@@ -106,7 +123,8 @@ class _Fitter:
         prefix = ""
         while isinstance(model, Pipeline) and not get_config()["enable_metadata_routing"]:
             prefix, model = f"{prefix}{model.steps[-1][0]}__", model[-1]
-        if not any(has_fit_parameter(model, name) for name in ("sample_weight", "params")):
+        parameters = inspect.signature(model.fit).parameters.values()
+        if not any(p.name == "sample_weight" or p.kind == p.VAR_KEYWORD for p in parameters):
             raise ValueError(
                 f"{self.argument} ({type(model).__name__}) takes no sample_weight. Choose "
                 "one that does, or fit it yourself and wrap it in FrozenEstimator."

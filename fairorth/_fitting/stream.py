@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 from fairorth._fitting.advice import warn_of_idle_parameters
 from fairorth._fitting.assembly import fit_model
+from fairorth._fitting.balancing import require_suitable_targets
 from fairorth._fitting.cross_fitting import folds_by_content, n_folds
 from fairorth._fitting.stored_rows import StoredRows
 from fairorth._input.first_rows import fit_reader
@@ -179,6 +180,7 @@ def extend_stream(
             stream.reader.require_same(settings)
             n_before = (stream.provenance if isinstance(stream, Model) else stream).n_rows
             reader, chunk = stream.reader.read_chunk(given, n_before)
+        require_suitable_targets(chunk, settings)
         if isinstance(stream, Model):
             stream = Stream.after(stream, chunk)
         if chunk.groups:

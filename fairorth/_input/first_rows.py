@@ -14,6 +14,7 @@ from fairorth._input.reader import Reader
 from fairorth._input.sample import Given, Sample, read_rows, read_sample
 from fairorth._input.survey import declared_categorical
 from fairorth._input.table import Table
+from fairorth._input.target import target_names
 from fairorth._input.weights import read_weights
 from fairorth._messages import listing, warn
 from fairorth._settings import Settings
@@ -34,6 +35,8 @@ def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple
     if whole:
         for target in sample.targets:
             target.require_variation()
+        if hashes is not None or given.person_ids is not None:
+            _require_persons(sample)
     if whole and groups:
         groups.require_several()
         groups.warn_of_missing()
@@ -68,7 +71,13 @@ def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple
     classes = [target.labels for target in sample.targets]
     sample = sample.with_features(features)
     warn_of_proxies(sample)
-    return Reader(encoding, sensitive, grouping, classes, settings.fixed_in_a_stream()), sample
+    fixed = settings.fixed_in_a_stream() | {"y": target_names(given.y, table)}
+    return Reader(encoding, sensitive, grouping, classes, fixed), sample
+
+
+def _require_persons(sample: Sample) -> None:
+    if len(sample.first_rows) < 2:
+        raise ValueError("All rows belong to one person. Check person_column or person_ids.")
 
 
 def _find(table: Table, columns: Any, parameter: str, argument: str) -> list[int]:

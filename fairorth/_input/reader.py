@@ -12,7 +12,7 @@ from fairorth._input.groups import Attribute, Grouping, Groups, require_same_gro
 from fairorth._input.persons import hash_ids
 from fairorth._input.sample import Given, Sample, read_rows, read_sample
 from fairorth._input.table import Table, read_table
-from fairorth._input.target import Target
+from fairorth._input.target import Target, target_names
 from fairorth._messages import listing, warn
 from fairorth._settings import Settings
 from fairorth.exceptions import FairnessWarning
@@ -98,7 +98,8 @@ class Reader:
         if missing := (groups.codes < 0).sum():
             warn(
                 f"The group is missing in {missing:,} of {len(table):,} rows. Those are "
-                "transformed from their other columns alone.",
+                "transformed from their other columns alone, which leaves much of the gap among "
+                "them. If that is common, fit with group_aware=False.",
                 FairnessWarning,
             )
         return groups
@@ -128,6 +129,9 @@ class Reader:
                 f"This chunk comes with {now} target y, but the earlier rows had {before}. Pass y "
                 "with every chunk, or start anew with a clone."
             )
+        fitted, names = self.settings.get("y"), target_names(given.y, table)
+        if fitted and names and names != fitted:
+            raise ValueError(f"y has the columns {names}, but the earlier rows had {fitted}.")
         kinds = ["continuous" if known is None else "multiclass" for known in self.classes]
         sample = read_sample(table, given, kinds, groups, person_hashes=self.person_hashes(table))
         sample = replace(sample, targets=list(map(self._after, sample.targets, self.classes)))

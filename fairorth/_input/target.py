@@ -113,6 +113,12 @@ def read_targets(y: Any, table: Table, target_type: str | list[str] = "auto") ->
     return targets
 
 
+def target_names(y: Any, table: Table) -> str:
+    """Describe the columns of y, if it has several and they have names."""
+    labels = None if y is None else read_aligned(y, "y", table).labels
+    return listing(labels, most=len(labels)) if labels and len(labels) > 1 else ""
+
+
 def _read_column(column: pd.Series, target_type: str) -> Target:
     if target_type == "continuous" or (target_type == "auto" and _is_quantity(column)):
         numbers = read_numbers(column, "y")

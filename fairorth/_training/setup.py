@@ -70,13 +70,6 @@ def orthogonal_setup(
     earlier: Network | None = None,
 ) -> Setup:
     """Set up one network for a raw code, or else an ensemble on the folds that `deal` gives."""
-    if not sample.targets and (settings.balances or settings.lambda_r == 0):
-        cause = f"output={settings.output!r}" if settings.balances else "lambda_r=0"
-        raise ValueError(
-            f"{cause} requires y to be passed, but the target y is None. To learn a code "
-            "without a target, use "
-            'OrthogonalFairTransformer(output="sample", noise="fresh").'
-        )
     backbone = (
         cast(Backbone, earlier.backbone) if earlier else adopt_encoder(sample, settings, seed)
     )
