@@ -60,9 +60,10 @@ def explain_scores(estimator: Any, X: Any, *, sensitive_features: Any = None) ->
             for code in groups.sorted_codes()
             if (own := groups.codes == code).sum() > 1
         }
-        n_reversed, n_pairs = np.reshape([*counts.values()], (-1, 2)).sum(axis=0)
-        scores.attrs["reversal_rate"] = float(n_reversed / max(n_pairs, 1))
-        scores.attrs["reversal_rate_by_group"] = {name: a / b for name, (a, b) in counts.items()}
+        if counts:
+            n_reversed, n_pairs = np.sum([*counts.values()], axis=0)
+            scores.attrs["reversal_rate"] = float(n_reversed / n_pairs)
+            scores.attrs["reversal_rate_by_group"] = {k: a / b for k, (a, b) in counts.items()}
     return scores
 
 

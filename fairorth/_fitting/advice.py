@@ -118,8 +118,8 @@ def warn_of_output(output: Cells | Score, gaps: Gaps, sample: Sample, strata: St
         if before.signal < _NO_SIGNAL * before.noise:
             warn(
                 f"The output has nothing to predict with: no signal for {y} was found even before "
-                f"balancing. Chance can explain a held-out {before.metric} of {before.value:.2f} on "
-                f"{sample.effective_size:,.0f} persons. Add rows or columns, or regularise less.",
+                f"balancing. Chance can explain a held-out {before.metric} of {before.value:.2f} "
+                f"on {sample.effective_size:,.0f} persons. Add rows or columns.",
                 CollapseWarning,
             )
         elif after.signal < before.signal / 2:

@@ -55,7 +55,9 @@ class _Fitter:
             return Predictor(model, self.columns, None)
         known = {key_of(label): at for at, label in enumerate(model.classes_)}
         outputs = np.array([known.get(key_of(label), -1) for label in labels])
-        if self.frozen and (outputs >= 0).sum() < 2:
+        if self.frozen and (outputs >= 0).sum() < (
+            len(labels) if self.argument == "estimator" else 2
+        ):
             raise ValueError(
                 f"The frozen {self.argument} predicts {listing(model.classes_)}, but these rows "
                 f"hold {listing(labels)}. Use the labels that it was fitted on."
@@ -93,8 +95,8 @@ class _Fitter:
             columns = np.setdiff1d(every, sensitive)
         if not group_aware and len(read := np.intersect1d(columns, sensitive)):
             raise ValueError(
-                f"The frozen {self.argument} reads {listing(map(self.sample.table.label, read))}, so "
-                "its score is not blind. Set group_aware=True, or refit it without the attribute."
+                f"The frozen {self.argument} reads {listing(map(self.sample.table.label, read))}, "
+                "so it is not blind. Set group_aware=True, or refit it without the attribute."
             )
         return columns
 
