@@ -43,10 +43,8 @@ METHODS = {
 
 
 def applies(method, table):
-    """Thresholds need classes and one attribute; OxonFair's search is exponential in the groups."""
-    if method.startswith("OxonFair"):
-        return table == "adult"
-    return not method.startswith("error-parity") or table in ("adult", "acs_race")
+    """OxonFair's search is exponential in the groups, and error-parity fails on a tiny one."""
+    return table == "adult" or not method.startswith(("OxonFair", "error-parity"))
 
 
 def split_of(task):

@@ -138,7 +138,7 @@ default="demographic_parity"
         A sample's noise: it follows from the row and so repeats, or is drawn anew by the system.
         Only fresh noise can be certified.
     lambda_r : float or "auto", default="auto"
-        Weight of rebuilding the row from z_T and the group. "auto" is 0, or 0.015 without y.
+        Weight of rebuilding the row from z_T and the group. "auto" is 0, or 0.014 without y.
 
     Attributes
     ----------

@@ -61,7 +61,9 @@ class Balancing:
         output: Cells | Score
         with one_thread(), tqdm(desc="Balancing", unit="step", disable=not settings.verbose) as bar:
             aware = settings.group_aware and self.sample.groups is not None
-            calibration = calibrate(rows, bar.update, group_aware=aware, monotone=monotone)
+            calibration = calibrate(
+                rows, bar.update, n_cells=self.n_cells, group_aware=aware, monotone=monotone
+            )
             if settings.output == "score":
                 positive = _positive_output(self.sample, settings)
                 output, gaps = fit_score(rows, calibration, bar.update, positive, budget)

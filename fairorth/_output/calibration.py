@@ -16,6 +16,7 @@ from fairorth._scoring.scores import Scores
 
 _MAX_COVARIATES = 40  # regressing on more would add noise and time
 _SUREST = 1e-6  # chances are kept this far from 0 and 1
+_PERSONS_PER_CELL = 3  # with fewer, prices would fit single rows
 _FALSE_ALARM = 0.01  # the chance that a group which the scores know nothing about is balanced
 
 
@@ -129,7 +130,7 @@ class Calibration:
 
 
 def calibrate(
-    rows: HeldOut, progress: Callable[[], Any], *, group_aware: bool, monotone: bool
+    rows: HeldOut, progress: Callable[[], Any], *, n_cells: int, group_aware: bool, monotone: bool
 ) -> Calibration:
     """Fit the estimates, and keep the cohorts about which the scores know more than chance."""
     sizes = [len(target.labels or [None]) for target in rows.targets]
@@ -150,7 +151,8 @@ def calibrate(
     # Chance can lend evidence through each coefficient, and through each output that is priced.
     by_chance = chi2.isf(_FALSE_ALARM, len(covariates) + sum(sizes))
     constraints = []
-    for cohort in (cohort for cohort in rows.cohorts if cohort.size > by_chance):
+    least = max(by_chance, _PERSONS_PER_CELL * n_cells)
+    for cohort in (cohort for cohort in rows.cohorts if cohort.size > least):
         peers, guess = rows.peers(cohort), guesses[cohort.partition][cohort.group]
         member = rows.groups[cohort.partition][peers] == cohort.group
         progress()

@@ -16,7 +16,7 @@ _SMALL_TABLE = 10_000
 _BAYES_BATCH = 512
 _REBUILDING = 8  # components of a code from which the row is rebuilt
 # Next to the default lambda_e and lambda_od, this weight keeps the code blurred enough to certify.
-_LAMBDA_R = 0.015
+_LAMBDA_R = 0.014
 
 
 def n_components(settings: Settings, classes: list[list[Any] | None], n_groups: int) -> int:
