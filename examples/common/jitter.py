@@ -16,4 +16,4 @@ class Jitter(nn.Module):
             (height, width), (top, left) = x.shape[2:], torch.randint(2 * REACH + 1, (2,))
             x = nn.functional.pad(x, [REACH] * 4, mode="reflect")
             x = x[:, :, top : top + height, left : left + width]
-        return x.contiguous(memory_format=torch.channels_last)  # faster on a CPU
+        return x.contiguous(memory_format=torch.channels_last)  # faster; unsafe under 16 channels
