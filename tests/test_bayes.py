@@ -34,14 +34,15 @@ def oracle(z, mean, std, groups, strata, weights):
             divergences.append(
                 stats.entropy(*(np.bincount(own, others * d) for d in (densities, 1)))
             )
-        total += np.average(divergences, weights=u) * weights[rows].sum() / weights[known].sum()
+        share, freedom = weights[rows].sum() / weights[known].sum(), max(u.sum() - 1, 1)
+        total += np.average(divergences, weights=u) * share / freedom
     return total
 
 
 def test_the_estimate_follows_its_definition():
     rng = np.random.default_rng(0)
     mean, std = rng.normal(size=(80, 3)), rng.uniform(0.7, 2, (80, 3))
-    z, weights = rng.normal(mean, std), rng.uniform(0.2, 3, 80)
+    z, weights = rng.normal(mean, std), rng.uniform(2, 30, 80)
     partitions, strata = [rng.integers(-1, n, 80) for n in (2, 4)], rng.integers(-1, 2, 80)
     expected = sum(oracle(z, mean, std, groups, strata, weights) for groups in partitions)
     assert estimate(z, mean, std, partitions, strata, weights) == pytest.approx(expected, rel=1e-6)

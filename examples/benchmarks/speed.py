@@ -52,6 +52,15 @@ def fit(split, scale):
     )
 
 
+def bayes(split, scale):
+    """Compare a fit under the Bayes discriminator with the default fit."""
+    return medians(
+        lambda: clone(DEFAULT).set_params(output="sample", lambda_e=10).fit(split.X, split.y),
+        lambda: clone(DEFAULT).fit(split.X, split.y),
+        scale(5),
+    )
+
+
 def skorch(split, scale):
     """Compare training through skorch with a bare loop over the same steps."""
     return medians(*loops(DEFAULT, split.X, split.y), scale(21))
@@ -124,7 +133,9 @@ def search(split, scale):
     return seconds
 
 
-WORK = {work.__name__: work for work in (fit, skorch, many_rows, one_row, scorer, report, search)}
+WORK = {
+    work.__name__: work for work in (fit, bayes, skorch, many_rows, one_row, scorer, report, search)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

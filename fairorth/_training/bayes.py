@@ -22,7 +22,9 @@ _TINY = 1e-12
 def mutual_information(
     z: Tensor, mean: Tensor, log_variance: Tensor, labels: Labels, less_chance: bool
 ) -> Tensor:
-    """Sum the estimate over the partitions. Codes are (members, rows, components).
+    """Sum over the partitions the estimate per degree of freedom, that is, per group but one.
+
+    Codes are (members, rows, components).
 
     In eq. 6 a finite batch always seems to hold some information, which noisier codes reduce. For
     codes without noise, `less_chance` takes half the χ² form instead: it is as large near
@@ -45,6 +47,8 @@ def mutual_information(
             divergences = ((q / prior - 1) * member * (prior > 1e-6)).sum(-1) / 2
         else:
             divergences = (q * (q.log() - prior.log())).sum(-1)
+        # Both the information and its noise grow with the groups, and λ is to mean the same.
+        divergences = divergences / (totals.sum(-1) - 1).clamp(min=1)
         # Rows count by u within a stratum, and strata by their weight.
         shares = u.sum(-1) * in_stratum.sum(-1) / totals.sum(-1).clamp(min=_TINY)
         return (divergences * shares / shares.sum(-1, keepdim=True).clamp(min=_TINY)).sum() / len(z)
