@@ -63,8 +63,9 @@ def test_a_rare_group_with_a_real_gap_is_balanced_and_a_tiny_one_is_named():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_an_unrelated_attribute_costs_nothing(seed):
-    quality = quick().fit(*unrelated(3000, seed, lambda X: 2 * X.a - X.b)).quality_
-    assert quality["after"] > quality["before"] - 0.005
+    X, y = unrelated(3000, seed, lambda X: 2 * X.a - X.b)
+    balanced, free = (quick(leakage_budget=budget).fit_transform(X, y) for budget in (0, 1))
+    assert np.array_equal(balanced, free)
 
 
 def test_separate_attributes_are_each_protected_and_share_rows_that_lack_one():
@@ -168,6 +169,8 @@ def test_lots_are_drawn_only_if_nothing_else_balances_and_the_user_is_told():
     X, y = table(30_000, 1)
     Z = model.transform(X)
     assert max(total_variation(Z[y == c], X["sex"][y == c]) for c in (0, 1)) < 0.09
+    # A budget that needs no lots draws none, and so does not warn.
+    quick(constraint="equalized_odds", group_aware=True, leakage_budget=1).fit(*table(8000, 0))
 
 
 @pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")

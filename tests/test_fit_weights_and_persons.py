@@ -44,15 +44,14 @@ def test_a_row_of_weight_zero_is_not_even_read(train):
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_weights_undo_an_undersampling(method):
-    (X, y), (new, _) = people(20_000), people(30_000, seed=1)
-    kept = (y == 1) | (np.arange(20_000) % 8 == 0)
-    plain, weighted = (
-        total_variation(
-            getattr(quick(), method)(X[kept], y[kept], sample_weight=w).transform(new), new["sex"]
-        )
-        for w in (None, np.where(y == 1, 1, 8)[kept])
-    )
-    assert weighted < min(0.07, plain)  # the weighted rows are worth 4,500: 0.04 ± 0.01
+    new, gaps = people(30_000, seed=9)[0], []
+    for X, y in (people(20_000, seed) for seed in range(3)):
+        kept = (y == 1) | (np.arange(20_000) % 8 == 0)
+        for weights in (None, np.where(y == 1, 1, 8)[kept]):
+            model = getattr(quick(), method)(X[kept], y[kept], sample_weight=weights)
+            gaps.append(total_variation(model.transform(new), new["sex"]))
+    plain, weighted = np.reshape(gaps, (3, 2)).mean(axis=0)
+    assert weighted < 0.07 < plain  # the weighted rows are worth 4,400: a mean of 0.045 ± 0.008
 
 
 def test_weights_reach_the_bins_and_the_scales(train):

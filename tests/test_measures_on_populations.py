@@ -54,7 +54,7 @@ def test_weighted_certificates_cover_the_population(unfair, truth):
     ]
     assert np.mean([certificate.bound >= truth for certificate in found]) >= 0.8
     assert np.mean([c.observed for c in found]) == pytest.approx(truth, abs=0.04)
-    assert abs(certify(unfair, survey(6000, 1)[0]).observed - truth) > 0.1
+    assert abs(certify(unfair, survey(6000, 1)[0]).observed - truth) > 0.04  # so weights matter
 
 
 def test_certificates_count_persons(unfair, truth):

@@ -95,7 +95,7 @@ def warn_of_resampling(sample: Sample, settings: Settings) -> None:
 
 
 def warn_of_output(output: Cells | Score, gaps: Gaps, sample: Sample, strata: Strata) -> None:
-    if isinstance(output, Cells) and output.temperature:
+    if isinstance(output, Cells) and output.stage.temperature:
         warn(
             "The groups could be balanced only by lot, so similar rows may get different cells. "
             "Each row's lot follows from its values, and repeats. output='score' draws none.",

@@ -50,6 +50,18 @@ def judging_members(sample: Sample, folds: np.ndarray) -> np.ndarray:
     return np.where(np.bincount(patterns[distinct])[patterns] >= _COMMON, -1, folds)
 
 
+def members_agree(scores: np.ndarray, folds: np.ndarray) -> bool:
+    """Tell whether two members that learned from a row share half the variance of their scores.
+
+    If not, they have barely learned, let alone by heart, and none of them stands for their mean.
+    """
+    if len(scores) < 3:
+        return True
+    centred, rows = scores - scores.mean(axis=1, keepdims=True), np.arange(len(folds))
+    first, second = (centred[(folds + step) % len(scores), rows] for step in (1, 2))
+    return bool(np.sum((first - second) ** 2) <= np.sum(first**2 + second**2) / 2)
+
+
 def balancing_rows(
     sample: Sample, held: np.ndarray, strata: Strata, width: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:

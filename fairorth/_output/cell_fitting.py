@@ -1,7 +1,7 @@
 """Cluster the expected target into cells, and balance them."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -28,6 +28,7 @@ _MIN_TEMPERATURE = 1e-3
 # Temperatures, in units of the clustering's distortion, from smooth to all but a plain choice.
 _COOLING = (16, 4, 1, 0.5, 0.25)
 _WITH_LOTS = (16, 4, 1, 1, 1)
+_COLDER = (0.12, 0.06, 0.03)  # for as long as the plain choice misses the smooth one's balance
 _WORTH_LOTS = 0.02  # the gap beyond noise that lots must remove, since they treat like rows unlike
 _LOOSENING = (0.15, 0.03, 0.01, 0.003, 0.001, 0.0003)  # shares of the firmness, for the budgets
 _UNCORRECTED = 3  # the first steps, while the prices are still far off
@@ -78,10 +79,14 @@ def fit_cells(
         own = replace(problem, costs=clusters.costs(estimates), temperature=temperature)
         return replace(own, contrasts=calibration.contrasts(estimates)).degrees(prices)
 
-    def balance(heats: tuple[float, ...]) -> tuple[Problem, np.ndarray]:
-        """Solve at each temperature in turn."""
+    def balance(
+        heats: tuple[float, ...], colder: tuple[float, ...] = ()
+    ) -> tuple[Problem, np.ndarray]:
+        """Solve at each of the `heats` in turn, and at as many `colder` ones as it takes."""
         solved, prices = problem, problem.offsets
-        for step, heat in enumerate(heats if constraints else (), start=1):
+        for step, heat in enumerate(heats + colder if constraints else (), start=1):
+            if step > len(heats) and solved.survives_rounding(prices):
+                break
             solved = replace(solved, temperature=heat * clusters.distortion)
             if step > _UNCORRECTED:
                 offsets = correction.offsets(partial(degrees, prices, solved.temperature))
@@ -96,31 +101,34 @@ def fit_cells(
         shares = comparison.shares(cells_at(prices, temperature), n_cells)
         return comparison.gaps(shares, ordered=False)
 
-    (solved, prices), temperature = balance(_COOLING), 0.0
-    if (excess := gaps_at(prices, 0.0).excess) > _WORTH_LOTS:
-        by_lot = balance(_WITH_LOTS)
-        if gaps_at(by_lot[1], clusters.distortion).excess < excess - _WORTH_LOTS:
-            (solved, prices), temperature = by_lot, clusters.distortion
+    def stages_from(solved: Problem, prices: np.ndarray, temperature: float) -> Iterator[CellStage]:
+        path = _loosened(solved, prices)
+        for allowed, step, onward in meet_budgets([gaps_at(p, temperature) for p in path], budget):
+            prices = path[step] + onward * (path[step + 1] - path[step])
+            cells = cells_at(prices, temperature)
+            merged_into = merge_cells(comparison, cells, clusters.centers, allowed)
+            quality = measure_quality(rows, clusters.centers.T, merged_into[cells])
+            progress()
+            yield CellStage(allowed, prices, temperature, merged_into, quality)
 
-    path, stages = _loosened(solved, prices), []
-    for allowed, step, onward in meet_budgets([gaps_at(p, temperature) for p in path], budget):
-        prices = path[step] + onward * (path[step + 1] - path[step])
-        cells = cells_at(prices, temperature)
-        merged_into = merge_cells(comparison, cells, clusters.centers, allowed)
-        quality = measure_quality(rows, clusters.centers.T, merged_into[cells])
-        stages.append(CellStage(allowed, prices, merged_into, quality))
-        progress()
+    solved, prices = balance(_COOLING, _COLDER)
+    stages, gaps = list(stages_from(solved, prices, 0.0)), gaps_at(prices, 0.0)
+    if gaps.excess > _WORTH_LOTS and not solved.survives_rounding(prices):
+        solved, prices = balance(_WITH_LOTS)
+        if gaps_at(prices, clusters.distortion).excess < gaps.excess - _WORTH_LOTS:
+            pairs = zip(stages, stages_from(solved, prices, clusters.distortion), strict=True)
+            stages = [plain if plain.budget >= gaps.expected else drawn for plain, drawn in pairs]
     output = Cells(
         calibration,
         clusters.slopes,
         clusters.intercepts,
-        temperature,
         *_emissions(rows, clusters, expected, codes),
         measure_quality(rows, expected),
         stages,
         budget,
     )
-    cells = output.stage.merged_into[cells_at(output.stage.prices, temperature)]
+    stage = output.stage
+    cells = stage.merged_into[cells_at(stage.prices, stage.temperature)]
     return output, comparison.gaps(comparison.shares(cells, n_cells), ordered=False)
 
 

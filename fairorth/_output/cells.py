@@ -20,6 +20,7 @@ class CellStage:
 
     budget: float
     prices: np.ndarray  # (cells, constraints)
+    temperature: float  # of the lots that split near-ties; 0 if none are drawn
     merged_into: np.ndarray  # (cells,)
     quality: list[Quality]
 
@@ -31,7 +32,6 @@ class Cells:
     calibration: Calibration
     slopes: np.ndarray  # the cost of a cell is `slopes @ expected target + intercepts`
     intercepts: np.ndarray
-    temperature: float  # of the lots that split near-ties; 0 if none are drawn
     points: np.ndarray  # (cells, components)
     predictions: list[Any]  # each cell's class or value
     unbalanced_quality: list[Quality]
@@ -59,10 +59,10 @@ class Cells:
         estimates, stage = self.calibration.read(scores, told), self.stage
         totals = self.slopes @ estimates.expected + self.intercepts[:, None]
         totals += stage.prices @ self.calibration.contrasts(estimates)
-        if not self.temperature:
+        if not stage.temperature:
             close = (totals < totals.min(axis=0) + _CLOSE_CALL).sum(axis=0) > 1
             return stage.merged_into[totals.argmin(axis=0)], close
-        cells = pick(totals, self.temperature, draws())
+        cells = pick(totals, stage.temperature, draws())
         return stage.merged_into[cells], np.ones(len(cells), dtype=bool)
 
 

@@ -83,6 +83,12 @@ class Problem:
         """Return r without b."""
         return (degrees * self.weights) @ self.contrasts.T
 
+    def survives_rounding(self, prices: np.ndarray) -> bool:
+        """Tell whether the imbalances stay about the same when each row takes a single option."""
+        degrees = self.degrees(prices)
+        moved = self.imbalance((degrees == degrees.max(axis=0)) - degrees) / self.errors
+        return bool(np.mean(moved**2, axis=0).max(initial=0) < _ROUGH_TOLERANCE**2)
+
     def solve(self, start: np.ndarray, *, rough: bool = False) -> np.ndarray:
         """Return the prices that maximise the dual; unless `rough`, warn if they were not found."""
         prices, tolerance = start, _ROUGH_TOLERANCE if rough else _TOLERANCE

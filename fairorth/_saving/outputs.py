@@ -38,7 +38,9 @@ _CALIBRATION = Record(
     projection=Maybe(ARRAY),
 )
 _QUALITY = ListOf(Record(Quality, metric=TEXT, value=NUMBER, noise=NUMBER))
-_CELL_STAGE = Record(CellStage, budget=NUMBER, prices=ARRAY, merged_into=ARRAY, quality=_QUALITY)
+_CELL_STAGE = Record(
+    CellStage, budget=NUMBER, prices=ARRAY, temperature=NUMBER, merged_into=ARRAY, quality=_QUALITY
+)
 _CUT_OFFS = Record(CutOffs, prices=ARRAY, temperatures=ARRAY)
 _SCORE_STAGE = Record(
     ScoreStage, budget=NUMBER, passes=ListOf(_CUT_OFFS), curve=CURVE, quality=_QUALITY
@@ -51,7 +53,6 @@ OUTPUT = OneOf(
         calibration=_CALIBRATION,
         slopes=ARRAY,
         intercepts=ARRAY,
-        temperature=NUMBER,
         points=ARRAY,
         predictions=LIST,
         unbalanced_quality=_QUALITY,
