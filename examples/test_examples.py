@@ -109,7 +109,8 @@ def snippets(page):
     )
 
 
-def test_the_readme_shows_its_real_output(capsys):
+def test_the_readme_shows_its_real_output(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     exec(snippets(ROOT / "README.md"), {})
     shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     # Rounding differs between processors, and training amplifies it.

@@ -186,6 +186,11 @@ def test_unusable_estimators_are_refused(train, params, message):
         finish(**params).fit(*train, sample_weight=1 + np.arange(1500) % 2)
 
 
+def test_an_estimator_that_cannot_read_the_table_gets_advice(train):
+    with pytest.raises(ValueError, match=r"(?s)convert string.*estimator \(Logistic.*an encoder"):
+        FairScoreTransformer(LogisticRegression(), sensitive_columns="sex").fit(*train)
+
+
 def test_cells_are_not_counted_for_a_score(train):
     with pytest.warns(FairnessWarning, match="ignores n_cells=5"):
         assert finish(n_cells=5).fit(*train).n_cells_ is None

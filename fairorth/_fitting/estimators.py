@@ -50,7 +50,16 @@ class _Fitter:
             X = _safe_indexing(self.X, rows)
             if self.estimator is None:  # no leaf could use such a column, and binning fails on it
                 X[:, (~np.isnan(X)).sum(axis=0) < _LEAF_ROWS] = 0
-            model.fit(X, y[rows], **self._weights(model, rows))
+            weights = self._weights(model, rows)
+            try:
+                model.fit(X, y[rows], **weights)
+            except (TypeError, ValueError) as error:
+                error.add_note(
+                    f"This came from {self.argument} ({type(model).__name__}). One that you pass "
+                    "gets the columns of X as they are: if it cannot read text or gaps, put an "
+                    f"encoder in front of it in a Pipeline, or leave {self.argument}=None."
+                )
+                raise
         if labels is None:
             return Predictor(model, self.columns, None)
         known = {key_of(label): at for at, label in enumerate(model.classes_)}
