@@ -9,6 +9,7 @@ from helpers import fair, people, quick, total_variation
 from scipy import integrate, stats
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
+from skorch.callbacks import EpochTimer
 
 from fairorth import FairnessWarning, OrthogonalFairTransformer, certify, measure_leakage
 from fairorth._training.batches import Labels
@@ -93,6 +94,15 @@ def test_the_paper_keeps_its_own_discriminator(train):
     assert np.array_equal(auto, bayes)
     assert not np.array_equal(auto, learned)
     assert quick(discriminator="bayes").fit(*train).quality_["after"] > 0.8
+
+
+def test_the_weight_warms_up_unless_a_callback_could_stop_at_a_low_one(train):
+    warmed, steady = (
+        quick(output="sample", lambda_e=2, gamma_e=1, callbacks=callbacks).fit(*train).history_
+        for callbacks in (None, [EpochTimer()])
+    )
+    assert [epoch["lambda_e"] for epoch in warmed] == pytest.approx([2 / 1.8**2, 2, 2])
+    assert [epoch["lambda_e"] for epoch in steady] == [2, 2, 2]
 
 
 def test_fresh_noise_never_repeats_and_needs_a_sample(train):

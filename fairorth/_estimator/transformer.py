@@ -133,7 +133,8 @@ default="demographic_parity"
         What the entropy loss asks about z_T. "learned" is the paper's, which can go flat while z_T
         keeps the group. "bayes" is the best one for each batch's Gaussian codes; for
         ``output="mean"`` or ``variational=False`` it judges the means under a fixed blur. "auto"
-        takes it for the outputs "mean" and "sample".
+        takes it for the outputs "mean" and "sample". For a sample, unless there are `callbacks`,
+        its weight rises from 0 over the first 60% of training.
     noise : {"row", "fresh"}, default="row"
         A sample's noise: it follows from the row and so repeats, or is drawn anew by the system.
         Only fresh noise can be certified.

@@ -14,6 +14,7 @@ from fairorth._training.specs import Architecture, Objective, Training
 
 _SMALL_TABLE = 10_000
 _BAYES_BATCH = 512
+_BAYES_WARM_UP = 0.6  # at full weight from the start, L_E drowns a sample before it has the target
 _REBUILDING = 8  # components of a code from which the row is rebuilt
 # Next to the default lambda_e and lambda_od, this weight keeps the code blurred enough to certify.
 _LAMBDA_R = 0.014
@@ -58,6 +59,7 @@ def rival_architecture(
 
 def objective(settings: Settings, sample: Sample) -> Objective:
     fair = sample.groups is not None
+    emits_mean = settings.output != "sample" or not settings.variational
     return Objective(
         lambda_e=settings.lambda_e * fair,
         lambda_od=settings.lambda_od * fair,
@@ -66,7 +68,10 @@ def objective(settings: Settings, sample: Sample) -> Objective:
         step_size=settings.step_size,
         lambda_r=_auto(settings.lambda_r, 0.0 if sample.targets else _LAMBDA_R),
         bayes=settings.uses_bayes and fair,
-        emits_mean=settings.output != "sample" or not settings.variational,
+        # A callback that stops early or keeps the best loss would take an epoch of the warm-up.
+        warm_up=_BAYES_WARM_UP
+        * (settings.uses_bayes and not emits_mean and not settings.callbacks),
+        emits_mean=emits_mean,
     )
 
 

@@ -96,6 +96,8 @@ class OrthogonalModel(Learner):
         aim = self.aim
         steps = epoch / aim.step_size if aim.step_size else done
         lambda_e = losses.scheduled(aim.lambda_e, aim.gamma_e, steps)
+        if done < aim.warm_up:
+            lambda_e *= (done / aim.warm_up) ** 2
         lambda_od = losses.scheduled(aim.lambda_od, aim.gamma_od, steps)
         total = terms["loss_t"] + terms["loss_s"] + aim.lambda_r * terms.get("loss_r", 0.0)
         total = total + lambda_e * terms["loss_e"] + lambda_od * terms["loss_od"]

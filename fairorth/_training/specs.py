@@ -51,6 +51,7 @@ class Objective:
     step_size: int | None  # in epochs; None takes one step over the whole of training
     lambda_r: float = 0.0
     bayes: bool = False  # whether L_E asks the best discriminator rather than the learned one
+    warm_up: float = 0.0  # the share of training over which lambda_e rises from 0
     emits_mean: bool = False  # whether noise, which can hide the group, stays out of the output
 
 
