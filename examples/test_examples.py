@@ -42,7 +42,7 @@ def small_table():
 def test_notebook(name):
     path = ROOT / f"examples/{name}.ipynb"
     notebook = nbclient.execute(nbformat.read(path, as_version=4), timeout=600)
-    assert "With 95% confidence" in notebook.cells[-1].outputs[-1].text
+    assert "With 95% confidence" in "".join(output.text for output in notebook.cells[-1].outputs)
 
 
 @pytest.mark.parametrize(
@@ -126,6 +126,7 @@ def started():
 
 
 @pytest.mark.xdist_group("manual")
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning:shap")
 @pytest.mark.parametrize(
     "page", list(filter(snippets, sorted(ROOT.glob("docs/*.md")))), ids=lambda path: path.stem
 )
