@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
-from fairorth import CollapseWarning, FairnessWarning
+from fairorth import CollapseWarning, FairnessWarning, FairScoreTransformer
 from fairorth._output import cell_fitting, problem
 
 SMALL = "ignore:Too small:fairorth.FairnessWarning"
@@ -145,6 +145,13 @@ def test_the_quality_is_what_new_rows_show(pipeline, fresh):
 def test_a_random_target_is_reported(seed):
     with pytest.warns(CollapseWarning, match="no signal for y"):
         quick(random_state=seed).fit(*unrelated(2000, seed, lambda X: 0 * X.a))
+
+
+def test_noise_that_trees_learn_by_heart_is_not_taken_for_signal():
+    finish = FairScoreTransformer(sensitive_columns="sex", random_state=0)
+    with pytest.warns(CollapseWarning, match="no signal for y"):
+        finish.fit(*unrelated(2000, 0, lambda X: 0 * X.a))
+    assert finish.quality_["before"] == pytest.approx(0.5, abs=0.05)  # its standard error is 0.013
 
 
 def test_a_solver_that_stops_short_says_so(monkeypatch, train):

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from fairorth._constraint import Strata, strata_of
 from fairorth._fitting import advice
-from fairorth._fitting.cross_fitting import balancing_rows, judging_members, members_agree
+from fairorth._fitting.cross_fitting import balancing_rows, barely_trained, judging_members
 from fairorth._input.features import Chunk
 from fairorth._input.fingerprints import row_uniforms
 from fairorth._input.sample import Sample
@@ -87,10 +87,9 @@ class Balancing:
             parts.append((scores.target, scores.group, codes))
             draws.append(row_uniforms(chunk.matrix, 1, seed)[:, 0])
         target, group, codes = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
-        folds = judging_members(sample, self.folds)[chosen]
         rows = HeldOut(
             Scores(target, group),
-            folds if members_agree(target, self.folds[chosen]) else np.full_like(folds, -1),
+            judging_members(sample, self.folds)[chosen],
             [Target(target.values[chosen], target.labels) for target in sample.targets],
             [outcomes[chosen] for outcomes in sample.outcomes],
             [replace(partition, codes=partition.codes[chosen]) for partition in sample.partitions],
@@ -98,6 +97,8 @@ class Balancing:
             weights,
             sample.persons[chosen],
         )
+        if barely_trained(rows, self.folds[chosen]):
+            rows = replace(rows, folds=np.full_like(rows.folds, -1))
         return rows, np.einsum("mr,mrc->rc", rows.member_shares, codes), np.concatenate(draws)
 
 

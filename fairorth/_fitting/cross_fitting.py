@@ -13,10 +13,10 @@ from fairorth._input.copies import combine
 from fairorth._input.fingerprints import scramble
 from fairorth._input.sample import Sample
 from fairorth._input.target import MAX_CLASSES
+from fairorth._output.held_out import HeldOut
 
-_COMMON = (
-    10  # persons with one row: it will be met again, so it is balanced as the ensemble sees it
-)
+_COMMON = 10  # persons with one row: it will be met again, so the whole ensemble judges it
+_BY_HEART = 2.0  # standard errors by which members fit their own rows better than skipped ones
 _MAX_BALANCING_CELLS = 5_000_000
 _MIN_BALANCING_ROWS = 20_000
 
@@ -50,16 +50,38 @@ def judging_members(sample: Sample, folds: np.ndarray) -> np.ndarray:
     return np.where(np.bincount(patterns[distinct])[patterns] >= _COMMON, -1, folds)
 
 
-def members_agree(scores: np.ndarray, folds: np.ndarray) -> bool:
-    """Tell whether two members that learned from a row share half the variance of their scores.
+def barely_trained(rows: HeldOut, folds: np.ndarray) -> bool:
+    """Tell whether the members differ by their starting points rather than by what they learned.
 
-    If not, they have barely learned, let alone by heart, and none of them stands for their mean.
+    None of them then stands for their mean, which is safe to balance on its own training rows.
     """
-    if len(scores) < 3:
-        return True
+    return len(rows.scores.target) > 2 and not (
+        _members_agree(rows.scores.target, folds) or _learned_by_heart(rows, folds)
+    )
+
+
+def _members_agree(scores: np.ndarray, folds: np.ndarray) -> bool:
+    """Tell whether two members that learned from a row share half the variance of their scores."""
     centred, rows = scores - scores.mean(axis=1, keepdims=True), np.arange(len(folds))
     first, second = (centred[(folds + step) % len(scores), rows] for step in (1, 2))
     return bool(np.sum((first - second) ** 2) <= np.sum(first**2 + second**2) / 2)
+
+
+def _learned_by_heart(rows: HeldOut, folds: np.ndarray) -> bool:
+    """Tell whether the targets or the groups are scored better by members that saw them."""
+    targets = [
+        y[:, None] == np.arange(len(target.labels)) if target.labels else y[:, None]
+        for target, y in zip(rows.targets, rows.outcomes, strict=True)
+    ]
+    groups = [p.codes[:, None] == np.arange(max(len(p.labels), 1)) for p in rows.partitions]
+    for scores, labels in (rows.scores.target, targets), (rows.scores.group, groups):
+        truth = np.hstack([np.empty((len(folds), 0)), *labels])
+        centred = scores - scores.mean(axis=1, keepdims=True)
+        lead = centred.mean(axis=0) - centred[folds, np.arange(len(folds))]
+        gains = rows.weights * np.sum(lead * (truth - rows.weights @ truth), axis=1)
+        if gains.sum() > _BY_HEART * np.linalg.norm(np.bincount(rows.persons, gains)):
+            return True
+    return False
 
 
 def balancing_rows(

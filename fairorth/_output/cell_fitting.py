@@ -19,7 +19,7 @@ from fairorth._output.correction import Correction
 from fairorth._output.gaps import Comparison, Gaps, meet_budgets
 from fairorth._output.held_out import HeldOut
 from fairorth._output.merging import merge_cells
-from fairorth._output.problem import Problem, firmness
+from fairorth._output.problem import CLOSE_ENOUGH, Problem, firmness
 from fairorth._output.quality import measure_quality
 
 _DECISION_WEIGHT = 1.5  # the cost of a wrong class, next to the squared error in its chances
@@ -79,19 +79,28 @@ def fit_cells(
         own = replace(problem, costs=clusters.costs(estimates), temperature=temperature)
         return replace(own, contrasts=calibration.contrasts(estimates)).degrees(prices)
 
+    def corrected(heat: float, prices: np.ndarray) -> Problem:
+        temperature = heat * clusters.distortion
+        offsets = correction.offsets(partial(degrees, prices, temperature))
+        return replace(problem, temperature=temperature, offsets=offsets)
+
     def balance(
         heats: tuple[float, ...], colder: tuple[float, ...] = ()
     ) -> tuple[Problem, np.ndarray]:
         """Solve at each of the `heats` in turn, and at as many `colder` ones as it takes."""
         solved, prices = problem, problem.offsets
-        for step, heat in enumerate(heats + colder if constraints else (), start=1):
-            if step > len(heats) and solved.survives_rounding(prices):
-                break
-            solved = replace(solved, temperature=heat * clusters.distortion)
-            if step > _UNCORRECTED:
-                offsets = correction.offsets(partial(degrees, prices, solved.temperature))
-                solved = replace(solved, offsets=offsets)
+        for step, heat in enumerate(heats if constraints else (), start=1):
+            rough = replace(problem, temperature=heat * clusters.distortion)
+            solved = corrected(heat, prices) if step > _UNCORRECTED else rough
             prices = solved.solve(prices, rough=step < len(heats))
+        for heat in colder:
+            if solved.survives_rounding(prices):
+                break
+            cooled = corrected(heat, prices)
+            found, distance = cooled.attempt(prices)
+            if distance >= CLOSE_ENOUGH:  # with few distinct rows, float32 runs out of digits
+                break
+            solved, prices = cooled, found
         return solved, prices
 
     def cells_at(prices: np.ndarray, temperature: float) -> np.ndarray:

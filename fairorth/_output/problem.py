@@ -27,6 +27,7 @@ _FIRMNESS = 600.0
 _FULL_WEIGHT = 20_000  # in a larger table, a cohort counts by its share of this many persons
 _TOLERANCE = 0.1  # in standard errors of an imbalance: solving more exactly would only fit noise
 _ROUGH_TOLERANCE = 0.5
+CLOSE_ENOUGH = 1.0  # for a search that stalls before its tolerance
 _MAX_BLOCK = 400  # prices whose joint curvature is quick to compute
 _LEAST_CURVATURE = 0.003
 _MAX_STARTS, _MAX_ITERATIONS = 3, 100
@@ -91,12 +92,8 @@ class Problem:
 
     def solve(self, start: np.ndarray, *, rough: bool = False) -> np.ndarray:
         """Return the prices that maximise the dual; unless `rough`, warn if they were not found."""
-        prices, tolerance = start, _ROUGH_TOLERANCE if rough else _TOLERANCE
-        for _ in range(_MAX_STARTS):  # far from its start, a search may need other units
-            prices, distance = self._search(prices, tolerance) if start.size else (start, 0.0)
-            if distance < 1:
-                return prices
-        if not rough:
+        prices, distance = self.attempt(start, _ROUGH_TOLERANCE if rough else _TOLERANCE)
+        if distance >= CLOSE_ENOUGH and not rough:
             warn(
                 f"Balancing did not converge: an imbalance is still {distance:.1f} standard errors "
                 "from its aim. Check the result with certify, and try fewer n_cells or groups.",
@@ -104,8 +101,17 @@ class Problem:
             )
         return prices
 
-    def _search(self, start: np.ndarray, tolerance: float) -> tuple[np.ndarray, float]:
+    def attempt(
+        self, prices: np.ndarray, tolerance: float = _TOLERANCE
+    ) -> tuple[np.ndarray, float]:
         """Return better prices, and how many standard errors an imbalance is from its aim."""
+        for _ in range(_MAX_STARTS):  # far from its start, a search may need other units
+            prices, distance = self._search(prices, tolerance) if prices.size else (prices, 0.0)
+            if distance < CLOSE_ENOUGH:
+                break
+        return prices, distance
+
+    def _search(self, start: np.ndarray, tolerance: float) -> tuple[np.ndarray, float]:
         units, distances = self._units(start), []
 
         def prices_at(steps: np.ndarray) -> np.ndarray:
