@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from helpers import fair, people
 from hypothesis import settings
@@ -10,6 +12,10 @@ from fairorth.datasets import load_adult
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all of torch's and pandas' objects
 
 
 @pytest.fixture

@@ -100,7 +100,8 @@ def test_numeric_containers_agree(n_columns):
 @pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")
 @pytest.mark.usefixtures("fitted")  # the first fit of a process imports much of torch
 def test_a_sparse_matrix_is_never_densified_whole():
-    matrix = sparse.random_array((5000, 20_000), density=0.001, random_state=0, format="csr")
+    rng = np.random.default_rng(0)
+    matrix = sparse.random_array((5000, 20_000), density=0.001, random_state=rng, format="csr")
     model = tiny(sensitive_columns=None, max_epochs=1, batch_size=1000)
     rows = np.arange(5000)
     tracemalloc.start()
