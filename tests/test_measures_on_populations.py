@@ -145,6 +145,7 @@ def test_scorers_get_routed_weights_and_persons(routing):
 
 
 def test_a_search_without_routing_weighs_the_scorer():
+    pytest.importorskip("sklearn", minversion="1.7")  # earlier searches hand scorers no weights
     X, y, weights = survey(3000, 1)
     train, test = next(KFold(2).split(X))
     model, options = quick(leakage_budget=1.0), {"cv": [(train, test)], "refit": False}

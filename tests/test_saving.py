@@ -137,6 +137,8 @@ def fixture(folder, name):
     "path", sorted(SAVED.glob("*/*.xz")), ids=lambda p: f"{p.parent.name}-{p.stem}"
 )
 def test_every_kind_of_released_model_keeps_its_output(path):
+    if path.stem.startswith("estimators"):  # scikit-learn's own, which older versions cannot read
+        pytest.importorskip("sklearn", minversion="1.9")
     opened, stored = fixture(path.parent.name, path.stem)
     X = as_given(stored["fresh"])
     for model in (opened, pickle.loads(pickle.dumps(opened))):
