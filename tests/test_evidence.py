@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from scipy.stats import spearmanr
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
@@ -193,3 +193,20 @@ def test_a_score_that_cannot_be_balanced_says_so():
 def test_verbose_shows_the_balancing_too(train, capsys):
     quick(verbose=1).fit(*train)
     assert "Balancing" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("output", ["balanced", "score"])
+def test_a_timid_estimate_of_the_group_serves_as_well_as_a_bold_one(output):
+    rng = np.random.default_rng(0)
+    group = rng.integers(2, size=20_600)
+    X = rng.normal(size=(20_600, 4)) + np.outer(group, [1, 1, 0, 0])
+    y = X[:, 0] + X[:, 2] + rng.normal(size=20_600) > 0.5
+    found = []
+    for guesser in LogisticRegression(), LogisticRegression(C=1e-4):  # they rank rows alike
+        model = FairScoreTransformer(
+            LogisticRegression(), group_estimator=guesser, output=output, random_state=0
+        )
+        Z = model.fit_transform(X[:600], y[:600], sensitive_features=group[:600])
+        scores = LogisticRegression().fit(Z, y[:600]).decision_function(model.transform(X[600:]))
+        found.append([roc_auc_score(y[600:], scores), widest_gap(scores, group[600:])])
+    assert_allclose(*found, atol=0.04)  # the standard error of a gap on 600 rows

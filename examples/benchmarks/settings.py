@@ -51,7 +51,7 @@ def measure(task, case):
 
 if __name__ == "__main__":
     experiment = Experiment(__doc__, {"adult": 3})
-    names = list(CASES)[: 2 if experiment.args.smoke else None]
+    names = list(CASES)[:: 4 if experiment.args.smoke else 1]
     jobs = [(task, name) for name in names for task in experiment.tasks]
     results = experiment.run(measure, [(task, CASES[name]) for task, name in jobs])
     runs = pd.DataFrame(

@@ -16,6 +16,7 @@ from fairorth._scoring.scores import Scores
 
 _MAX_COVARIATES = 40  # regressing on more would add noise and time
 _SUREST = 1e-6  # chances are kept this far from 0 and 1
+_FAINTEST = 1e-3  # a spread of log-odds below which they may be rounding errors
 _PERSONS_PER_CELL = 3  # with fewer, prices would fit single rows
 _FALSE_ALARM = 0.01  # the chance that a group which the scores know nothing about is balanced
 
@@ -159,11 +160,15 @@ def calibrate(
         if member.all():
             continue
         features = np.vstack([logit(guess), guess, covariates[1:]]).T[peers]
+        # A briefly trained model is timid. The prior must not keep it so, or prices overshoot.
+        stretch = 1 / features[:, 0].std().clip(_FAINTEST, 1)
+        features[:, 0] *= stretch
         model = LogisticRegression(solver="newton-cholesky").fit(features, member, counts[peers])
         chances = member if group_aware else model.predict_proba(features)[:, 1]
         evidence = covariance_statistic(chances, member, rows.weights[peers], rows.variances[peers])
         if evidence > by_chance:
             coefficients = np.insert(model.coef_[0], 2, model.intercept_)
+            coefficients[0] *= stretch
             constraints.append(Constraint(cohort, coefficients, float(1 - by_chance / evidence)))
     calibration = _normalised(replace(calibration, targets=targets, constraints=constraints), rows)
     if group_aware or len(constraints) < 3:
