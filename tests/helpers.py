@@ -40,7 +40,7 @@ def quick(**params):
 
 
 def piped(transformer):
-    return Pipeline([("fair", transformer), ("clf", LogisticRegression())])
+    return Pipeline([("fair", transformer), ("clf", LogisticRegression(max_iter=1000))])
 
 
 def cells_of(Z):

@@ -71,10 +71,9 @@ def leakage(model, X):
 )
 def test_lambda_e_steers_the_leakage(fresh, params):
     weak, strong = (fair(lambda_e=weight, **params).fit(*people(3000)) for weight in (0.1, 10))
+    assert (before := leakage(weak, fresh[0])) > 0.2
     # No noise hides the fine structure of a mean, so it keeps more.
-    most = 0.1 if params["output"] == "sample" else leakage(weak, fresh[0]) * 2 / 3
-    assert leakage(weak, fresh[0]) > 0.2
-    assert leakage(strong, fresh[0]) < most
+    assert leakage(strong, fresh[0]) < (0.1 if params["output"] == "sample" else before * 2 / 3)
     Z = strong.transform(fresh[0])
     assert LogisticRegression().fit(Z, fresh[1]).score(Z, fresh[1]) > 0.6  # chance is 0.5
 

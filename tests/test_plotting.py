@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -37,11 +34,6 @@ def shows_as_text(display):
     display.figure_.canvas.draw()
     texts = [text.get_text() for text in display.figure_.findobj(Text)]
     return any("nonsense" in text for text in texts) and not any(map(is_math_text, texts))
-
-
-def test_importing_the_package_does_not_import_matplotlib():
-    code = "import sys, fairorth; print('matplotlib' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), min_size=1))

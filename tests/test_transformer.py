@@ -101,8 +101,7 @@ def test_a_seed_gives_the_same_model_in_parallel(backend):
     X, y = people(4000)
     model = fair(max_epochs=2, batch_size=2000, learning_rate_init=0.03)
     outputs = Parallel(2, backend=backend)(delayed(clone(model).fit_transform)(X, y) for _ in "abc")
-    for output in outputs:
-        assert_array_equal(output, clone(model).fit_transform(X, y))
+    assert_array_equal(outputs, [model.fit_transform(X, y)] * 3)
 
 
 @pytest.mark.parametrize("random_state", [None, 0])
