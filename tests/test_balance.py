@@ -149,11 +149,14 @@ def test_an_undertrained_network_is_still_balanced(params):
     group = rng.random(11_000) < 0.5
     X = rng.normal(size=(11_000, 3)) + np.outer(group, [1, 0, 1.5])
     y = X[:, 0] + X[:, 1] + 0.5 * rng.normal(size=11_000) > 0.5
-    # Merging acts on what 1,000 rows show clearly, 0.11, and they err by 0.02.
+    gaps = []
     for seed in range(3):
         model = fair(sensitive_columns=None, random_state=seed, **params)
         model.fit(X[:1000], y[:1000], sensitive_features=group[:1000])
-        assert total_variation(model.transform(X[1000:]), group[1000:]) < 0.15
+        gaps.append(total_variation(model.transform(X[1000:]), group[1000:]))
+    # Merging acts on what 1,000 rows show clearly, 0.11, and they err by 0.02.
+    assert np.mean(gaps) < 0.11 + 0.02
+    assert max(gaps) < 0.11 + 3 * 0.02
 
 
 def test_features_unrelated_to_the_group_lose_little():
