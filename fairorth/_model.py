@@ -7,14 +7,14 @@ from typing import Any, cast
 
 import numpy as np
 
+from fairorth._balance.cells import Cells
+from fairorth._balance.code import Code
+from fairorth._balance.score import Score
 from fairorth._input.features import Chunk, Features
 from fairorth._input.fingerprints import row_uniforms
 from fairorth._input.groups import Groups
 from fairorth._input.reader import Reader
 from fairorth._input.sketch import Sketch
-from fairorth._output.cells import Cells
-from fairorth._output.code import Code
-from fairorth._output.score import Score
 from fairorth._scoring.estimators import Estimators
 from fairorth._scoring.network import Network
 from fairorth._threads import map_in_threads
@@ -126,9 +126,9 @@ class Model:
     def _map(
         self, apply: Callable[..., np.ndarray], features: Features, groups: Groups | None = None
     ) -> np.ndarray:
-        """Call `apply` on each chunk, the scoring model's inputs and each partition's groups."""
+        """Call `apply` on each chunk, the scoring model's inputs and each factor's groups."""
         read = self.scoring.chunk_reader()
-        told = np.array([partition.codes for partition in groups.partitions]) if groups else None
+        told = np.array([factor.codes for factor in groups.factors]) if groups else None
 
         def on_chunk(rows: slice) -> np.ndarray:
             chunk = Chunk(features, rows)

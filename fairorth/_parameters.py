@@ -90,6 +90,11 @@ RULES = {
         lambda v: _is_column(v) or _each(_is_column, v, least=1),
         "the name or position of a column, or a list of them (values go to person_ids=)",
     ),
+    "control_columns": options(None)
+    | Rule(
+        lambda v: _is_column(v) or _each(_is_column, v, least=1),
+        "the name or position of a column of X, or a list of them",
+    ),
     "discriminator": options("auto", "learned", "bayes"),
     "noise": options("row", "fresh"),
     "lambda_r": _AUTO | _WEIGHT,

@@ -29,6 +29,7 @@ class Settings:
     categorical_features: Any = "auto"
     target_type: str = "auto"
     person_column: Any = None
+    control_columns: Any = None
     intersections: bool = True
 
     # What is emitted.

@@ -8,9 +8,9 @@ import pandas as pd
 from fairlearn.metrics import demographic_parity_difference
 from sklearn.base import is_regressor
 
-from fairorth._evaluation.observations import Observations
-from fairorth._evaluation.scorers import Scorer
 from fairorth._input.levels import read_levels
+from fairorth._inspect.observations import Observations
+from fairorth._measures.scorers import Scorer
 from fairorth._messages import listing, warn
 from fairorth.exceptions import FairnessWarning
 
@@ -31,12 +31,12 @@ class _GapScorer(Scorer):
         groups, strata = observed.groups, observed.strata(self.constraint)
         selections, weights = list(_selections(observed.predictions())), observed.sample.weights
         gaps, small = [0.0], []
-        for partition in groups.partitions:
+        for factor in groups.factors:
             codes, sizes = (
-                partition.codes,
-                strata.group_sizes(partition.codes, len(partition.labels)),
+                factor.codes,
+                strata.group_sizes(factor.codes, len(factor.labels)),
             )
-            small += strata.small_groups(sizes, partition.labels, _ENOUGH_ROWS)
+            small += strata.small_groups(sizes, factor.labels, _ENOUGH_ROWS)
             gaps += [
                 demographic_parity_difference(
                     *[selected[rows]] * 2,

@@ -7,7 +7,7 @@ from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
-from fairorth._evaluation import probes
+from fairorth._measures import probes
 from fairorth.datasets import load_adult
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)

@@ -16,7 +16,7 @@ from fairorth import (
     leakage_score,
     tradeoff_curve,
 )
-from fairorth._output.problem import Problem
+from fairorth._balance.problem import Problem
 from fairorth.metrics import equalized_odds_score
 
 

@@ -16,8 +16,8 @@ from fairorth._training.batches import Labels
 from fairorth._training.bayes import HALF_WEIGHT_ROWS, mutual_information
 
 
-def estimate(z, mean, std, partitions, strata, weights, less_chance=False):
-    labels = Labels([], [*map(torch.tensor, partitions)], *map(torch.tensor, (strata, weights)))
+def estimate(z, mean, std, factors, strata, weights, less_chance=False):
+    labels = Labels([], [*map(torch.tensor, factors)], *map(torch.tensor, (strata, weights)))
     codes = (torch.tensor(part)[None] for part in (z, mean, np.log(std**2)))
     return mutual_information(*codes, labels, less_chance).item()
 
@@ -44,9 +44,9 @@ def test_the_estimate_follows_its_definition():
     rng = np.random.default_rng(0)
     mean, std = rng.normal(size=(80, 3)), rng.uniform(0.7, 2, (80, 3))
     z, weights = rng.normal(mean, std), rng.uniform(2, 30, 80)
-    partitions, strata = [rng.integers(-1, n, 80) for n in (2, 4)], rng.integers(-1, 2, 80)
-    expected = sum(oracle(z, mean, std, groups, strata, weights) for groups in partitions)
-    assert estimate(z, mean, std, partitions, strata, weights) == pytest.approx(expected, rel=1e-6)
+    factors, strata = [rng.integers(-1, n, 80) for n in (2, 4)], rng.integers(-1, 2, 80)
+    expected = sum(oracle(z, mean, std, groups, strata, weights) for groups in factors)
+    assert estimate(z, mean, std, factors, strata, weights) == pytest.approx(expected, rel=1e-6)
 
 
 @pytest.mark.parametrize(("shift", "less_chance"), [(0, 0), (1, 0), (3, 0), (0, 1), (0.6, 1)])

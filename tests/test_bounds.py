@@ -7,10 +7,10 @@ import pytest
 from scipy.integrate import trapezoid
 from scipy.stats import ks_2samp, norm
 
-from fairorth._evaluation import distances
-from fairorth._evaluation.bounds import Outputs, bound_pairs, compare, is_large
-from fairorth._evaluation.precision import Precision
-from fairorth._evaluation.rates import RateLimits
+from fairorth._stats import distances
+from fairorth._stats.bounds import Outputs, bound_pairs, compare, is_large
+from fairorth._stats.precision import Precision
+from fairorth._stats.rates import RateLimits
 
 RISK = 0.2  # high enough for a bound that is too tight to fail visibly
 

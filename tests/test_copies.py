@@ -15,7 +15,7 @@ def population(rng, n_patterns, n=2000, minority=0.4):
     return features, (rng.random(n) < minority * (0.5 + features % 2)).astype(int)
 
 
-def same_partition(a, b):
+def same_split(a, b):
     return len(set(a)) == len(set(b)) == len(set(zip(a, b, strict=True)))
 
 
@@ -35,7 +35,7 @@ def test_rows_drawn_again_are_their_originals(seed, n_extra):
     rng = np.random.default_rng(seed)
     features, groups = population(rng, 2**62)
     rows = rng.permutation(np.r_[:2000, rng.integers(500, size=n_extra)])
-    assert same_partition(persons_of_copies(features[rows], [groups[rows]]), rows)
+    assert same_split(persons_of_copies(features[rows], [groups[rows]]), rows)
 
 
 @pytest.mark.parametrize("n_patterns", [50, 2**62])
@@ -49,4 +49,4 @@ def test_a_common_row_is_many_people_even_beside_copies():
     features, groups = population(np.random.default_rng(0), 2**62)
     features[:600] = 0
     rows = np.r_[:2000, 1500:2000]
-    assert same_partition(persons_of_copies(features[rows], [groups[rows]]), rows)
+    assert same_split(persons_of_copies(features[rows], [groups[rows]]), rows)

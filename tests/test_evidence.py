@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 from fairorth import CollapseWarning, FairnessWarning, FairScoreTransformer
-from fairorth._output import cell_fitting, problem
+from fairorth._balance import cell_fitting, problem
 
 SMALL = "ignore:Too small:fairorth.FairnessWarning"
 

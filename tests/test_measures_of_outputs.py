@@ -26,7 +26,7 @@ from fairorth import (
     measure_leakage,
     tradeoff_curve,
 )
-from fairorth._evaluation import distances
+from fairorth._stats import distances
 from fairorth.plotting import TradeoffDisplay
 
 

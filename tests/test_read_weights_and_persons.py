@@ -11,7 +11,8 @@ from numpy.testing import assert_array_equal
 
 from fairorth._input.persons import person_hashes
 from fairorth._input.table import read_table
-from fairorth._input.weights import effective_size, read_weights, relative_weights
+from fairorth._input.weights import read_weights, relative_weights
+from fairorth._stats.sizes import effective_size
 
 THREE = read_table(pd.DataFrame({"a": [1, 2, 3]}))
 CONTAINERS = [list, np.array, pd.Series, pd.Categorical, pl.Series, lambda v: pa.chunked_array([v])]
@@ -49,7 +50,7 @@ def test_a_common_factor_leaves_no_trace(seed, factor):
 
 
 def test_the_effective_size_counts_persons():
-    assert effective_size(np.array([1.0, 1.0, 2.0])) == pytest.approx(16 / 6)
+    assert effective_size(np.array([1.0, 1.0, 2.0]), np.arange(3)) == pytest.approx(16 / 6)
     assert effective_size(np.array([1.0, 1.0, 2.0]), np.array([0, 0, 1])) == 2
 
 

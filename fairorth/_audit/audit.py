@@ -11,11 +11,11 @@ from fairorth._audit.periods import read_periods
 from fairorth._audit.population import population_of
 from fairorth._audit.predictions import classes_among, read_predictions, selected_class
 from fairorth._audit.report import AuditReport
-from fairorth._evaluation.observations import Observations
 from fairorth._input.groups import Attribute, read_groups
 from fairorth._input.sample import Given, read_sample
 from fairorth._input.table import read_loosely
 from fairorth._input.weights import read_weights
+from fairorth._inspect.observations import Observations
 
 
 def audit_predictions(

@@ -14,9 +14,9 @@ from fairorth._audit.evidence import Evidence
 from fairorth._audit.population import Population
 from fairorth._audit.probing import measured_constraint
 from fairorth._audit.report import AuditReport
-from fairorth._evaluation.locate import unwrap_search
-from fairorth._evaluation.observations import Observations
 from fairorth._input.groups import Groups
+from fairorth._inspect.locate import unwrap_search
+from fairorth._inspect.observations import Observations
 from fairorth._messages import warn
 from fairorth._version import __version__
 from fairorth.exceptions import FairnessWarning, InputWarning

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._evaluation.observations import Observations
 from fairorth._input.encoding import fit_encoding
 from fairorth._input.features import Features
 from fairorth._input.levels import read_levels
 from fairorth._input.numbers import read_numbers, sniff
 from fairorth._input.table import Table
+from fairorth._inspect.observations import Observations
 
 MAX_PROXIES = 200
 _BINS = 10

@@ -11,10 +11,10 @@ from sklearn.pipeline import Pipeline
 from fairorth._audit.decisions import Predictions, most_unequal_class
 from fairorth._audit.population import Population
 from fairorth._audit.predictions import classes_among, read_classes, read_scores, selected_class
-from fairorth._evaluation.locate import unwrap_search
-from fairorth._evaluation.observations import Observations
 from fairorth._input.levels import key_of
 from fairorth._input.target import Target, positive_class
+from fairorth._inspect.locate import unwrap_search
+from fairorth._inspect.observations import Observations
 from fairorth._messages import listing, plain
 
 

@@ -11,8 +11,8 @@ from fairorth._audit.figures import number, percent, the_line
 from fairorth._audit.impact import Standard, judge
 from fairorth._audit.inputs import MAX_PROXIES, Inputs
 from fairorth._audit.population import Population
-from fairorth._evaluation.observations import Observations
 from fairorth._input.target import Target
+from fairorth._inspect.observations import Observations
 from fairorth._messages import listing
 
 _MISSED_RATE = 0.05  # a selection rate this far from the one asked for is another policy

@@ -9,11 +9,11 @@ from fairorth._audit import evidence as names
 from fairorth._audit import pitfalls
 from fairorth._audit.assessment import Terms
 from fairorth._audit.inputs import Inputs, read_inputs
-from fairorth._evaluation.certificate import Certificate
-from fairorth._evaluation.certifying import try_certify
-from fairorth._evaluation.leakage import Leakage, probe_leakage
-from fairorth._evaluation.observations import Observations
 from fairorth._input.table import Table
+from fairorth._inspect.observations import Observations
+from fairorth._measures.certificate import Certificate
+from fairorth._measures.certifying import try_certify
+from fairorth._measures.leakage import Leakage, probe_leakage
 from fairorth._messages import warn
 from fairorth._parameters import draw_seed
 from fairorth.exceptions import FairnessWarning

@@ -11,14 +11,14 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fairorth._balance.code import Code
+from fairorth._balance.score import Score
 from fairorth._estimator.column_types import ColumnTypes
 from fairorth._input.first_rows import fit_reader
 from fairorth._input.partitions import check_companions, is_partitioned
 from fairorth._input.reader import Reader
 from fairorth._input.sample import Given, Sample
 from fairorth._model import Model
-from fairorth._output.code import Code
-from fairorth._output.score import Score
 from fairorth._saving.state import load_state, save_state
 from fairorth._settings import Settings
 from fairorth._threads import one_thread

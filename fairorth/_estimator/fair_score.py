@@ -55,7 +55,7 @@ class FairScoreTransformer(BalancingTransformer):
         "score" is one calibrated column: the log-odds of the positive class, or a quantity in its
         own units. "balanced" emits a few cells, each as its mean score, and also takes several
         classes.
-    sensitive_columns, intersections, sensitive_bins, person_column
+    sensitive_columns, intersections, sensitive_bins, person_column, control_columns
         As for :class:`OrthogonalFairTransformer`, like the parameters below.
     leakage_budget, constraint, pos_label, group_aware, n_cells
         What is balanced, and how far.
@@ -104,6 +104,7 @@ class FairScoreTransformer(BalancingTransformer):
         categorical_features: Any = "auto",
         verbose: int = 0,
         random_state: Any = None,
+        control_columns: Any = None,
     ) -> None:
         self.estimator = estimator
         self.group_estimator = group_estimator
@@ -121,6 +122,7 @@ class FairScoreTransformer(BalancingTransformer):
         self.categorical_features = categorical_features
         self.verbose = verbose
         self.random_state = random_state
+        self.control_columns = control_columns
 
     def _checked_settings(self) -> Settings:
         check(self.get_params(deep=False), _RULES)

@@ -140,6 +140,9 @@ default="demographic_parity"
         Only fresh noise can be certified.
     lambda_r : float or "auto", default="auto"
         Weight of rebuilding the row from z_T and the group. "auto" is 0, or 0.014 without y.
+    control_columns : str, int or list of them, default=None
+        The columns of X that make people comparable, such as a job or a product. Cells and scores
+        are then balanced within those strata, and **not** overall. The columns stay features.
 
     Attributes
     ----------
@@ -239,6 +242,7 @@ default="demographic_parity"
         discriminator: str = "auto",
         noise: str = "row",
         lambda_r: float | str = "auto",
+        control_columns: Any = None,
     ) -> None:
         self.n_components = n_components
         self.sensitive_columns = sensitive_columns
@@ -279,6 +283,7 @@ default="demographic_parity"
         self.discriminator = discriminator
         self.noise = noise
         self.lambda_r = lambda_r
+        self.control_columns = control_columns
 
     @classmethod
     def from_paper(cls, dataset: str, **overrides: Any) -> Self:

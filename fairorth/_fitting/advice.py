@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fairorth._constraint import Strata
+from fairorth._balance.cells import Cells
+from fairorth._balance.gaps import Gaps
+from fairorth._balance.held_out import Cohort
+from fairorth._balance.score import Score
+from fairorth._grouped import Strata
 from fairorth._input.sample import Sample
 from fairorth._messages import listing, warn
-from fairorth._output.cells import Cells
-from fairorth._output.gaps import Gaps
-from fairorth._output.held_out import Cohort
-from fairorth._output.score import Score
 from fairorth._settings import Settings
 from fairorth.exceptions import CollapseWarning, FairnessWarning
 
@@ -46,16 +46,16 @@ def warn_of_small_groups(
     if sample.groups is None:
         return
     enough = max(_ENOUGH_TO_BALANCE, _ROWS_PER_CELL * n_cells // len(strata.labels))
-    partitions, sizes = sample.groups.partitions, {cohort.key: cohort.size for cohort in cohorts}
+    factors, sizes = sample.groups.factors, {cohort.key: cohort.size for cohort in cohorts}
     small: list[str] = []
     thin: list[str] = []
-    for at, partition in enumerate(partitions):
-        for group, stratum in np.ndindex(len(partition.labels), len(strata.labels)):
+    for at, factor in enumerate(factors):
+        for group, stratum in np.ndindex(len(factor.labels), len(strata.labels)):
             size = sizes.get((at, group, stratum), 0)
             if size < enough and len(small) + len(thin) < 1000:
                 name = _name(sample, strata, (at, group, stratum))
                 name += f" ({size:.0f} row{'s' * (round(size) != 1)})"
-                (thin if len(partition.columns) > 1 else small).append(name)
+                (thin if len(factor.columns) > 1 else small).append(name)
     rows = "rows" if sample.effective_size == len(sample) else "rows' worth of evidence"
     found = [
         f"Unprotected, so the output may reveal them: {listing(small, quote=False, most=50)}."
@@ -134,7 +134,7 @@ def warn_of_output(output: Cells | Score, gaps: Gaps, sample: Sample, strata: St
 
 
 def _name(sample: Sample, strata: Strata, key: tuple[int, int, int]) -> str:
-    partitions = sample.partitions
-    partition, group, stratum = partitions[key[0]], *key[1:]
-    own = len(partitions) > 1 and len(partition.columns) == 1
-    return f"{partition.name} = " * own + strata.name(stratum, partition.labels[group])
+    factors = sample.factors
+    factor, group, stratum = factors[key[0]], *key[1:]
+    own = len(factors) > 1 and len(factor.columns) == 1
+    return f"{factor.name} = " * own + strata.name(stratum, factor.labels[group])

@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fairorth._constraint import strata_of
+from fairorth._balance.code import Code
 from fairorth._fitting.advice import warn_of_idle_parameters
 from fairorth._fitting.balancing import Balancing, require_suitable_targets
 from fairorth._fitting.cross_fitting import even_folds, n_folds
 from fairorth._fitting.estimators import fit_estimators
+from fairorth._grouped import strata_of
 from fairorth._input.features import Chunk
 from fairorth._input.levels import key_of
 from fairorth._input.persons import sketch_persons
@@ -17,7 +18,6 @@ from fairorth._input.sample import Sample
 from fairorth._input.sketch import Sketch, sketch_rows
 from fairorth._input.target import positive_class
 from fairorth._model import Model, Provenance
-from fairorth._output.code import Code
 from fairorth._scoring.scores import Scores
 from fairorth._settings import Settings
 

@@ -8,20 +8,20 @@ import numpy as np
 from scipy.stats import gmean
 from tqdm import tqdm
 
-from fairorth._constraint import Strata, strata_of
+from fairorth._balance.calibration import calibrate
+from fairorth._balance.cell_fitting import fit_cells
+from fairorth._balance.cells import Cells
+from fairorth._balance.held_out import Cohort, HeldOut, cohorts_of
+from fairorth._balance.score import Score
+from fairorth._balance.score_fitting import fit_score
 from fairorth._fitting import advice
 from fairorth._fitting.cross_fitting import balancing_rows, barely_trained, judging_members
+from fairorth._grouped import Strata, strata_of
 from fairorth._input.features import Chunk
 from fairorth._input.fingerprints import row_uniforms
 from fairorth._input.sample import Sample
 from fairorth._input.target import Target, positive_class
 from fairorth._messages import listing
-from fairorth._output.calibration import calibrate
-from fairorth._output.cell_fitting import fit_cells
-from fairorth._output.cells import Cells
-from fairorth._output.held_out import Cohort, HeldOut, cohorts_of
-from fairorth._output.score import Score
-from fairorth._output.score_fitting import fit_score
 from fairorth._scoring.scores import Scores
 from fairorth._settings import Settings
 from fairorth._threads import one_thread
@@ -47,7 +47,7 @@ class Balancing:
     def of(cls, sample: Sample, settings: Settings, folds: np.ndarray, n_members: int) -> Self:
         strata, held = strata_of(sample, settings), folds < n_members
         weights = sample.weights * held / (sample.weights @ held)
-        cohorts = cohorts_of(sample.partitions, strata.of_row, weights, sample.persons)
+        cohorts = cohorts_of(sample.factors, strata.of_row, weights, sample.persons)
         if sample.groups:
             _require_peers(sample, strata)
         n_cells = 0 if settings.output == "score" else _n_cells(settings, sample, cohorts)
@@ -92,8 +92,8 @@ class Balancing:
             judging_members(sample, self.folds)[chosen],
             [Target(target.values[chosen], target.labels) for target in sample.targets],
             [outcomes[chosen] for outcomes in sample.outcomes],
-            [replace(partition, codes=partition.codes[chosen]) for partition in sample.partitions],
-            Strata(strata.of_class, strata.of_row[chosen], strata.labels),
+            [replace(factor, codes=factor.codes[chosen]) for factor in sample.factors],
+            strata.take(chosen),
             weights,
             sample.persons[chosen],
         )
@@ -143,7 +143,7 @@ def _n_cells(settings: Settings, sample: Sample, cohorts: list[Cohort]) -> int:
 
 
 def _require_peers(sample: Sample, strata: Strata) -> None:
-    sizes = (strata.group_sizes(part.codes, len(part.labels) + 1) for part in sample.partitions)
+    sizes = (strata.group_sizes(part.codes, len(part.labels) + 1) for part in sample.factors)
     if all((np.count_nonzero(counts, axis=1) < 2).all() for counts in sizes):
         raise ValueError(
             f"No constrained class of y ({listing(strata.labels)}) has rows from two groups, so "

@@ -8,12 +8,12 @@ member, as behind a backbone that learns, skips one fold of five, and only that 
 import numpy as np
 import pandas as pd
 
-from fairorth._constraint import Strata
+from fairorth._balance.held_out import HeldOut
+from fairorth._grouped import Strata
 from fairorth._input.copies import combine
 from fairorth._input.fingerprints import scramble
 from fairorth._input.sample import Sample
 from fairorth._input.target import MAX_CLASSES
-from fairorth._output.held_out import HeldOut
 
 _COMMON = 10  # persons with one row: it will be met again, so the whole ensemble judges it
 _BY_HEART = 2.0  # standard errors by which members fit their own rows better than skipped ones
@@ -73,7 +73,7 @@ def _learned_by_heart(rows: HeldOut, folds: np.ndarray) -> bool:
         y[:, None] == np.arange(len(target.labels)) if target.labels else y[:, None]
         for target, y in zip(rows.targets, rows.outcomes, strict=True)
     ]
-    groups = [p.codes[:, None] == np.arange(max(len(p.labels), 1)) for p in rows.partitions]
+    groups = [p.codes[:, None] == np.arange(max(len(p.labels), 1)) for p in rows.factors]
     for scores, labels in (rows.scores.target, targets), (rows.scores.group, groups):
         truth = np.hstack([np.empty((len(folds), 0)), *labels])
         centred = scores - scores.mean(axis=1, keepdims=True)

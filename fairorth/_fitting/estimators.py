@@ -14,14 +14,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing  # public in spite of its name
 from sklearn.utils.validation import check_is_fitted
 
-from fairorth._curve import fit_curve
 from fairorth._input.features import Chunk
-from fairorth._input.groups import Partition
+from fairorth._input.groups import Factor
 from fairorth._input.levels import key_of
 from fairorth._input.sample import Sample
 from fairorth._messages import listing
 from fairorth._scoring.estimators import Estimators, Predictor, columns_of
 from fairorth._settings import Settings
+from fairorth._stats.curve import fit_curve
 
 _RARE = 20  # rows; rarer groups are one class to the estimator, since none of them can be balanced
 _LEAF_ROWS = 20  # the least that boosted trees put in a leaf
@@ -73,13 +73,13 @@ class _Fitter:
             )
         return Predictor(model, self.columns, outputs)
 
-    def fit_groups(self, rows: np.ndarray, partition: Partition) -> Predictor:
+    def fit_groups(self, rows: np.ndarray, factor: Factor) -> Predictor:
         if self.frozen:
-            return self.fit(rows, partition.codes, partition.labels)
-        counts = np.bincount(partition.codes[partition.codes >= 0], minlength=len(partition.labels))
+            return self.fit(rows, factor.codes, factor.labels)
+        counts = np.bincount(factor.codes[factor.codes >= 0], minlength=len(factor.labels))
         classes = np.where(counts < _RARE, counts.argmin(), np.arange(len(counts)))
-        known = rows[partition.codes[rows] >= 0]
-        return self.fit(known if len(known) else rows, classes[partition.codes], classes.tolist())
+        known = rows[factor.codes[rows] >= 0]
+        return self.fit(known if len(known) else rows, classes[factor.codes], classes.tolist())
 
     def _columns(self, group_aware: bool) -> np.ndarray:
         layout = self.sample.features.encoding.layout
@@ -152,13 +152,13 @@ def fit_estimators(
     seed: int,
 ) -> Estimators:
     """Fit the estimators once for each fold, on the other folds."""
-    target, partitions = sample.target, sample.partitions
+    target, factors = sample.target, sample.factors
     if estimator is not None and is_classifier(estimator) != bool(target.labels):
         raise ValueError(
             f"y was read as {target.kind}, which a {type(estimator).__name__} does not predict. "
             "Choose another estimator, or set target_type."
         )
-    if isinstance(group_estimator, FrozenEstimator) and len(partitions) > 1:
+    if isinstance(group_estimator, FrozenEstimator) and len(factors) > 1:
         raise ValueError("A frozen group_estimator serves one attribute. Pass an unfitted one.")
     of_target = _Fitter("estimator", estimator, sample, settings, seed)
     of_groups = _Fitter("group_estimator", group_estimator, sample, settings, seed)
@@ -168,7 +168,7 @@ def fit_estimators(
     targets = [
         of_target.fit(rows, y, target.labels) for rows in others[: 1 if of_target.frozen else None]
     ]
-    groups = [[of_groups.fit_groups(rows, part) for part in partitions] for rows in others]
+    groups = [[of_groups.fit_groups(rows, part) for part in factors] for rows in others]
     n_classes = len(target.labels or [])
     scoring = Estimators(targets, groups, None, n_classes if n_classes > 2 else 1)
     if target.labels:

@@ -12,6 +12,7 @@ from fairorth._input.levels import Levels
 from fairorth._input.numbers import read_numbers, sniff
 from fairorth._input.target import MAX_CODES
 from fairorth._messages import listing, warn
+from fairorth._stats.ranks import quantiles
 from fairorth.exceptions import InputWarning
 
 AUTO_BINS = 4
@@ -53,7 +54,7 @@ def choose_edges(
                 "bin. Pass a dict from column to bins."
             )
     weights = np.ones(len(columns[0])) if weights is None else weights
-    return [_edges(*each, weights) for each in zip(columns, names, wishes, strict=True)]
+    return [edges_of(*each, weights) for each in zip(columns, names, wishes, strict=True)]
 
 
 def _refuse_probabilities(columns: list[pd.Series], labels: list[Any]) -> None:
@@ -73,7 +74,8 @@ def _refuse_probabilities(columns: list[pd.Series], labels: list[Any]) -> None:
         )
 
 
-def _edges(column: pd.Series, name: str, bins: Any, weights: np.ndarray) -> list[float] | None:
+def edges_of(column: pd.Series, name: str, bins: Any, weights: np.ndarray) -> list[float] | None:
+    """Return one column's inner edges, or None if it is not binned."""
     automatic = isinstance(bins, str)
     if bins is None or (automatic and not _is_quantity(column, name)):
         return None
@@ -86,12 +88,11 @@ def _edges(column: pd.Series, name: str, bins: Any, weights: np.ndarray) -> list
         return [float(edge) for edge in bins]
     numbers = read_numbers(column, name)
     known = ~np.isnan(numbers)
-    values, ranks = np.unique(numbers[known], return_inverse=True)
+    values = np.unique(numbers[known])
     if len(values) < 2:
         return None
     shares = np.linspace(0, 1, (AUTO_BINS if automatic else bins) + 1)[1:-1]
-    below = np.bincount(ranks, weights[known]).cumsum() / weights[known].sum()
-    edges = np.unique(values[below.round(9).searchsorted(shares.round(9), side="right").clip(1)])
+    edges = np.unique(quantiles(numbers[known], weights[known], shares).clip(values[1]))
     if automatic:
         chances = " If they are probabilities of a group, pass its labels instead." * bool(
             values[0] >= 0 and values[-1] <= 1

@@ -1,10 +1,13 @@
 """Decide from the rows of a fit, or from a stream's first chunk, how all rows are read."""
 
+from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from fairorth._input.arrays import ArrayEncoding, fit_array_encoding
+from fairorth._input.controls import read_controls, without_controls
 from fairorth._input.encoding import TableEncoding, fit_encoding
 from fairorth._input.features import Features
 from fairorth._input.groups import Attribute, Groups, read_groups, require_same_groups
@@ -26,12 +29,24 @@ def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple
     table, given = read_rows(given)
     sensitive = _find(table, settings.sensitive_columns, "sensitive_columns", "sensitive_features")
     persons = sorted(_find(table, settings.person_column, "person_column", "person_ids"))
-    if both := [table.label(position) for position in persons if position in sensitive]:
-        raise ValueError(f"{listing(both)} is in sensitive_columns and person_column. Choose one.")
+    controlled = _find(table, settings.control_columns, "control_columns", "control_features")
+    roles = {
+        "sensitive_columns": sensitive,
+        "person_column": persons,
+        "control_columns": controlled,
+    }
+    for first, second in combinations(roles, 2):
+        if both := [table.label(at) for at in roles[first] if at in roles[second]]:
+            raise ValueError(f"{listing(both)} is in {first} and {second}. Choose one.")
     declared = declared_categorical(table, settings.categorical_features)
-    groups = _read_groups(table, sensitive, given, settings)
+    groups = _read_groups(table, sensitive, controlled, given, settings)
     hashes = hash_ids(table, persons) if persons else None
     sample = read_sample(table, given, settings.target_type, groups, person_hashes=hashes)
+    controls = None
+    if controlled:
+        values = Attribute.from_table(table, controlled)
+        controls, strata = read_controls(values, settings.sensitive_bins, sample.weights)
+        sample = replace(sample, controls=strata)
     if whole:
         for target in sample.targets:
             target.require_variation()
@@ -72,7 +87,7 @@ def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple
     sample = sample.with_features(features)
     warn_of_proxies(sample)
     fixed = settings.fixed_in_a_stream() | {"y": target_names(given.y, table)}
-    return Reader(encoding, sensitive, grouping, classes, fixed), sample
+    return Reader(encoding, sensitive, grouping, classes, fixed, controlled, controls), sample
 
 
 def _require_persons(sample: Sample) -> None:
@@ -91,7 +106,7 @@ def _find(table: Table, columns: Any, parameter: str, argument: str) -> list[int
 
 
 def _read_groups(
-    table: Table, positions: list[int], given: Given, settings: Settings
+    table: Table, positions: list[int], controlled: list[int], given: Given, settings: Settings
 ) -> Groups | None:
     attributes = [Attribute.from_table(table, positions)] if positions else []
     if given.sensitive_features is not None:
@@ -107,9 +122,10 @@ def _read_groups(
         )
         return None
     weights = read_weights(given.sample_weight, table)
+    controls = [table.label(position) for position in controlled]
+    bins = without_controls(settings.sensitive_bins, controls, attributes[0].labels)
     groups, *others = (
-        read_groups(attribute, settings.sensitive_bins, settings.intersections, weights)
-        for attribute in attributes
+        read_groups(attribute, bins, settings.intersections, weights) for attribute in attributes
     )
     if others:
         require_same_groups(groups, others[0])

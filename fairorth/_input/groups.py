@@ -115,7 +115,7 @@ class Grouping:
 
 
 @dataclass(frozen=True)
-class Partition:
+class Factor:
     """One way to split the rows into groups that must be treated alike."""
 
     columns: list[Any]  # one sensitive column, or all of them for their intersections
@@ -143,15 +143,15 @@ class Groups:
         return [Levels(codes, [*levels], [*levels.values()], []) for codes, levels in pairs]
 
     @property
-    def partitions(self) -> list[Partition]:
+    def factors(self) -> list[Factor]:
         """What is protected: each of several columns, and last their intersections."""
         columns, whole = (
             self.grouping.columns,
-            Partition(self.grouping.columns, self.codes, self.labels),
+            Factor(self.grouping.columns, self.codes, self.labels),
         )
         if len(columns) == 1:
             return [whole]
-        own = [Partition([c], p.codes, p.labels) for c, p in zip(columns, self.parts, strict=True)]
+        own = [Factor([c], p.codes, p.labels) for c, p in zip(columns, self.parts, strict=True)]
         return [*own, whole] if self.grouping.intersections else own
 
     def rows(self, which: slice | np.ndarray) -> "Groups":
@@ -176,7 +176,7 @@ class Groups:
                 "only one group of it. Give edges in the units that reach this step, with a dict "
                 "from column to edges if there are several columns."
             )
-        if all(len(np.unique(p.codes[p.codes >= 0])) < 2 for p in self.partitions):
+        if all(len(np.unique(p.codes[p.codes >= 0])) < 2 for p in self.factors):
             require_several_groups(self.labels, self.counts)
 
     def warn_of_missing(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairorth._input.arrays import ArrayEncoding
+from fairorth._input.controls import Controls
 from fairorth._input.encoding import TableEncoding
 from fairorth._input.features import Features
 from fairorth._input.groups import Attribute, Grouping, Groups, require_same_groups
@@ -27,6 +28,8 @@ class Reader:
     grouping: Grouping | None
     classes: list[list[Any] | None]  # per column of y; None for a quantity
     settings: dict[str, str]  # those that cannot change in the course of a stream
+    control_positions: list[int]
+    controls: Controls | None
 
     @property
     def target_type(self) -> Any:
@@ -65,6 +68,17 @@ class Reader:
             return None
         located = layout.locate(table, "The transformer")[positions]
         return hash_ids(table, located.tolist()) if (located >= 0).all() else None
+
+    def named_controls(self, table: Table) -> Attribute | None:
+        """Return the columns that `control_columns` named in fit, or None if it named none."""
+        if self.controls is None:
+            return None
+        located = self.encoding.layout.locate(table, "The transformer")[self.control_positions]
+        if (located < 0).any():
+            raise ValueError(
+                f"X lacks some of the control_columns, {listing(self.controls.columns)}. Keep them."
+            )
+        return Attribute.from_table(table, located.tolist())
 
     def attribute(self, table: Table, sensitive_features: Any) -> Attribute | None:
         if sensitive_features is None:

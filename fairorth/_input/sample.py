@@ -13,10 +13,11 @@ from fairorth._input import persons as ids
 from fairorth._input.copies import combine, persons_of_copies
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
-from fairorth._input.groups import Groups, Partition
+from fairorth._input.groups import Factor, Groups
 from fairorth._input.table import Table, read_aligned, read_table
 from fairorth._input.target import Target, read_targets
-from fairorth._input.weights import effective_size, read_weights, relative_weights
+from fairorth._input.weights import read_weights, relative_weights
+from fairorth._stats.sizes import effective_size
 
 
 class Given(NamedTuple):
@@ -59,6 +60,7 @@ class Sample:
     given_weights: np.ndarray | None = None
     person_hashes: np.ndarray | None = None
     encoded: Features | None = None  # None for rows that no reader of ours encodes
+    controls: np.ndarray | None = None  # each row's stratum, if there are controls
 
     def __len__(self) -> int:
         return len(self.table)
@@ -92,8 +94,8 @@ class Sample:
         return combine([target.values for target in self.targets if target.labels], len(self))
 
     @property
-    def partitions(self) -> list[Partition]:
-        return self.groups.partitions if self.groups else []
+    def factors(self) -> list[Factor]:
+        return self.groups.factors if self.groups else []
 
     @property
     def group_codes(self) -> np.ndarray:

@@ -12,6 +12,7 @@ from fairorth._input.levels import display_order, key_of, match_levels, read_lev
 from fairorth._input.numbers import read_numbers, sniff
 from fairorth._input.table import Table, read_aligned
 from fairorth._messages import listing, warn
+from fairorth._stats.ranks import mid_ranks
 from fairorth.exceptions import InputWarning
 
 MAX_CLASSES = 1000
@@ -35,11 +36,10 @@ class Target:
         """Return class codes, or a quantity's normal scores, which no outlier can dominate."""
         if self.labels is not None:
             return self.values
-        ranks = np.unique(self.values, return_inverse=True)[1]
-        shares = np.bincount(ranks, weights) / weights.sum()
-        scores = ndtri((shares.cumsum() - shares / 2).clip(1e-9, 1 - 1e-9))
+        shares = weights / weights.sum()
+        scores = ndtri(mid_ranks(self.values, weights).clip(1e-9, 1 - 1e-9))
         scores -= shares @ scores
-        return scores[ranks] / (np.sqrt(shares @ scores**2) or 1.0)
+        return scores / (np.sqrt(shares @ scores**2) or 1.0)
 
     def after(self, known: list[Any]) -> "Target":
         """Renumber the classes so that the known ones come first."""

@@ -38,12 +38,3 @@ def relative_weights(weights: np.ndarray) -> np.ndarray:
     fractions, exponents = np.frexp(weights / weights.max())
     rounded = np.ldexp(fractions.astype(np.float32).astype(np.float64), exponents)
     return rounded / rounded.mean()
-
-
-def effective_size(weights: np.ndarray, persons: np.ndarray | None = None) -> float:
-    """Return Kish's number of equally weighted, independent rows that are worth as much.
-
-    The rows of one person count as a single row with their total weight.
-    """
-    totals = weights if persons is None else np.bincount(persons, weights)
-    return float(totals.sum() ** 2 / (totals**2).sum()) if totals.any() else 0.0

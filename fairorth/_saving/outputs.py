@@ -1,11 +1,11 @@
 """The schemas of the outputs."""
 
-from fairorth._output.calibration import Calibration, Constraint, TargetModel
-from fairorth._output.cells import Cells, CellStage
-from fairorth._output.code import Code
-from fairorth._output.held_out import Cohort
-from fairorth._output.quality import Quality
-from fairorth._output.score import CutOffs, Score, ScoreStage
+from fairorth._balance.calibration import Calibration, Constraint, TargetModel
+from fairorth._balance.cells import Cells, CellStage
+from fairorth._balance.code import Code
+from fairorth._balance.held_out import Cohort
+from fairorth._balance.quality import Quality
+from fairorth._balance.score import CutOffs, Score, ScoreStage
 from fairorth._saving.format_1.cells import CELLS as FORMAT_1_CELLS
 from fairorth._saving.schema import (
     ARRAY,
@@ -22,7 +22,13 @@ from fairorth._saving.schema import (
 from fairorth._saving.scoring import CURVE
 
 _COHORT = Record(
-    Cohort, partition=WHOLE, group=WHOLE, stratum=WHOLE, share=NUMBER, size=NUMBER, crossed=FLAG
+    Cohort,
+    partition=("factor", WHOLE),
+    group=WHOLE,
+    stratum=WHOLE,
+    share=NUMBER,
+    size=NUMBER,
+    crossed=FLAG,
 )
 _CONSTRAINT = Record(
     Constraint, cohort=_COHORT, coefficients=ARRAY, trust=NUMBER, share=NUMBER, stratum_share=NUMBER

@@ -3,6 +3,7 @@
 from fairorth._fitting.stored_rows import StoredRows
 from fairorth._fitting.stream import Stream
 from fairorth._input.arrays import ArrayEncoding
+from fairorth._input.controls import Controls
 from fairorth._input.encoding import TableEncoding
 from fairorth._input.groups import Grouping
 from fairorth._input.layout import Layout
@@ -64,6 +65,10 @@ READER = Record(
     grouping=Maybe(_GROUPING),
     classes=ListOf(Maybe(LIST)),
     settings=DICT,
+    control_positions=LIST,
+    controls=Maybe(
+        Record(Controls, columns=LIST, edges=ListOf(Maybe(LIST)), keys=ListOf(LIST), labels=LIST)
+    ),
 )
 SKETCH = Record(Sketch, hashes=ARRAY, counts=ARRAY, n_rows=WHOLE, checksum=ARRAY)
 _STORED_ROWS = Record(

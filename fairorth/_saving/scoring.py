@@ -1,6 +1,5 @@
 """The schemas of the scoring models."""
 
-from fairorth._curve import Curve
 from fairorth._saving.schema import (
     ANYTHING,
     ARRAY,
@@ -16,6 +15,7 @@ from fairorth._saving.schema import (
 )
 from fairorth._scoring.estimators import Estimators, Predictor
 from fairorth._scoring.network import Network
+from fairorth._stats.curve import Curve
 
 _BACKBONE = Record(
     "fairorth._training.backbone:Backbone",  # imports torch, as its module does anyway

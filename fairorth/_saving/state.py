@@ -4,11 +4,12 @@ import inspect
 from typing import Any
 
 from fairorth._saving.format_1.upgrade import upgrade as upgrade_format_1
+from fairorth._saving.format_2 import upgrade as upgrade_format_2
 from fairorth._saving.model import MODEL
 from fairorth._saving.reading import STREAM
 from fairorth._saving.schema import WHOLE, mismatch
 
-_UPGRADES = (upgrade_format_1,)  # each turns a state of its format into the next
+_UPGRADES = (upgrade_format_1, upgrade_format_2)  # each turns a state of its format into the next
 FORMAT_VERSION = len(_UPGRADES) + 1
 _LEARNED = {"_model": MODEL, "_stream": STREAM}
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._curve import Curve
 from fairorth._input.features import Chunk
 from fairorth._messages import listing
 from fairorth._scoring.scores import Scores
+from fairorth._stats.curve import Curve
 
 _LEAST_CHANCE = 1e-7
 
@@ -38,7 +38,7 @@ class Predictor:
 
 @dataclass(frozen=True)
 class Estimators:
-    """For each fold, a predictor of the target and one of each partition's groups."""
+    """For each fold, a predictor of the target and one of each factor's groups."""
 
     targets: list[Predictor]  # a frozen one serves all folds
     groups: list[list[Predictor]]

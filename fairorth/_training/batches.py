@@ -19,7 +19,7 @@ class Labels:
     """What is known about some rows, besides their features."""
 
     targets: list[Tensor]  # class codes or values, for each column of y
-    groups: list[Tensor]  # for each partition; -1 where missing
+    groups: list[Tensor]  # for each factor; -1 where missing
     strata: Tensor
     weights: Tensor
 
@@ -31,7 +31,7 @@ class Labels:
         def tensor(values: np.ndarray) -> Tensor:
             return torch.tensor(values, dtype=torch.float32 if values.dtype.kind == "f" else None)
 
-        groups = [part.codes for part in sample.partitions]
+        groups = [part.codes for part in sample.factors]
         lists = (list(map(tensor, arrays)) for arrays in (sample.outcomes, groups))
         return cls(next(lists), next(lists), tensor(strata), tensor(sample.weights))
 

@@ -22,7 +22,7 @@ _TINY = 1e-12
 def mutual_information(
     z: Tensor, mean: Tensor, log_variance: Tensor, labels: Labels, less_chance: bool
 ) -> Tensor:
-    """Sum over the partitions the estimate per degree of freedom, that is, per group but one.
+    """Sum over the factors the estimate per degree of freedom, that is, per group but one.
 
     Codes are (members, rows, components).
 

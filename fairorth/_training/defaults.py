@@ -38,7 +38,7 @@ def architecture(
         n_features=backbone.width if backbone else sample.features.encoding.width,
         n_components=n_components(settings, classes, n_groups),
         target_sizes=tuple(len(labels or [None]) for labels in classes),
-        group_sizes=tuple(max(len(partition.labels), 1) for partition in sample.partitions),
+        group_sizes=tuple(max(len(factor.labels), 1) for factor in sample.factors),
         hidden_layer_sizes=settings.hidden_layer_sizes,
         private_layer_sizes=settings.private_layer_sizes,
         predictor_layer_sizes=settings.predictor_layer_sizes,
@@ -91,7 +91,7 @@ def training(settings: Settings, sample: Sample, n_members: int, deep: bool, see
     if not sample.targets:  # a whole row takes longer to learn than one column
         n_steps *= 2
     if n_members > 1:  # the balance rests on an estimate of each group
-        n_steps *= math.log2(max([2, *(len(part.labels) for part in sample.partitions)])) ** 0.4
+        n_steps *= math.log2(max([2, *(len(part.labels) for part in sample.factors)])) ** 0.4
     epochs = max(10 if deep else 2, round(n_steps / math.ceil(n_rows / batch_size)))
     rate = settings.learning_rate_init
     alpha = weight_decay(settings, sample, n_rows)

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fairorth._constraint import strata_of
+from fairorth._grouped import strata_of
 from fairorth._input.sample import Sample
 from fairorth._messages import warn
 from fairorth._scoring.network import Codes, Network

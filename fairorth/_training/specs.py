@@ -11,7 +11,7 @@ class Architecture:
     n_features: int
     n_components: int
     target_sizes: tuple[int, ...]  # for each column of y: its classes, or 1 for a quantity
-    group_sizes: tuple[int, ...]  # for each partition: its groups
+    group_sizes: tuple[int, ...]  # for each factor: its groups
     hidden_layer_sizes: tuple[int, ...]
     private_layer_sizes: tuple[int, ...] = ()
     predictor_layer_sizes: tuple[int, ...] = ()

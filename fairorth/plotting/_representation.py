@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.manifold import TSNE
 
-from fairorth._evaluation.observations import Observations
 from fairorth._input.levels import display_order
+from fairorth._inspect.observations import Observations
 from fairorth._parameters import COUNT, RULES, check, draw_seed
 from fairorth.plotting._axes import colours, grid, literal
 

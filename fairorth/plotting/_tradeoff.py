@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from fairorth._evaluation.selection import read_means, scoring_names
-from fairorth._evaluation.tradeoff import TradeoffCurve
+from fairorth._measures.selection import read_means, scoring_names
+from fairorth._measures.tradeoff import TradeoffCurve
 from fairorth.plotting._axes import grid, literal, words
 
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from fairorth._evaluation.locate import the_transformer
+from fairorth._inspect.locate import the_transformer
 from fairorth.plotting._axes import grid, words
 
 _TITLES = {

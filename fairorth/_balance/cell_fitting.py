@@ -1,0 +1,211 @@
+"""Cluster the expected target into cells, and balance them."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+
+from fairorth._balance.calibration import Calibration, Estimates
+from fairorth._balance.cells import Cells, CellStage, pick
+from fairorth._balance.correction import Correction
+from fairorth._balance.gaps import Comparison, Gaps, meet_budgets
+from fairorth._balance.held_out import HeldOut
+from fairorth._balance.merging import merge_cells
+from fairorth._balance.problem import CLOSE_ENOUGH, Problem, firmness
+from fairorth._balance.quality import measure_quality
+from fairorth._stats.curve import fit_curve
+
+_DECISION_WEIGHT = 1.5  # the cost of a wrong class, next to the squared error in its chances
+_FEW_CELLS = 10  # fewer, as small tables have, are each held as firmly as these: fairness first
+_MIN_TEMPERATURE = 1e-3
+# Temperatures, in units of the clustering's distortion, from smooth to all but a plain choice.
+_COOLING = (16, 4, 1, 0.5, 0.25)
+_WITH_LOTS = (16, 4, 1, 1, 1)
+_COLDER = (0.12, 0.06, 0.03)  # for as long as the plain choice misses the smooth one's balance
+_WORTH_LOTS = 0.02  # the gap beyond noise that lots must remove, since they treat like rows unlike
+_LOOSENING = (0.15, 0.03, 0.01, 0.003, 0.001, 0.0003)  # shares of the firmness, for the budgets
+_UNCORRECTED = 3  # the first steps, while the prices are still far off
+
+
+@dataclass(frozen=True)
+class _Clusters:
+    """The cells before balancing. Costs are in units of the variance of the expected target."""
+
+    of_row: np.ndarray
+    centers: np.ndarray  # (cells, outputs)
+    slopes: np.ndarray
+    intercepts: np.ndarray
+    distortion: float
+
+    def costs(self, estimates: Estimates) -> np.ndarray:
+        return (self.slopes @ estimates.expected + self.intercepts[:, None]).astype(np.float32)
+
+
+def fit_cells(
+    rows: HeldOut,
+    calibration: Calibration,
+    progress: Callable[[], Any],
+    codes: np.ndarray,
+    draws: np.ndarray,
+    n_cells: int,
+    budget: float,
+    seed: int,
+) -> tuple[Cells, Gaps]:
+    """Fit cells that emit means of the (rows, components) `codes`; `draws` are the rows' lots."""
+    correction = Correction(rows, calibration)
+    estimates, expected = correction.held_out, correction.held_out.expected.astype(float)
+    clusters, comparison = _cluster(rows, expected, n_cells, seed), Comparison.of(rows)
+    n_cells, constraints = len(clusters.centers), calibration.constraints
+    problem = Problem(
+        clusters.costs(estimates),
+        calibration.contrasts(estimates),
+        rows.weights.astype(np.float32),
+        firmness=max(n_cells, _FEW_CELLS)
+        * np.array([firmness(constraint) for constraint in constraints]),
+        errors=1 / np.sqrt([n_cells * constraint.cohort.size for constraint in constraints]),
+        offsets=np.zeros((n_cells, len(constraints))),
+        temperature=clusters.distortion,
+        progress=progress,
+    )
+
+    def degrees(prices: np.ndarray, temperature: float, estimates: Estimates) -> np.ndarray:
+        own = replace(problem, costs=clusters.costs(estimates), temperature=temperature)
+        return replace(own, contrasts=calibration.contrasts(estimates)).degrees(prices)
+
+    def corrected(heat: float, prices: np.ndarray) -> Problem:
+        temperature = heat * clusters.distortion
+        offsets = correction.offsets(partial(degrees, prices, temperature))
+        return replace(problem, temperature=temperature, offsets=offsets)
+
+    def balance(
+        heats: tuple[float, ...], colder: tuple[float, ...] = ()
+    ) -> tuple[Problem, np.ndarray]:
+        """Solve at each of the `heats` in turn, and at as many `colder` ones as it takes."""
+        solved, prices = problem, problem.offsets
+        for step, heat in enumerate(heats if constraints else (), start=1):
+            rough = replace(problem, temperature=heat * clusters.distortion)
+            solved = corrected(heat, prices) if step > _UNCORRECTED else rough
+            prices = solved.solve(prices, rough=step < len(heats))
+        for heat in colder:
+            if solved.survives_rounding(prices):
+                break
+            cooled = corrected(heat, prices)
+            found, distance = cooled.attempt(prices)
+            if distance >= CLOSE_ENOUGH:  # with few distinct rows, float32 runs out of digits
+                break
+            solved, prices = cooled, found
+        return solved, prices
+
+    def cells_at(prices: np.ndarray, temperature: float) -> np.ndarray:
+        return pick(problem.totals(prices), temperature, draws)
+
+    def gaps_at(prices: np.ndarray, temperature: float) -> Gaps:
+        shares = comparison.shares(cells_at(prices, temperature), n_cells)
+        return comparison.gaps(shares, ordered=False)
+
+    def stages_from(solved: Problem, prices: np.ndarray, temperature: float) -> Iterator[CellStage]:
+        path = _loosened(solved, prices)
+        for allowed, step, onward in meet_budgets([gaps_at(p, temperature) for p in path], budget):
+            prices = path[step] + onward * (path[step + 1] - path[step])
+            cells = cells_at(prices, temperature)
+            merged_into = merge_cells(comparison, cells, clusters.centers, allowed)
+            quality = measure_quality(rows, clusters.centers.T, merged_into[cells])
+            progress()
+            yield CellStage(allowed, prices, temperature, merged_into, quality)
+
+    solved, prices = balance(_COOLING, _COLDER)
+    stages, gaps = list(stages_from(solved, prices, 0.0)), gaps_at(prices, 0.0)
+    if gaps.excess > _WORTH_LOTS and not solved.survives_rounding(prices):
+        solved, prices = balance(_WITH_LOTS)
+        if gaps_at(prices, clusters.distortion).excess < gaps.excess - _WORTH_LOTS:
+            pairs = zip(stages, stages_from(solved, prices, clusters.distortion), strict=True)
+            stages = [plain if plain.budget >= gaps.expected else drawn for plain, drawn in pairs]
+    output = Cells(
+        calibration,
+        clusters.slopes,
+        clusters.intercepts,
+        *_emissions(rows, clusters, expected, codes),
+        measure_quality(rows, expected),
+        stages,
+        budget,
+    )
+    stage = output.stage
+    cells = stage.merged_into[cells_at(stage.prices, stage.temperature)]
+    return output, comparison.gaps(comparison.shares(cells, n_cells), ordered=False)
+
+
+def _loosened(problem: Problem, prices: np.ndarray) -> list[np.ndarray]:
+    """Return prices from full balance to none. The dearest imbalance is let go first."""
+    path = [prices]
+    for share in _LOOSENING:
+        looser = replace(problem, firmness=share * problem.firmness)
+        path.append(looser.solve(path[-1], rough=True))
+    halves = [a + (b - a) * t for a, b in pairwise([*path, 0 * prices]) for t in (0, 0.5)]
+    return [*halves, 0 * prices]
+
+
+def _cluster(rows: HeldOut, expected: np.ndarray, n_cells: int, seed: int) -> _Clusters:
+    sizes = [len(target.labels or [None]) for target in rows.targets]
+    heads, weights = np.split(expected, np.cumsum(sizes)[:-1]), rows.weights
+    variances = [
+        max(((head - (head @ weights)[:, None]) ** 2).sum(axis=0) @ weights, 1e-12)
+        for head in heads
+    ]
+    scales = np.repeat(np.multiply(variances, len(heads)), sizes)  # each target counts alike
+
+    def predicted(values: np.ndarray) -> np.ndarray:
+        parts = np.split(values, np.cumsum(sizes)[:-1])
+        return np.vstack(
+            [(np.arange(len(p))[:, None] == p.argmax(axis=0)) * (len(p) > 1) for p in parts]
+        )
+
+    # Keeping a single target's predicted classes apart leaves no cell astride a decision boundary.
+    decisive = len(heads) == 1
+    places = (expected.round(9) + decisive * predicted(expected)).T * np.sqrt(scales.min() / scales)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct rows than cells
+        model = KMeans(min(n_cells, len(places)), n_init=1, random_state=seed)
+        labels = model.fit_predict(places, sample_weight=weights)
+    used, labels = np.unique(labels, return_inverse=True)
+    order = np.argsort(model.cluster_centers_[used] @ np.arange(1, len(expected) + 1))
+    cells = np.argsort(order)[labels]
+
+    centers = _cell_means(expected.T, cells, weights)
+    slopes = -(2 * centers + decisive * _DECISION_WEIGHT * predicted(centers.T).T) / scales
+    distortion = weights @ ((expected.T - centers[cells]) ** 2 / scales).sum(axis=1)
+    intercepts = (centers**2 / scales).sum(axis=1)
+    return _Clusters(cells, centers, slopes, intercepts, float(max(distortion, _MIN_TEMPERATURE)))
+
+
+def _emissions(
+    rows: HeldOut, clusters: _Clusters, expected: np.ndarray, codes: np.ndarray
+) -> tuple[np.ndarray, list]:
+    """Return each cell's point, and its prediction for the first target."""
+    target, weights = rows.targets[0], rows.weights
+    points = _cell_means(codes, clusters.of_row, weights)
+    if target.labels:
+        likeliest = clusters.centers[:, : len(target.labels)].argmax(axis=1)
+        return points, [target.labels[code] for code in likeliest]
+    unit = np.abs(target.values).max() or 1.0
+    curve = fit_curve(expected[0], target.values / unit, weights, 1 / rows.variances.sum())
+    means = _cell_means(curve(expected[0])[:, None], clusters.of_row, weights)[:, 0]
+    if len(rows.targets) == 1 and len(means) > 1:
+        # On a line, and spaced as the means of y, so that a linear model recovers those in order.
+        shares = np.bincount(clusters.of_row, weights)
+        spaced = means - shares @ means
+        spaced /= np.sqrt(shares @ spaced**2) or 1.0
+        direction = points[-1] - points[0]
+        points = np.outer(spaced, direction / (np.linalg.norm(direction) or 1.0))
+    return points, (unit * means).tolist()
+
+
+def _cell_means(values: np.ndarray, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    shares = weights / np.bincount(cells, weights)[cells]
+    return sparse.csr_array((shares, (cells, np.arange(len(cells))))) @ values

@@ -1,0 +1,176 @@
+"""The balancing problem, which the cells and the score share.
+
+Row i, of weight w_i, takes option c (a cell, or being above a cut-off) to a degree a_ci. With d_ji
+its estimated contrast for constraint j, the imbalance is r_cj = Σ_i w_i a_ci d_ji + b_cj, where
+b corrects the estimate. We
+
+    minimise   Σ_ci w_i a_ci cost_ci  +  Σ_cj κ_j r_cj² / 2  −  T · entropy(a).
+
+Its dual is smooth and has no constraints: given prices μ = κ r, each row takes the options for
+which cost_ci + Σ_j μ_cj d_ji is least, blurred by the temperature T.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from sklearn.exceptions import ConvergenceWarning
+
+from fairorth._balance.calibration import Constraint
+from fairorth._messages import warn
+
+# What a unit of χ² divergence between output and group costs, in variances of the expected target.
+# A gap of 0.05 between two equal groups then costs about half of all that can be predicted.
+_FIRMNESS = 600.0
+_FULL_WEIGHT = 20_000  # in a larger table, a cohort counts by its share of this many persons
+_TOLERANCE = 0.1  # in standard errors of an imbalance: solving more exactly would only fit noise
+_ROUGH_TOLERANCE = 0.5
+CLOSE_ENOUGH = 1.0  # for a search that stalls before its tolerance
+_MAX_BLOCK = 400  # prices whose joint curvature is quick to compute
+_LEAST_CURVATURE = 0.003
+_MAX_STARTS, _MAX_ITERATIONS = 3, 100
+_NEGLIGIBLE = 30.0  # temperatures above the least cost; further off, floats would turn subnormal
+
+
+def firmness(constraint: Constraint) -> float:
+    """Return κ. All pay for a balance, so it grows with the people and evidence behind it."""
+    cohort = constraint.cohort
+    people = max(cohort.share, min(cohort.size / _FULL_WEIGHT, 0.5))
+    # The people of an intersection have each been counted in at least two attributes already.
+    return _FIRMNESS * people * constraint.trust / (2 if cohort.crossed else 1)
+
+
+def one_of(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Take one option. Turn costs over T, in place, into degrees; also return the soft minimum."""
+    least = totals.min(axis=0)
+    np.subtract(least, totals, out=totals)
+    odds = np.exp(np.maximum(totals, -_NEGLIGIBLE, out=totals), out=totals)
+    total = odds.sum(axis=0)
+    odds /= total
+    return odds, least - np.log(total)
+
+
+def take_or_leave(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Likewise for a single option, which costs nothing to leave."""
+    clipped = totals.clip(-_NEGLIGIBLE, _NEGLIGIBLE)
+    degrees = 1 / (1 + np.exp(clipped))
+    return degrees, (np.log(degrees) + np.minimum(totals, clipped))[0]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The terms of the problem; those with a value for each row in float32."""
+
+    costs: np.ndarray  # (options, rows)
+    contrasts: np.ndarray  # (constraints, rows): d
+    weights: np.ndarray
+    firmness: np.ndarray  # (constraints,): κ
+    errors: np.ndarray  # (constraints,): the standard error of an imbalance
+    offsets: np.ndarray  # (options, constraints): b
+    temperature: float
+    progress: Callable[[], Any]
+
+    def totals(self, prices: np.ndarray) -> np.ndarray:
+        totals = np.dot(prices.astype(np.float32), self.contrasts)
+        totals += self.costs
+        return totals
+
+    def degrees(self, prices: np.ndarray) -> np.ndarray:
+        return self._chosen(prices)[0]
+
+    def imbalance(self, degrees: np.ndarray) -> np.ndarray:
+        """Return r without b."""
+        return (degrees * self.weights) @ self.contrasts.T
+
+    def survives_rounding(self, prices: np.ndarray) -> bool:
+        """Tell whether the imbalances stay about the same when each row takes a single option."""
+        degrees = self.degrees(prices)
+        moved = self.imbalance((degrees == degrees.max(axis=0)) - degrees) / self.errors
+        return bool(np.mean(moved**2, axis=0).max(initial=0) < _ROUGH_TOLERANCE**2)
+
+    def solve(self, start: np.ndarray, *, rough: bool = False) -> np.ndarray:
+        """Return the prices that maximise the dual; unless `rough`, warn if they were not found."""
+        prices, distance = self.attempt(start, _ROUGH_TOLERANCE if rough else _TOLERANCE)
+        if distance >= CLOSE_ENOUGH and not rough:
+            warn(
+                f"Balancing did not converge: an imbalance is still {distance:.1f} standard errors "
+                "from its aim. Check the result with certify, and try fewer n_cells or groups.",
+                ConvergenceWarning,
+            )
+        return prices
+
+    def attempt(
+        self, prices: np.ndarray, tolerance: float = _TOLERANCE
+    ) -> tuple[np.ndarray, float]:
+        """Return better prices, and how many standard errors an imbalance is from its aim."""
+        for _ in range(_MAX_STARTS):  # far from its start, a search may need other units
+            prices, distance = self._search(prices, tolerance) if prices.size else (prices, 0.0)
+            if distance < CLOSE_ENOUGH:
+                break
+        return prices, distance
+
+    def _search(self, start: np.ndarray, tolerance: float) -> tuple[np.ndarray, float]:
+        units, distances = self._units(start), []
+
+        def prices_at(steps: np.ndarray) -> np.ndarray:
+            return start + (units @ steps.reshape(len(units), -1, 1)).reshape(start.shape)
+
+        def negative_dual(steps: np.ndarray) -> tuple[float, np.ndarray]:
+            prices = prices_at(steps)
+            degrees, least = self._chosen(prices)
+            value = self.temperature * np.sum(least * self.weights, dtype=float)
+            value += np.sum(prices * (self.offsets - prices / self.firmness / 2))
+            gradient = self.imbalance(degrees) + self.offsets - prices / self.firmness
+            distances.append(np.abs(gradient / self.errors).max())
+            self.progress()
+            return -value, -(gradient.reshape(len(units), 1, -1) @ units).ravel()
+
+        def stop_if_close(intermediate_result: Any) -> None:
+            if distances[-1] < tolerance:
+                raise StopIteration
+
+        result = minimize(
+            negative_dual,
+            np.zeros(start.size),
+            jac=True,
+            method="L-BFGS-B",
+            callback=stop_if_close,
+            options={"maxiter": _MAX_ITERATIONS, "ftol": 0, "gtol": 0, "maxcor": 20},
+        )
+        return prices_at(result.x), float(distances[-1])
+
+    def _chosen(self, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        totals = self.totals(prices)
+        totals /= self.temperature
+        return (one_of if len(totals) > 1 else take_or_leave)(totals)
+
+    def _units(self, prices: np.ndarray) -> np.ndarray:
+        """Return steps in the prices along which the dual curves alike, for blocks of options."""
+        degrees, (n_options, width) = self.degrees(prices), prices.shape
+        # A group with no row near a border would otherwise seem to allow any step.
+        floor = _LEAST_CURVATURE * np.einsum(
+            "ji,ji,i->j", self.contrasts, self.contrasts, self.weights
+        )
+        spread = float(self.costs.std()) + self.temperature
+        n_blocks, units = 1 if prices.size <= _MAX_BLOCK else n_options, []
+        for own in np.split(degrees, n_blocks):
+            curvatures = own * (1 - own) * self.weights / self.temperature
+            torn = curvatures.sum(axis=0)
+            near = np.flatnonzero(torn >= 0.1 * torn.mean())
+            rooted = self.contrasts[:, near] * np.sqrt(self.weights[near] / self.temperature)
+            taken = (own[:, None, near] * rooted).reshape(-1, len(near))
+            hessian = -(taken @ taken.T).astype(float)
+            for at, variance in enumerate(own[:, near] * (1 - own[:, near])):
+                block, extra = (
+                    slice(at * width, (at + 1) * width),
+                    curvatures[at].sum() + 1 / spread,
+                )
+                hessian[block, block] = (rooted * variance) @ rooted.T
+                hessian[block, block] += np.diag(1 / self.firmness + floor * extra)
+            values, vectors = np.linalg.eigh(hessian)
+            units.append(vectors / np.sqrt(np.abs(values) + 1e-12))
+        # The solver's first step has length 1, which should move an imbalance by about its error.
+        errors = np.tile(self.errors, n_options // n_blocks)
+        return np.array(units) * np.sqrt(np.sum(errors**2 @ np.square(units)))

@@ -1,0 +1,1 @@
+"""Leakage, certificates and scorers."""

@@ -1,0 +1,163 @@
+"""Scorers for searches and cross-validation."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from fairorth._inspect.observations import Observations
+from fairorth._measures.leakage import probe_leakage
+from fairorth._measures.probes import choose_probes
+from fairorth._parameters import CONSTRAINTS, RULES, check, draw_seed, options
+
+
+class Scorer:
+    """A scorer that finds the attribute. It is an object, since functions get no metadata."""
+
+    intersections: bool | None = None
+
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        person_ids: Any = None,
+    ) -> float:
+        whose = sample_weight, person_ids, self.intersections
+        return 0.0 - self._unfairness(
+            Observations(estimator, X, y, sensitive_features, "auto", *whose)
+        )
+
+    def _unfairness(self, observed: Observations) -> float:
+        raise NotImplementedError
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Ask for the attribute, the weights and the persons when metadata routing is on."""
+        request = MetadataRequest(owner=type(self).__name__)
+        for name in ("sensitive_features", "sample_weight", "person_ids"):
+            request.score.add_request(param=name, alias=True)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        # A search calls this private hook on every scorer in a dict when it is given weights.
+        return True
+
+
+@dataclass(repr=False)
+class LeakageScorer(Scorer):
+    """Minus the leakage of a fitted estimator's representation, so that 0 is best.
+
+    Call it as ``leakage_score(estimator, X, y)``, or pass it as `scoring`, alone or in a dict. It
+    follows the transformer's `constraint` and `intersections`. A useless code scores perfectly, so
+    pair it with accuracy.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        A fair transformer, or a pipeline or search that holds one. Features that bypass the
+        transformer count too. Without one, whatever the last step sees is measured.
+    X : data frame, array or sparse matrix
+        Rows as the estimator takes them.
+    y : array-like, default=None
+        Class labels; needed unless the constraint is demographic parity.
+    sensitive_features : array-like, default=None
+        The attribute, unless the transformer's `sensitive_columns` name it.
+    sample_weight : array-like, default=None
+        Sampling weights.
+    person_ids : array-like, default=None
+        Whose row each is, unless the transformer's `person_column` names it.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from fairorth import OrthogonalFairTransformer, leakage_score
+    >>> from fairorth.datasets import load_german
+    >>> X, y = load_german(return_X_y=True)
+    >>> fair = OrthogonalFairTransformer(sensitive_columns="sex", random_state=0)
+    >>> -1 <= leakage_score(fair.fit(X[:700], y[:700]), X[700:]) <= 0
+    True
+    """
+
+    probes: Any = "auto"
+    metric: str = "leakage"
+    constraint: str | None = None
+    pos_label: Any = None
+    random_state: Any = 0
+    intersections: bool | None = None
+
+    def _unfairness(self, observed: Observations) -> float:
+        groups, strata = observed.groups, observed.strata(self.constraint, self.pos_label)
+        found = probe_leakage(
+            observed.representation(),
+            groups,
+            strata,
+            self.probes,
+            seed=draw_seed(self.random_state),
+            weights=observed.sample.weights,
+            persons=observed.sample.persons,
+        )
+        return getattr(found, self.metric)
+
+    def __repr__(self) -> str:
+        values = ((f.name, getattr(self, f.name), f.default) for f in fields(self))
+        changed = [f"{name}={value!r}" for name, value, default in values if value != default]
+        return f"make_leakage_scorer({', '.join(changed)})" if changed else "leakage_score"
+
+
+def make_leakage_scorer(
+    *,
+    probes: Any = "auto",
+    metric: str = "leakage",
+    constraint: str | None = None,
+    pos_label: Any = None,
+    intersections: bool | None = None,
+    random_state: Any = 0,
+) -> LeakageScorer:
+    """Make a scorer like `leakage_score`, with other probes or another measure.
+
+    Parameters
+    ----------
+    probes : "auto", or a list or dict of names and classifiers, default="auto"
+        As for :func:`measure_leakage`.
+    metric : {"leakage", "auc", "accuracy"}, default="leakage"
+        What to negate: the leakage, the best probe's ROC AUC, or its plain accuracy as in the
+        paper. Accuracy hides a leak when one group is much larger than the others.
+    constraint : str, default=None
+        The constraint to measure; None follows the transformer's.
+    pos_label : label, default=None
+        The positive class for equal opportunity; None follows the transformer's.
+    intersections : bool, default=None
+        Whether to compare the intersections of several attributes, besides each on its own; None
+        follows the transformer's.
+    random_state : int, generator or None, default=0
+        Seeds the folds and the built-in probes.
+
+    Returns
+    -------
+    callable
+        It is called like `leakage_score`; higher is fairer.
+
+    Examples
+    --------
+    >>> from fairorth import make_leakage_scorer
+    >>> make_leakage_scorer(probes=["network"], metric="accuracy")
+    make_leakage_scorer(probes=['network'], metric='accuracy')
+    """
+    scorer = LeakageScorer(probes, metric, constraint, pos_label, random_state, intersections)
+    own = {
+        "metric": options("leakage", "auc", "accuracy"),
+        "constraint": options(None, *CONSTRAINTS),
+        "intersections": options(None) | RULES["intersections"],
+    }
+    check(vars(scorer), RULES | own)
+    choose_probes(probes, n_codes=1, n_rows=1)
+    return scorer
+
+
+leakage_score = LeakageScorer()

@@ -1,0 +1,90 @@
+"""Bound the gap and the impact ratio among some groups, at all selection rates at once."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from fairorth._stats.bounds import Kind, Outputs
+from fairorth._stats.distances import shares_of_bins
+from fairorth._stats.precision import RATES
+
+_RATIOS = np.linspace(0, 1, 101)
+
+
+@dataclass(frozen=True)
+class RateLimits:
+    """A bound on every gap, and limits on each group's share of each cell or above each cut-off."""
+
+    kind: Kind | None  # None if there is only the bound
+    bound: float
+    low: np.ndarray  # (groups and then all of them together, cells or cut-offs)
+    high: np.ndarray
+    common: np.ndarray  # the shares that were seen in all of them together
+
+    @classmethod
+    def of(cls, outputs: Outputs, pairs: pd.DataFrame, risk: float) -> Self:
+        """Take the groups that occur in `pairs`, with their bounds; `risk` is for the limits."""
+        bound = pairs["bound"].max()
+        if outputs.kind == "gaussians" or pairs[["rows_a", "rows_b"]].min(axis=None) == 0:
+            return cls(None, bound, *np.empty((3, 0)))
+        groups = np.union1d(pairs["a"], pairs["b"])
+        apart = outputs.where(np.isin(outputs.groups, groups))
+        apart = replace(apart, groups=np.searchsorted(groups, apart.groups), n_groups=len(groups))
+        together = replace(apart, groups=np.zeros_like(apart.groups), n_groups=1)
+        limits = []
+        if outputs.kind == "cells":
+            bins, n_limits = apart.values, outputs.n_cells
+        else:  # limits that hold for the cut-offs at each of RATES hold for those between, too
+            bins, n_limits = _bins_from_the_top(together), len(RATES)
+        for part in (apart, together):
+            seen = shares_of_bins(bins, part.groups, part.u, part.n_groups, outputs.n_cells)
+            if outputs.kind == "score":
+                seen = np.pad(seen.cumsum(axis=1), [(0, 0), (1, 0)])
+            each = risk / (2 * n_limits * (len(groups) + 1))
+            limits.append(part.precision.limits(seen, each))
+        low, high = np.concatenate(limits, axis=1)
+        return cls(outputs.kind, bound, low, high, seen[0])
+
+    def at(self, rate: float) -> tuple[float, float]:
+        """Return the widest gap and the lowest ratio of any covered rule that selects `rate`."""
+        gap, ratio, least_rate = self.bound, 0.0, rate
+        if self.kind == "score":
+            from_top = self.low, self.high, self.common
+            from_bottom = [1 - part[..., ::-1] for part in (self.high, self.low, self.common)]
+            gaps, ratios, rates = np.transpose([_cut(rate, *from_top), _cut(rate, *from_bottom)])
+            gap, ratio, least_rate = min(gap, gaps.max()), ratios.min(), rates.min()
+        elif self.kind == "cells":
+            ratio = self._ratio_of_cells(rate)
+            # The lowest group's rate is at most the common one; the same goes for refusals.
+            for common, lowest in [(rate, ratio), (1 - rate, self._ratio_of_cells(1 - rate))]:
+                gap = min(gap, common / lowest - common) if lowest > 0 else gap
+        if least_rate > 0:  # the highest group's rate is at least the common one
+            ratio = max(ratio, 1 - gap / least_rate)
+        return float(gap), float(ratio)
+
+    def _ratio_of_cells(self, rate: float) -> float:
+        """For any ρ, one group's rate is at least ρ times another's, less the cells' shortfalls."""
+        low, high, ratios = self.low[:-1], self.high[:-1], []
+        for group, shares in enumerate(high if rate > 0 else []):
+            others = np.delete(low, group, axis=0)
+            shortfalls = (_RATIOS[:, None, None] * shares - others).clip(0).sum(axis=2)
+            ratios.append((_RATIOS[:, None] - shortfalls / rate).max(axis=0).min())
+        return min(ratios, default=0.0)
+
+
+def _bins_from_the_top(outputs: Outputs) -> np.ndarray:
+    ranks = np.unique(-outputs.values, return_inverse=True)[1]
+    above = np.bincount(ranks, outputs.u).cumsum()
+    return np.unique(np.searchsorted(RATES, above), return_inverse=True)[1][ranks]
+
+
+def _cut(rate: float, low: np.ndarray, high: np.ndarray, common: np.ndarray) -> list[float]:
+    """Return the worst gap, ratio and true rate of a cut-off at `rate`, here or in truth."""
+    least_rate = low[-1, common <= rate].max(initial=0)
+    low, high = low[:, :-1], high[:, 1:]  # for any cut-off between two neighbouring ones
+    possible = (low[-1] <= rate) & (rate <= high[-1])
+    low, high = low[:-1, possible], high[:-1, possible]
+    others = np.array([np.delete(low, group, axis=0).min(axis=0) for group in range(len(low))])
+    return [(high - others).max(), (others / high).min(), least_rate]

@@ -1,0 +1,41 @@
+"""How much evidence a group holds, and the three rules about small groups.
+
+Sizes are effective numbers of persons. Each rule answers its own question:
+
+1. Can anything be learned about the group? Not below `MIN_GROUP`.
+2. Can its figures be relied on? Not below `RELIABLE_GROUP`, so such a group is named.
+3. May it set a headline or steer a fit? Only if it is `large_enough`; otherwise it is named too.
+"""
+
+import numpy as np
+from scipy import sparse
+
+MIN_GROUP = 10  # two persons in each of five folds
+RELIABLE_GROUP = 100  # a rate is then known to within 0.1
+_LARGE_GROUP = 200  # a gap then has a standard error under 0.05, the least budget in common use
+
+
+def large_enough(sizes: np.ndarray) -> np.ndarray:
+    """Mark the groups whose gaps are not mostly noise, or are the best that a small table has.
+
+    A quarter of the second largest group's size keeps an error within twice the smallest one.
+    """
+    runner_up = np.sort(np.append(sizes, [0, 0]))[-2]
+    return sizes >= np.clip(runner_up / 4, MIN_GROUP, _LARGE_GROUP)
+
+
+def effective_sizes(
+    groups: np.ndarray, weights: np.ndarray, persons: np.ndarray, n_groups: int
+) -> np.ndarray:
+    """Return Kish's size of each group: how many equally weighted persons are worth as much.
+
+    The rows of one person count as a single row with their total weight.
+    """
+    totals = sparse.csr_array((weights, (groups, persons)), (n_groups, persons.max(initial=0) + 1))
+    squares = totals.power(2).sum(axis=1)
+    return (totals.sum(axis=1) ** 2 / np.where(squares > 0, squares, 1)).round(6)
+
+
+def effective_size(weights: np.ndarray, persons: np.ndarray) -> float:
+    """Return Kish's size of all rows together."""
+    return float(effective_sizes(np.zeros_like(persons), weights, persons, 1)[0])
