@@ -58,7 +58,7 @@ def compare(outputs: Outputs, expected: np.ndarray | None = None) -> pd.DataFram
     a, b = groups[np.array(np.triu_indices(len(groups), 1))]
     precision = outputs.precision
     large = large_enough(precision.sizes)
-    found = distances.Distances(*np.zeros((2, len(rows), len(rows))))
+    found = distances.Distances(*np.zeros((3, len(rows), len(rows))))
     if np.count_nonzero(rows) > 1:
         measure = _DISTANCES[outputs.kind]
         found = measure(outputs.values, outputs.groups, outputs.u, precision.sizes)

@@ -1,17 +1,21 @@
-"""The widest gap that any covered rule makes between two groups, on the rows at hand.
+"""The widest gap that any covered rule makes between two groups, and what sampling alone shows.
 
-There is one function for each kind of output. All take `u`, each row's share of its group's weight,
-and `sizes`, each group's effective size.
+`total_variation` and `kolmogorov` compare shares of bins. The `between_` functions compare each
+two groups of some rows, given `u`, each row's share of its group's weight, and each group's
+effective size.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from fairorth._threads import map_in_threads, one_thread
 
-_MEAN_KOLMOGOROV = np.sqrt(np.pi / 2) * np.log(2)  # the mean of Kolmogorov's distribution
+# Between samples of one population, in units of √(1/n_a + 1/n_b).
+_MEAN_KOLMOGOROV = np.sqrt(np.pi / 2) * np.log(2)
+_STD_KOLMOGOROV = np.sqrt(np.pi**2 / 12 - _MEAN_KOLMOGOROV**2)
+_STD_TOTAL_VARIATION = np.sqrt(1 - 2 / np.pi) / 2  # whatever the bins
+
 _DENSITIES = 250_000_000  # a few seconds' worth
 _DRAWS = 1024, 16_384  # per group; the Monte Carlo margin is then about 0.01 and 0.002
 _BLOCK = 1 << 18  # densities held at once
@@ -19,29 +23,44 @@ _BLOCK = 1 << 18  # densities held at once
 
 @dataclass(frozen=True)
 class Distances:
-    """A value for each two groups."""
+    """A value for each pair of groups."""
 
     observed: np.ndarray
-    floor: np.ndarray  # what sampling alone would show if the groups were perfectly balanced
+    floor: np.ndarray  # what sampling alone shows between balanced groups, on average
+    spread: np.ndarray  # and its standard deviation
     # If `observed` is a mean of Monte Carlo draws from 0 to 1: their number and their variance.
     n_draws: float = np.inf
     scatter: np.ndarray | float = 0.0
 
 
+def total_variation(
+    a: np.ndarray, b: np.ndarray, size_a: np.ndarray, size_b: np.ndarray
+) -> Distances:
+    """Return the gap of the worst set of bins, given (pairs, bins) shares and (pairs,) sizes."""
+    noise = _noise(size_a, size_b)
+    part_of_a = size_a / np.maximum(size_a + size_b, 1)
+    pooled = (b + part_of_a[..., None] * (a - b)).clip(0, 1)
+    floor = noise * np.sqrt(pooled * (1 - pooled) / (2 * np.pi)).sum(axis=-1)
+    return Distances(np.abs(a - b).sum(axis=-1) / 2, floor, _STD_TOTAL_VARIATION * noise)
+
+
+def kolmogorov(a: np.ndarray, b: np.ndarray, size_a: np.ndarray, size_b: np.ndarray) -> Distances:
+    """Return the gap of the worst cut-off between ordered bins, given the same."""
+    return _with_kolmogorov_noise(np.abs((a - b).cumsum(axis=-1)).max(axis=-1), size_a, size_b)
+
+
 def between_cells(
     cells: np.ndarray, groups: np.ndarray, u: np.ndarray, sizes: np.ndarray
 ) -> Distances:
-    """Return total variation distances, which cover every rule."""
+    """Return (groups, groups) total variation distances, which cover every rule."""
     shares = shares_of_bins(cells, groups, u, len(sizes))
-    pooled = sizes @ shares / sizes.sum()
-    floor = _noise(sizes) * np.sqrt((pooled * (1 - pooled)).clip(0) / (2 * np.pi)).sum()
-    return Distances(cdist(shares, shares, "cityblock") / 2, floor)
+    return total_variation(shares[:, None], shares, sizes[:, None], sizes)
 
 
 def between_scores(
     scores: np.ndarray, groups: np.ndarray, u: np.ndarray, sizes: np.ndarray
 ) -> Distances:
-    """Return Kolmogorov-Smirnov distances, which cover every cut-off."""
+    """Return (groups, groups) Kolmogorov distances, without a table of shares for every pair."""
     values, ranks = np.unique(scores, return_inverse=True)
     present = np.flatnonzero(sizes).tolist()
 
@@ -54,7 +73,7 @@ def between_scores(
         np.copyto(own_below, below(group), where=groups == group)
     for other in present:  # a group's lead over another peaks at one of its own scores
         np.maximum.at(leads[other], groups, own_below - below(other))
-    return Distances(np.maximum(leads, leads.T), _noise(sizes) * _MEAN_KOLMOGOROV)
+    return _with_kolmogorov_noise(np.maximum(leads, leads.T), sizes[:, None], sizes)
 
 
 def between_gaussians(
@@ -78,7 +97,8 @@ def between_gaussians(
         sums[:, group, present] = np.mean([gaps, gaps**2, floors], axis=2)
     observed, squares, floor = (sums + sums.transpose(0, 2, 1)) / 2
     scatter = (squares - observed**2).clip(0) * 2 * n_draws / (2 * n_draws - 1)
-    return Distances(observed, floor, 2 * n_draws, scatter)
+    spread = _STD_TOTAL_VARIATION * _noise(sizes[:, None], sizes)
+    return Distances(observed, floor, spread, 2 * n_draws, scatter)
 
 
 def shares_of_bins(
@@ -89,8 +109,15 @@ def shares_of_bins(
     return np.bincount(groups * n_bins + bins, u, n_groups * n_bins).reshape(n_groups, n_bins)
 
 
-def _noise(sizes: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.add.outer(*[1 / sizes.clip(1)] * 2))
+def _noise(size_a: np.ndarray, size_b: np.ndarray) -> np.ndarray:
+    return np.sqrt(1 / np.maximum(size_a, 1) + 1 / np.maximum(size_b, 1))
+
+
+def _with_kolmogorov_noise(
+    observed: np.ndarray, size_a: np.ndarray, size_b: np.ndarray
+) -> Distances:
+    noise = _noise(size_a, size_b)
+    return Distances(observed, _MEAN_KOLMOGOROV * noise, _STD_KOLMOGOROV * noise)
 
 
 class _Mixture:
