@@ -7,6 +7,7 @@ controls. Strata are either judged one by one, or pooled into one figure.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -17,8 +18,13 @@ from fairorth._input.groups import Factor
 from fairorth._input.levels import display_order
 from fairorth._input.sample import Sample
 from fairorth._input.target import Target, positive_class
+from fairorth._messages import listing, warn
 from fairorth._settings import Settings
 from fairorth._stats.sizes import RELIABLE_GROUP, effective_sizes, large_enough
+from fairorth.exceptions import FairnessWarning
+
+# Of a group's variance, within strata. Below it, over nine in ten people are among their own group.
+_LEFT_TO_COMPARE = 0.35
 
 
 @dataclass(frozen=True)
@@ -160,6 +166,30 @@ def group_rows(
             pooled = None if controls is None else controls[rows]
             found.append(GroupedRows(factor, stratum, names, rows, *whose, pooled))
     return found
+
+
+def warn_of_revealing_controls(compared: list[GroupedRows], controls: str) -> None:
+    """Warn if the `controls` all but determine a group, so that a bias can hide behind them."""
+    for grouped in compared:
+        totals = grouped.totals_by_control
+        filled = totals.sum(axis=1) > 0
+        if grouped.controls is None or grouped.large.sum() < 2:
+            continue
+        # The variance of belonging to each group, within the strata and over all rows.
+        n_rows = np.bincount(grouped.controls)[filled]
+        shares = totals[filled] / totals[filled].sum(axis=1, keepdims=True)
+        within = n_rows @ (shares * (1 - shares)) / max(np.sum(n_rows - 1), 1)
+        overall = n_rows @ shares / n_rows.sum()
+        revealed = grouped.large & (within < _LEFT_TO_COMPARE * overall * (1 - overall))
+        if revealed.any():
+            warn(
+                f"The controls ({controls}) all but determine the group "
+                f"{listing(compress(grouped.names, revealed), quote=False)}. Few people are then "
+                "compared, and a bias that acts through the controls stays hidden, as it does "
+                "behind a neighbourhood. Control only for what may rightly decide the outcome.",
+                FairnessWarning,
+            )
+            return
 
 
 def stratify(constraint: str, n_rows: int, target: Target | None, pos_label: Any) -> Strata:

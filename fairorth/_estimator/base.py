@@ -70,9 +70,11 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         -------
         self
         """
-        settings = self._checked_settings()
+        given = Given(X, y, sensitive_features, sample_weight, person_ids)
+        return self._fit(given, self._checked_settings())
+
+    def _fit(self, given: Given, settings: Settings) -> Self:
         with self._repeatable(settings):
-            given = Given(X, y, sensitive_features, sample_weight, person_ids)
             reader, sample = fit_reader(given, settings)
             model = self._fit_model(reader, sample, settings)
         return self._keep(model.reader, _model=model)

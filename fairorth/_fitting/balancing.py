@@ -66,7 +66,8 @@ class Balancing:
             )
             if settings.output == "score":
                 positive = _positive_output(self.sample, settings)
-                output, gaps = fit_score(rows, calibration, bar.update, positive, budget)
+                fitter = settings.score_fitter or fit_score
+                output, gaps = fitter(rows, calibration, bar.update, positive, budget)
             else:
                 _require_solvable(self.n_cells, len(calibration.constraints))
                 output, gaps = fit_cells(
