@@ -30,6 +30,7 @@ class Table:
     argument: str = "X"
     row_shape: tuple[int, ...] | None = None  # of each image, before it was flattened
     index_from: str | None = None  # the argument that has the index, if that is another one
+    native: Any = None  # a polars or Arrow frame as it was given, wrapped by narwhals
 
     def __len__(self) -> int:
         return self.data.shape[0]
@@ -70,7 +71,11 @@ class Table:
 
     def rows(self, which: slice | np.ndarray) -> "Table":
         source = self.data.iloc if isinstance(self.data, pd.DataFrame) else self.data
-        return replace(self, data=source[which], index=None)
+        native = self.native
+        if native is not None:
+            is_mask = isinstance(which, np.ndarray) and which.dtype == bool
+            native = native[np.flatnonzero(np.asarray(which)) if is_mask else which]
+        return replace(self, data=source[which], index=None, native=native)
 
     def spans(self, width: int) -> list[slice]:
         """Return runs of rows that stay small when each row grows to `width` numbers."""
@@ -165,7 +170,10 @@ def read_table(X: Any, argument: str = "X") -> Table:
     _refuse_duplicates(labels, argument)
     if 0 in frame.shape:
         raise ValueError(f"{argument} has shape {frame.shape}. Pass at least one row and column.")
-    return Table(frame, labels, frame.index if frame is X else None, argument)
+    if frame is X:
+        return Table(frame, labels, frame.index, argument)
+    native = nw.from_native(X, eager_only=True) if nw.dependencies.is_into_dataframe(X) else None
+    return Table(frame, labels, None, argument, native=native)
 
 
 def read_loosely(X: Any, argument: str) -> Table:
