@@ -1,0 +1,244 @@
+"""Limits for the ratio of two groups' selection rates, for the audit and the proof alike.
+
+Clopper and Pearson's exact limit for one rate is a quantile of a beta distribution. The limit for
+a ratio is a quantile of the quotient of two such betas: the melded interval of Fay, Proschan and
+Brittain (2015), which agrees with Fisher's exact test. For independent rows it keeps its risk in
+samples of any size. With weights, persons or strata the betas only match a mean and a variance, so
+the limits are approximate, and assume that nobody weighs much more than the heaviest person seen.
+
+Every limit is one-sided: `risk` is the chance that the truth lies beyond that one limit.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse, special
+
+_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)  # for a mean over a normal score
+_SEARCH_STEPS = 6  # of false position, on a function that is nearly straight
+_CONTENDERS = 3  # references whose limits are worked out, after a rough limit has ranked them all
+_TINY = 1e-12
+
+
+class Ratios(NamedTuple):
+    """Each group's ratio with its limits; NaN for a group that was compared with nobody."""
+
+    values: np.ndarray  # NaN also if nobody was selected on either side
+    low: np.ndarray
+    high: np.ndarray
+    against: np.ndarray  # the group that the value is taken against
+
+
+class _Beta(NamedTuple):
+    hits: np.ndarray
+    misses: np.ndarray
+
+    def take(self, index: np.ndarray) -> "_Beta":
+        return _Beta(self.hits[index], self.misses[index])
+
+    def quantile(self, share: float | np.ndarray) -> np.ndarray:
+        return special.betaincinv(self.hits, self.misses, share).clip(_TINY**2)
+
+    def below(self, rate: np.ndarray) -> np.ndarray:
+        return special.betainc(self.hits, self.misses, rate.clip(max=1))
+
+    def reach(self, share: float | np.ndarray) -> np.ndarray:
+        """Return how far a quantile lies from the median, in logarithms."""
+        return np.abs(np.log(self.quantile(share) / self.quantile(0.5)))
+
+
+@dataclass(frozen=True)
+class SelectionRates:
+    """Each group's selection rate, and how far it can be trusted. NaN for a group without rows."""
+
+    values: np.ndarray
+    variances: np.ndarray  # of the rates
+    heaviest: np.ndarray  # the largest share of the group's weight that one person has
+
+    @classmethod
+    def of_counts(cls, selected: np.ndarray, totals: np.ndarray) -> Self:
+        """Take the numbers of independent, equally weighted rows."""
+        totals = np.where(totals > 0, totals, np.nan)
+        rates = selected / totals
+        return cls(rates, rates * (1 - rates) / totals, 1 / totals)
+
+    @classmethod
+    def of_rows(
+        cls,
+        selected: np.ndarray,
+        groups: np.ndarray,
+        n_groups: int,
+        weights: np.ndarray,
+        persons: np.ndarray,
+    ) -> Self:
+        """Take each row's decision, group, weight and person; persons are independent."""
+        totals = np.bincount(groups, weights, n_groups)
+        totals = np.where(totals > 0, totals, np.nan)
+        rates = np.bincount(groups, weights * selected, n_groups) / totals
+        shares = np.nan_to_num(weights / totals[groups])
+        errors = np.nan_to_num(shares * (selected - rates[groups]))
+        shape = persons.max(initial=0) + 1, n_groups
+        heaviest = sparse.csc_array((shares, (persons, groups)), shape).max(axis=0).toarray()
+        by_person = sparse.csc_array((errors, (persons, groups)), shape)
+        covariances = (by_person.T @ by_person).toarray()
+        variances = np.diag(covariances)
+        # Groups are compared as if independent. Where one member of a household gains what another
+        # loses, two groups err in opposite directions, and the variances must make up for that.
+        scales = np.sqrt(np.outer(variances, variances))
+        correlations = covariances / np.where(scales > 0, scales, 1)
+        return cls(rates, variances * (1 - correlations.min(axis=1, initial=0)), heaviest.ravel())
+
+    def _with_one_more(self, selected: int) -> _Beta:
+        """Return the beta of each rate, had there been one more person of the heaviest weight.
+
+        That person is refused for a lower limit and selected for an upper one. With equal weights
+        this is Clopper and Pearson's beta. With uneven ones it allows for the few heavy persons
+        whom a sample easily misses, as Fay and Feuer (1997) do for weighted counts.
+        """
+        added = self.heaviest / (1 + self.heaviest)
+        rates = self.values + added * (selected - self.values)
+        shift = rates - self.values
+        variances = (1 - added) ** 2 * (self.variances + self.heaviest * shift**2)
+        variances += (added * (selected - rates)) ** 2
+        trials = (rates * (1 - rates) / variances.clip(_TINY**2)).clip(1)
+        return _Beta((rates * trials).clip(_TINY), ((1 - rates) * trials).clip(_TINY))
+
+
+def impact_ratios(
+    rates: SelectionRates,
+    references: np.ndarray,
+    risk: float,
+    risk_of_high: float | np.ndarray | None = None,
+) -> Ratios:
+    """Return each group's rate over the highest rate among the marked `references`.
+
+    Which reference truly has the highest rate is unknown, so each limit is the lowest against any
+    of them. The lower limit then keeps its `risk` however many there are, and so does the claim
+    that all groups meet a line, which is false only if the truly lowest ratio is under it (an
+    intersection-union test). Not so the upper limit: any pair may bring it down by chance, so
+    `risk_of_high` should be shared among the pairs. It may differ by group.
+    """
+    present = ~np.isnan(rates.values)
+    references = references & present
+    values, low, high = np.full((3, len(present)), np.nan)
+    if not references.any():
+        return Ratios(values, low, high, np.arange(len(present)))
+    highest = np.where(references, rates.values, -1).argmax()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # Rounded, so that 72% over 90% is four fifths and not a hair less.
+        values = (rates.values / rates.values[highest]).round(12)
+    risks_of_high = np.broadcast_to(risk if risk_of_high is None else risk_of_high, low.shape)
+    lower, upper = rates._with_one_more(0), rates._with_one_more(1)
+    low[present] = high[present] = np.where(references, 1, np.inf)[present]  # against itself
+
+    compared = present[:, None] & references & ~np.eye(len(present), dtype=bool)
+    groups, rivals = _contenders(_rough_limits(lower, upper, risk), compared)
+    np.minimum.at(low, groups, _lower_limits(lower.take(groups), upper.take(rivals), risk))
+    # An upper limit is one over the lower limit of the inverse ratio.
+    rough = -_rough_limits(lower, upper, risks_of_high.min()).T
+    groups, rivals = _contenders(rough, compared)
+    inverse = _lower_limits(lower.take(rivals), upper.take(groups), risks_of_high[groups])
+    with np.errstate(divide="ignore"):
+        np.minimum.at(high, groups, 1 / inverse)
+    return Ratios(values, low, high, np.full(len(present), highest))
+
+
+def pooled_impact_ratios(
+    selected: np.ndarray,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    persons: np.ndarray,
+    strata: np.ndarray,
+    references: np.ndarray,
+    risk: float,
+    risk_of_high: float | np.ndarray | None = None,
+) -> Ratios:
+    """Return what `impact_ratios` does, with each pair of groups pooled over the `strata`."""
+    everyone = np.arange(len(references))
+    risks_of_high = np.broadcast_to(risk if risk_of_high is None else risk_of_high, everyone.shape)
+    members = [np.flatnonzero(groups == group) for group in everyone]
+    found = np.full((3, len(everyone), len(everyone)), np.nan)
+    for group, rival in np.argwhere(references & (everyone[:, None] != everyone)):
+        rows = np.concatenate([members[group], members[rival]])
+        sides = (groups[rows] == rival).astype(int)
+        rates = pooled_rates(selected[rows], sides, weights[rows], persons[rows], strata[rows])
+        ratios = impact_ratios(rates, np.array([False, True]), risk, risks_of_high[group])
+        found[:, group, rival] = ratios.values[0], ratios.low[0], ratios.high[0]
+    compared = ~np.isnan(found[1])
+    itself = everyone[references & (compared.any(axis=0) | compared.any(axis=1))]
+    found[:, itself, itself] = 1
+    against = np.where(references, np.nan_to_num(found[0], nan=1 / _TINY), np.inf).argmin(axis=1)
+    values, low, high = np.fmin.reduce(found, axis=2)
+    return Ratios(values, low, high, against)
+
+
+def pooled_rates(
+    selected: np.ndarray,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    persons: np.ndarray,
+    strata: np.ndarray,
+) -> SelectionRates:
+    """Return the rates of groups 0 and 1 whose ratio is Mantel and Haenszel's, over the `strata`.
+
+    Each group weighs ab / (a + b) in a stratum where they had the weights a and b. What the strata
+    explain is no part of the ratio's variance. With no stratum in common, both rates are NaN.
+    """
+    n_strata = strata.max(initial=0) + 1
+    own = np.bincount(2 * strata + groups, weights, 2 * n_strata).reshape(-1, 2)
+    totals = own.sum(axis=1).clip(_TINY**2)[strata]
+    pooled = weights * own[strata, 1 - groups] / totals
+    rates = SelectionRates.of_rows(selected, groups, 2, pooled, persons)
+    if not (rates.values > 0).all() or not rates.variances.any():
+        return rates
+    # The error of the log ratio is a sum over persons, of their distances from the stratum's mean.
+    relative = selected / rates.values[groups]
+    residuals = relative - np.bincount(strata, weights * relative)[strata] / totals
+    # A person who makes up much of a stratum pulls its mean, and hides that share of the variance.
+    members = np.unique(persons * n_strata + strata, return_inverse=True)[1]
+    leverage = np.bincount(members, weights)[members] / totals
+    residuals /= np.sqrt(np.where(leverage < 1 - _TINY, 1 - leverage, 1))
+    errors = np.bincount(persons, np.where(groups, -2, 2) * residuals * pooled / pooled.sum())
+    unexplained = (errors**2).sum() / (rates.variances / rates.values**2).sum()
+    return replace(rates, variances=rates.variances * unexplained)
+
+
+def _rough_limits(tops: _Beta, bottoms: _Beta, risk: float) -> np.ndarray:
+    """Return the logarithm of a closed-form lower limit, for each top (by row) over each bottom."""
+    medians = np.log(tops.quantile(0.5))[:, None] - np.log(bottoms.quantile(0.5))
+    return medians - np.hypot(tops.reach(risk)[:, None], bottoms.reach(1 - risk))
+
+
+def _contenders(rough: np.ndarray, compared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the few compared pairs of each row that are lowest."""
+    lowest = np.where(compared, rough, np.inf).argsort(axis=1)[:, :_CONTENDERS]
+    rows, places = np.nonzero(np.take_along_axis(compared, lowest, axis=1))
+    return rows, lowest[rows, places]
+
+
+def _lower_limits(top: _Beta, bottom: _Beta, risk: float | np.ndarray) -> np.ndarray:
+    """Return the ratio under which top / bottom falls with the chance `risk`, pair by pair."""
+    # The chance is a mean, over the narrower of the two betas, of a tail of the wider one.
+    top_is_wider = top.reach(risk) > bottom.reach(1 - risk)
+    wider = _Beta(*np.where(top_is_wider, top, bottom))
+    narrower = _Beta(*np.where(top_is_wider, bottom, top))
+    points = narrower.quantile(special.ndtr(_NODES)[:, None])
+
+    def excess(log_ratio: np.ndarray) -> np.ndarray:
+        below = wider.below(points * np.exp(np.where(top_is_wider, log_ratio, -log_ratio)))
+        chance = np.average(np.where(top_is_wider, below, 1 - below), 0, _NODE_WEIGHTS)
+        return special.ndtri(chance.clip(_TINY**2, 1 - _TINY)) - special.ndtri(risk)
+
+    # One of two events of half the risk is too rare; both of two of its root are too common.
+    left, right = (
+        np.log(top.quantile(share) / bottom.quantile(1 - share)) for share in (risk / 2, risk**0.5)
+    )
+    at_left, at_right = excess(left), excess(right)
+    for _ in range(_SEARCH_STEPS):
+        step = -at_left / (at_right - at_left).clip(_TINY)
+        middle = left + step.clip(0, 1) * (right - left)
+        at_middle = excess(middle)
+        left, at_left = np.where(at_middle < 0, [middle, at_middle], [left, at_left])
+        right, at_right = np.where(at_middle < 0, [right, at_right], [middle, at_middle])
+    return np.where(top.hits > _TINY, np.exp(middle), 0)
