@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fairorth._audit import intervals, ranking
 from fairorth._audit.impact import Standard, judge
-from fairorth._audit.intervals import Rates
-from fairorth._audit.population import Breakdown
+from fairorth._grouped import Strata, group_rows
+from fairorth._input.groups import Factor
+from fairorth._stats import intervals
+from fairorth._stats.intervals import Rates
+from fairorth._stats.means import aucs, means_of, variances_of
 
 DRAWS, CONFIDENCE = 400, 0.9
 LEAST = CONFIDENCE - 2 * np.sqrt(CONFIDENCE * (1 - CONFIDENCE) / DRAWS)  # allows for the draws
@@ -15,12 +17,16 @@ LEAST = CONFIDENCE - 2 * np.sqrt(CONFIDENCE * (1 - CONFIDENCE) / DRAWS)  # allow
 
 def breakdown(codes, weights=None, persons=None):
     weights = np.ones(len(codes)) if weights is None else weights
-    return Breakdown("group", list(range(codes.max() + 1)), codes, weights, persons)
+    persons = np.arange(len(codes)) if persons is None else persons
+    factor = Factor(["group"], codes, list(range(codes.max() + 1)))
+    return group_rows([factor], Strata.everyone(len(codes)), weights, persons)[0]
 
 
 def judged(groups, selected, reference=None):
     references = {} if reference is None else {"group": reference}
-    return judge(groups, selected, Standard(0.8, 0, references, CONFIDENCE), n_tables=1)
+    return judge(
+        groups, selected, Standard(0.8, 0, references, CONFIDENCE, groups.weights.sum()), n_tables=1
+    )
 
 
 def covers(limits, truth):
@@ -98,7 +104,7 @@ def rivals_in_one_household(rng):
 def test_intervals_allow_for_weights_and_persons(draw):
     rng, covered, truth = np.random.default_rng(0), [], np.array([0.3, 0.5])
     for groups, selected in (draw(rng) for _ in range(DRAWS)):
-        impact, means = judged(groups, selected), groups.means(selected).limits(CONFIDENCE)
+        impact, means = judged(groups, selected), means_of(groups, selected).limits(CONFIDENCE)
         rates = impact.rates.limits(CONFIDENCE)
         gap, ratio = intervals.largest_difference(rates), covers(impact.ratios, 0.6)[0]
         covered.append([covers(rates, truth)[0], covers(means, truth)[1], covers(gap, 0.2), ratio])
@@ -114,10 +120,9 @@ def test_intervals_of_the_auc_and_of_its_change_cover_the_truth(n, copies, dista
         sharp = rng.normal(size=n)[persons] + distance * positive
         blurred = sharp + rng.normal(size=len(persons))
         (first, of_first), (second, of_second) = (
-            ranking.auc(groups, np.unique(scores, return_inverse=True)[1], positive)
-            for scores in (sharp, blurred)
+            aucs(groups, scores, positive) for scores in (sharp, blurred)
         )
-        variances = groups.variances(of_second - of_first)
+        variances = variances_of(groups, of_second - of_first)
         change = intervals.Means(second.values - first.values, variances, first.sizes)
         covered.append(
             [

@@ -8,18 +8,23 @@ from typing import Any, Self
 
 import pandas as pd
 
-from fairorth._audit import pitfalls, ranking, wording
-from fairorth._audit.decisions import Predictions, decide
+from fairorth._audit import pitfalls, wording
+from fairorth._audit.audited import Audited
 from fairorth._audit.findings import Finding, finding_on
 from fairorth._audit.impact import Standard, find_references, impact_table, judge
-from fairorth._audit.outcomes import measure
+from fairorth._audit.outcomes import measure, price, price_by_group
 from fairorth._audit.periods import Periods, by_period
-from fairorth._audit.population import Population
-from fairorth._audit.predictions import obvious_class
-from fairorth._audit.price import price, price_by_group
+from fairorth._audit.predictions import (
+    Predictions,
+    decide,
+)
+from fairorth._decisions import obvious_class
 from fairorth._input.target import Target
 from fairorth._messages import listing, warn
 from fairorth._parameters import RULES, SHARE, Rule, check, options
+from fairorth._stats.means import (
+    are_probabilities,
+)
 from fairorth.exceptions import FairnessWarning
 
 _TEXT = Rule(lambda v: isinstance(v, str), "text")
@@ -83,7 +88,7 @@ class Assessment:
 
 
 def assess(
-    population: Population,
+    audited: Audited,
     predictions: list[Predictions],
     target: Target | None,
     pos_label: Any,
@@ -98,11 +103,13 @@ def assess(
             f"{ours.classes and listing(ours.classes.labels or [], most=3)}. Leave them out, or "
             "pass numbers or a model with predict_proba."
         )
-    breakdowns, confidence = population.breakdowns, terms.confidence
-    rule = (target, pos_label, population.finest.weights, terms.threshold, terms.selection_rate)
+    breakdowns, confidence = audited.breakdowns, terms.confidence
+    rule = (target, pos_label, audited.everyone.weights, terms.threshold, terms.selection_rate)
     decisions = decide(ours, *rule)
-    references = find_references(terms.reference_group, population)
-    standard = Standard(terms.min_ratio, terms.min_share, references, confidence)
+    references = find_references(terms.reference_group, audited)
+    standard = Standard(
+        terms.min_ratio, terms.min_share, references, confidence, len(decisions.selected)
+    )
     impacts = [
         judge(groups, decisions.selected, standard, len(breakdowns)) for groups in breakdowns
     ]
@@ -114,23 +121,27 @@ def assess(
     tables = {"gaps": finest.gaps(confidence)}
     settings = {"pos_label": pos_label, "cutoff": decisions.cutoff and asdict(decisions.cutoff)}
     if decisions.scores is not None:
-        settings["scores_are_probabilities"] = ranking.are_probabilities(decisions.scores)
-    doubts = list(pitfalls.about_the_decisions(population, decisions, terms.selection_rate))
+        settings["scores_are_probabilities"] = are_probabilities(decisions.scores)
+    doubts = list(pitfalls.about_the_decisions(audited, decisions, terms.selection_rate))
     for baseline in baselines:
         before = decide(baseline, *rule)
-        tables["price"] = price(population, before, decisions, confidence)
+        tables["price"] = price(audited, before, decisions, confidence)
         parts["price_by_group"] = [price_by_group(g, before, decisions) for g in breakdowns]
         settings["baseline_cutoff"] = before.cutoff and asdict(before.cutoff)
         doubts += pitfalls.about_a_cutoff(before, terms.selection_rate, "the baseline's scores")
     if periods is not None:
-        tables["by_period"] = by_period(population, decisions, periods, standard)
+        tables["by_period"] = by_period(audited, decisions, periods, standard)
     findings = [finding_on(impact, terms.min_ratio) for impact in impacts]
     small = impacts[-1].tiny | impacts[-1].excluded
-    sizeable = measure(finest.groups.without(small), decisions) if small.any() else finest
+    sizeable = (
+        measure(finest.groups.where(~small[finest.groups.groups]), decisions)
+        if small.any()
+        else finest
+    )
     remarks = list(wording.about_the_errors(sizeable.gaps(confidence), small))
     passes = all(finding.verdict != "fails" for finding in findings)
     if passes and terms.pos_label is None and ours.classes and not decisions.cutoff:
-        guess = pitfalls.about_a_guessed_class(population, ours.classes, pos_label, standard)
+        guess = pitfalls.about_a_guessed_class(audited, ours.classes, pos_label, standard)
         is_obvious = obvious_class(ours.classes.labels or []) is not None
         (remarks if is_obvious else doubts).extend(guess)
     for doubt in doubts:

@@ -1,21 +1,39 @@
 """Audit predictions alone, or a fitted model."""
 
+import datetime
+import platform
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-from fairorth._audit import models, probing
+from fairorth._audit import probing, wording
 from fairorth._audit.assessment import Assessment, Terms, assess
-from fairorth._audit.columns import read_columns, rows_of
-from fairorth._audit.compiling import compile_report, noting_warnings, settings_of
+from fairorth._audit.audited import Audited, audited_rows, read_columns, rows_of
+from fairorth._audit.evidence import Evidence
 from fairorth._audit.impact import FOUR_FIFTHS
 from fairorth._audit.periods import read_periods
-from fairorth._audit.population import population_of
-from fairorth._audit.predictions import classes_among, read_predictions, selected_class
+from fairorth._audit.predictions import (
+    classes_among,
+    is_predictor,
+    predictions_of,
+    read_predictions,
+    require_estimator,
+    rival_of,
+    selected_class,
+)
+from fairorth._audit.probing import measured_constraint
 from fairorth._audit.report import AuditReport
-from fairorth._input.groups import Attribute, read_groups
+from fairorth._input.groups import Attribute, Groups, read_groups
 from fairorth._input.sample import Given, read_sample
 from fairorth._input.table import read_loosely
 from fairorth._input.weights import read_weights
+from fairorth._inspect.locate import unwrap_search
 from fairorth._inspect.observations import Observations
+from fairorth._messages import warn
+from fairorth._version import __version__
+from fairorth.exceptions import FairnessWarning, InputWarning
 
 
 def audit_predictions(
@@ -119,16 +137,16 @@ def audit_predictions(
         groups.require_several()
         groups.warn_of_missing()
         sample = read_sample(table, given, "auto", groups)
-        target, population = None if y is None else sample.target, population_of(sample, groups)
+        target, audited = None if y is None else sample.target, audited_rows(sample, groups)
         predictions = [
             read_predictions(column, name, target, pos_label, cut=terms.cuts)
             for name, column in columns.items()
         ]
         pos_label = selected_class(classes_among(predictions, target), pos_label)
-        assessment = assess(population, predictions, target, pos_label, months, terms)
+        assessment = assess(audited, predictions, target, pos_label, months, terms)
         observed = None if X is None else _observe(None, given, terms)
         probed = probing.examine(observed, terms) if observed else {}
-    settings = settings_of(population, groups, terms, observed)
+    settings = settings_of(audited, groups, terms, observed)
     return compile_report(assessment, probed, settings, noted)
 
 
@@ -215,25 +233,23 @@ def audit(
     [94, 206]
     """
     terms = Terms.among(locals())
-    models.require_estimator(estimator, "estimator")
+    require_estimator(estimator, "estimator")
     if baseline is not None:
-        models.require_estimator(baseline, "baseline")
+        require_estimator(baseline, "baseline")
     with noting_warnings() as noted:
         given = Given(X, y, sensitive_features, sample_weight, person_ids)
         table = read_loosely(X, "X").indexed_like(y)
         given, _, columns = read_columns(given, table, periods=periods)
         months = read_periods(columns.get("periods"))
         observed = _observe(estimator, given, terms)
-        population, assessment = population_of(observed.sample, observed.groups), Assessment()
-        if models.is_predictor(observed) or baseline is not None or months or terms.cuts:
+        audited, assessment = audited_rows(observed.sample, observed.groups), Assessment()
+        if is_predictor(observed) or baseline is not None or months or terms.cuts:
             target = None if y is None else observed.target
-            rivals = [] if baseline is None else [models.rival_of(observed, baseline)]
-            predictions, pos_label = models.predictions_of(
-                [observed, *rivals], target, population, pos_label
-            )
-            assessment = assess(population, predictions, target, pos_label, months, terms)
+            rivals = [] if baseline is None else [rival_of(observed, baseline)]
+            predictions, pos_label = predictions_of([observed, *rivals], target, audited, pos_label)
+            assessment = assess(audited, predictions, target, pos_label, months, terms)
         probed = probing.examine(observed, terms)
-    settings = settings_of(population, observed.groups, terms, observed, baseline)
+    settings = settings_of(audited, observed.groups, terms, observed, baseline)
     return compile_report(assessment, probed, settings, noted)
 
 
@@ -242,3 +258,83 @@ def _observe(estimator: Any, given: Given, terms: Terms) -> Observations:
     observed = Observations(estimator, X, y, sensitive_features, terms.sensitive_bins, *sampling)
     observed.validate()
     return observed
+
+
+_PACKAGES = ("scikit-learn", "fairlearn", "torch", "numpy", "pandas")
+_OURS = (FairnessWarning, InputWarning)
+
+
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Raise each warning once, at the end, and list those that belong in the report."""
+    noted: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        for category in _OURS:
+            warnings.simplefilter("always", category)
+        yield noted
+    for message, kind in {str(found.message): found.category for found in caught}.items():
+        warn(message, kind)
+        noted += [message] * (kind in _OURS)
+
+
+def compile_report(
+    assessment: Assessment, probed: dict[str, Any], settings: dict[str, Any], noted: list[str]
+) -> AuditReport:
+    absent = dict.fromkeys(["leakage", "proxies", "certificate", "by_group", "gaps", "price"])
+    parts: dict[str, Any] = (
+        absent | {"why_no_certificate": "Only predictions were audited."} | probed
+    )
+    evidence = Evidence(**parts | assessment.tables, settings=settings | assessment.settings)
+    summary = [
+        *map(str, assessment.findings),
+        *wording.about_the_decisions(evidence),
+        *assessment.remarks,
+        *wording.about_the_inputs(evidence).values(),
+        wording.about_the_ranges(settings),
+    ]
+    attention = [*noted, *wording.concerns(evidence)]
+    return AuditReport(
+        **vars(evidence), summary=summary, warnings=attention, _findings=assessment.findings
+    )
+
+
+def settings_of(
+    audited: Audited,
+    groups: Groups,
+    terms: Terms,
+    observed: Observations | None,
+    baseline: Any = None,
+) -> dict[str, Any]:
+    everyone, located = audited.everyone, observed and observed.located
+    n_persons = int(everyone.persons.max()) + 1
+    choices = {name: value for name, value in vars(terms).items() if name != "verbose"}
+    return {
+        "date": datetime.date.today().isoformat(),
+        "estimator": _one_line(observed and unwrap_search(observed.estimator)),
+        "transformer": located.transformer.get_params() if located else None,
+        "baseline": _one_line(baseline),
+        "rows": len(everyone.rows),
+        "rows_with_a_group": int(audited.finest.counts.sum()),
+        "persons": None if n_persons == len(everyone.rows) else n_persons,
+        "weighted": bool(everyone.weights.min() < everyone.weights.max()),
+        "effective_rows": round(float(everyone.sizes[0]), 1),
+        "training_rows": observed.model.provenance.n_rows if observed and observed.model else None,
+        "columns": observed and observed.table.n_columns,
+        "constraint": observed and measured_constraint(observed),
+        "bin_edges": groups.grouping.bins or None,
+        **choices,
+        "cutoff": None,
+        "versions": _versions(),
+    }
+
+
+def _one_line(estimator: Any) -> str | None:
+    return None if estimator is None else " ".join(repr(estimator).split())
+
+
+def _versions() -> dict[str, str | None]:
+    found: dict[str, str | None] = dict.fromkeys(_PACKAGES)
+    for package in _PACKAGES:
+        with suppress(PackageNotFoundError):  # a serving container has no torch
+            found[package] = version(package)
+    return {"fairorth": __version__, "python": platform.python_version(), **found}

@@ -32,12 +32,12 @@ def finding_on(impact: Impact, min_ratio: float) -> Finding:
         clear = large.sum() > 1 and (impact.verdicts[large] == "meets").all()
         verdict = "meets" if clear else "unclear"
     sentences = [_comparison(impact, large, min_ratio), *_set_aside(impact)]
-    return Finding(impact.groups.name, verdict, " ".join(sentences))
+    return Finding(impact.groups.factor.name, verdict, " ".join(sentences))
 
 
 def _comparison(impact: Impact, large: np.ndarray, min_ratio: float) -> str:
     """Describe the group that settles the verdict, against the yardstick."""
-    labels = list(map(group_name, impact.groups.labels))
+    labels = list(map(group_name, impact.groups.factor.labels))
     rates, line = impact.rates.values, the_line(min_ratio)
     verdicts, yardstick = verdicts_on(impact.firm_ratios, min_ratio), impact.yardstick
     failing = verdicts == "fails"
@@ -72,7 +72,8 @@ def _set_aside(impact: Impact) -> Iterator[str]:
     def named(marked: np.ndarray) -> str:
         found = sorted(np.flatnonzero(marked), key=lambda group: group != impact.reference)
         texts = (
-            f"{group_name(groups.labels[g])} ({percent(rates[g])} of {counted(groups.counts[g])})"
+            f"{group_name(groups.factor.labels[g])} "
+            f"({percent(rates[g])} of {counted(groups.counts[g])})"
             for g in found
         )
         return listing(texts, quote=False, most=_MOST_NAMED)

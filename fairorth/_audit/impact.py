@@ -7,12 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._audit import intervals
-from fairorth._audit.decisions import Decisions
-from fairorth._audit.intervals import Limits, Rates
-from fairorth._audit.population import Breakdown, Population, are_tiny
+from fairorth._audit.audited import Audited, are_tiny
+from fairorth._audit.predictions import (
+    Decisions,
+)
+from fairorth._grouped import GroupedRows
 from fairorth._input.levels import key_of
 from fairorth._messages import listing
+from fairorth._stats import intervals
+from fairorth._stats.intervals import Limits, Rates
+from fairorth._stats.means import (
+    rates_of,
+    standardized_differences,
+)
 
 FOUR_FIFTHS = 0.8
 
@@ -25,13 +32,14 @@ class Standard:
     min_share: float
     references: dict[str, int]  # by breakdown, the group to compare with, if one was named
     confidence: float
+    weight: float  # of all rows, with or without a group
 
 
 @dataclass(frozen=True)
 class Impact:
     """One breakdown's groups, each against the reference."""
 
-    groups: Breakdown
+    groups: GroupedRows
     rates: Rates
     excluded: np.ndarray
     tiny: np.ndarray
@@ -47,7 +55,7 @@ class Impact:
         return replace(self, reference=self.yardstick, ratios=ratios, verdicts=verdicts)
 
 
-def judge(groups: Breakdown, selected: np.ndarray, standard: Standard, n_tables: int) -> Impact:
+def judge(groups: GroupedRows, selected: np.ndarray, standard: Standard, n_tables: int) -> Impact:
     """Compare the groups' selection rates, in one of `n_tables` that share the risk of error.
 
     A group fails if it is clearly under the line against any group that could be the reference,
@@ -55,9 +63,12 @@ def judge(groups: Breakdown, selected: np.ndarray, standard: Standard, n_tables:
     it is named. Tiny groups are tested on the half of the risk that the others' upper limits leave
     unused, so they change no other group's limit, and any false "fails" stays within the risk.
     """
-    rates, named = groups.rates(selected), standard.references.get(groups.name)
-    excluded = (groups.totals / groups.weights.sum()).round(12) < standard.min_share
-    tiny, is_named = are_tiny(groups.sizes), np.arange(len(groups.labels)) == named
+    rates, named = (
+        rates_of(groups, selected[groups.rows]),
+        standard.references.get(groups.factor.name),
+    )
+    excluded = (groups.totals / standard.weight).round(12) < standard.min_share
+    tiny, is_named = are_tiny(groups.sizes), np.arange(len(groups.factor.labels)) == named
     excluded, tiny = excluded & ~is_named, tiny & ~is_named
     counted = (groups.counts > 0) & ~excluded
     large = counted & ~tiny
@@ -92,39 +103,32 @@ def verdicts_on(ratios: Limits, line: float) -> np.ndarray:
 def impact_table(impact: Impact, decisions: Decisions, confidence: float) -> pd.DataFrame:
     groups = impact.groups
     columns = {
-        "attribute": groups.name,
-        "group": pd.Series(groups.labels, dtype=object),
+        "attribute": groups.factor.name,
+        "group": pd.Series(groups.factor.labels, dtype=object),
         "rows": groups.counts,
         **impact.rates.limits(confidence).columns("selection_rate"),
         **impact.ratios.columns("impact_ratio"),
         "verdict": impact.verdicts,
     }
     if decisions.scores is not None:
-        differences = _standardized_differences(groups, decisions.scores, impact.reference)
+        differences = standardized_differences(
+            groups, decisions.scores[groups.rows], impact.reference
+        )
         columns["standardized_mean_difference"] = np.where(impact.excluded, np.nan, differences)
     columns |= {
-        "reference": np.arange(len(groups.labels)) == impact.reference,
+        "reference": np.arange(len(groups.factor.labels)) == impact.reference,
         "excluded": impact.excluded,
         "effective_rows": groups.sizes,
-        "unknown_rows": len(groups.codes) - groups.counts.sum(),
+        "unknown_rows": len(groups.factor.codes) - groups.counts.sum(),
     }
     return pd.DataFrame(columns)
 
 
-def _standardized_differences(groups: Breakdown, scores: np.ndarray, reference: int) -> np.ndarray:
-    """Return Cohen's d: each mean minus the reference's, in their pooled standard deviation."""
-    means = groups.average(scores)
-    squares = groups.sizes * groups.average((scores - groups.spread(means)) ** 2)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        pooled = (squares + squares[reference]) / (groups.sizes + groups.sizes[reference] - 2)
-        return np.where(np.ptp(scores) > 0, (means - means[reference]) / np.sqrt(pooled), np.nan)
-
-
-def find_references(reference_group: Any, population: Population) -> dict[str, int]:
+def find_references(reference_group: Any, audited: Audited) -> dict[str, int]:
     """Locate the named groups. Those of all attributes together name an intersection too."""
     codes = {
-        groups.name: {key_of(label): code for code, label in enumerate(groups.labels)}
-        for groups in population.breakdowns
+        groups.factor.name: {key_of(label): code for code, label in enumerate(groups.factor.labels)}
+        for groups in audited.breakdowns
     }
     if reference_group is None:
         return {}
@@ -139,15 +143,19 @@ def find_references(reference_group: Any, population: Population) -> dict[str, i
     found = {}
     for name, label in reference_group.items():
         if key_of(label) not in codes.get(name, {}):
-            choices = (f"{g.name!r} has {listing(g.labels)}" for g in population.breakdowns)
+            choices = (
+                f"{g.factor.name!r} has {listing(g.factor.labels)}" for g in audited.breakdowns
+            )
             raise ValueError(
                 f"reference_group names {label!r}{f' of {name!r}' if name else ''}, which these "
                 f"rows lack. Pass a group, or a dict from attribute to group: {'; '.join(choices)}."
             )
         found[name] = codes[name][key_of(label)]
-    *alone, finest = population.breakdowns
-    if alone and all(groups.name in found for groups in alone):
-        members = np.logical_and.reduce([groups.codes == found[groups.name] for groups in alone])
+    *alone, finest = audited.breakdowns
+    if alone and all(groups.factor.name in found for groups in alone):
+        members = np.logical_and.reduce(
+            [groups.factor.codes == found[groups.factor.name] for groups in alone]
+        )
         if members.any():
-            found.setdefault(finest.name, int(finest.codes[members.argmax()]))
+            found.setdefault(finest.factor.name, int(finest.factor.codes[members.argmax()]))
     return found

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairorth._audit.decisions import Decisions
+from fairorth._audit.audited import FEW_PERSONS, Audited, are_tiny
 from fairorth._audit.impact import Standard, impact_table, judge
 from fairorth._audit.outcomes import measure
-from fairorth._audit.population import FEW_PERSONS, Breakdown, Population, are_tiny
+from fairorth._audit.predictions import (
+    Decisions,
+)
+from fairorth._grouped import GroupedRows
 from fairorth._input.levels import read_levels
 from fairorth._input.numbers import read_numbers, sniff
 from fairorth._messages import listing, warn
@@ -84,23 +87,26 @@ def _in_order_of_time(column: pd.Series, codes: np.ndarray, labels: list[Any]) -
 
 
 def by_period(
-    population: Population, decisions: Decisions, periods: Periods, standard: Standard
+    audited: Audited, decisions: Decisions, periods: Periods, standard: Standard
 ) -> pd.DataFrame:
     """Judge each breakdown in each period; all of these verdicts share the risk of error."""
     ends = np.bincount(periods.codes).cumsum()
     rows_of = np.split(np.argsort(periods.codes, kind="stable"), ends[:-1])
-    pools = [(groups, pool) for groups in population.breakdowns for pool in _pool(groups, rows_of)]
-    tables = []
+    pools = [(groups, pool) for groups in audited.breakdowns for pool in _pool(groups, rows_of)]
+    tables, weights = [], audited.everyone.weights
     for groups, pool in pools:
         rows = np.concatenate([rows_of[period] for period in pool])
-        members, decided = groups.rows(rows), decisions.rows(rows)
-        impact = judge(members, decided.selected, standard, len(pools))
+        members = _within(groups, rows)
+        impact = judge(
+            members, decisions.selected, replace(standard, weight=weights[rows].sum()), len(pools)
+        )
         # Most periods have some handful of people who were all selected.
         impact = impact.against_the_yardstick(standard.min_ratio)
-        table = impact_table(impact, decided, standard.confidence)
-        outcomes = measure(members, decided).table(standard.confidence).drop(columns="count")
+        table = impact_table(impact, decisions, standard.confidence)
+        outcomes = measure(members, decisions).table(standard.confidence).drop(columns="count")
         first, last = periods.labels[pool[0]], periods.labels[pool[-1]]
         table.insert(0, "period", str(first) if len(pool) == 1 else f"{first} to {last}")
+        table["unknown_rows"] = len(rows) - len(members.rows)
         table = table.assign(pooled=len(pool) > 1).join(
             outcomes.drop(columns=table, errors="ignore")
         )
@@ -108,14 +114,18 @@ def by_period(
     return pd.concat(tables, ignore_index=True)
 
 
-def _pool(groups: Breakdown, rows_of: list[np.ndarray]) -> Iterator[range]:
+def _pool(groups: GroupedRows, rows_of: list[np.ndarray]) -> Iterator[range]:
     """Join each period with the next until its groups can be compared; a rest joins the last."""
-    starts, sizes = [0], np.zeros(len(groups.labels))
+    starts, sizes = [0], np.zeros(len(groups.factor.labels))
     for period, rows in enumerate(rows_of):
-        sizes += groups.rows(rows).sizes
+        sizes += _within(groups, rows).sizes
         compared = sizes[~are_tiny(sizes)]
         if len(compared) > 1 and compared.min() >= FEW_PERSONS:
             starts.append(period + 1)
             sizes[:] = 0
     starts = starts[:-1] or [0]
     return map(range, starts, [*starts[1:], len(rows_of)])
+
+
+def _within(groups: GroupedRows, rows: np.ndarray) -> GroupedRows:
+    return groups.where(groups.rows.searchsorted(rows[groups.factor.codes[rows] >= 0]))

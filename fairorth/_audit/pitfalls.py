@@ -5,54 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from fairorth._audit import ranking
-from fairorth._audit.decisions import Decisions, is_class
+from fairorth._audit.audited import Audited
 from fairorth._audit.figures import number, percent, the_line
 from fairorth._audit.impact import Standard, judge
-from fairorth._audit.inputs import MAX_PROXIES, Inputs
-from fairorth._audit.population import Population
+from fairorth._audit.predictions import (
+    Decisions,
+)
+from fairorth._decisions import is_among
 from fairorth._input.target import Target
-from fairorth._inspect.observations import Observations
 from fairorth._messages import listing
+from fairorth._stats.means import (
+    aucs,
+)
 
 _MISSED_RATE = 0.05  # a selection rate this far from the one asked for is another policy
 
 
-def about_the_model(observed: Observations, inputs: Inputs) -> Iterator[str]:
-    model = observed.model
-    if model and model.reader.grouping is None:
-        yield "The transformer was fitted without groups, so nothing made its output fair."
-    elif model and not observed.has_fitted_groups:
-        yield "The transformer was fitted to hide other groups than the ones audited here."
-    if observed.y is None and observed.constraint != "demographic_parity":
-        yield (
-            f"The transformer was fitted for {observed.constraint}, which cannot be checked "
-            "without y. The leakage shown is that under demographic parity."
-        )
-    if observed.has_training_rows:
-        yield (
-            "These rows include rows or people that the transformer was fitted on, so every "
-            "figure is too optimistic. Audit fresh ones."
-        )
-    if observed.located and observed.located.bypassed_by:
-        yield f"{listing(observed.located.bypassed_by)} can bypass the transformer."
-    if inputs.readable_attribute and observed.estimator is not None:
-        columns = listing(inputs.readable_attribute)
-        yield f"X holds the attribute in {columns}, where the model may read it."
-    if inputs.unreadable:
-        yield (
-            f"Probes cannot read {listing(inputs.unreadable)}, whose labels are too varied, as in "
-            "free text. The raw features may reveal more than is shown; leakage_score measures "
-            "them as the model's last step sees them."
-        )
-    if inputs.n_columns > MAX_PROXIES:
-        yield f"Of {inputs.n_columns:,} columns, at most {MAX_PROXIES} were ranked as proxies."
-
-
 def about_the_decisions(
-    population: Population, decisions: Decisions, selection_rate: float | None
+    audited: Audited, decisions: Decisions, selection_rate: float | None
 ) -> Iterator[str]:
-    everyone, positive = population.everyone, decisions.positive
+    everyone, positive = audited.everyone, decisions.positive
     answers = decisions.scores if decisions.cutoff else decisions.predicted
     if constant := not np.ptp(1 * decisions.selected if answers is None else answers):
         yield "The model is a constant predictor: it has no gaps, and no use."
@@ -61,7 +33,7 @@ def about_the_decisions(
     if positive is None or decisions.truth is None:
         return
     if decisions.cutoff:
-        area = ranking.auc(everyone, decisions.ranks, positive)[0].limits(0.95)
+        area = aucs(everyone, decisions.scores, positive)[0].limits(0.95)
         if area.high[0] < 0.5:
             yield (
                 f"Higher scores go with the other outcome (AUC {number(area.values[0])}), so the "
@@ -71,12 +43,12 @@ def about_the_decisions(
         correct = everyone.weights[decisions.correct].sum()
         if correct <= np.bincount(decisions.truth, everyone.weights).max():
             yield "The model is no more accurate than always predicting the commonest class."
-    groups = population.finest
+    groups, labels = audited.finest, audited.finest.factor.labels
     for side, rate, rows in [("positives", "true", positive), ("negatives", "false", ~positive)]:
-        if len(lacking := np.flatnonzero(groups.sum(rows) == 0)):
+        if len(lacking := np.flatnonzero(groups.where(rows[groups.rows]).counts == 0)):
             yield (
-                f"Groups without {side}: {listing(groups.labels[code] for code in lacking)}. Their "
-                f"{rate} positive rate is undefined, and equalized odds leaves it out."
+                f"Groups without {side}: {listing(labels[code] for code in lacking)}. "
+                f"Their {rate} positive rate is undefined, and equalized odds leaves it out."
             )
 
 
@@ -97,14 +69,14 @@ def about_a_cutoff(decisions: Decisions, selection_rate: float | None, what: str
 
 
 def about_a_guessed_class(
-    population: Population, classes: Target, pos_label: Any, standard: Standard
+    audited: Audited, classes: Target, pos_label: Any, standard: Standard
 ) -> Iterator[str]:
     """Say if nothing fails only because of which class was taken as selected."""
-    breakdowns = population.breakdowns
+    breakdowns = audited.breakdowns
     failing: dict[float, Any] = {}
     for label in classes.labels or []:
         for groups in breakdowns:
-            impact = judge(groups, is_class(classes, label), standard, len(breakdowns))
+            impact = judge(groups, is_among(classes, [label]), standard, len(breakdowns))
             failing |= dict.fromkeys(impact.firm_ratios.values[impact.verdicts == "fails"], label)
     if failing:
         yield (

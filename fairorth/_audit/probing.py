@@ -1,22 +1,106 @@
-"""The part of an audit that concerns the features: leakage, proxies and the certificate."""
+"""What the features reveal about the group: leakage, proxies and the certificate."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from fairorth._audit import evidence as names
-from fairorth._audit import pitfalls
 from fairorth._audit.assessment import Terms
-from fairorth._audit.inputs import Inputs, read_inputs
+from fairorth._audit.evidence import MODEL_INPUT, RAW, SENSITIVE_CODE, TARGET_CODE
+from fairorth._input.encoding import fit_encoding
+from fairorth._input.features import Features
+from fairorth._input.levels import read_levels
+from fairorth._input.numbers import read_numbers, sniff
 from fairorth._input.table import Table
 from fairorth._inspect.observations import Observations
 from fairorth._measures.certificate import Certificate
 from fairorth._measures.certifying import try_certify
 from fairorth._measures.leakage import Leakage, probe_leakage
-from fairorth._messages import warn
+from fairorth._messages import listing, warn
 from fairorth._parameters import draw_seed
 from fairorth.exceptions import FairnessWarning
+
+MAX_PROXIES = 200
+_BINS = 10
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The columns of X, without those that are the attribute itself."""
+
+    features: Features
+    readable_attribute: list[Any]  # columns that hold the attribute, where the model may read it
+    unreadable: list[Any]  # columns whose labels are too varied for the probes
+
+    @property
+    def n_columns(self) -> int:
+        return len(
+            self.features.encoding.layout.positions("number", "date", "category", "sparse number")
+        )
+
+    def binned_columns(self) -> Iterator[tuple[Any, np.ndarray]]:
+        """Yield each column's label and its values as a few codes."""
+        layout, table = self.features.encoding.layout, self.features.table.by_column()
+        readings = list(layout.to_dict().values())
+        for position in layout.positions("number", "date", "category")[:MAX_PROXIES]:
+            column, name = table.column(position), table.describe(position)
+            if readings[position] == "category":
+                codes = read_levels(column, name).codes + 1
+            else:
+                codes = _deciles(read_numbers(column, name, readings[position]))
+            yield table.label(position), codes
+
+
+def read_inputs(observed: Observations) -> Inputs:
+    table, model = observed.table, observed.model
+    declared = dict.fromkeys(_not_numbers_after_all(table), True)
+    if model and model.reader.encoding.layout.labels and table.labels:
+        as_fitted = model.reader.encoding.layout.to_dict()
+        declared |= {
+            at: True for at, c in enumerate(table.labels) if as_fitted.get(c) == "category"
+        }
+    encode = partial(fit_encoding, table, declared=declared, for_probes=True)
+    encoding = encode(sensitive=[], groups=observed.groups)
+    copies = encoding.layout.positions("copy of the attribute").tolist()
+    if all(isinstance(name, str) for name in observed.attribute.labels) and table.labels:
+        # Under another name, a copy is a perfect proxy rather than the attribute.
+        own = [at for at in copies if table.label(at) in observed.attribute.labels]
+        encoding = encoding if own == copies else encode(sensitive=own)
+    shielded = observed.located and not observed.located.bypassed_by and observed.has_fitted_groups
+    return Inputs(
+        Features(encoding, table, np.arange(table.n_columns)),
+        readable_attribute=[] if shielded else [table.label(at) for at in copies],
+        unreadable=[] if shielded else encoding.unreadable(table),
+    )
+
+
+def _not_numbers_after_all(table: Table) -> Iterator[int]:
+    """Yield text columns that `fit` would refuse, such as "$5". The model need not be ours."""
+    if table.rows(slice(1)).numeric_block(np.arange(table.n_columns)) is not None:
+        return
+    for position in range(table.n_columns):
+        column, name = table.column(position), table.describe(position)
+        if column.dtype.kind in "OSU" and (kind := sniff(column, name)) != "category":
+            try:
+                read_numbers(column, name, kind)
+            except ValueError:
+                yield position
+
+
+def _deciles(numbers: np.ndarray) -> np.ndarray:
+    present = numbers[~np.isnan(numbers)]
+    edges = np.unique(present)
+    if len(edges) > _BINS:
+        edges = np.unique(np.quantile(present, np.linspace(0, 1, _BINS + 1)[1:-1], method="lower"))
+    # A value on an edge is a common one, such as 0, and gets a code of its own.
+    codes = np.searchsorted(edges, numbers, "left") + np.searchsorted(edges, numbers, "right")
+    tied = np.bincount(codes)[codes] > len(numbers) / _BINS / 2
+    return pd.factorize(np.where(np.isnan(numbers), -1, np.where(tied, codes, codes // 2 * 2)))[0]
+
 
 _QUIET_SECONDS = 3
 
@@ -29,7 +113,7 @@ def measured_constraint(observed: Observations) -> str:
 def examine(observed: Observations, terms: Terms) -> dict[str, Any]:
     """Return these parts of the evidence, by name."""
     inputs = read_inputs(observed)
-    for pitfall in pitfalls.about_the_model(observed, inputs):
+    for pitfall in about_the_model(observed, inputs):
         warn(pitfall, FairnessWarning)
     leakage, proxies = _probe(observed, inputs, terms)
     certificate, why_not = _certify(observed, terms.confidence)
@@ -43,13 +127,13 @@ def _probe(
     """Return the leakage of each representation, and of each column alone."""
     groups, strata = observed.groups, observed.strata(measured_constraint(observed))
     seed = draw_seed(terms.random_state)
-    views: dict[str, Any] = {names.RAW: inputs.features}
+    views: dict[str, Any] = {RAW: inputs.features}
     if observed.located and (model := observed.model):
-        views[names.TARGET_CODE] = Table(observed.code)
+        views[TARGET_CODE] = Table(observed.code)
         if observed.located.bypassed_by:
-            views[names.MODEL_INPUT] = observed.representation()
+            views[MODEL_INPUT] = observed.representation()
         if getattr(model.scoring, "has_sensitive_code", False):  # only a network has one
-            views[names.SENSITIVE_CODE] = Table(model.sensitive_code(observed.features))
+            views[SENSITIVE_CODE] = Table(model.sensitive_code(observed.features))
     quiet = {"delay": _QUIET_SECONDS, "leave": False, "disable": not terms.verbose, "miniters": 1}
     weights, persons = observed.sample.weights, observed.sample.persons
     with tqdm(desc="Auditing", unit=" probes", **quiet) as bar:
@@ -78,3 +162,34 @@ def _certify(observed: Observations, confidence: float) -> tuple[Certificate | N
         return None, f"A bound under {observed.constraint} needs y."
     found = try_certify(observed, confidence)
     return (None, found) if isinstance(found, str) else (found, None)
+
+
+def about_the_model(observed: Observations, inputs: Inputs) -> Iterator[str]:
+    model = observed.model
+    if model and model.reader.grouping is None:
+        yield "The transformer was fitted without groups, so nothing made its output fair."
+    elif model and not observed.has_fitted_groups:
+        yield "The transformer was fitted to hide other groups than the ones audited here."
+    if observed.y is None and observed.constraint != "demographic_parity":
+        yield (
+            f"The transformer was fitted for {observed.constraint}, which cannot be checked "
+            "without y. The leakage shown is that under demographic parity."
+        )
+    if observed.has_training_rows:
+        yield (
+            "These rows include rows or people that the transformer was fitted on, so every "
+            "figure is too optimistic. Audit fresh ones."
+        )
+    if observed.located and observed.located.bypassed_by:
+        yield f"{listing(observed.located.bypassed_by)} can bypass the transformer."
+    if inputs.readable_attribute and observed.estimator is not None:
+        columns = listing(inputs.readable_attribute)
+        yield f"X holds the attribute in {columns}, where the model may read it."
+    if inputs.unreadable:
+        yield (
+            f"Probes cannot read {listing(inputs.unreadable)}, whose labels are too varied, as in "
+            "free text. The raw features may reveal more than is shown; leakage_score measures "
+            "them as the model's last step sees them."
+        )
+    if inputs.n_columns > MAX_PROXIES:
+        yield f"Of {inputs.n_columns:,} columns, at most {MAX_PROXIES} were ranked as proxies."

@@ -1,15 +1,84 @@
-"""Render an audit as HTML or as text."""
+"""Lay a page out as HTML or as text."""
 
 import textwrap
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from itertools import zip_longest
+from typing import Any
 
-from fairorth._audit import wording
-from fairorth._audit.evidence import Evidence
+import pandas as pd
+
+from fairorth._audit.figures import number, span
 from fairorth._audit.findings import Finding
-from fairorth._audit.layout import Cell, Section
-from fairorth._audit.sections import sections
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Text, or a figure with its interval and perhaps a bar on a scale from 0 to 1."""
+
+    text: str
+    numeric: bool = False
+    interval: str = ""
+    bar: tuple[float, float, float] | None = None  # value, low, high
+    mark: float | None = None  # a reference line across the bar
+    verdict: str = ""
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading, a note on how to read it, and a table. A row of one cell heads those below."""
+
+    title: str
+    note: str
+    header: list[str] = field(default_factory=list)
+    rows: list[list[Cell]] = field(default_factory=list)
+    lead: str = ""  # its finding
+    bullets: list[str] = field(default_factory=list)
+
+    @property
+    def body(self) -> list[list[Cell]]:
+        return [row for row in self.rows if len(row) > 1]
+
+
+def words(name: Any) -> str:
+    return "AUC" if name == "auc" else str(name).replace("_", " ").capitalize()
+
+
+def plain(value: float, write: Callable[[float], str] = number) -> Cell:
+    return Cell(write(value), numeric=True)
+
+
+def count(value: int) -> Cell:
+    return Cell(f"{value:,}", numeric=True)
+
+
+def figure(
+    value: float,
+    low: float,
+    high: float,
+    bar: bool = False,
+    mark: float | None = None,
+    write: Callable[[float], str] = number,
+) -> Cell:
+    drawn = (min(value, 1), min(low, 1), min(high, 1)) if bar and pd.notna(low) else None
+    return Cell(write(value), True, span(low, high, write), drawn, mark)
+
+
+def limits(row: Any, name: str) -> tuple[float, float, float]:
+    return row[name], row[f"{name}_low"], row[f"{name}_high"]
+
+
+def by_attribute(
+    table: pd.DataFrame,
+    cells: Callable[[Any], list[Cell]],
+    heading: Callable[[Any], str] = lambda row: row["attribute"],
+) -> Iterator[list[Cell]]:
+    """Yield the cells of each row, under a heading for each attribute."""
+    for _, part in table.groupby("attribute", sort=False):
+        records = part.to_dict("records")
+        yield [Cell(heading(records[0]))]
+        yield from map(cells, records)
+
 
 _LINE = 100
 _NARROWEST = 8
@@ -24,25 +93,6 @@ class Page:
     findings: list[Finding]
     warnings: list[str]
     sections: list[Section]
-
-
-def page(
-    evidence: Evidence, findings: list[Finding], summary: list[str], warnings: list[str]
-) -> Page:
-    """Lead with the verdicts and their rates. Other sentences follow, or head their own table."""
-    settings = evidence.settings
-    leads = wording.leads(evidence) if findings else {}
-    elsewhere = {*map(str, findings), *leads.values()}
-    facts = {
-        "Date": settings["date"],
-        "Data": settings["data_source"] or "not named",
-        "Size": wording.about_the_rows(settings),
-    }
-    remarks = [sentence for sentence in summary if sentence not in elsewhere]
-    parts = list(sections(evidence, leads))
-    title, place = ("Other findings", 1) if findings else ("Findings", 0)
-    parts.insert(place, Section(title, "", bullets=remarks))
-    return Page(settings["title"], facts, findings, warnings, parts)
 
 
 def html(page: Page, *, standalone: bool) -> str:

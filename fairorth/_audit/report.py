@@ -13,6 +13,7 @@ import pandas as pd
 from fairorth._audit import render
 from fairorth._audit.evidence import Evidence
 from fairorth._audit.findings import Finding
+from fairorth._audit.sections import page_of
 from fairorth._messages import plain
 
 
@@ -116,7 +117,7 @@ class AuditReport(Evidence):
         return render.text(self._page())
 
     def _page(self) -> render.Page:
-        return render.page(self, self._findings, self.summary, self.warnings)
+        return page_of(self, self._findings, self.summary, self.warnings)
 
 
 def _json_ready(value: Any) -> Any:

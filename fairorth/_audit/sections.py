@@ -7,10 +7,27 @@ from typing import Any
 import pandas as pd
 
 from fairorth._audit import wording
-from fairorth._audit.evidence import OF_SCORES, SENSITIVE_CODE, TARGET_CODE, Evidence, metrics_in
+from fairorth._audit.audited import are_tiny
+from fairorth._audit.evidence import (
+    OF_SCORES,
+    SENSITIVE_CODE,
+    TARGET_CODE,
+    Evidence,
+    metrics_in,
+)
 from fairorth._audit.figures import counted, percent, the_line
-from fairorth._audit.layout import Cell, Section, by_attribute, count, figure, limits, plain, words
-from fairorth._audit.population import are_tiny
+from fairorth._audit.findings import Finding
+from fairorth._audit.render import (
+    Cell,
+    Page,
+    Section,
+    by_attribute,
+    count,
+    figure,
+    limits,
+    plain,
+    words,
+)
 
 _MAX_ROWS = 15  # of ranked tables
 _PAIR = {"attribute": "Attribute", "group_a": "Group", "group_b": "Against", "class": "Class"}
@@ -251,3 +268,22 @@ def _settings(settings: dict[str, Any]) -> Section:
         if value is not None and name not in _IN_THE_HEADING
     ]
     return Section("Settings", "What is needed to repeat this audit.", ["Setting", "Value"], rows)
+
+
+def page_of(
+    evidence: Evidence, findings: list[Finding], summary: list[str], warnings: list[str]
+) -> Page:
+    """Lead with the verdicts and their rates. Other sentences follow, or head their own table."""
+    settings = evidence.settings
+    leads = wording.leads(evidence) if findings else {}
+    elsewhere = {*map(str, findings), *leads.values()}
+    facts = {
+        "Date": settings["date"],
+        "Data": settings["data_source"] or "not named",
+        "Size": wording.about_the_rows(settings),
+    }
+    remarks = [sentence for sentence in summary if sentence not in elsewhere]
+    parts = list(sections(evidence, leads))
+    title, place = ("Other findings", 1) if findings else ("Findings", 0)
+    parts.insert(place, Section(title, "", bullets=remarks))
+    return Page(settings["title"], facts, findings, warnings, parts)

@@ -7,9 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._audit.evidence import MODEL_INPUT, RAW, TARGET_CODE, Evidence, strongest_probes
+from fairorth._audit.audited import are_tiny
+from fairorth._audit.evidence import (
+    MODEL_INPUT,
+    RAW,
+    TARGET_CODE,
+    Evidence,
+    strongest_probes,
+)
 from fairorth._audit.figures import counted, estimate, group_name, number, percent, span, the_line
-from fairorth._audit.population import are_tiny
 from fairorth._messages import listing
 
 _BLUNT = 0.15  # a chance level above this hides leaks that matter

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from fairorth._audit.audited import are_tiny
 from fairorth._audit.impact import FOUR_FIFTHS
-from fairorth._audit.population import are_tiny
 from fairorth._audit.report import AuditReport
 from fairorth.plotting._axes import colours, grid, literal
 

@@ -1,0 +1,121 @@
+"""Each group's mean, rate or AUC, with a variance that allows for weights and persons."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import isotonic_regression
+
+from fairorth._stats.intervals import Means, Rates
+from fairorth._stats.ranks import mid_ranks
+from fairorth._stats.sizes import effective_sizes
+
+_CALIBRATION_BINS = 10
+
+
+class Grouped(Protocol):
+    """The arrays of `GroupedRows`: three with a value per row, and two with a value per group."""
+
+    @property
+    def groups(self) -> np.ndarray: ...
+    @property
+    def weights(self) -> np.ndarray: ...
+    @property
+    def persons(self) -> np.ndarray: ...
+    @property
+    def totals(self) -> np.ndarray: ...
+    @property
+    def sizes(self) -> np.ndarray: ...
+
+
+def averages(rows: Grouped, values: np.ndarray) -> np.ndarray:
+    """Return each group's weighted mean; NaN for a group without rows."""
+    return _per(np.bincount(rows.groups, rows.weights * values, len(rows.totals)), rows.totals)
+
+
+def means_of(rows: Grouped, values: np.ndarray) -> Means:
+    found = averages(rows, values)
+    influence = np.nan_to_num(rows.weights * (values - found[rows.groups]))
+    return Means(found, _per(variances_of(rows, influence), rows.totals**2), rows.sizes)
+
+
+def rates_of(rows: Grouped, events: np.ndarray) -> Rates:
+    return Rates(**vars(means_of(rows, events)))
+
+
+def variances_of(rows: Grouped, influence: np.ndarray) -> np.ndarray:
+    """Return the sampling variance of each group's sum of centred terms."""
+    n_groups = len(rows.totals)
+    if (np.diff(rows.persons) > 0).all():  # each row is another person
+        return np.bincount(rows.groups, influence**2, n_groups)
+    shape = rows.persons.max() + 1, n_groups
+    terms = sparse.csc_array((influence, (rows.persons, rows.groups)), shape)
+    covariances = (terms.T @ terms).toarray()
+    own = np.diag(covariances)
+    # Groups are compared as if independent. Where one member of a household gains what another
+    # loses, two groups err in opposite directions, and the variances must make up for that.
+    correlations = _per(covariances, np.sqrt(np.outer(own, own)))
+    return own * (1 - np.nan_to_num(correlations).min(axis=1, initial=0))
+
+
+def standardized_differences(rows: Grouped, scores: np.ndarray, against: np.ndarray) -> np.ndarray:
+    """Return Cohen's d: each mean minus that of its group in `against`, in their pooled spread."""
+    centres, sizes = averages(rows, scores), rows.sizes
+    squares = sizes * averages(rows, (scores - centres[rows.groups]) ** 2)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        spread = np.sqrt((squares + squares[against]) / (sizes + sizes[against] - 2))
+        return np.where(np.ptp(scores) > 0, (centres - centres[against]) / spread, np.nan)
+
+
+def aucs(rows: Grouped, scores: np.ndarray, positive: np.ndarray) -> tuple[Rates, np.ndarray]:
+    """Return each group's ROC AUC, and each row's influence on it, as DeLong defines it."""
+    values, influence = np.full(len(rows.totals), np.nan), np.zeros(len(scores))
+    for group, members in _members(rows):
+        weights, is_positive = rows.weights[members], positive[members]
+        if is_positive.all() or not is_positive.any():
+            continue
+        shares = weights / np.bincount(is_positive, weights)[1 * is_positive]
+        beaten = mid_ranks(scores[members], shares * ~is_positive)
+        beaten_by = 1 - mid_ranks(scores[members], shares * is_positive)
+        values[group] = np.clip((shares * is_positive) @ beaten, 0, 1)
+        influence[members] = shares * (np.where(is_positive, beaten, beaten_by) - values[group])
+    # Scores that are noise give an AUC as precise as this many coin tosses (Mann and Whitney).
+    sides = 2 * rows.groups + positive
+    sizes = effective_sizes(sides, rows.weights, rows.persons, 2 * len(values)).reshape(-1, 2)
+    tosses = 3 * sizes.prod(axis=1) / (sizes.sum(axis=1) + 1)
+    return Rates(values, variances_of(rows, influence), tosses), influence
+
+
+def are_probabilities(scores: np.ndarray) -> bool:
+    return bool(scores.min() >= 0 and scores.max() <= 1)
+
+
+def pooled_chances(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the chance of a positive outcome that each row's score stands for, over all rows."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    totals = np.bincount(ranks, weights)
+    found = np.bincount(ranks, weights * positive) / totals
+    return isotonic_regression(found, weights=totals).x[ranks]
+
+
+def calibration_errors(rows: Grouped, scores: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Return each group's mean distance between chance and outcome rate, over its deciles."""
+    found = np.full(len(rows.totals), np.nan)
+    for group, members in _members(rows):
+        shares = rows.weights[members] / rows.totals[group]
+        bins = (mid_ranks(scores[members], shares) * _CALIBRATION_BINS).round(9).astype(int)
+        found[group] = np.abs(np.bincount(bins, shares * errors[members])).sum()
+    return found
+
+
+def _members(rows: Grouped) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each group that has rows, with their positions."""
+    order = np.argsort(rows.groups, kind="stable")
+    for group, members in enumerate(np.split(order, np.bincount(rows.groups).cumsum())):
+        if len(members):
+            yield group, members
+
+
+def _per(amounts: np.ndarray, bases: np.ndarray) -> np.ndarray:
+    return amounts / np.where(bases > 0, bases, np.nan)
