@@ -17,7 +17,7 @@ from scipy import sparse, special
 
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)  # for a mean over a normal score
 _SEARCH_STEPS = 6  # of false position, on a function that is nearly straight
-_CONTENDERS = 3  # references whose limits are worked out, after a rough limit has ranked them all
+_CONTENDERS = 2  # references whose limits are worked out, after a rough limit has ranked them all
 _TINY = 1e-12
 
 
@@ -82,12 +82,10 @@ class SelectionRates:
         heaviest = sparse.csc_array((shares, (persons, groups)), shape).max(axis=0).toarray()
         by_person = sparse.csc_array((errors, (persons, groups)), shape)
         covariances = (by_person.T @ by_person).toarray()
-        variances = np.diag(covariances)
         # Groups are compared as if independent. Where one member of a household gains what another
         # loses, two groups err in opposite directions, and the variances must make up for that.
-        scales = np.sqrt(np.outer(variances, variances))
-        correlations = covariances / np.where(scales > 0, scales, 1)
-        return cls(rates, variances * (1 - correlations.min(axis=1, initial=0)), heaviest.ravel())
+        variances = np.diag(covariances) - covariances.min(axis=1, initial=0)
+        return cls(rates, variances, heaviest.ravel())
 
     def _with_one_more(self, selected: int) -> _Beta:
         """Return the beta of each rate, had there been one more person of the heaviest weight.
@@ -103,6 +101,24 @@ class SelectionRates:
         variances += (added * (selected - rates)) ** 2
         trials = (rates * (1 - rates) / variances.clip(_TINY**2)).clip(1)
         return _Beta((rates * trials).clip(_TINY), ((1 - rates) * trials).clip(_TINY))
+
+
+def pair_ratios(
+    rates: SelectionRates,
+    groups: np.ndarray,
+    rivals: np.ndarray,
+    risk: float,
+    risk_of_high: float | np.ndarray | None = None,
+) -> Ratios:
+    """Return the rate of each of the `groups` over that of its rival. All of them need rows."""
+    risk_of_high = risk if risk_of_high is None else risk_of_high
+    lower, upper = rates._with_one_more(0), rates._with_one_more(1)
+    low = _lower_limits(lower.take(groups), upper.take(rivals), risk)
+    inverse = _lower_limits(lower.take(rivals), upper.take(groups), risk_of_high)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # Rounded, so that 72% over 90% is four fifths and not a hair less.
+        values = (rates.values[groups] / rates.values[rivals]).round(12)
+        return Ratios(values, low, 1 / inverse, rivals)
 
 
 def impact_ratios(
@@ -121,27 +137,16 @@ def impact_ratios(
     """
     present = ~np.isnan(rates.values)
     references = references & present
-    values, low, high = np.full((3, len(present)), np.nan)
-    if not references.any():
-        return Ratios(values, low, high, np.arange(len(present)))
-    highest = np.where(references, rates.values, -1).argmax()
-    with np.errstate(divide="ignore", invalid="ignore"):
-        # Rounded, so that 72% over 90% is four fifths and not a hair less.
-        values = (rates.values / rates.values[highest]).round(12)
-    risks_of_high = np.broadcast_to(risk if risk_of_high is None else risk_of_high, low.shape)
+    risks_of_high = np.broadcast_to(risk if risk_of_high is None else risk_of_high, present.shape)
     lower, upper = rates._with_one_more(0), rates._with_one_more(1)
-    low[present] = high[present] = np.where(references, 1, np.inf)[present]  # against itself
-
     compared = present[:, None] & references & ~np.eye(len(present), dtype=bool)
-    groups, rivals = _contenders(_rough_limits(lower, upper, risk), compared)
-    np.minimum.at(low, groups, _lower_limits(lower.take(groups), upper.take(rivals), risk))
-    # An upper limit is one over the lower limit of the inverse ratio.
-    rough = -_rough_limits(lower, upper, risks_of_high.min()).T
-    groups, rivals = _contenders(rough, compared)
-    inverse = _lower_limits(lower.take(rivals), upper.take(groups), risks_of_high[groups])
-    with np.errstate(divide="ignore"):
-        np.minimum.at(high, groups, 1 / inverse)
-    return Ratios(values, low, high, np.full(len(present), highest))
+    contenders = _lowest(-rates.values[None], compared)
+    contenders |= _lowest(_rough_limits(lower, upper, risk), compared)
+    contenders |= _lowest(-_rough_limits(lower, upper, risks_of_high.min()).T, compared)
+    groups, rivals = np.nonzero(contenders)
+    found = np.full((3, *compared.shape), np.nan)
+    found[:, groups, rivals] = pair_ratios(rates, groups, rivals, risk, risks_of_high[groups])[:3]
+    return _against_the_worst(found, references)
 
 
 def pooled_impact_ratios(
@@ -163,14 +168,10 @@ def pooled_impact_ratios(
         rows = np.concatenate([members[group], members[rival]])
         sides = (groups[rows] == rival).astype(int)
         rates = pooled_rates(selected[rows], sides, weights[rows], persons[rows], strata[rows])
-        ratios = impact_ratios(rates, np.array([False, True]), risk, risks_of_high[group])
-        found[:, group, rival] = ratios.values[0], ratios.low[0], ratios.high[0]
-    compared = ~np.isnan(found[1])
-    itself = everyone[references & (compared.any(axis=0) | compared.any(axis=1))]
-    found[:, itself, itself] = 1
-    against = np.where(references, np.nan_to_num(found[0], nan=1 / _TINY), np.inf).argmin(axis=1)
-    values, low, high = np.fmin.reduce(found, axis=2)
-    return Ratios(values, low, high, against)
+        if not np.isnan(rates.values).any():
+            ratios = pair_ratios(rates, np.array([0]), np.array([1]), risk, risks_of_high[group])
+            found[:, group, rival] = np.ravel(ratios[:3])
+    return _against_the_worst(found, references)
 
 
 def pooled_rates(
@@ -210,11 +211,22 @@ def _rough_limits(tops: _Beta, bottoms: _Beta, risk: float) -> np.ndarray:
     return medians - np.hypot(tops.reach(risk)[:, None], bottoms.reach(1 - risk))
 
 
-def _contenders(rough: np.ndarray, compared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the few compared pairs of each row that are lowest."""
-    lowest = np.where(compared, rough, np.inf).argsort(axis=1)[:, :_CONTENDERS]
-    rows, places = np.nonzero(np.take_along_axis(compared, lowest, axis=1))
-    return rows, lowest[rows, places]
+def _lowest(values: np.ndarray, compared: np.ndarray) -> np.ndarray:
+    """Mark the few compared pairs of each row whose values are lowest."""
+    places = np.where(compared, values, np.inf).argsort(axis=1)[:, :_CONTENDERS]
+    marked = np.zeros_like(compared)
+    np.put_along_axis(marked, places, True, axis=1)
+    return marked & compared
+
+
+def _against_the_worst(found: np.ndarray, references: np.ndarray) -> Ratios:
+    """Reduce the (groups, rivals) values, lower and upper limits, which are NaN if not compared."""
+    compared = ~np.isnan(found[1])
+    itself = np.flatnonzero(references & (compared.any(axis=0) | compared.any(axis=1)))
+    found[:, itself, itself] = 1
+    against = np.where(references, np.nan_to_num(found[0], nan=1 / _TINY), np.inf).argmin(axis=1)
+    values, low, high = np.fmin.reduce(found, axis=2)
+    return Ratios(values, low, high, against)
 
 
 def _lower_limits(top: _Beta, bottom: _Beta, risk: float | np.ndarray) -> np.ndarray:
