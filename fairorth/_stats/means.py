@@ -36,8 +36,11 @@ def averages(rows: Grouped, values: np.ndarray) -> np.ndarray:
 
 def means_of(rows: Grouped, values: np.ndarray) -> Means:
     found = averages(rows, values)
-    influence = np.nan_to_num(rows.weights * (values - found[rows.groups]))
-    return Means(found, _per(variances_of(rows, influence), rows.totals**2), rows.sizes)
+    errors = values - found[rows.groups]
+    influence = np.nan_to_num(_per(rows.weights, rows.totals[rows.groups]) * errors)
+    return Means(
+        found, np.where(rows.totals > 0, variances_of(rows, influence), np.nan), rows.sizes
+    )
 
 
 def rates_of(rows: Grouped, events: np.ndarray) -> Rates:
@@ -45,18 +48,20 @@ def rates_of(rows: Grouped, events: np.ndarray) -> Rates:
 
 
 def variances_of(rows: Grouped, influence: np.ndarray) -> np.ndarray:
+    return variances_by_person(influence, rows.groups, rows.persons, len(rows.totals))
+
+
+def variances_by_person(
+    influence: np.ndarray, groups: np.ndarray, persons: np.ndarray, n_groups: int
+) -> np.ndarray:
     """Return the sampling variance of each group's sum of centred terms."""
-    n_groups = len(rows.totals)
-    if (np.diff(rows.persons) > 0).all():  # each row is another person
-        return np.bincount(rows.groups, influence**2, n_groups)
-    shape = rows.persons.max() + 1, n_groups
-    terms = sparse.csc_array((influence, (rows.persons, rows.groups)), shape)
-    covariances = (terms.T @ terms).toarray()
-    own = np.diag(covariances)
+    if (np.diff(persons) > 0).all():  # each row is another person
+        return np.bincount(groups, influence**2, n_groups)
+    terms = sparse.csc_array((influence, (persons, groups)), (persons.max() + 1, n_groups))
+    covariances = terms.T @ terms
     # Groups are compared as if independent. Where one member of a household gains what another
     # loses, two groups err in opposite directions, and the variances must make up for that.
-    correlations = _per(covariances, np.sqrt(np.outer(own, own)))
-    return own * (1 - np.nan_to_num(correlations).min(axis=1, initial=0))
+    return covariances.diagonal() - covariances.min(axis=1).toarray().ravel().clip(max=0)
 
 
 def standardized_differences(rows: Grouped, scores: np.ndarray, against: np.ndarray) -> np.ndarray:
