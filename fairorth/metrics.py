@@ -1,22 +1,17 @@
-"""fairlearn's group metrics as scorers, negated so that 0 is best."""
-
-from collections.abc import Iterator
-from typing import Any
+"""The usual gaps between groups as scorers, negated so that 0 is best."""
 
 import numpy as np
-import pandas as pd
-from fairlearn.metrics import demographic_parity_difference
 from sklearn.base import is_regressor
 
-from fairorth._input.levels import read_levels
-from fairorth._inspect.observations import Observations
+from fairorth._decisions import is_among
+from fairorth._inspect.observing import Observations
+from fairorth._inspect.responses import predict
+from fairorth._measures.pairs import comparable, describe_small, selection_rates
 from fairorth._measures.scorers import Scorer
 from fairorth._messages import listing, warn
 from fairorth.exceptions import FairnessWarning
 
 __all__ = ["demographic_parity_score", "equalized_odds_score"]
-
-_ENOUGH_ROWS = 10
 
 
 class _GapScorer(Scorer):
@@ -26,27 +21,25 @@ class _GapScorer(Scorer):
         self.name, self.constraint, self.__doc__ = name, constraint, doc
 
     def _unfairness(self, observed: Observations) -> float:
-        if is_regressor(observed.estimator):
-            raise ValueError(f"{self.name} needs a classifier. For a regressor use leakage_score.")
-        groups, strata = observed.groups, observed.strata(self.constraint)
-        selections, weights = list(_selections(observed.predictions())), observed.sample.weights
-        gaps, small = [0.0], []
-        for factor in groups.factors:
-            codes, sizes = (
-                factor.codes,
-                strata.group_sizes(factor.codes, len(factor.labels)),
+        estimator = observed.estimator
+        if not hasattr(estimator, "predict") or is_regressor(estimator):
+            raise ValueError(
+                f"{self.name} needs a classifier, or a pipeline that ends in one. For this "
+                f"{type(estimator).__name__} use leakage_score."
             )
-            small += strata.small_groups(sizes, factor.labels, _ENOUGH_ROWS)
-            gaps += [
-                demographic_parity_difference(
-                    *[selected[rows]] * 2,
-                    sensitive_features=codes[rows],
-                    sample_weight=weights[rows],
-                )
-                for selected in selections
-                for stratum in np.flatnonzero(sizes.any(axis=1))
-                for rows in [(strata.of_row == stratum) & (codes >= 0)]
-            ]
+        selections = []
+        for classes in predict(observed, targets=[]):
+            selections += [is_among(classes, [label]) for label in classes.labels or []]
+        gaps, small = [], []
+        for rows in observed.grouped(self.constraint):
+            small += describe_small(rows, (rows.counts > 0) & (rows.counts < 10))
+            for part, groups, _ in comparable(rows):
+                if len(part.rows):  # or else the two groups share no stratum
+                    gaps += [np.ptp(selection_rates(one, part)[groups]) for one in selections]
+        if not gaps:
+            raise ValueError(
+                "No stratum holds two groups, so none can be compared. Pass more rows."
+            )
         if small:
             warn(f"Too small to compare well: {listing(small, quote=False)}.", FairnessWarning)
         return float(max(gaps))
@@ -55,18 +48,11 @@ class _GapScorer(Scorer):
         return self.name
 
 
-def _selections(predictions: Any) -> Iterator[np.ndarray]:
-    """Yield 0/1 per predicted class, since fairlearn silently counts only the label 1."""
-    for column in predictions.reshape(len(predictions), -1).T:
-        levels = read_levels(pd.Series(column), "the predictions")
-        for code in range(len(levels.keys) if len(levels.keys) > 2 else 1):
-            yield (levels.codes == code).astype(int)
-
-
 _USAGE = """
 
-    It is called like `leakage_score` and finds the attribute and the weights in the same way. Any
-    labels work; of several classes or targets the worst one counts.
+    It is called like `leakage_score` and finds the attribute, the weights and the controls in the
+    same way. Without controls it agrees with fairlearn's metric; with them the gap is pooled over
+    their strata. Any labels work; of several classes or targets the worst one counts.
 
     Examples
     --------

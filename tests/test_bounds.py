@@ -7,24 +7,38 @@ import pytest
 from scipy.integrate import trapezoid
 from scipy.stats import ks_2samp, norm
 
+from fairorth._grouped import Strata, group_rows
+from fairorth._input.groups import Factor
+from fairorth._measures.pairs import compare
 from fairorth._stats import distances
-from fairorth._stats.bounds import Outputs, bound_pairs, compare, is_large
+from fairorth._stats.bounds import bound_pairs
 from fairorth._stats.precision import Precision
 from fairorth._stats.rates import RateLimits
 
 RISK = 0.2  # high enough for a bound that is too tight to fail visibly
 
 
-def outputs(kind, values, groups, weights=None, persons=None):
+def outputs(kind, values, groups, weights=None, persons=None, controls=None):
+    """Return the arguments of `compare`."""
     weights = np.ones(len(groups)) if weights is None else weights
     persons = np.arange(len(groups)) if persons is None else persons
-    n_cells = values.max() + 1 if kind == "cells" else 0
-    return Outputs(kind, values, groups, groups.max() + 1, weights, persons, n_cells)
+    factor, everyone = (
+        Factor(["s"], groups, [*range(groups.max() + 1)]),
+        Strata.everyone(len(groups)),
+    )
+    output = {"cells": "balanced", "score": "score", "gaussians": "sample"}[kind]
+    return output, values, group_rows([factor], everyone, weights, persons, controls)[0]
 
 
 def bounds(found, risk=RISK):
-    pairs = compare(found)
-    return bound_pairs(pairs, [pairs["a"] >= 0, is_large(pairs)], risk)
+    pairs = compare(*found)
+    return bound_pairs(pairs, [pairs["a"] >= 0, pairs["large"]], risk)
+
+
+def rate_limits(found, n_cells=0):
+    (_, values, rows), bound = found, bounds(found, 0.98 * RISK)["bound"].max()
+    whose = rows.groups, rows.weights, rows.persons
+    return RateLimits.of(bound, values, *whose, n_cells, 0.02 * RISK)
 
 
 def two_cells(rng):
@@ -104,7 +118,7 @@ def test_the_monte_carlo_error_is_counted(monkeypatch):
     """With endless rows that are all alike, it is the only error."""
     monkeypatch.setattr(distances, "_DRAWS", (100, 100))
     posteriors, groups = np.array([[[0.0], [1.0]], [[1.0], [1.0]]]), np.arange(2)
-    pairs = compare(outputs("gaussians", posteriors, groups)).assign(ranges=0.0)
+    pairs = compare(*outputs("gaussians", posteriors, groups)).assign(ranges=0.0)
     truth, covered, bare = 2 * norm.cdf(0.5) - 1, [], []
     for seed in range(60):
         found = distances.between_gaussians(posteriors, groups, np.ones(2), np.ones(2), seed)
@@ -127,7 +141,7 @@ def test_scores_are_compared_as_by_kolmogorov_and_smirnov():
     scores = (rng.normal(size=300) * (1 + groups)).round(1)
     samples = [np.repeat(scores[groups == g], repeats[groups == g]) for g in range(3)]
     expected = [ks_2samp(a, b, method="asymp").statistic for a, b in combinations(samples, 2)]
-    found = compare(outputs("score", scores, groups, repeats * 1.0))
+    found = compare(*outputs("score", scores, groups, repeats * 1.0))
     assert found["observed"].tolist() == pytest.approx(expected)
 
 
@@ -140,7 +154,7 @@ def test_mixtures_are_compared_as_by_quadrature():
     expected = [trapezoid(abs(a - b), grid) / 2 for a, b in combinations(densities, 2)]
     posteriors = np.zeros((30, 2, 3)) + np.array([[1e6], [2]])  # two more axes, alike in every row
     posteriors[:, :, 0] = np.column_stack([means, stds])
-    found = compare(outputs("gaussians", posteriors, groups, weights))
+    found = compare(*outputs("gaussians", posteriors, groups, weights))
     assert found["observed"].tolist() == pytest.approx(expected, abs=0.007)  # 4 standard errors
 
 
@@ -153,7 +167,7 @@ def test_the_floor_is_what_balanced_groups_show(kind, monkeypatch):
         "score": lambda: rng.random(450),
         "gaussians": lambda: np.stack([rng.normal(size=(450, 3)), np.ones((450, 3))], axis=1),
     }[kind]
-    found = [compare(outputs(kind, draw(), groups))[["observed", "floor"]] for _ in range(30)]
+    found = [compare(*outputs(kind, draw(), groups))[["observed", "floor"]] for _ in range(30)]
     observed, floor = np.mean(found, axis=(0, 1))
     assert floor == pytest.approx(observed, rel=0.2)
 
@@ -172,7 +186,7 @@ def test_limits_hold_at_every_cut_off_at_once(shift):
     for _ in range(30):
         scores, weights = rng.normal(size=4000) + shift * groups, rng.uniform(0.5, 1.5, 4000)
         found = outputs("score", scores, groups, weights)
-        limits = RateLimits.of(found, bounds(found, 0.98 * RISK), 0.02 * RISK)
+        limits = rate_limits(found)
         seen_cuts = np.quantile(scores, 1 - rates)
         low, high = norm.sf([true_cuts, seen_cuts]), norm.sf([true_cuts - shift, seen_cuts - shift])
         gaps, ratios = np.transpose([limits.at(rate) for rate in rates])
@@ -190,7 +204,7 @@ def test_limits_hold_for_every_set_of_cells():
     for _ in range(15):
         cells = np.concatenate([rng.choice(4, 2000, p=p) for p in shares])
         found = outputs("cells", cells, groups)
-        limits = RateLimits.of(found, bounds(found, 0.98 * RISK), 0.02 * RISK)
+        limits = rate_limits(found, n_cells=4)
         gaps, ratios = np.transpose([limits.at(rate) for rate in rules.mean(axis=1)])
         true_ratios = rules.min(axis=1) / rules.max(axis=1)
         covered.append((gaps >= np.ptp(rules, axis=1)).all() and (ratios <= true_ratios).all())

@@ -125,7 +125,7 @@ def _probe(
     observed: Observations, inputs: Inputs, terms: Terms
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the leakage of each representation, and of each column alone."""
-    groups, strata = observed.groups, observed.strata(measured_constraint(observed))
+    groups, grouped = observed.groups, observed.grouped(measured_constraint(observed))
     seed = draw_seed(terms.random_state)
     views: dict[str, Any] = {RAW: inputs.features}
     if observed.located and (model := observed.model):
@@ -135,12 +135,11 @@ def _probe(
         if getattr(model.scoring, "has_sensitive_code", False):  # only a network has one
             views[SENSITIVE_CODE] = Table(model.sensitive_code(observed.features))
     quiet = {"delay": _QUIET_SECONDS, "leave": False, "disable": not terms.verbose, "miniters": 1}
-    weights, persons = observed.sample.weights, observed.sample.persons
     with tqdm(desc="Auditing", unit=" probes", **quiet) as bar:
 
         def probe(view: Any, probes: str) -> Leakage:
             options = (probes, terms.confidence, seed, bar.update)
-            return probe_leakage(view, groups, strata, *options, weights=weights, persons=persons)
+            return probe_leakage(view, groups, grouped, *options)
 
         details = {
             name: probe(view, "auto").details.drop(columns="accuracy")

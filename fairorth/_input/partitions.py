@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairorth._optional import require
 
-_COMPANIONS = ("y", "sensitive_features", "sample_weight", "person_ids")
+_COMPANIONS = ("y", "sensitive_features", "sample_weight", "person_ids", "control_features")
 _FEW_ROWS = 100
 
 
@@ -31,7 +31,7 @@ def check_companions(X: Any, **companions: Any) -> None:
 def delayed_partitions(X: Any, *companions: Any) -> list[Any]:
     """Return each partition, not computed yet, as a tuple of X and its companions.
 
-    The companions are y, the attribute, the weights and the persons, or the first few of these.
+    The companions are y, the attribute, weights, persons and controls, or the first few.
     """
     check_companions(X, **dict(zip(_COMPANIONS, companions, strict=False)))
     dask = require("dask", "dask")

@@ -3,58 +3,81 @@
 Counts would not do: a person's rows, or the copies of a row, can lie in different partitions.
 """
 
-from dataclasses import replace
-from itertools import starmap
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
+from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
 from fairorth._input.partitions import chunks_of, delayed_partitions
-from fairorth._input.sample import Given
-from fairorth._inspect.observations import Observations
+from fairorth._input.sample import Given, Sample
+from fairorth._input.table import Table
+from fairorth._inspect.locate import Located
+from fairorth._inspect.observing import Observations, find_columns, observe_columns
+from fairorth._inspect.responses import emit
 from fairorth._optional import require
 
 
-def first_chunk(given: Given) -> Given:
-    for chunk in starmap(Given, chunks_of(*given)):
-        if not chunk.is_empty:
-            return chunk
+@dataclass(frozen=True)
+class _GatheredSample(Sample):
+    """Rows whose features stayed on the workers, which sent their hashes."""
+
+    sent_hashes: np.ndarray = field(kw_only=True)
+
+    @property
+    def hashes(self) -> np.ndarray:
+        return self.sent_hashes
+
+
+def gather(estimator: Any, given: Given, control_features: Any) -> tuple[Observations, np.ndarray]:
+    """Return the observations of all partitions, and what the transformer emits for them."""
+    dask = require("dask", "dask")
+    located, first = find_columns(estimator, *_first_chunk(given, control_features))
+    shared, work = dask.delayed(estimator, traverse=False), dask.delayed(_on_partition)
+    partitions = delayed_partitions(*given, control_features)
+    jobs = [work(shared, first.attribute.sources, *partition) for partition in partitions]
+    found = _join([part for part in dask.compute(*jobs) if part is not None])
+    y, weights, persons, reached, originals, controls, hashes, emitted = found
+
+    rows = pd.DataFrame(index=range(len(hashes)))
+    attribute = replace(first.attribute.reached, columns=reached)
+    columns = replace(
+        first,
+        given=Given(rows, y, sample_weight=weights),
+        table=Table(rows),
+        attribute=replace(first.attribute, reached=attribute, originals=originals),
+        controls=replace(first.controls, columns=controls) if first.controls else None,
+        person_hashes=persons,
+    )
+    observed = observe_columns(estimator, located, columns)
+    sample = _GatheredSample(**vars(observed.sample), sent_hashes=hashes)
+    return replace(observed, sample=sample), emitted
+
+
+def _first_chunk(given: Given, control_features: Any) -> tuple[Given, Any]:
+    for *columns, controls in chunks_of(*given, control_features):
+        if not Given(*columns).is_empty:
+            return Given(*columns), controls
     raise ValueError("sample_weight is zero in every row. Give some rows a positive weight.")
 
 
-def gather(first: Observations, given: Given) -> Observations:
-    """Return the observations of all partitions, without their features, given those of one."""
-    dask, sources = require("dask", "dask"), first.attribution.sources
-    estimator, observe = dask.delayed(first.estimator, traverse=False), dask.delayed(_observe)
-    jobs = [observe(estimator, sources, *part) for part in delayed_partitions(*given)]
-    found = _join(list(filter(None, dask.compute(*jobs))))
-    y, weights, ids, hashes, emitted, columns, originals = found
-    rows = pd.DataFrame(dict(enumerate(columns)))
-    whole = replace(first, X=rows, y=y, sample_weight=None, person_ids=None)
-    # What the workers computed takes the place of the cached properties that need features.
-    vars(whole).update(located=first.located, features=first.features, emitted=emitted)
-    vars(whole).update(sample_weight=weights, person_hashes=ids)
-    reached = replace(first.attribution.reached, columns=columns)
-    vars(whole.attribution).update(reached=reached, originals=originals)
-    vars(whole.sample).update(hashes=hashes)
-    return whole
-
-
-def _observe(estimator: Any, sources: list[int | None], *columns: Any) -> list[Any] | None:
-    if (given := Given(*columns)).is_empty:
+def _on_partition(estimator: Any, sources: list[int | None], *columns: Any) -> list[Any] | None:
+    given, control_features = Given(*columns[:-1]), columns[-1]
+    if given.is_empty:
         return None
-    part = Observations(estimator, **given._asdict())
-    vars(part.attribution).update(sources=sources)
-    attribute = part.attribution.reached.columns, part.attribution.originals
+    located, found = find_columns(estimator, given, control_features, sources)
+    model, features = cast(Located, located).model, cast(Features, found.features)
     return [
-        part.y,
-        part.sample_weight,
-        part.person_hashes,
-        row_hashes(part.features),
-        part.emitted,
-        *attribute,
+        found.given.y,
+        found.given.sample_weight,
+        found.person_hashes,
+        found.attribute.reached.columns,
+        found.attribute.originals,
+        found.controls.columns if found.controls else None,
+        row_hashes(features),
+        emit(model, features, found.given.sensitive_features),
     ]
 
 

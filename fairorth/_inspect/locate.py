@@ -16,7 +16,12 @@ from sklearn.utils import _safe_indexing  # public in spite of its name
 from sklearn.utils.validation import check_is_fitted
 
 from fairorth._estimator.base import FairTransformer
+from fairorth._model import Model
 
+NO_GROUPS = (
+    "This needs a fit with groups, but the transformer was given no sensitive attribute. "
+    "Refit it with sensitive_columns= or sensitive_features=."
+)
 # These see only what the estimator inside returns. Any other wrapper might read X or the group.
 _PLAIN_WRAPPERS = (
     CalibratedClassifierCV,
@@ -41,12 +46,44 @@ class Located:
     bypassed_by: tuple[str, ...] = ()  # the steps that can use more than its output
     union: tuple[Any, Any] | None = None  # the outermost step that joins those, with its input
 
+    @property
+    def model(self) -> Model:
+        return self.transformer._model
+
 
 def locate(estimator: Any, X: Any) -> Located | None:
     """Return the first fair transformer in a fitted estimator, or None if it holds none."""
     if hasattr(estimator, "fit") and not isinstance(estimator, Pipeline):
         check_is_fitted(estimator)
     return _descend(estimator, X, _column_names(X)) if holds(estimator) else None
+
+
+def require_model(estimator: Any, caller: str) -> Model:
+    """Return what the first fair transformer in an estimator has learned."""
+    if hasattr(estimator, "fit") and not isinstance(estimator, Pipeline):
+        check_is_fitted(estimator)
+    transformer = next(transformers_in(estimator), None)
+    if transformer is None:
+        raise ValueError(
+            f"{caller} needs a fitted OrthogonalFairTransformer or FairScoreTransformer, or a "
+            f"pipeline or search that holds one; this {type(estimator).__name__} has none."
+        )
+    check_is_fitted(transformer)
+    return transformer._model
+
+
+def require_output(estimator: Any, caller: str, *names: str) -> Any:
+    """Return the transformer's output, if it is one of these and was fitted with groups."""
+    model = require_model(estimator, caller)
+    if model.reader.grouping is None:
+        raise ValueError(NO_GROUPS)
+    if model.output.name not in names:
+        wanted = " or ".join(f'output="{name}"' for name in names)
+        raise ValueError(
+            f"{caller} needs {wanted}, but output={model.output.name!r} is continuous. Refit "
+            "with it."
+        )
+    return model.output
 
 
 def the_transformer(estimator: Any) -> FairTransformer | None:

@@ -51,6 +51,13 @@ class Certificate:
     by_attribute : DataFrame
         For each attribute and their intersections, the worst pair among the groups that are large
         enough to measure, in the same columns.
+    within : str or None
+        The name of the controls, if there are any. Every gap above is then the average over their
+        strata, with the Mantel-Haenszel weights of these rows. It is not the overall gap.
+    by_stratum : DataFrame or None
+        With controls, the bounds in each "stratum" on its own, between the groups that have at
+        least 100 persons there. "beyond_noise" is the part of the observed distance that sampling
+        cannot explain.
 
     Examples
     --------
@@ -78,6 +85,8 @@ class Certificate:
     _small: list[str] = field(repr=False, compare=False)
     # Per attribute: among all its groups, and among the large ones.
     _limits: dict[Any, tuple[RateLimits, RateLimits]] = field(repr=False, compare=False)
+    within: str | None = None
+    by_stratum: pd.DataFrame | None = field(default=None, repr=False, compare=False)
 
     def at_selection_rate(self, rate: float) -> AtSelectionRate:
         """Bound the gap and the impact ratio of every covered rule that selects a given share.
@@ -115,6 +124,12 @@ class Certificate:
                 f"{self.constraint}, which compares them within classes. Fit with "
                 'constraint="demographic_parity", or measure the impact ratio with audit.'
             )
+        if self.within is not None:
+            raise ValueError(
+                f"A selection rate compares the groups over all rows, but this certificate holds "
+                f"within the strata of {self.within!r}. Prove the pooled ratio at one rate with "
+                "FairDecisionClassifier, or measure it with audit."
+            )
         found = np.array([[limits.at(rate) for limits in both] for both in self._limits.values()])
         (gaps, large_gaps), (ratios, large_ratios) = found.T
         large = {"attribute": list(self._limits), "gap": large_gaps, "ratio": large_ratios}
@@ -144,24 +159,54 @@ class Certificate:
         return math.ceil(rows) if math.isfinite(rows) else math.inf
 
     def __str__(self) -> str:
-        quoted, leading = self.by_attribute, self._pairs[self._pairs["leads"]]
+        sentences = [self._headline(), self._outlook()]
+        if self._small:
+            sentences.append(
+                f"Too small for that: {listing(self._small, quote=False)}. With them, the bound is "
+                f"{self.bound:.3f}."
+            )
+        return " ".join([*sentences, *self._about_the_strata()])
+
+    def _headline(self) -> str:
+        quoted = self.by_attribute
         bounds = [f"{bound:.3f}" for bound in quoted["bound"]]
         if len(quoted) > 1:
             bounds = [f"{b} by {name}" for b, name in zip(bounds, quoted["attribute"], strict=True)]
-        among = " among the groups that are large enough to measure" * bool(self._small)
-        others = (
-            f" Too small for that: {listing(self._small, quote=False)}. With them, the bound is "
-            f"{self.bound:.3f}."
-        ) * bool(self._small)
+        gap = "gap" if self.within is None else "pooled gap"
+        text = (
+            f"With {100 * self.confidence:g}% confidence, {self.covers.replace('every', 'no')} has "
+            f"a {gap} in {self.constraint.replace('_', ' ')} above {', '.join(bounds)}"
+        )
+        if self.within is not None:
+            text += f" within the strata of {self.within!r}"
+        if self._small:
+            text += " among the groups that are large enough to measure"
+        return f"{text}."
+
+    def _outlook(self) -> str:
+        leading = self._pairs[self._pairs["leads"]]
         worst = leading.iloc[0]
         goal = 0.75 * worst["bound"]
         rows = self._rows_needed(leading, goal)
         outlook = f"about {rows:,} rows would" if rows < math.inf else "more such rows would not"
         return (
-            f"With {100 * self.confidence:g}% confidence, "
-            f"{self.covers.replace('every', 'no')} has a gap in "
-            f"{self.constraint.replace('_', ' ')} above {', '.join(bounds)}{among}. "
             f"The worst pair is {worst['group_a']} and {worst['group_b']}. Sampling noise on "
             f"{self.n_rows:,} rows is {worst['noise_share']:.0%} of its bound; {outlook} bring it "
-            f"to {goal:.3f}.{others}"
+            f"to {goal:.3f}."
         )
+
+    def _about_the_strata(self) -> list[str]:
+        if self.by_stratum is None:
+            return []
+        sentences = [
+            "The bound holds within strata and not overall, where the gap may be far wider. It is "
+            "an average over the strata as they are mixed in these rows, so opposite gaps cancel, "
+            "and a rule that differs from stratum to stratum is not covered."
+        ]
+        wider = self.by_stratum[self.by_stratum["beyond_noise"] > self.by_attribute["bound"].max()]
+        if len(wider):
+            sentences.append(
+                f"Some strata do have wider gaps, up to {wider['observed'].max():.3f}: "
+                f"{listing(wider['stratum'].drop_duplicates(), most=5)}; see by_stratum."
+            )
+        return sentences

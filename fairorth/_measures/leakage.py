@@ -5,35 +5,28 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
 
-from fairorth._grouped import Strata, stratify
+from fairorth._grouped import GroupedRows
 from fairorth._input.encoding import fit_encoding
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
-from fairorth._input.groups import Attribute, Groups, read_groups
+from fairorth._input.groups import Groups
 from fairorth._input.levels import display_order
-from fairorth._input.sample import Given, read_sample
+from fairorth._input.sample import Given
 from fairorth._input.table import Table, read_loosely
 from fairorth._input.verbatim import verbatim
-from fairorth._input.weights import read_weights
-from fairorth._measures.blocks import (
-    Block,
-    blocks_of,
-    is_implied,
-    small_groups,
-    warn_of_small_groups,
-)
-from fairorth._measures.gaps import pair_gaps, worst_auc
-from fairorth._measures.probes import choose_probes, cross_fit, deal_folds
+from fairorth._inspect.observing import observe
+from fairorth._measures.pairs import comparable, is_implied, small_groups, warn_of_small_groups
+from fairorth._measures.probes import choose_probes, cross_fit, deal_folds, judge
 from fairorth._messages import listing, warn
 from fairorth._parameters import check, draw_seed
-from fairorth._stats.precision import MIN_GROUP
+from fairorth._stats.sizes import MIN_GROUP
 from fairorth._threads import map_in_threads, one_thread
 from fairorth.exceptions import FairnessWarning
 
@@ -90,6 +83,7 @@ def measure_leakage(
     y: Any = None,
     sample_weight: Any = None,
     person_ids: Any = None,
+    control_features: Any = None,
     intersections: bool = True,
     constraint: str = "demographic_parity",
     pos_label: Any = None,
@@ -116,6 +110,10 @@ def measure_leakage(
         Sampling weights: the gaps are then those of the weighted population.
     person_ids : array-like of shape (n_samples,), default=None
         Whose row each is. No probe is then judged on a person whom it learned from.
+    control_features : array-like of shape (n_samples,) or (n_samples, k), default=None
+        What makes people comparable, such as the job applied for. Each two groups are then
+        weighted to spread alike over these strata, as by Mantel and Haenszel, for every figure.
+        Opposite gaps in different strata cancel.
     intersections : bool, default=True
         Whether to compare the intersections of several attributes, besides each on its own.
     constraint : {"demographic_parity", "equalized_odds", "equal_opportunity"}, \
@@ -148,74 +146,51 @@ default="demographic_parity"
     """
     check({"constraint": constraint, "sensitive_bins": sensitive_bins, "confidence": confidence})
     check({"pos_label": pos_label, "random_state": random_state, "intersections": intersections})
-    table = read_loosely(Z, "Z").indexed_like(y)
     y = None if constraint == "demographic_parity" else y
-    whole = Given(table.data, y, sensitive_features, sample_weight, person_ids)
-    if (given := whole.without_weightless_rows(table)) is not whole:
-        table = replace(table, data=given.X, index=None)
-    weights = None if sample_weight is None else read_weights(given.sample_weight, table)
-    attribute = Attribute.from_argument(given.sensitive_features, table)
-    groups = read_groups(attribute, sensitive_bins, intersections, weights)
-    groups.require_several()
-    groups.warn_of_missing()
-    sample = read_sample(table, given, "auto", groups)
-    strata = stratify(constraint, len(table), None if y is None else sample.target, pos_label)
-    options = probes, confidence, draw_seed(random_state)
-    return probe_leakage(
-        table, groups, strata, *options, weights=sample.weights, persons=sample.persons
+    given = Given(read_loosely(Z, "Z"), y, sensitive_features, sample_weight, person_ids)
+    observed = observe(
+        None,
+        given,
+        control_features=control_features,
+        sensitive_bins=sensitive_bins,
+        intersections=intersections,
     )
-
-
-class _Task(NamedTuple):
-    """The groups of a block that have enough persons for a probe."""
-
-    block: Block
-    rows: np.ndarray
-    members: np.ndarray  # their groups, numbered in display order
-    labels: list[Any]
-    sizes: np.ndarray  # effective numbers of persons
-    large: np.ndarray
+    grouped, seed = observed.grouped(constraint, pos_label), draw_seed(random_state)
+    return probe_leakage(observed.sample.table, observed.groups, grouped, probes, confidence, seed)
 
 
 def probe_leakage(
     source: Table | Features,
     groups: Groups,
-    strata: Strata,
+    grouped: list[GroupedRows],
     probes: Any = "auto",
     confidence: float = 0.95,
     seed: int = 0,
     on_probe: Callable[[], Any] = lambda: None,
-    *,
-    weights: np.ndarray | None = None,
-    persons: np.ndarray | None = None,
 ) -> Leakage:
-    """Run each probe on each factor within each stratum, and report the worst."""
-    weights = np.ones(len(source)) if weights is None else weights
-    persons = np.arange(len(source)) if persons is None else persons
-    blocks = blocks_of(groups.factors, strata, weights, persons)
-    tasks = _tasks(blocks, groups)
-    warn_of_small_groups(blocks)
+    """Run each probe on each of the `grouped` rows, and report the worst."""
+    tasks = _rows_to_probe(grouped, groups)
+    warn_of_small_groups(grouped)
     with one_thread():
         Z, codes = _numeric(source)
-    chosen = choose_probes(probes, codes.max() + 1, min(task.sizes.sum() for task in tasks))
-    n_tests = len(chosen) * sum(math.comb(len(task.labels), 2) for task in tasks)
+    chosen = choose_probes(probes, codes.max() + 1, min(rows.sizes.sum() for rows, _ in tasks))
+    n_tests = len(chosen) * sum(math.comb(rows.n_groups, 2) for rows, _ in tasks)
     reach = norm.isf((1 - confidence) / 2 / np.array([n_tests, 1]))
 
-    def run(job: tuple[str, _Task]) -> dict[str, Any]:
-        name, task = job
-        rows, members = task.rows, task.members
-        own, folds = weights[rows], deal_folds(members, persons[rows], seed)
+    def run(job: tuple[str, tuple[GroupedRows, np.ndarray]]) -> dict[str, Any]:
+        name, (rows, large) = job
+        folds = deal_folds(rows.groups, rows.persons, seed)
         with one_thread():
-            chances = cross_fit(chosen[name], Z[rows], codes[rows], members, own, folds, seed)
+            chances = cross_fit(chosen[name], Z[rows.rows], codes[rows.rows], rows, folds, seed)
         on_probe()
-        return {"probe": name, "factor": task.block.factor.name} | _judge(chances, task, own, reach)
+        return {"probe": name, "factor": rows.factor.name} | judge(chances, rows, large, reach)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # probes are kept short on purpose
         runs = pd.DataFrame(map_in_threads(run, list(product(chosen, tasks))))
     worst = runs.loc[runs["leakage"].idxmax()]
     # The group to name is the finest one, or among separate attributes the one that leaks most.
-    named = tasks[-1].block.factor.name if groups.grouping.intersections else worst["factor"]
+    named = tasks[-1][0].factor.name if groups.grouping.intersections else worst["factor"]
     totals = runs[runs["factor"] == named].groupby("probe")[["right", "most", "all"]].sum()
     figures = runs.groupby("probe", sort=False)[["leakage", "low", "high", "chance", "auc"]].max()
     details = figures.assign(accuracy=totals["right"] / totals["all"]).clip(0, 1)
@@ -232,49 +207,42 @@ def probe_leakage(
     )
 
 
-def _judge(
-    chances: np.ndarray, task: _Task, weights: np.ndarray, reach: np.ndarray
-) -> dict[str, Any]:
-    """Return the figures of one probe in one task."""
-    pairs = pair_gaps(chances, task.members, weights, task.sizes)
-    ends = np.column_stack([pairs.first, pairs.second])
-    large, lows = task.large[ends].all(axis=1), pairs.gaps - reach[0] * pairs.errors
-    counted = np.where(large, pairs.gaps, lows)
-    return {
-        "leakage": counted.max(),
-        "pair": tuple(task.labels[group] for group in ends[counted.argmax()]),
-        "low": lows.max(),
-        "high": (pairs.gaps + reach[1] * pairs.errors).max(),
-        "chance": reach[0] * pairs.null_errors[large].max(initial=0),
-        "auc": worst_auc(chances, task.members, weights, ends[large]),
-        "right": weights[chances.argmax(axis=1) == task.members].sum(),
-        "most": np.bincount(task.members, weights).max(),
-        "all": weights.sum(),
-    }
-
-
-def _tasks(blocks: list[Block], groups: Groups) -> list[_Task]:
+def _rows_to_probe(
+    grouped: list[GroupedRows], groups: Groups
+) -> list[tuple[GroupedRows, np.ndarray]]:
+    """Keep the groups with enough persons to learn from, and mark the large ones among them."""
     tasks = []
-    for block in blocks:
-        labels, sizes = block.factor.labels, block.precision.sizes
-        kept = [g for g in display_order(labels) if block.precision.n_persons[g] >= MIN_GROUP]
-        finest = [other for other in blocks if other.stratum == block.stratum][-1]
-        covered = is_implied(block, groups) and finest.large[finest.groups].all()
-        if len(kept) >= 2 and not covered:
-            members = pd.Index(kept).get_indexer(block.groups)
-            rows, names = members >= 0, [labels[g] for g in kept]
-            tasks.append(
-                _Task(block, block.rows[rows], members[rows], names, sizes[kept], block.large[kept])
-            )
+    finest = {rows.stratum: rows for rows in grouped}
+    for rows in grouped:
+        intersections = finest[rows.stratum]
+        if is_implied(rows, groups) and intersections.large[intersections.groups].all():
+            continue
+        for part, _, large in comparable(rows):
+            kept = [
+                g
+                for g in display_order(part.factor.labels)
+                if len(np.unique(part.persons[part.groups == g])) >= MIN_GROUP
+            ]
+            if len(kept) >= 2:
+                tasks.append((_only(part, kept), large[kept]))
     if not tasks:
         raise ValueError(
             f"Leakage needs two groups of at least {MIN_GROUP} rows each, but found "
-            f"{listing(small_groups(blocks), quote=False)}. Pass more rows, use fewer folds, or "
+            f"{listing(small_groups(grouped), quote=False)}. Pass more rows, use fewer folds, or "
             "merge groups."
         )
-    if all(task.large.sum() < 2 for task in tasks):  # a noisy figure is better than none
-        return [task._replace(large=task.sizes > 0) for task in tasks]
+    if all(large.sum() < 2 for _, large in tasks):  # a noisy figure is better than none
+        return [(rows, np.ones_like(large)) for rows, large in tasks]
     return tasks
+
+
+def _only(rows: GroupedRows, kept: list[int]) -> GroupedRows:
+    """Keep some groups, and number them from 0 in that order."""
+    renumber = pd.Index(kept).get_indexer
+    labels, names = [rows.factor.labels[g] for g in kept], [rows.names[g] for g in kept]
+    factor = replace(rows.factor, codes=renumber(rows.factor.codes), labels=labels)
+    rows = replace(rows, factor=factor, names=names, groups=renumber(rows.groups))
+    return rows.where(rows.groups >= 0)
 
 
 def _numeric(source: Table | Features) -> tuple[Any, np.ndarray]:

@@ -15,7 +15,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.utils.validation import has_fit_parameter
 
+from fairorth._grouped import GroupedRows
 from fairorth._messages import listing
+from fairorth._stats.ranks import auc
 
 BUILT_IN = ("linear", "boosted_trees", "neighbors", "network")
 _MAX_COUNTED_CODES = 256
@@ -62,16 +64,11 @@ def deal_folds(groups: np.ndarray, persons: np.ndarray, seed: int) -> np.ndarray
 
 
 def cross_fit(
-    probe: Any,
-    Z: Any,
-    codes: np.ndarray,
-    groups: np.ndarray,
-    weights: np.ndarray,
-    folds: np.ndarray,
-    seed: int,
+    probe: Any, Z: Any, codes: np.ndarray, rows: GroupedRows, folds: np.ndarray, seed: int
 ) -> np.ndarray:
     """Return each row's held-out chance of each group; `codes` number the distinct rows of Z."""
-    chances = np.empty((len(groups), groups.max() + 1))
+    groups, weights = rows.groups, rows.weights
+    chances = np.empty((len(groups), rows.n_groups))
     for fold in range(folds.max() + 1):
         train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         if probe == "counting":
@@ -83,6 +80,58 @@ def cross_fit(
             found = _fit_predict(probe, Z, groups, weights, train, test, seed)
         chances[test] = found / found.sum(axis=1, keepdims=True)
     return chances
+
+
+def judge(
+    chances: np.ndarray, rows: GroupedRows, large: np.ndarray, reach: np.ndarray
+) -> dict[str, Any]:
+    """Return the figures of one probe. `reach` has the standard errors to each interval's ends."""
+    a, b = np.triu_indices(rows.n_groups, 1)
+    gaps, errors = (table[a, b] for table in _gaps(chances, rows))
+    errors_of_a_coin = np.sqrt(0.5 / rows.sizes[a] + 0.5 / rows.sizes[b])
+    large, lows = large[a] & large[b], gaps - reach[0] * errors
+    counted = np.where(large, gaps, lows)
+    worst, labels = counted.argmax(), rows.factor.labels
+    return {
+        "leakage": counted[worst],
+        "pair": (labels[a[worst]], labels[b[worst]]),
+        "low": lows.max(),
+        "high": (gaps + reach[1] * errors).max(),
+        "chance": reach[0] * errors_of_a_coin[large].max(initial=0),
+        "auc": _highest_auc(chances, rows, a[large], b[large]),
+        "right": rows.weights[chances.argmax(axis=1) == rows.groups].sum(),
+        "most": rows.totals.max(),
+        "all": rows.weights.sum(),
+    }
+
+
+def _gaps(chances: np.ndarray, rows: GroupedRows) -> tuple[np.ndarray, np.ndarray]:
+    """Select a row where it is likelier under one group than the other, for each two groups.
+
+    Return the gaps in selection rate, and their standard errors.
+    """
+    likelihoods, sizes = chances / rows.totals, rows.sizes[:, None]
+    rates = np.empty((rows.n_groups, rows.n_groups))  # how often a row of a is taken for a, not b
+    for group in range(rows.n_groups):
+        own = rows.groups == group
+        votes = np.sign((likelihoods[own, group, None] / likelihoods[own] - 1).round(9))
+        rates[group] = (np.average(votes, axis=0, weights=rows.weights[own]) + 1) / 2
+    smoothed = (rates * sizes + 1) / (sizes + 2)
+    variances = smoothed * (1 - smoothed) / sizes
+    # The folds learn from each other's rows, which can double the binomial variance.
+    return rates + rates.T - 1, np.sqrt(2 * (variances + variances.T))
+
+
+def _highest_auc(
+    chances: np.ndarray, rows: GroupedRows, first: np.ndarray, second: np.ndarray
+) -> float:
+    members = [np.flatnonzero(rows.groups == group) for group in range(rows.n_groups)]
+    logs, best = np.log(chances), 0.0
+    for a, b in zip(first, second, strict=True):
+        both = np.concatenate([members[a], members[b]])
+        odds = (logs[both, a] - logs[both, b]).round(9)
+        best = max(best, auc(odds, rows.groups[both] == a, rows.weights[both]))
+    return best
 
 
 def _prior(groups: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:

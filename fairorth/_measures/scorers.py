@@ -5,7 +5,9 @@ from typing import Any
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from fairorth._inspect.observations import Observations
+from fairorth._input.sample import Given
+from fairorth._inspect.observing import Observations, observe
+from fairorth._inspect.responses import representation_of
 from fairorth._measures.leakage import probe_leakage
 from fairorth._measures.probes import choose_probes
 from fairorth._parameters import CONSTRAINTS, RULES, check, draw_seed, options
@@ -25,19 +27,21 @@ class Scorer:
         sensitive_features: Any = None,
         sample_weight: Any = None,
         person_ids: Any = None,
+        control_features: Any = None,
     ) -> float:
-        whose = sample_weight, person_ids, self.intersections
-        return 0.0 - self._unfairness(
-            Observations(estimator, X, y, sensitive_features, "auto", *whose)
+        given = Given(X, y, sensitive_features, sample_weight, person_ids)
+        observed = observe(
+            estimator, given, control_features=control_features, intersections=self.intersections
         )
+        return 0.0 - self._unfairness(observed)
 
     def _unfairness(self, observed: Observations) -> float:
         raise NotImplementedError
 
     def get_metadata_routing(self) -> MetadataRequest:
-        """Ask for the attribute, the weights and the persons when metadata routing is on."""
+        """Ask for all that may accompany the rows, when metadata routing is on."""
         request = MetadataRequest(owner=type(self).__name__)
-        for name in ("sensitive_features", "sample_weight", "person_ids"):
+        for name in ("sensitive_features", "sample_weight", "person_ids", "control_features"):
             request.score.add_request(param=name, alias=True)
         return request
 
@@ -69,6 +73,9 @@ class LeakageScorer(Scorer):
         Sampling weights.
     person_ids : array-like, default=None
         Whose row each is, unless the transformer's `person_column` names it.
+    control_features : array-like, default=None
+        What makes people comparable, unless the transformer's `control_columns` name it. The
+        leakage is then that within these strata, as in :func:`measure_leakage`.
 
     Returns
     -------
@@ -92,16 +99,12 @@ class LeakageScorer(Scorer):
     intersections: bool | None = None
 
     def _unfairness(self, observed: Observations) -> float:
-        groups, strata = observed.groups, observed.strata(self.constraint, self.pos_label)
-        found = probe_leakage(
-            observed.representation(),
-            groups,
-            strata,
-            self.probes,
-            seed=draw_seed(self.random_state),
-            weights=observed.sample.weights,
-            persons=observed.sample.persons,
+        grouped, seed = (
+            observed.grouped(self.constraint, self.pos_label),
+            draw_seed(self.random_state),
         )
+        seen = representation_of(observed)
+        found = probe_leakage(seen, observed.groups, grouped, self.probes, seed=seed)
         return getattr(found, self.metric)
 
     def __repr__(self) -> str:
@@ -141,7 +144,7 @@ def make_leakage_scorer(
     Returns
     -------
     callable
-        It is called like `leakage_score`; higher is fairer.
+        It is called like `leakage_score`, also with `control_features=`; higher is fairer.
 
     Examples
     --------

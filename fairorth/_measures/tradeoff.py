@@ -1,18 +1,34 @@
 """Accuracy against leakage over a range of budgets, from one fit."""
 
 import copy
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import accuracy_score, check_scoring, r2_score
 
-from fairorth._inspect.locate import the_transformer, unwrap_search
-from fairorth._inspect.observations import Observations
+from fairorth._decisions import find_cutoff, is_among
+from fairorth._grouped import GroupedRows
+from fairorth._input.sample import Given
+from fairorth._input.target import Target
+from fairorth._inspect.locate import locate, require_output, the_transformer, unwrap_search
+from fairorth._inspect.observing import Observations, observe
+from fairorth._inspect.responses import (
+    emitted_by,
+    favourable_class,
+    favourable_score,
+    is_predictor,
+    predict,
+    read_answers,
+    representation_of,
+)
 from fairorth._measures.leakage import probe_leakage
-from fairorth._measures.quality import cutoff_gap, impact_ratio, quality
+from fairorth._measures.pairs import comparable, compare, selection_rates
 from fairorth._messages import listing, warn
 from fairorth._parameters import RULES, check, draw_seed, options
+from fairorth._stats.distances import shares_of_bins
+from fairorth._stats.ranks import auc
 from fairorth.exceptions import FairnessWarning
 
 
@@ -78,6 +94,7 @@ def tradeoff_curve(
     sensitive_features: Any = None,
     sample_weight: Any = None,
     person_ids: Any = None,
+    control_features: Any = None,
     scoring: Any = None,
     selection_rate: float | None = None,
 ) -> TradeoffCurve:
@@ -97,13 +114,17 @@ def tradeoff_curve(
         Sampling weights, for every figure.
     person_ids : array-like, default=None
         Whose row each is, unless the transformer's `person_column` names it.
+    control_features : array-like, default=None
+        What makes people comparable, unless the transformer's `control_columns` name it. Leakage,
+        gaps and ratios are then pooled within these strata; the cut-off is still one for all.
     scoring : str or callable, default=None
         A scikit-learn scorer; None is accuracy, or R² for a continuous target. A transformer
         with no predictor after it is scored by its own predictions, or for several targets by
         what is usual in each cell.
     selection_rate : float, default=None
         The share of rows to select from the top. It adds the impact ratio there, and makes AUC the
-        default score of a classifier. Rows that tie at the cut-off share the last places equally.
+        default score of a classifier. As in `audit`, equal scores are never parted, so ties at
+        the cut-off go whichever way comes nearer to the share.
 
     Returns
     -------
@@ -121,12 +142,12 @@ def tradeoff_curve(
     check(
         {"selection_rate": selection_rate}, {"selection_rate": RULES["confidence"] | options(None)}
     )
-    observed = Observations(estimator, X, y, sensitive_features, "auto", sample_weight, person_ids)
-    output = observed.require_output("tradeoff_curve", "balanced", "score")
+    output = require_output(estimator, "tradeoff_curve", "balanced", "score")
     if y is None:
         raise ValueError("tradeoff_curve requires y to be passed, but the target y is None.")
-    observed.validate()
-    groups, strata, sample = observed.groups, observed.strata(), observed.sample
+    given = Given(X, y, sensitive_features, sample_weight, person_ids)
+    observed = observe(estimator, given, control_features=control_features)
+    observed.require_varied_targets()
     if observed.has_training_rows:
         warn(
             "X holds rows or people that the transformer was fitted on, so the curve is too "
@@ -134,24 +155,22 @@ def tradeoff_curve(
             FairnessWarning,
         )
     fitted = copy.deepcopy(unwrap_search(estimator))
-    records = []
+    grouped, records = observed.grouped(), []
     for budget in output.budgets:
-        variant = observed.of(_with_budget(fitted, budget))
-        name, score = quality(variant, scoring, ranked=selection_rate is not None)
-        found = probe_leakage(
-            variant.representation(),
-            groups,
-            strata,
-            seed=draw_seed(0),  # that of leakage_score
-            weights=sample.weights,
-            persons=sample.persons,
-        )
+        changed = _with_budget(fitted, budget)
+        variant = replace(observed, estimator=changed, located=locate(changed, observed.given.X))
+        ranking = None if selection_rate is None else _ranking(variant)
+        name, score = _quality(variant, scoring, ranking)
+        seed = draw_seed(0)  # that of leakage_score
+        found = probe_leakage(representation_of(variant), observed.groups, grouped, seed=seed)
         record = {"leakage_budget": budget, "score": score, "leakage": found.leakage}
         record["leakage_low"], record["leakage_high"] = found.interval
         if output.name == "score":
-            record["cutoff_gap"] = cutoff_gap(variant)
-        if selection_rate is not None:
-            record["impact_ratio"] = impact_ratio(variant, selection_rate)
+            record["cutoff_gap"] = _cutoff_gap(emitted_by(variant), grouped)
+        if ranking is not None:
+            cutoff = find_cutoff(ranking, observed.sample.weights, selection_rate=selection_rate)
+            everyone = observed.grouped("demographic_parity")
+            record["impact_ratio"] = _impact_ratio(cutoff.selects(ranking), everyone)
         records.append(record)
     return TradeoffCurve(pd.DataFrame(records), name, fitted)
 
@@ -162,3 +181,88 @@ def _with_budget(estimator: Any, budget: float) -> Any:
     transformer.leakage_budget = budget
     transformer._model = transformer._model.with_budget(budget)
     return estimator
+
+
+def _quality(observed: Observations, scoring: Any, ranking: np.ndarray | None) -> tuple[str, float]:
+    """Return a score with its name. By default it is the mean over the targets."""
+    estimator, given, sample = observed.estimator, observed.given, observed.sample
+    if scoring is not None:
+        weighted = {} if given.sample_weight is None else {"sample_weight": sample.weights}
+        scorer = check_scoring(estimator, scoring)
+        return str(scoring), float(scorer(estimator, given.X, given.y, **weighted))
+    if ranking is not None and sample.target.labels:
+        favourable = is_among(sample.target, _favourable(observed))
+        return "AUC", auc(ranking, favourable, sample.weights)
+    scores = []
+    for target, made in zip(sample.targets, _predictions(observed), strict=True):
+        metric = accuracy_score if target.labels else r2_score
+        scores.append(metric(target.values, made, sample_weight=sample.weights))
+    names = dict.fromkeys("accuracy" if target.labels else "R²" for target in sample.targets)
+    return " and ".join(names), float(np.mean(scores))
+
+
+def _cutoff_gap(scores: np.ndarray, grouped: list[GroupedRows]) -> float:
+    """Return the widest gap between two large groups at any cut-off."""
+    gaps = []
+    for rows in grouped:
+        if rows.large.sum() >= 2:
+            pairs = compare("score", scores, rows, rows.large)
+            gaps += pairs.loc[pairs["large"], "observed"].tolist()
+    return max(gaps, default=np.nan)
+
+
+def _impact_ratio(selected: np.ndarray, grouped: list[GroupedRows]) -> float:
+    """Return the lowest ratio between the selection rates of two large groups."""
+    ratios = []
+    for rows in grouped:
+        for part, _, large in comparable(rows):
+            if large.sum() >= 2:
+                rates = selection_rates(selected, part)[large]
+                ratios.append(rates.min() / rates.max() if rates.any() else 1.0)
+    return float(min(ratios, default=np.nan))
+
+
+def _predictions(observed: Observations) -> list[np.ndarray]:
+    """Return, for each target, class codes of y or numbers. Cells alone speak for themselves."""
+    targets = observed.sample.targets
+    if is_predictor(observed):
+        return [made.values for made in predict(observed)]
+    if len(targets) > 1:
+        return [_usual_in_cell(observed, target) for target in targets]
+    by_cell = np.array(cast(Any, observed.model).output.predictions, dtype=object)
+    return [read_answers(observed, by_cell[emitted_by(observed)], targets)[0].values]
+
+
+def _ranking(observed: Observations) -> np.ndarray:
+    """Return a number per row that rises with the favourable outcome."""
+    target, favourable = observed.sample.target, _favourable(observed)
+    if not is_predictor(observed):
+        outcomes = is_among(target, favourable) if favourable else target.values
+        return _usual_in_cell(observed, Target(outcomes))
+    ranking = favourable_score(observed, favourable)
+    if ranking is None:
+        raise ValueError(
+            f"selection_rate needs a score for the class {listing(favourable)}, and this "
+            f"{type(observed.estimator).__name__} has none. Use a model with predict_proba or "
+            "decision_function, and the labels that it was fitted on."
+        )
+    return ranking.values
+
+
+def _favourable(observed: Observations) -> list[Any]:
+    """Return the class that counts as selected, or none if y is a quantity."""
+    labels = observed.sample.target.labels or []
+    if len(labels) > 2:
+        raise ValueError(
+            f"selection_rate needs one ranking, but y has {len(labels)} classes. Fit on the "
+            "favourable class against the rest, or leave selection_rate=None."
+        )
+    return [favourable_class(observed, labels)] if labels else []
+
+
+def _usual_in_cell(observed: Observations, target: Target) -> np.ndarray:
+    """Return the mean or the commonest class of each row's cell. Few cells hardly overfit."""
+    cells, weights = emitted_by(observed), observed.sample.weights
+    if target.labels:
+        return shares_of_bins(target.values, cells, weights, cells.max() + 1).argmax(axis=1)[cells]
+    return np.bincount(cells, weights * target.values)[cells] / np.bincount(cells, weights)[cells]

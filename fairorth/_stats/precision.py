@@ -10,11 +10,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-# Spaced like a rate's standard error, so densest near 0 and 1.
-RATES = np.sin(np.linspace(0, np.pi / 2, 1025)) ** 2
-# From here on, a gap has a standard error under 0.05, which is the smallest budget in common use.
-LARGE_GROUP = 200
-MIN_GROUP = 10  # two persons in each of a probe's five folds
+from fairorth._stats.ranks import even_angles
+
+RATES = even_angles(1024)
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,6 @@ class Precision:
     """What the weights of each group's persons imply for the errors in its rates."""
 
     n_persons: np.ndarray
-    sizes: np.ndarray  # Kish's effective number of persons
     heaviest: np.ndarray  # the largest u
     variances: np.ndarray  # (groups, RATES): the most that a rule with that rate can have
     overlaps: np.ndarray  # (groups, groups): Σ u_a u_b, over persons with rows in both
@@ -32,14 +29,13 @@ class Precision:
         cls, groups: np.ndarray, weights: np.ndarray, persons: np.ndarray, n_groups: int
     ) -> Self:
         u = sparse.csr_array((weights, (groups, persons)), (n_groups, persons.max(initial=0) + 1))
-        n_persons, sizes, heaviest = np.diff(u.indptr), np.zeros(n_groups), np.zeros(n_groups)
+        n_persons, heaviest = np.diff(u.indptr), np.zeros(n_groups)
         variances = np.zeros((n_groups, len(RATES)))
         for group in np.flatnonzero(n_persons):
             own = u.data[u.indptr[group] : u.indptr[group + 1]]
             own /= own.sum()
-            sizes[group], heaviest[group] = 1 / (own**2).sum(), own.max()
-            variances[group] = _largest_variances(own)
-        return cls(n_persons, sizes.round(6), heaviest, variances, (u @ u.T).toarray())
+            heaviest[group], variances[group] = own.max(), _largest_variances(own)
+        return cls(n_persons, heaviest, variances, (u @ u.T).toarray())
 
     def of_gaps(self, a: np.ndarray, b: np.ndarray) -> dict[str, np.ndarray]:
         """Return what `gap_margin` needs to know about each pair of groups."""
@@ -77,14 +73,6 @@ def gap_margin(
     Hoeffding's inequality is the tighter one where persons weigh alike, and else Bernstein's.
     """
     return np.minimum(np.sqrt(ranges * -np.log(risk) / 2), _bernstein(variance, step, risk))
-
-
-def large_enough(sizes: np.ndarray) -> np.ndarray:
-    """Mark the groups whose gaps are not mostly noise, or are the best that a small table has.
-
-    A quarter of the second largest group's size keeps an error within twice the smallest one.
-    """
-    return sizes >= np.clip(np.sort(sizes)[-2:][0] / 4, MIN_GROUP, LARGE_GROUP)
 
 
 def _bernstein(variance: np.ndarray, step: np.ndarray, risk: np.ndarray | float) -> np.ndarray:

@@ -1,14 +1,12 @@
 """Bound the gap and the impact ratio among some groups, at all selection rates at once."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
-from fairorth._stats.bounds import Kind, Outputs
 from fairorth._stats.distances import shares_of_bins
-from fairorth._stats.precision import RATES
+from fairorth._stats.precision import RATES, Precision
 
 _RATIOS = np.linspace(0, 1, 101)
 
@@ -17,35 +15,40 @@ _RATIOS = np.linspace(0, 1, 101)
 class RateLimits:
     """A bound on every gap, and limits on each group's share of each cell or above each cut-off."""
 
-    kind: Kind | None  # None if there is only the bound
     bound: float
-    low: np.ndarray  # (groups and then all of them together, cells or cut-offs)
-    high: np.ndarray
-    common: np.ndarray  # the shares that were seen in all of them together
+    kind: str | None = None  # "cells" or "score"; None if there is only the bound
+    # (groups and then all of them together, cells or cut-offs)
+    low: np.ndarray = field(default_factory=lambda: np.empty(0))
+    high: np.ndarray = field(default_factory=lambda: np.empty(0))
+    common: np.ndarray = field(default_factory=lambda: np.empty(0))  # the shares seen in them all
 
     @classmethod
-    def of(cls, outputs: Outputs, pairs: pd.DataFrame, risk: float) -> Self:
-        """Take the groups that occur in `pairs`, with their bounds; `risk` is for the limits."""
-        bound = pairs["bound"].max()
-        if outputs.kind == "gaussians" or pairs[["rows_a", "rows_b"]].min(axis=None) == 0:
-            return cls(None, bound, *np.empty((3, 0)))
-        groups = np.union1d(pairs["a"], pairs["b"])
-        apart = outputs.where(np.isin(outputs.groups, groups))
-        apart = replace(apart, groups=np.searchsorted(groups, apart.groups), n_groups=len(groups))
-        together = replace(apart, groups=np.zeros_like(apart.groups), n_groups=1)
-        limits = []
-        if outputs.kind == "cells":
-            bins, n_limits = apart.values, outputs.n_cells
+    def of(
+        cls,
+        bound: float,
+        values: np.ndarray,
+        groups: np.ndarray,
+        weights: np.ndarray,
+        persons: np.ndarray,
+        n_cells: int,
+        risk: float,
+    ) -> Self:
+        """Find the limits for cells, or for scores if `n_cells` is 0; `risk` is theirs alone."""
+        if n_cells:
+            kind, bins, n_limits = "cells", values, n_cells
         else:  # limits that hold for the cut-offs at each of RATES hold for those between, too
-            bins, n_limits = _bins_from_the_top(together), len(RATES)
-        for part in (apart, together):
-            seen = shares_of_bins(bins, part.groups, part.u, part.n_groups, outputs.n_cells)
-            if outputs.kind == "score":
+            kind, bins, n_limits = "score", _bins_from_the_top(values, weights), len(RATES)
+        apart, together = np.unique(groups, return_inverse=True)[1], np.zeros_like(groups)
+        each = risk / (2 * n_limits * (apart.max() + 2))
+        limits = []
+        for codes in (apart, together):
+            totals = np.bincount(codes, weights)
+            seen = shares_of_bins(bins, codes, weights / totals[codes], len(totals), n_cells)
+            if kind == "score":
                 seen = np.pad(seen.cumsum(axis=1), [(0, 0), (1, 0)])
-            each = risk / (2 * n_limits * (len(groups) + 1))
-            limits.append(part.precision.limits(seen, each))
+            limits.append(Precision.of(codes, weights, persons, len(totals)).limits(seen, each))
         low, high = np.concatenate(limits, axis=1)
-        return cls(outputs.kind, bound, low, high, seen[0])
+        return cls(bound, kind, low, high, seen[0])
 
     def at(self, rate: float) -> tuple[float, float]:
         """Return the widest gap and the lowest ratio of any covered rule that selects `rate`."""
@@ -74,9 +77,9 @@ class RateLimits:
         return min(ratios, default=0.0)
 
 
-def _bins_from_the_top(outputs: Outputs) -> np.ndarray:
-    ranks = np.unique(-outputs.values, return_inverse=True)[1]
-    above = np.bincount(ranks, outputs.u).cumsum()
+def _bins_from_the_top(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    ranks = np.unique(-scores, return_inverse=True)[1]
+    above = np.bincount(ranks, weights / weights.sum()).cumsum()
     return np.unique(np.searchsorted(RATES, above), return_inverse=True)[1][ranks]
 
 

@@ -9,7 +9,10 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.manifold import TSNE
 
 from fairorth._input.levels import display_order
-from fairorth._inspect.observations import Observations
+from fairorth._input.sample import Given
+from fairorth._inspect.locate import require_model
+from fairorth._inspect.observing import observe
+from fairorth._inspect.responses import code_of
 from fairorth._parameters import COUNT, RULES, check, draw_seed
 from fairorth.plotting._axes import colours, grid, literal
 
@@ -70,28 +73,25 @@ class RepresentationDisplay:
             {"max_samples": max_samples, "random_state": random_state},
             RULES | {"max_samples": COUNT},
         )
-        observed = Observations(estimator, X, y, sensitive_features)
-        model = observed.require_model("RepresentationDisplay")
-        observed.validate()
+        model = require_model(estimator, "RepresentationDisplay")
+        observed = observe(estimator, Given(X, y, sensitive_features))
+        observed.require_varied_targets()
+        features = observed.sample.features
         seed = draw_seed(random_state)
         rng = np.random.default_rng(seed)
-        rows = rng.permutation(len(observed.table))[:max_samples]
-        spaces = {
-            "x": observed.features[rows],
-            "z_T": observed.code[rows],
-        }
+        rows = rng.permutation(len(features))[:max_samples]
+        spaces = {"x": features[rows], "z_T": code_of(observed)[rows]}
         if getattr(model.scoring, "has_sensitive_code", False):
-            spaces["z_S"] = model.sensitive_code(observed.features)[rows]
+            spaces["z_S"] = model.sensitive_code(features)[rows]
         embeddings = {}
         for name, points in spaces.items():
-            flat, notes = _flatten(points, seed), ["t-SNE"] * (points.shape[1] > 2)
-            if name == "z_T" and observed.output == "balanced":
-                flat = flat + rng.normal(size=flat.shape) * _JITTER * np.ptp(flat, axis=0).clip(
-                    1e-3
-                )
+            flat, notes = _flatten(points, seed), ["t-SNE"] if points.shape[1] > 2 else []
+            if name == "z_T" and model.output.name == "balanced":
+                extent = np.ptp(flat, axis=0).clip(1e-3)
+                flat = flat + rng.normal(size=flat.shape) * _JITTER * extent
                 notes.append("jittered")
             embeddings[f"{name} ({', '.join(notes)})" if notes else name] = flat
-        target, groups = observed.target, observed.groups
+        target, groups = observed.sample.target, observed.groups
         return cls(
             embeddings,
             _colouring(target.values[rows], target.labels),

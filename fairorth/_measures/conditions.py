@@ -1,51 +1,26 @@
-"""Whatever would void a certificate, and how to mend it."""
+"""What a certificate rests on: whatever would void it, how to mend that, and what it assumes."""
+
+from typing import cast
 
 from sklearn.calibration import CalibratedClassifierCV
 
 from fairorth._input.levels import key_of
+from fairorth._inspect.locate import NO_GROUPS, Located
 from fairorth._inspect.monotone import is_monotone, passes_order_on
-from fairorth._inspect.observations import Observations
-from fairorth._messages import listing
+from fairorth._inspect.observing import Observations
+from fairorth._messages import listing, warn
+from fairorth._model import Model
+from fairorth.exceptions import FairnessWarning
 
 _FRESH_SAMPLE = 'output="sample" with noise="fresh"'
 
 
-def why_model_fails(observed: Observations) -> str | None:
-    located = observed.require_located("certify")
-    if reason := observed.why_no_groups() or _why_output_fails(observed):
-        return reason
-    for wrapper in located.wrappers:
-        if isinstance(wrapper, CalibratedClassifierCV) and len(wrapper.calibrated_classifiers_) > 1:
-            return (
-                f"CalibratedClassifierCV averages {len(wrapper.calibrated_classifiers_)} copies of "
-                "the transformer, and their codes together can reveal more than any one of them. "
-                "Refit it with ensemble=False, which keeps a single one."
-            )
-    if located.bypassed_by:
-        return (
-            f"{listing(located.bypassed_by)} can bypass the transformer, so no bound on its code "
-            "covers this estimator. Send every column through one transformer, and let no later "
-            "step read the group."
-        )
-    if observed.output == "score":
-        doubtful = [step for step in located.later if not is_monotone(step)]
-        doubtful += [wrapper for wrapper in located.wrappers if not passes_order_on(wrapper)]
-        if doubtful:
-            return (
-                "A score's certificate covers its cut-offs and monotone functions, and "
-                f"{listing(type(step).__name__ for step in doubtful)} could not be shown to be "
-                "monotone. Follow the score with a linear model or with trees under "
-                'monotonic_cst=, certify the transformer alone, or use output="balanced", which '
-                "covers any model."
-            )
-    return None
-
-
-def _why_output_fails(observed: Observations) -> str | None:
-    model = observed.require_model("certify")
-    if observed.output in ("balanced", "score"):
+def why_output_fails(model: Model) -> str | None:
+    if model.reader.grouping is None:
+        return NO_GROUPS
+    if model.output.name in ("balanced", "score"):
         return None
-    if observed.output == "mean":
+    if model.output.name == "mean":
         cause = "output='mean' is continuous and has no noise, so rows cannot show what it hides"
     elif not getattr(model.scoring, "variational", False):
         cause = "With variational=False a sample has no learned noise to hide the group behind"
@@ -59,8 +34,36 @@ def _why_output_fails(observed: Observations) -> str | None:
     )
 
 
+def why_steps_fail(located: Located) -> str | None:
+    for wrapper in located.wrappers:
+        if isinstance(wrapper, CalibratedClassifierCV) and len(wrapper.calibrated_classifiers_) > 1:
+            return (
+                f"CalibratedClassifierCV averages {len(wrapper.calibrated_classifiers_)} copies of "
+                "the transformer, and their codes together can reveal more than any one of them. "
+                "Refit it with ensemble=False, which keeps a single one."
+            )
+    if located.bypassed_by:
+        return (
+            f"{listing(located.bypassed_by)} can bypass the transformer, so no bound on its code "
+            "covers this estimator. Send every column through one transformer, and let no later "
+            "step read the group."
+        )
+    if located.model.output.name == "score":
+        doubtful = [step for step in located.later if not is_monotone(step)]
+        doubtful += [wrapper for wrapper in located.wrappers if not passes_order_on(wrapper)]
+        if doubtful:
+            return (
+                "A score's certificate covers its cut-offs and monotone functions, and "
+                f"{listing(type(step).__name__ for step in doubtful)} could not be shown to be "
+                "monotone. Follow the score with a linear model or with trees under "
+                'monotonic_cst=, certify the transformer alone, or use output="balanced", which '
+                "covers any model."
+            )
+    return None
+
+
 def why_rows_fail(observed: Observations) -> str | None:
-    provenance, groups = observed.require_model("certify").provenance, observed.groups
+    provenance, groups = cast(Model, observed.model).provenance, observed.groups
     if observed.has_training_persons:
         return (
             "These rows belong to people whom the transformer was fitted on, which would void the "
@@ -81,3 +84,28 @@ def why_rows_fail(observed: Observations) -> str | None:
     if all((size > 0).sum(axis=1).max() < 2 for size in sizes):
         return "No constrained class of y has rows from two groups. Pass more rows."
     return None
+
+
+def warn_of_what_is_lacking(observed: Observations, lacking: list[str]) -> None:
+    model, labels = cast(Model, observed.model), observed.groups.labels
+    if lacking:
+        warn(
+            f"These rows lack groups that fit saw: {listing(lacking, quote=False, most=50)}. "
+            "Nothing is proved about them, so their bound is 1. See by_pair for the others.",
+            FairnessWarning,
+        )
+    fitted = model.reader.grouping
+    if fitted and not observed.attribution.is_fitted and set(labels) < set(fitted.labels):
+        warn(
+            f"These rows hold only some of the groups that fit saw in {listing(fitted.columns)}, "
+            f"under another name. Nothing is proved about "
+            f"{listing(label for label in fitted.labels if label not in labels)}.",
+            FairnessWarning,
+        )
+    if model.provenance.persons is not None and observed.sample.person_hashes is None:
+        warn(
+            "fit was told whose rows it saw, but these rows come without ids. The bound is too "
+            "tight if a person has several of them, and void if fit saw that person. Pass "
+            "person_ids=, or keep the person_column in X.",
+            FairnessWarning,
+        )

@@ -1,0 +1,242 @@
+"""Ask an estimator about the observed rows: for its code, its predictions and its scores."""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from sklearn import get_config
+from sklearn.base import is_classifier, is_regressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from fairorth._input.features import Features
+from fairorth._input.groups import Attribute, Groups
+from fairorth._input.levels import key_of, read_levels
+from fairorth._input.numbers import read_numbers
+from fairorth._input.table import Table, read_loosely
+from fairorth._input.target import Target, positive_class
+from fairorth._inspect.locate import final_input, takes, unwrap_search
+from fairorth._inspect.observing import Observations
+from fairorth._messages import listing, plain
+from fairorth._model import Model
+
+_NAME = "the predictions"
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """A number for each row that rises with the favourable outcome."""
+
+    values: np.ndarray
+    scale: str  # "chance", "log-odds", "margin" or "quantity"
+
+
+# What the transformer emits
+
+
+def code_of(observed: Observations) -> np.ndarray:
+    """Return what the transformer's `transform` does."""
+    model, features = cast(Model, observed.model), observed.sample.features
+    return model.transform(
+        features, told_groups(model, features, observed.given.sensitive_features)
+    )
+
+
+def emit(model: Model, features: Features, sensitive_features: Any) -> np.ndarray:
+    """Return each row's cell, its score, or the mean and standard deviation of its code."""
+    told = told_groups(model, features, sensitive_features)
+    if model.output.name == "balanced":
+        return model.cells(features, told)
+    if model.output.name == "score":
+        return model.transform(features, told)[:, 0]
+    return np.stack(model.posterior(features), axis=1)
+
+
+def emitted_by(observed: Observations) -> np.ndarray:
+    model = cast(Model, observed.model)
+    return emit(model, observed.sample.features, observed.given.sensitive_features)
+
+
+def representation_of(observed: Observations) -> Table:
+    """Return all that later steps get to see, including whatever bypasses the transformer."""
+    located = observed.located
+    if located is None:
+        seen = final_input(observed.estimator, observed.given.X)
+    elif located.union is not None:
+        union, X = located.union
+        seen = union.transform(X, **_routed(observed))
+    elif located.bypassed_by:  # in an unknown way, so assume the worst
+        seen = observed.given.X
+    else:
+        seen = code_of(observed)
+    return read_loosely(seen, "X")
+
+
+def told_groups(model: Model, features: Features, sensitive_features: Any) -> Groups | None:
+    """Return the groups that the model reads, which need not be those that are judged."""
+    return model.told_groups(features, _told(model, features, sensitive_features))
+
+
+def _told(model: Model, features: Features, sensitive_features: Any) -> Any:
+    """Return the attribute to hand to `transform`, if it reads groups that no column holds."""
+    grouping = model.reader.grouping
+    if not (grouping and model.reads_groups) or model.reader.sensitive_positions:
+        return None
+    if sensitive_features is not None:
+        passed = Attribute.from_argument(sensitive_features, features.table)
+        if not grouping.fits(passed):
+            raise ValueError(
+                f"With group_aware=True the model reads the attribute it was fitted on "
+                f"({listing(grouping.columns)}), but sensitive_features looks like another "
+                f"({listing(passed.labels)}). Pass the fitted one; to measure another, name the "
+                "fitted one with sensitive_columns=."
+            )
+    return sensitive_features
+
+
+def _routed(observed: Observations) -> dict[str, Any]:
+    if observed.model is None or not get_config()["enable_metadata_routing"]:
+        return {}
+    told = _told(observed.model, observed.sample.features, observed.given.sensitive_features)
+    return {} if told is None else {"sensitive_features": told}
+
+
+# What the whole estimator answers
+
+
+def is_predictor(observed: Observations) -> bool:
+    """Tell whether the estimator predicts, or ends in a fair score, which speaks for itself."""
+    return hasattr(observed.estimator, "predict") or _ends_in_a_score(observed)
+
+
+def classes_of(observed: Observations) -> list[Any]:
+    """Return the classes that the estimator declares, in the order of its scores."""
+    if _ends_in_a_score(observed):
+        return list(cast(Any, observed.model).output.classes or [])
+    classes = getattr(observed.estimator, "classes_", [])
+    of_several_targets = len(classes) > 0 and np.ndim(classes[0]) > 0
+    return [] if of_several_targets else [plain(label) for label in classes]
+
+
+def favourable_class(observed: Observations, labels: list[Any]) -> Any:
+    """Return the transformer's `pos_label`, or else 1, or else the last label in sorted order."""
+    fitted = observed.model.provenance.pos_label if observed.model else None
+    return labels[positive_class(labels, fitted, guess=True)]
+
+
+def predict(observed: Observations, targets: list[Target] | None = None) -> list[Target]:
+    """Return the predicted classes or numbers, for each of the model's targets.
+
+    They are checked against the true `targets`, by default the observed ones, if there are any.
+    Classes are numbered and spelt as those are. A fair score predicts by its sign.
+    """
+    if _ends_in_a_score(observed):
+        made = emitted_by(observed)
+        if classes := classes_of(observed):
+            made = np.array(classes, dtype=object)[(made > 0).astype(int)]
+    else:
+        made = _ask(observed, "predict")
+    return read_answers(observed, made, observed.sample.targets if targets is None else targets)
+
+
+def read_answers(observed: Observations, made: np.ndarray, targets: list[Target]) -> list[Target]:
+    """Read predictions, a column for each target, as `predict` returns them."""
+    columns = [pd.Series(column) for column in made.reshape(len(made), -1).T]
+    if targets and len(columns) != len(targets):
+        raise ValueError(
+            f"The model predicts {len(columns)} target(s), but y has {len(targets)}. Pass those "
+            "that it was fitted on."
+        )
+    truths = targets or [None] * len(columns)
+    return [_read_column(observed, *pair) for pair in zip(columns, truths, strict=True)]
+
+
+def favourable_score(observed: Observations, favourable: list[Any]) -> Ranking | None:
+    """Return the score of the `favourable` classes together, or with none, the predicted quantity.
+
+    Chances come before margins. It is None if the model has no score for those classes.
+    """
+    estimator = observed.estimator
+    if _ends_in_a_score(observed):
+        scores, scale = emitted_by(observed), "log-odds"
+    elif not favourable:
+        scores = read_numbers(pd.Series(_ask(observed, "predict").ravel()), _NAME)
+    elif hasattr(estimator, "predict_proba"):
+        scores, scale = _ask(observed, "predict_proba"), "chance"
+    elif hasattr(estimator, "decision_function"):
+        scores, scale = _ask(observed, "decision_function"), "margin"
+    else:
+        return None
+    if not favourable:
+        return Ranking(scores, "quantity")
+    scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+    keys = set(map(key_of, favourable))
+    chosen = np.array([key_of(label) in keys for label in classes_of(observed)], dtype=bool)
+    can_be_added = scale == "chance" or chosen.sum() == 1
+    if scores.shape[1] != len(chosen) or not chosen.any() or not can_be_added:
+        return None
+    return Ranking(scores[:, chosen].astype(float).sum(axis=1), scale)
+
+
+def _ends_in_a_score(observed: Observations) -> bool:
+    last, located = unwrap_search(observed.estimator), observed.located
+    while isinstance(last, Pipeline | FrozenEstimator):
+        last = last[-1] if isinstance(last, Pipeline) else unwrap_search(last.estimator)
+    return bool(located and located.transformer is last and located.model.output.name == "score")
+
+
+def _ask(observed: Observations, method: str) -> np.ndarray:
+    if not hasattr(observed.estimator, method):
+        raise ValueError(
+            f"This {type(observed.estimator).__name__} makes no predictions. Pass a fitted "
+            "classifier or regressor, such as a pipeline that ends in one."
+        )
+    # A search's own predict would not pass the attribute on.
+    predictor, options = unwrap_search(observed.estimator), _routed(observed)
+    if takes(predictor, "sensitive_features", method):  # as fairlearn's ThresholdOptimizer does
+        options["sensitive_features"] = observed.attribute_argument
+    if takes(predictor, "random_state", method):
+        options["random_state"] = 0
+    return np.asarray(getattr(predictor, method)(observed.given.X, **options))
+
+
+def _read_column(observed: Observations, column: pd.Series, truth: Target | None) -> Target:
+    if _are_numbers(observed, column, truth):
+        numbers = read_numbers(column, _NAME)
+        _refuse_missing(np.isnan(numbers))
+        return Target(numbers)
+    levels = read_levels(column, _NAME)
+    _refuse_missing(levels.codes < 0)
+    predicted = Target(levels.codes, levels.labels).after(classes_of(observed))
+    if truth is None:
+        return predicted
+    # y may lack a rare class; but if it also has unknown ones, the labels do not match.
+    true_labels = truth.labels or []
+    true_keys, known = set(map(key_of, true_labels)), predicted.labels or []
+    if not set(levels.keys) <= true_keys and not true_keys <= set(map(key_of, known)):
+        raise ValueError(
+            f"The model predicts {listing(known)}, but y holds {listing(true_labels)}. Pass y "
+            "with the labels that the model was fitted on."
+        )
+    return predicted.after(true_labels)
+
+
+def _are_numbers(observed: Observations, column: pd.Series, truth: Target | None) -> bool:
+    estimator = observed.estimator
+    if truth is not None and truth.labels is None:
+        return True
+    if _ends_in_a_score(observed):
+        return not classes_of(observed)
+    is_tagged = hasattr(estimator, "__sklearn_tags__")
+    if is_tagged and (is_classifier(estimator) or is_regressor(estimator)):
+        return bool(is_regressor(estimator))
+    return column.dtype.kind == "f" and bool((column % 1).any())
+
+
+def _refuse_missing(missing: np.ndarray) -> None:
+    if missing.any():
+        raise ValueError(
+            f"The model predicts nothing (NaN) for {missing.sum():,} rows, first at position "
+            f"{missing.argmax()}. Check it on those rows, or drop them."
+        )
