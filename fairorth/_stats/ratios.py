@@ -15,6 +15,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse, special
 
+from fairorth._stats.means import variances_by_person
+
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)  # for a mean over a normal score
 _SEARCH_STEPS = 6  # of false position, on a function that is nearly straight
 _CONTENDERS = 2  # references whose limits are worked out, after a rough limit has ranked them all
@@ -78,14 +80,9 @@ class SelectionRates:
         rates = np.bincount(groups, weights * selected, n_groups) / totals
         shares = np.nan_to_num(weights / totals[groups])
         errors = np.nan_to_num(shares * (selected - rates[groups]))
-        shape = persons.max(initial=0) + 1, n_groups
-        heaviest = sparse.csc_array((shares, (persons, groups)), shape).max(axis=0).toarray()
-        by_person = sparse.csc_array((errors, (persons, groups)), shape)
-        covariances = (by_person.T @ by_person).toarray()
-        # Groups are compared as if independent. Where one member of a household gains what another
-        # loses, two groups err in opposite directions, and the variances must make up for that.
-        variances = np.diag(covariances) - covariances.min(axis=1, initial=0)
-        return cls(rates, variances, heaviest.ravel())
+        shape = n_groups, persons.max(initial=0) + 1
+        heaviest = sparse.csr_array((shares, (groups, persons)), shape).max(axis=1).toarray()
+        return cls(rates, variances_by_person(errors, groups, persons, n_groups), heaviest.ravel())
 
     def _with_one_more(self, selected: int) -> _Beta:
         """Return the beta of each rate, had there been one more person of the heaviest weight.
