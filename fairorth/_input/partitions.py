@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fairorth._optional import require
@@ -61,6 +62,18 @@ def chunks_of(X: Any, *companions: Any) -> Iterator[tuple[Any, ...]]:
             n_rows, waiting = n_rows + size, []
     if n_rows == 0:
         raise ValueError("X is a Dask DataFrame without rows. Pass at least one row.")
+
+
+def steady_noise(partition: pd.DataFrame, n_axes: int, secret: int, number: int) -> np.ndarray:
+    """Draw normal noise for each row, the same whenever this partition is computed.
+
+    It follows from a `secret` of one call of `transform`. The draws are dealt in an order that the
+    rows' contents set, since a shuffle may deliver them in another order each time.
+    """
+    order = np.argsort(pd.util.hash_pandas_object(partition).to_numpy(), kind="stable")
+    noise = np.empty((len(partition), n_axes))
+    noise[order] = np.random.default_rng([secret, number]).standard_normal(noise.shape)
+    return noise
 
 
 def _is_dask(values: Any, kind: str) -> bool:
