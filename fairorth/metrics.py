@@ -6,7 +6,7 @@ from sklearn.base import is_regressor
 from fairorth._decisions import is_among
 from fairorth._inspect.observing import Observations
 from fairorth._inspect.responses import predict
-from fairorth._measures.pairs import comparable, describe_small, selection_rates
+from fairorth._measures.pairs import comparable, selection_rates, small_groups
 from fairorth._measures.scorers import Scorer
 from fairorth._messages import listing, warn
 from fairorth.exceptions import FairnessWarning
@@ -30,9 +30,8 @@ class _GapScorer(Scorer):
         selections = []
         for classes in predict(observed, targets=[]):
             selections += [is_among(classes, [label]) for label in classes.labels or []]
-        gaps, small = [], []
-        for rows in observed.grouped(self.constraint):
-            small += describe_small(rows, (rows.counts > 0) & (rows.counts < 10))
+        grouped, gaps = observed.grouped(self.constraint), []
+        for rows in grouped:
             for part, groups, _ in comparable(rows):
                 if len(part.rows):  # or else the two groups share no stratum
                     gaps += [np.ptp(selection_rates(one, part)[groups]) for one in selections]
@@ -40,7 +39,7 @@ class _GapScorer(Scorer):
             raise ValueError(
                 "No stratum holds two groups, so none can be compared. Pass more rows."
             )
-        if small:
+        if small := small_groups(grouped):
             warn(f"Too small to compare well: {listing(small, quote=False)}.", FairnessWarning)
         return float(max(gaps))
 

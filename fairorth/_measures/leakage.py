@@ -218,11 +218,7 @@ def _rows_to_probe(
         if is_implied(rows, groups) and intersections.large[intersections.groups].all():
             continue
         for part, _, large in comparable(rows):
-            kept = [
-                g
-                for g in display_order(part.factor.labels)
-                if len(np.unique(part.persons[part.groups == g])) >= MIN_GROUP
-            ]
+            kept = [g for g in display_order(part.factor.labels) if part.sizes[g] >= MIN_GROUP]
             if len(kept) >= 2:
                 tasks.append((_only(part, kept), large[kept]))
     if not tasks:

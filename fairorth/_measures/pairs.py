@@ -107,11 +107,7 @@ def describe_small(rows: GroupedRows, marked: np.ndarray) -> list[str]:
 
 
 def small_groups(grouped: list[GroupedRows]) -> list[str]:
-    return [text for rows in grouped for text in describe_small(rows, _small(rows))]
-
-
-def _small(rows: GroupedRows) -> np.ndarray:
-    return (rows.sizes > 0) & ((rows.sizes < 50) | ~rows.large)
+    return [text for rows in grouped for text in describe_small(rows, rows.small)]
 
 
 def warn_of_small_groups(grouped: list[GroupedRows]) -> None:
