@@ -3,7 +3,8 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -36,3 +37,17 @@ def listing(values: Iterable[Any], *, quote: bool = True, most: int = 10) -> str
     items = [repr(plain(value)) if quote else str(value) for value in values]
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest
+
+
+@contextmanager
+def each_warning_once(*ours: type[Warning]) -> Iterator[list[str]]:
+    """Raise each distinct warning once, at the end, and list the texts of those that are `ours`."""
+    noted: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        for category in ours:
+            warnings.simplefilter("always", category)
+        yield noted
+    for message, category in {str(found.message): found.category for found in caught}.items():
+        warn(message, category)
+        if category in ours:
+            noted.append(message)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from fairorth._stats.ranks import even_angles
@@ -26,14 +27,25 @@ class Precision:
 
     @classmethod
     def of(
-        cls, groups: np.ndarray, weights: np.ndarray, persons: np.ndarray, n_groups: int
+        cls,
+        groups: np.ndarray,
+        weights: np.ndarray,
+        persons: np.ndarray,
+        n_groups: int,
+        heaviest_known: float = 1.0,
     ) -> Self:
+        """Allow each group one person of `heaviest_known` times its mean weight.
+
+        Rare, heavy persons are often missing from a sample, which then looks more precise than it
+        is. They are missed only if a few at most were to be expected, which that allowance covers.
+        """
         u = sparse.csr_array((weights, (groups, persons)), (n_groups, persons.max(initial=0) + 1))
         n_persons, heaviest = np.diff(u.indptr), np.zeros(n_groups)
         variances = np.zeros((n_groups, len(RATES)))
         for group in np.flatnonzero(n_persons):
             own = u.data[u.indptr[group] : u.indptr[group + 1]]
             own /= own.sum()
+            own[own.argmax()] = np.clip(heaviest_known / len(own), own.max(), 1)
             heaviest[group], variances[group] = own.max(), _largest_variances(own)
         return cls(n_persons, heaviest, variances, (u @ u.T).toarray())
 
@@ -63,6 +75,12 @@ class Precision:
             return RATES.take([np.searchsorted(*row, side="right") for row in rows], mode="clip")
 
         return 1 - highest(1 - rates), highest(rates)
+
+
+def heaviest_person(groups: np.ndarray, weights: np.ndarray, persons: np.ndarray) -> float:
+    """Return the most that a person weighs, as a multiple of the mean in their group."""
+    totals = pd.Series(weights).groupby([groups, persons]).sum()
+    return float((totals / totals.groupby(level=0).transform("mean")).max())
 
 
 def gap_margin(
