@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from fairorth._estimator.fair_score import FairScoreTransformer
 from fairorth._estimator.transformer import OrthogonalFairTransformer
-from fairorth._measures.cells import describe_cells
 from fairorth._measures.certificate import Certificate
 from fairorth._measures.certifying import certify
-from fairorth._measures.explanations import explain_scores
+from fairorth._measures.explanations import describe_cells, explain_scores
 from fairorth._measures.leakage import Leakage, measure_leakage
 from fairorth._measures.scorers import leakage_score, make_leakage_scorer
 from fairorth._measures.selection import best_within
