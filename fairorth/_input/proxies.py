@@ -12,6 +12,8 @@ from fairorth._messages import listing, warn
 from fairorth.exceptions import FairnessWarning
 
 _DETERMINED = 0.05  # rows that share a value differ in group this much less often than others
+_UNRELATED = 0.9  # if they differ about as often, no group is worth setting aside
+_MIXED_GROUPS, _TRIED_GROUPS = 3, 12  # "joint", "not given" and "other", among the largest
 _LEAST_EVIDENCE = 20  # such rows that would differ if the column were unrelated
 _ROWS_PER_PERSON = 20  # a value shared by more rows, on average, is a code rather than a person
 _N_BINS = 50  # in which a quantity's neighbouring values count as the same
@@ -26,7 +28,15 @@ def warn_of_proxies(sample: Sample) -> None:
     positions, numeric = layout.positions("number", "category"), set(layout.positions("number"))
     rows = sample.first_rows[: max(_MAX_CELLS // max(len(positions), 1), _MIN_ROWS)]
     rows = np.random.default_rng(0).permutation(rows)  # or neighbours in a sorted table would agree
-    table, attributes = sample.table.rows(rows).by_column(), sample.groups.by_column[rows].T
+    table = sample.table.rows(rows).by_column()
+    attributes = list(
+        zip(sample.groups.by_column[rows].T, sample.groups.grouping.edges, strict=True)
+    )
+
+    def reveals(values: np.ndarray) -> bool:
+        # Any correlate tells the outer bins of a quantity apart, so none may be set aside.
+        return any(_determines(values, codes, edges is None) for codes, edges in attributes)
+
     proxies: list[Any] = []
     identifiers: list[Any] = []
     for position in positions:
@@ -39,9 +49,9 @@ def warn_of_proxies(sample: Sample) -> None:
             ranks = pd.Series(read_numbers(column, table.describe(position))).rank(pct=True)
             bins = (ranks * _N_BINS).fillna(-1).to_numpy(dtype=int)
         personal = many and len(rows) < _ROWS_PER_PERSON * values.max()
-        if bins is not values and any(_determines(bins, groups) for groups in attributes):
+        if bins is not values and reveals(bins):
             proxies.append(table.label(position))
-        elif (personal or bins is values) and any(_determines(values, g) for g in attributes):
+        elif (personal or bins is values) and reveals(values):
             (identifiers if personal else proxies).append(table.label(position))
     if proxies:
         warn(
@@ -59,15 +69,31 @@ def warn_of_proxies(sample: Sample) -> None:
         )
 
 
-def _determines(values: np.ndarray, groups: np.ndarray) -> bool:
-    """Compare each row's group with that of the next row that has the same value."""
+def _determines(values: np.ndarray, groups: np.ndarray, may_be_mixed: bool) -> bool:
+    """Tell whether the values give most people's group away.
+
+    A group such as joint applications is a mix of the others, and would hide that. So the group
+    that blurs the picture most is set aside, for as long as most rows remain.
+    """
     groups = groups[: len(values)]
-    known = groups >= 0
-    if not known.any():
-        return False
-    order = np.argsort(values[known], kind="stable")
-    values, groups = values[known][order], groups[known][order]
+    order = np.flatnonzero(groups >= 0)
+    order = order[np.argsort(values[order], kind="stable")]
+    values, groups = values[order], groups[order]
+    blur = _blur(values, groups)
+    for _ in range(_MIXED_GROUPS if may_be_mixed else 0):
+        if not _DETERMINED <= blur < _UNRELATED:
+            break
+        rests = [groups != group for group in np.argsort(-np.bincount(groups))[:_TRIED_GROUPS]]
+        blurs = [_blur(values[r], groups[r]) if 2 * r.sum() > len(order) else 1.0 for r in rests]
+        blur, rest = min(blurs), rests[np.argmin(blurs)]
+        values, groups = values[rest], groups[rest]
+    return blur < _DETERMINED
+
+
+def _blur(values: np.ndarray, groups: np.ndarray) -> float:
+    """Return how often neighbours with the same sorted value differ in group; chance gives 1."""
     repeats = np.diff(values) == 0
-    by_chance = repeats.sum() * chance_of_differing(groups)
-    differing = np.count_nonzero(np.diff(groups)[repeats])
-    return bool(by_chance >= _LEAST_EVIDENCE and differing < _DETERMINED * by_chance)
+    by_chance = repeats.sum() * chance_of_differing(groups) if len(groups) else 0
+    if by_chance < _LEAST_EVIDENCE:
+        return 1.0
+    return float(np.count_nonzero(np.diff(groups)[repeats]) / by_chance)

@@ -6,18 +6,19 @@ the groups as the caller gave them.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
+from fairorth._input.copies import combine
 from fairorth._input.groups import MAX_GROUPS, Attribute, Grouping, Groups, read_groups
 from fairorth._input.levels import read_levels
 from fairorth._input.numbers import read_numbers, sniff
 from fairorth._input.table import Table, read_table
 from fairorth._input.target import MAX_CODES
 from fairorth._inspect.locate import Located
-from fairorth._messages import warn
+from fairorth._messages import listing, warn
 from fairorth.exceptions import FairnessWarning
 
 _ROWS_PER_VALUE = 10  # a column whose values repeat less determines anything
@@ -57,12 +58,9 @@ def find_attribute(
     reached = located.model.reader.named_attribute(read_table(located.X)) if located else None
     if located is None or reached is None:
         raise ValueError(
-            "The sensitive attribute did not reach this measure. Either keep it as a column of X "
-            'and name it with OrthogonalFairTransformer(sensitive_columns="sex"), or pass '
-            'sensitive_features=X["sex"], '
-            "which in a search or cross-validation needs "
-            "sklearn.set_config(enable_metadata_routing=True). A fit parameter such as "
-            "fair__sensitive_features=s never reaches a scorer."
+            'Set sensitive_columns="sex" on the transformer, or pass sensitive_features= (in a '
+            "search, with sklearn.set_config(enable_metadata_routing=True)). The attribute did "
+            "not reach this measure; a fit parameter such as fair__sensitive_features never does."
         )
     if sources is None:
         sources = _find_sources(table, located, reached)
@@ -88,7 +86,7 @@ def cut_into_groups(
         if fitted and grouping.edges == fitted.edges and fitted.fits(reached):
             grouping = fitted
     groups = reached_groups = replace(grouping, intersections=intersections).read(reached)
-    attribute = _restore(reached, found.originals, grouping.edges)
+    attribute = _restore(found, grouping.edges)
     if attribute is not reached:
         edges = dict(zip(reached.names, grouping.edges, strict=True))
         cuts = dict(zip(attribute.labels, map(edges.get, attribute.names), strict=True))
@@ -111,7 +109,9 @@ def _find_sources(table: Table, located: Located, reached: Attribute) -> list[in
     sources = []
     for column, name, label in zip(reached.columns, names, reached.labels, strict=True):
         source = _by_name(table, name, column)
-        source = _by_values(table, column) if source is None else source
+        if source is None or not _is_function_of(table.column(source), column):
+            by_values = _by_values(table, column)
+            source = source if by_values is None else by_values
         if source is None and _has_missing_values(table):
             warn(
                 f"The sensitive column {label!r} comes from an earlier step, and could not be "
@@ -123,17 +123,25 @@ def _find_sources(table: Table, located: Located, reached: Attribute) -> list[in
     return sources
 
 
-def _restore(reached: Attribute, originals: list[pd.Series | None], edges: list) -> Attribute:
-    """Undo what was done to the `originals`. A quantity keeps its fitted cut, less filled rows."""
-    restored, changed = {}, False
-    for column, label, name, original, cut in zip(
-        reached.columns, reached.labels, reached.names, originals, edges, strict=True
-    ):
+def _restore(found: Found, edges: list[list[float] | None]) -> Attribute:
+    """Undo what was done to the originals. A quantity keeps its fitted cut, less filled rows."""
+    reached, restored, changed = found.reached, {}, False
+    for at, original in enumerate(found.originals):
+        column, label, name = reached.columns[at], reached.labels[at], reached.names[at]
         if original is not None and not _same(column, original):
             own_name = f"column {original.name!r} of X"
-            if not cut and _holds_groups(original, own_name):
-                column, label, name, changed = original, original.name, own_name, True
-            elif (filled := _missing(original, own_name) & column.notna().to_numpy()).any():
+            filled = _missing(original, own_name) & column.notna().to_numpy()
+            if not _is_function_of(original, column):
+                warn(
+                    f"An earlier step makes {label!r} from more than the {own_name}. The groups "
+                    "that it makes are judged, and those in X may be further apart. To choose, "
+                    "pass the groups as sensitive_features=.",
+                    FairnessWarning,
+                )
+            elif not edges[at] and _holds_groups(original, own_name):
+                column = _with_new_groups(found, at, filled)
+                label, name, changed = original.name, own_name, True
+            elif filled.any():
                 column, changed = column.mask(filled), True
         # Several one-hot columns lead back to the same one.
         restored[name] = column.reset_index(drop=True), label, name
@@ -141,6 +149,24 @@ def _restore(reached: Attribute, originals: list[pd.Series | None], edges: list)
         return reached
     columns, labels, names = zip(*restored.values(), strict=True)
     return Attribute([*columns], [*labels], [*names])
+
+
+def _with_new_groups(found: Found, at: int, filled: np.ndarray) -> pd.Series:
+    """Return an original. If its missing values were made a group of their own, keep that group."""
+    original = cast(pd.Series, found.originals[at])
+    made_from_it = zip(found.reached.columns, found.sources, strict=True)
+    parts = [
+        part.to_numpy() for part, source in made_from_it if source in (found.sources[at], None)
+    ]
+    codes = combine(parts, len(original))
+    is_new = filled & ~np.isin(codes, codes[~filled])
+    if not is_new.any():
+        return original
+    values = original.to_numpy(dtype=object, copy=True)
+    for code in np.unique(codes[is_new]):
+        rows = is_new & (codes == code)
+        values[rows] = f"{listing((part[rows][0] for part in parts), quote=False)} (filled in)"
+    return pd.Series(values, name=original.name)
 
 
 def _by_name(table: Table, name: object, column: pd.Series) -> int | None:
@@ -163,23 +189,32 @@ def _by_values(table: Table, column: pd.Series) -> int | None:
     return min(found, key=lambda at: table.column(at).nunique(), default=None)
 
 
-def _determines(table: Table, position: int, column: pd.Series) -> bool:
-    original, name = table.column(position), table.describe(position)
+def _known_pairs(original: pd.Series, column: pd.Series) -> pd.DataFrame:
+    """Return the rows in which both have a value."""
     try:
-        known = ~_missing(original, name) & column.notna().to_numpy()
+        known = ~_missing(original, "X") & column.notna().to_numpy()
     except (TypeError, ValueError):  # cells such as lists, which only the earlier steps can read
-        return False
-    pairs = pd.DataFrame({"from": original.to_numpy()[known], "to": column.to_numpy()[known]})
-    pairs = pairs.drop_duplicates().infer_objects()
+        known = np.zeros(len(column), dtype=bool)
+    return pd.DataFrame({"from": original.to_numpy()[known], "to": column.to_numpy()[known]})
+
+
+def _is_function_of(original: pd.Series, column: pd.Series) -> bool:
+    return _known_pairs(original, column).drop_duplicates()["from"].is_unique
+
+
+def _determines(table: Table, position: int, column: pd.Series) -> bool:
+    """Tell whether a column follows from one of X, and not merely because that seldom repeats."""
+    known = _known_pairs(table.column(position), column)
+    pairs = known.drop_duplicates().infer_objects()
     n_values = pairs["to"].nunique()
     if n_values < 2 or not pairs["from"].is_unique:
         return False
-    if len(pairs) * _ROWS_PER_VALUE <= known.sum():
+    if len(pairs) * _ROWS_PER_VALUE <= len(known):
         return True
     if pairs["from"].dtype.kind not in "iufM":
         return False
     ordered = pairs.sort_values("from")["to"]  # a quantity must be cut into bins, or rescaled
-    if n_values * _ROWS_PER_VALUE <= known.sum():
+    if n_values * _ROWS_PER_VALUE <= len(known):
         return bool((ordered != ordered.shift()).sum() == n_values)
     return ordered.dtype.kind in "iuf" and abs(np.sign(np.diff(ordered)).mean()) == 1
 

@@ -3,21 +3,26 @@
 Counts would not do: a person's rows, or the copies of a row, can lie in different partitions.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
+from fairorth._input.copies import combine
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
 from fairorth._input.partitions import chunks_of, delayed_partitions
 from fairorth._input.sample import Given, Sample
-from fairorth._input.table import Table
-from fairorth._inspect.locate import Located
+from fairorth._input.table import Table, read_table
+from fairorth._inspect.locate import Located, locate
 from fairorth._inspect.observing import Observations, find_columns, observe_columns
 from fairorth._inspect.responses import emit
 from fairorth._optional import require
+
+_ROWS_TO_TRACE = 100_000  # at most, unless there are very many partitions
+_KINDS = 30  # of rows in a partition; more values of the attribute share them
 
 
 @dataclass(frozen=True)
@@ -32,13 +37,23 @@ class _GatheredSample(Sample):
 
 
 def gather(estimator: Any, given: Given, control_features: Any) -> tuple[Observations, np.ndarray]:
-    """Return the observations of all partitions, and what the transformer emits for them."""
+    """Return the observations of all partitions, and what the transformer emits for them.
+
+    Their `given` rows and their features are only some, on which the estimator can be tried.
+    """
     dask = require("dask", "dask")
-    located, first = find_columns(estimator, *_first_chunk(given, control_features))
     shared, work = dask.delayed(estimator, traverse=False), dask.delayed(_on_partition)
-    partitions = delayed_partitions(*given, control_features)
+    partitions, some = (
+        delayed_partitions(*given, control_features),
+        _first_chunk(given, control_features),
+    )
+    if given.sensitive_features is None and cast(Located, locate(estimator, some[0])).earlier:
+        # The attribute must be traced, and the first rows may all be of one group.
+        n_rows, pick = _ROWS_TO_TRACE // len(partitions), dask.delayed(_varied_rows)
+        some = _join(dask.compute(*(pick(shared, n_rows, *partition) for partition in partitions)))
+    located, first = find_columns(estimator, Given(*some[:-1]), some[-1])
     jobs = [work(shared, first.attribute.sources, *partition) for partition in partitions]
-    found = _join([part for part in dask.compute(*jobs) if part is not None])
+    found = _join(dask.compute(*jobs))
     y, weights, persons, reached, originals, controls, hashes, emitted = found
 
     rows = pd.DataFrame(index=range(len(hashes)))
@@ -53,14 +68,26 @@ def gather(estimator: Any, given: Given, control_features: Any) -> tuple[Observa
     )
     observed = observe_columns(estimator, located, columns)
     sample = _GatheredSample(**vars(observed.sample), sent_hashes=hashes)
-    return replace(observed, sample=sample), emitted
+    return replace(observed, given=first.given, sample=sample), emitted
 
 
-def _first_chunk(given: Given, control_features: Any) -> tuple[Given, Any]:
-    for *columns, controls in chunks_of(*given, control_features):
-        if not Given(*columns).is_empty:
-            return Given(*columns), controls
+def _first_chunk(given: Given, control_features: Any) -> list[Any]:
+    for columns in chunks_of(*given, control_features):
+        if not Given(*columns[:-1]).is_empty:
+            return list(columns)
     raise ValueError("sample_weight is zero in every row. Give some rows a positive weight.")
+
+
+def _varied_rows(estimator: Any, n_rows: int, X: pd.DataFrame, *others: Any) -> list[Any] | None:
+    """Take some rows for each value of the attribute, both complete and incomplete ones."""
+    if Given(X, *others[:-1]).is_empty:
+        return None
+    located = cast(Located, locate(estimator, X))
+    reached = located.model.reader.named_attribute(read_table(located.X))
+    kinds = [column.to_numpy() for column in (reached.columns if reached else [])]
+    kinds = [combine(kinds, len(X)) % _KINDS, X.isna().any(axis=1).to_numpy()]
+    rows = pd.Series(range(len(X))).groupby(kinds).head(max(n_rows // _KINDS, _KINDS)).to_numpy()
+    return [None if values is None else values.iloc[rows] for values in (X, *others)]
 
 
 def _on_partition(estimator: Any, sources: list[int | None], *columns: Any) -> list[Any] | None:
@@ -81,11 +108,12 @@ def _on_partition(estimator: Any, sources: list[int | None], *columns: Any) -> l
     ]
 
 
-def _join(parts: list[Any]) -> Any:
-    if parts[0] is None:
+def _join(parts: Sequence[Any]) -> Any:
+    parts = [part for part in parts if part is not None]
+    if not parts:
         return None
     if isinstance(parts[0], list):
-        return [_join(list(columns)) for columns in zip(*parts, strict=True)]
+        return [_join(columns) for columns in zip(*parts, strict=True)]
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
     return pd.concat(parts, ignore_index=True)

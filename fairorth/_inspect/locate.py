@@ -1,7 +1,7 @@
 """Find the fair transformer inside an estimator, and the data as it reaches that transformer."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -101,6 +101,23 @@ def unwrap_search(estimator: Any) -> Any:
     return getattr(estimator, "best_estimator_", estimator)
 
 
+def is_search(estimator: Any) -> bool:
+    """Selectors and tuned thresholds have `cv_results_` too, but no candidates in them."""
+    results = getattr(estimator, "cv_results_", None)
+    lists_candidates = isinstance(results, Mapping) and "params" in results
+    return lists_candidates or (results is not None and hasattr(estimator, "best_estimator_"))
+
+
+def is_decision(estimator: Any) -> bool:
+    """Tell our own classifier, which cuts its transformer's score and reads nothing else."""
+    ours = type(estimator).__module__.startswith("fairorth.")
+    return ours and hasattr(estimator, "transformer_")
+
+
+def is_plain_wrapper(estimator: Any) -> bool:
+    return isinstance(estimator, _PLAIN_WRAPPERS) or is_search(estimator) or is_decision(estimator)
+
+
 def takes(estimator: Any, argument: str, *names: str) -> bool:
     """Tell whether one of these methods of an estimator names an argument."""
     methods = (getattr(estimator, name, None) for name in names)
@@ -140,7 +157,9 @@ def children(estimator: Any) -> list[Any]:
         return [step for _, step, _ in _branches(estimator)]
     if isinstance(estimator, CalibratedClassifierCV):
         return [fitted.estimator for fitted in getattr(estimator, "calibrated_classifiers_", [])]
-    if hasattr(estimator, "cv_results_") and not hasattr(estimator, "best_estimator_"):
+    if is_decision(estimator):
+        return [estimator.transformer_]
+    if is_search(estimator) and not hasattr(estimator, "best_estimator_"):
         raise ValueError("The search kept no fitted model. Set its refit= and fit it again.")
     if hasattr(estimator, "fit"):  # vars(), because a FrozenEstimator forwards other look-ups
         for name in ("best_estimator_", "estimators_", "estimator_", "regressor_", "estimator"):
@@ -189,8 +208,7 @@ def _descend(estimator: Any, X: Any, names: list[Any] | None) -> Located:
     else:
         inner = _descend(steps[at], X, names)
         inner = replace(inner, wrappers=(*inner.wrappers, estimator))
-        trusted = isinstance(estimator, _PLAIN_WRAPPERS) or hasattr(estimator, "cv_results_")
-        others = [] if trusted and len(steps) == 1 else [estimator]
+        others = [] if is_plain_wrapper(estimator) and len(steps) == 1 else [estimator]
     if not others:
         return inner
     bypassed_by = (*(type(other).__name__ for other in others), *inner.bypassed_by)

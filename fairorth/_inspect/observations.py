@@ -30,4 +30,4 @@ class Observations:
         return responses.representation_of(self.new)
 
     def predictions(self, method: str = "predict") -> Any:
-        return responses._ask(self.new, method)
+        return responses.ask(self.new, method)

@@ -1,6 +1,7 @@
 """Ask an estimator about the observed rows: for its code, its predictions and its scores."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, fields, replace
 from typing import Any, cast
 
 import numpy as np
@@ -11,12 +12,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from fairorth._input.features import Features
-from fairorth._input.groups import Attribute, Groups
+from fairorth._input.groups import Attribute, Grouping, Groups
 from fairorth._input.levels import key_of, read_levels
 from fairorth._input.numbers import read_numbers
 from fairorth._input.table import Table, read_loosely
 from fairorth._input.target import Target, positive_class
-from fairorth._inspect.locate import final_input, takes, unwrap_search
+from fairorth._inspect.locate import Located, final_input, is_decision, locate, takes, unwrap_search
 from fairorth._inspect.observing import Observations
 from fairorth._messages import listing, plain
 from fairorth._model import Model
@@ -73,16 +74,38 @@ def representation_of(observed: Observations) -> Table:
     return read_loosely(seen, "X")
 
 
+def replaying(observed: Observations, emitted: np.ndarray) -> Observations:
+    """Observe a copy of the estimator in which the transformer just emits these cells or scores.
+
+    That shows what the later steps make of them, without asking the scoring model again.
+    """
+    located = cast(Located, observed.located)
+    learned = {field.name: getattr(located.model, field.name) for field in fields(Model)}
+    stand_in = object.__new__(type(located.transformer))  # a copy would go through saving
+    vars(stand_in).update(vars(located.transformer), _model=_Replay(**learned, emitted=emitted))
+    shared = {id(step): step for step in (*located.earlier, *located.later)}
+    estimator = copy.deepcopy(observed.estimator, shared | {id(located.transformer): stand_in})
+    return replace(observed, estimator=estimator, located=locate(estimator, observed.given.X))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Replay(Model):
+    emitted: np.ndarray
+
+    def cells(self, *_: Any) -> np.ndarray:
+        return self.emitted
+
+    def transform(self, *arguments: Any) -> np.ndarray:
+        return (
+            self.emitted[:, None] if self.output.name == "score" else super().transform(*arguments)
+        )
+
+
 def told_groups(model: Model, features: Features, sensitive_features: Any) -> Groups | None:
     """Return the groups that the model reads, which need not be those that are judged."""
-    return model.told_groups(features, _told(model, features, sensitive_features))
-
-
-def _told(model: Model, features: Features, sensitive_features: Any) -> Any:
-    """Return the attribute to hand to `transform`, if it reads groups that no column holds."""
-    grouping = model.reader.grouping
-    if not (grouping and model.reads_groups) or model.reader.sensitive_positions:
-        return None
+    if not _needs_telling(model):
+        return model.told_groups(features, None)
+    grouping = cast(Grouping, model.reader.grouping)
     if sensitive_features is not None:
         passed = Attribute.from_argument(sensitive_features, features.table)
         if not grouping.fits(passed):
@@ -92,14 +115,27 @@ def _told(model: Model, features: Features, sensitive_features: Any) -> Any:
                 f"({listing(passed.labels)}). Pass the fitted one; to measure another, name the "
                 "fitted one with sensitive_columns=."
             )
-    return sensitive_features
+    return model.told_groups(features, sensitive_features)
+
+
+def _needs_telling(model: Model) -> bool:
+    """Tell whether `transform` reads groups that no column of X holds."""
+    return bool(
+        model.reader.grouping and model.reads_groups and not model.reader.sensitive_positions
+    )
+
+
+def _told(observed: Observations) -> dict[str, Any]:
+    """Return the arguments that the transformer needs besides X."""
+    model, given = observed.model, observed.given.sensitive_features
+    if model is None or not _needs_telling(model):
+        return {}
+    told_groups(model, observed.sample.features, given)  # refuses another attribute
+    return {"sensitive_features": given}
 
 
 def _routed(observed: Observations) -> dict[str, Any]:
-    if observed.model is None or not get_config()["enable_metadata_routing"]:
-        return {}
-    told = _told(observed.model, observed.sample.features, observed.given.sensitive_features)
-    return {} if told is None else {"sensitive_features": told}
+    return _told(observed) if get_config()["enable_metadata_routing"] else {}
 
 
 # What the whole estimator answers
@@ -136,7 +172,7 @@ def predict(observed: Observations, targets: list[Target] | None = None) -> list
         if classes := classes_of(observed):
             made = np.array(classes, dtype=object)[(made > 0).astype(int)]
     else:
-        made = _ask(observed, "predict")
+        made = ask(observed, "predict")
     return read_answers(observed, made, observed.sample.targets if targets is None else targets)
 
 
@@ -161,11 +197,11 @@ def favourable_score(observed: Observations, favourable: list[Any]) -> Ranking |
     if _ends_in_a_score(observed):
         scores, scale = emitted_by(observed), "log-odds"
     elif not favourable:
-        scores = read_numbers(pd.Series(_ask(observed, "predict").ravel()), _NAME)
+        scores = read_numbers(pd.Series(ask(observed, "predict").ravel()), _NAME)
     elif hasattr(estimator, "predict_proba"):
-        scores, scale = _ask(observed, "predict_proba"), "chance"
+        scores, scale = ask(observed, "predict_proba"), "chance"
     elif hasattr(estimator, "decision_function"):
-        scores, scale = _ask(observed, "decision_function"), "margin"
+        scores, scale = ask(observed, "decision_function"), "margin"
     else:
         return None
     if not favourable:
@@ -186,7 +222,8 @@ def _ends_in_a_score(observed: Observations) -> bool:
     return bool(located and located.transformer is last and located.model.output.name == "score")
 
 
-def _ask(observed: Observations, method: str) -> np.ndarray:
+def ask(observed: Observations, method: str) -> np.ndarray:
+    """Call one of the estimator's methods on the rows, with whatever else it needs."""
     if not hasattr(observed.estimator, method):
         raise ValueError(
             f"This {type(observed.estimator).__name__} makes no predictions. Pass a fitted "
@@ -194,7 +231,9 @@ def _ask(observed: Observations, method: str) -> np.ndarray:
         )
     # A search's own predict would not pass the attribute on.
     predictor, options = unwrap_search(observed.estimator), _routed(observed)
-    if takes(predictor, "sensitive_features", method):  # as fairlearn's ThresholdOptimizer does
+    if is_decision(predictor):
+        options = _told(observed)
+    elif takes(predictor, "sensitive_features", method):  # as fairlearn's ThresholdOptimizer does
         options["sensitive_features"] = observed.attribute_argument
     if takes(predictor, "random_state", method):
         options["random_state"] = 0

@@ -58,6 +58,9 @@ class Certificate:
         With controls, the bounds in each "stratum" on its own, between the groups that have at
         least 100 persons there. "beyond_noise" is the part of the observed distance that sampling
         cannot explain.
+    assumptions : list of str
+        What the bound takes on trust about frozen parts, weights or persons. The printed
+        certificate ends with these sentences.
 
     Examples
     --------
@@ -87,6 +90,7 @@ class Certificate:
     _limits: dict[Any, tuple[RateLimits, RateLimits]] = field(repr=False, compare=False)
     within: str | None = None
     by_stratum: pd.DataFrame | None = field(default=None, repr=False, compare=False)
+    assumptions: list[str] = field(default_factory=list, repr=False, compare=False)
 
     def at_selection_rate(self, rate: float) -> AtSelectionRate:
         """Bound the gap and the impact ratio of every covered rule that selects a given share.
@@ -165,7 +169,7 @@ class Certificate:
                 f"Too small for that: {listing(self._small, quote=False)}. With them, the bound is "
                 f"{self.bound:.3f}."
             )
-        return " ".join([*sentences, *self._about_the_strata()])
+        return " ".join([*sentences, *self._about_the_strata(), *self.assumptions])
 
     def _headline(self) -> str:
         quoted = self.by_attribute

@@ -20,6 +20,8 @@ from fairorth._inspect.observing import Observations, observe
 from fairorth._inspect.responses import emitted_by
 from fairorth._measures.certificate import Certificate
 from fairorth._measures.conditions import (
+    assumptions,
+    heaviest_known,
     warn_of_what_is_lacking,
     why_output_fails,
     why_rows_fail,
@@ -62,7 +64,8 @@ def certify(
 
     The bound holds for people drawn independently from the population that the model will meet,
     and used neither to fit nor to choose it. It follows the transformer's `constraint` and
-    `intersections`.
+    `intersections`. With weights or persons it assumes that nobody weighs more than the heaviest
+    seen, and with a frozen part that this never learned from these rows; the certificate says so.
 
     Parameters
     ----------
@@ -129,25 +132,27 @@ def try_certify(
         return reason
     output, risk = located.model.output.name, 1 - confidence
     emitted = emitted_by(observed) if emitted is None else emitted
-    if reason := why_steps_fail(located) or why_rows_fail(observed):
+    if reason := why_steps_fail(observed, emitted) or why_rows_fail(observed):
         return reason
 
     compared, classes = _groups_to_compare(observed), observed.strata().labels
-    tables = []
+    heaviest, tables = heaviest_known(observed), []
     for number, (rows, wanted) in enumerate(compared):
         about = {"attribute": rows.factor.name, "class": classes[rows.stratum], "number": number}
         listed = not is_implied(rows, observed.groups)
-        tables.append(compare(output, emitted, rows, wanted).assign(**about, listed=listed))
+        tables.append(
+            compare(output, emitted, rows, wanted, heaviest).assign(**about, listed=listed)
+        )
     pairs = _bounded(pd.concat(tables, ignore_index=True), risk * (1 - _DETAILS))
 
     grouped, limits, by_stratum = [rows for rows, _ in compared], {}, None
     conditional = observed.constraint != "demographic_parity"
     columns = [name for name in _COLUMNS if conditional or name != "class"] + ["noise_share"]
     if observed.controls:
-        by_stratum = _in_single_strata(observed, emitted, grouped, risk * _DETAILS)
+        by_stratum = _in_single_strata(observed, emitted, grouped, heaviest, risk * _DETAILS)
         by_stratum = by_stratum.reindex(columns=["stratum", "attribute", *columns, "beyond_noise"])
     elif not conditional:
-        limits = _rate_limits(located.model, emitted, grouped, pairs, risk * _DETAILS)
+        limits = _rate_limits(located.model, emitted, grouped, pairs, heaviest, risk * _DETAILS)
     small = []
     if not pairs["leads"].all():
         for rows, wanted in compared:
@@ -172,6 +177,7 @@ def try_certify(
         _limits=limits,
         within=observed.controls.variable if observed.controls else None,
         by_stratum=by_stratum,
+        assumptions=assumptions(observed, heaviest),
     )
 
 
@@ -189,7 +195,12 @@ def _rounded_up(bounds: pd.Series) -> pd.Series:
 
 
 def _rate_limits(
-    model: Model, emitted: np.ndarray, grouped: list[GroupedRows], pairs: pd.DataFrame, risk: float
+    model: Model,
+    emitted: np.ndarray,
+    grouped: list[GroupedRows],
+    pairs: pd.DataFrame,
+    heaviest: float,
+    risk: float,
 ) -> dict[Any, tuple[RateLimits, RateLimits]]:
     """Return, per attribute, the limits among all its groups and among the large ones."""
     n_cells, each = len(getattr(model.output, "points", [])), risk / (2 * len(grouped))
@@ -200,7 +211,7 @@ def _rate_limits(
             return RateLimits(bound)
         rows = rows.where(np.isin(rows.groups, groups))
         whose = rows.groups, rows.weights, rows.persons
-        return RateLimits.of(bound, emitted[rows.rows], *whose, n_cells, each)
+        return RateLimits.of(bound, emitted[rows.rows], *whose, n_cells, each, heaviest)
 
     limits = {}
     for number, rows in enumerate(grouped):
@@ -212,7 +223,11 @@ def _rate_limits(
 
 
 def _in_single_strata(
-    observed: Observations, emitted: np.ndarray, grouped: list[GroupedRows], risk: float
+    observed: Observations,
+    emitted: np.ndarray,
+    grouped: list[GroupedRows],
+    heaviest: float,
+    risk: float,
 ) -> pd.DataFrame:
     """Bound the gaps in each stratum on its own, between the groups that are reliable there."""
     output, classes = cast(Model, observed.model).output.name, observed.strata().labels
@@ -225,7 +240,7 @@ def _in_single_strata(
             reliable = own.sizes >= RELIABLE_GROUP
             if reliable.sum() >= 2:
                 about = {"attribute": rows.factor.name, "class": classes[rows.stratum]}
-                table = compare(output, emitted, own, reliable)
+                table = compare(output, emitted, own, reliable, heaviest)
                 tables.append(table.assign(**about, stratum=labels[stratum]))
     if not tables:
         return pd.DataFrame()

@@ -1,15 +1,19 @@
 """What a certificate rests on: whatever would void it, how to mend that, and what it assumes."""
 
-from typing import cast
+from typing import Any, cast
 
+import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
 
+from fairorth._estimator.base import FairTransformer
 from fairorth._input.levels import key_of
 from fairorth._inspect.locate import NO_GROUPS, Located
-from fairorth._inspect.monotone import is_monotone, passes_order_on
+from fairorth._inspect.monotone import doubtful_steps
 from fairorth._inspect.observing import Observations
 from fairorth._messages import listing, warn
 from fairorth._model import Model
+from fairorth._stats.precision import heaviest_person
 from fairorth.exceptions import FairnessWarning
 
 _FRESH_SAMPLE = 'output="sample" with noise="fresh"'
@@ -34,7 +38,8 @@ def why_output_fails(model: Model) -> str | None:
     )
 
 
-def why_steps_fail(located: Located) -> str | None:
+def why_steps_fail(observed: Observations, emitted: np.ndarray) -> str | None:
+    located = cast(Located, observed.located)
     for wrapper in located.wrappers:
         if isinstance(wrapper, CalibratedClassifierCV) and len(wrapper.calibrated_classifiers_) > 1:
             return (
@@ -49,15 +54,14 @@ def why_steps_fail(located: Located) -> str | None:
             "step read the group."
         )
     if located.model.output.name == "score":
-        doubtful = [step for step in located.later if not is_monotone(step)]
-        doubtful += [wrapper for wrapper in located.wrappers if not passes_order_on(wrapper)]
+        doubtful = doubtful_steps(observed, emitted)
         if doubtful:
             return (
                 "A score's certificate covers its cut-offs and monotone functions, and "
                 f"{listing(type(step).__name__ for step in doubtful)} could not be shown to be "
                 "monotone. Follow the score with a linear model or with trees under "
-                'monotonic_cst=, certify the transformer alone, or use output="balanced", which '
-                "covers any model."
+                "monotonic_cst= and their default loss, certify the transformer alone, or use "
+                'output="balanced", which covers any model.'
             )
     return None
 
@@ -109,3 +113,43 @@ def warn_of_what_is_lacking(observed: Observations, lacking: list[str]) -> None:
             "person_ids=, or keep the person_column in X.",
             FairnessWarning,
         )
+
+
+def heaviest_known(observed: Observations) -> float:
+    """Return the most that a person weighed here or in fit, as a multiple of their group's mean."""
+    sample = observed.sample
+    here = heaviest_person(sample.group_codes, sample.weights, sample.persons)
+    if sample.given_weights is None and sample.person_hashes is None:
+        return here
+    return max(here, getattr(cast(Model, observed.model).provenance, "heaviest", 1.0))
+
+
+def assumptions(observed: Observations, heaviest: float) -> list[str]:
+    """State what this bound takes on trust, beyond rows that are fresh and representative."""
+    located, sample, found = cast(Located, observed.located), observed.sample, []
+    if trained := _trained_elsewhere([*located.earlier, located.transformer]):
+        found.append(
+            f"It assumes that {' and '.join(trained)} never learned from these rows. That cannot "
+            "be checked, and on rows that a model has seen the bound can be far too low."
+        )
+    if sample.given_weights is not None or sample.person_hashes is not None:
+        found.append(
+            f"It assumes that nobody in the population weighs more than {heaviest:,.1f} times "
+            "their group's average, counting all of a person's rows; that is the most seen so far."
+        )
+    return found
+
+
+def _trained_elsewhere(steps: list[Any]) -> list[str]:
+    """Name the parts of these steps whose training rows the transformer has no record of."""
+    names = []
+    for step in steps:
+        settings = step.get_params() if hasattr(step, "get_params") else {}
+        for part in (step, *settings.values()):
+            if isinstance(part, FrozenEstimator):
+                names.append(f"the frozen {type(part.estimator).__name__}")
+        if isinstance(step, FairTransformer) and settings.get("encoder") is not None:
+            names.append("the encoder, if it was pretrained,")
+        if isinstance(step, FairTransformer) and settings.get("estimator") == "passthrough":
+            names.append("the model behind the scores in X")
+    return list(dict.fromkeys(names))

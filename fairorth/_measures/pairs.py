@@ -46,11 +46,16 @@ def comparable(
 
 
 def compare(
-    output: str, emitted: np.ndarray, rows: GroupedRows, wanted: np.ndarray | None = None
+    output: str,
+    emitted: np.ndarray,
+    rows: GroupedRows,
+    wanted: np.ndarray | None = None,
+    heaviest: float = 1.0,
 ) -> pd.DataFrame:
     """Return a row for each two groups: their distance, and all that its bound depends on.
 
-    `emitted` holds the cells, scores or Gaussians of that `output` for the whole table.
+    `emitted` holds the cells, scores or Gaussians of that `output` for the whole table, and
+    `heaviest` is as for `Precision`.
     """
     tables = []
     for part, groups, large in comparable(rows, wanted):
@@ -75,7 +80,7 @@ def compare(
             "n_draws": found.n_draws,
             "scatter": np.broadcast_to(found.scatter, found.floor.shape)[a, b],
         }
-        precision = Precision.of(part.groups, part.weights, part.persons, part.n_groups)
+        precision = Precision.of(part.groups, part.weights, part.persons, part.n_groups, heaviest)
         tables.append(pd.DataFrame(columns | precision.of_gaps(a, b)))
     return pd.concat(tables, ignore_index=True)
 

@@ -32,9 +32,9 @@ class Precision:
         weights: np.ndarray,
         persons: np.ndarray,
         n_groups: int,
-        heaviest_known: float = 1.0,
+        at_most: float = 1.0,
     ) -> Self:
-        """Allow each group one person of `heaviest_known` times its mean weight.
+        """Allow each group one person who weighs `at_most` times its mean weight.
 
         Rare, heavy persons are often missing from a sample, which then looks more precise than it
         is. They are missed only if a few at most were to be expected, which that allowance covers.
@@ -45,7 +45,7 @@ class Precision:
         for group in np.flatnonzero(n_persons):
             own = u.data[u.indptr[group] : u.indptr[group + 1]]
             own /= own.sum()
-            own[own.argmax()] = np.clip(heaviest_known / len(own), own.max(), 1)
+            own[own.argmax()] = np.clip(at_most / len(own), own.max(), 1)
             heaviest[group], variances[group] = own.max(), _largest_variances(own)
         return cls(n_persons, heaviest, variances, (u @ u.T).toarray())
 

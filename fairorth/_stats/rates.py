@@ -32,6 +32,7 @@ class RateLimits:
         persons: np.ndarray,
         n_cells: int,
         risk: float,
+        heaviest: float = 1.0,
     ) -> Self:
         """Find the limits for cells, or for scores if `n_cells` is 0; `risk` is theirs alone."""
         if n_cells:
@@ -46,7 +47,8 @@ class RateLimits:
             seen = shares_of_bins(bins, codes, weights / totals[codes], len(totals), n_cells)
             if kind == "score":
                 seen = np.pad(seen.cumsum(axis=1), [(0, 0), (1, 0)])
-            limits.append(Precision.of(codes, weights, persons, len(totals)).limits(seen, each))
+            precision = Precision.of(codes, weights, persons, len(totals), heaviest)
+            limits.append(precision.limits(seen, each))
         low, high = np.concatenate(limits, axis=1)
         return cls(bound, kind, low, high, seen[0])
 
