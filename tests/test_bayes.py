@@ -13,7 +13,7 @@ from skorch.callbacks import EpochTimer
 
 from fairorth import FairnessWarning, OrthogonalFairTransformer, certify, measure_leakage
 from fairorth._training.batches import Labels
-from fairorth._training.bayes import HALF_WEIGHT_ROWS, mutual_information
+from fairorth._training.bayes import HALF_WEIGHT_ROWS, blurred, mutual_information
 
 
 def estimate(z, mean, std, factors, strata, weights, less_chance=False):
@@ -60,6 +60,33 @@ def test_the_estimate_is_the_mutual_information(shift, less_chance):
         rng.normal(mean, std), mean, std, [groups], 0 * groups, np.ones(2000), less_chance
     )
     assert found == pytest.approx(expected, abs=0.003 + 0.04 * expected**0.5)  # 2.5 standard errors
+
+
+@pytest.mark.parametrize(("size", "rank"), [(2, 2), (2, 1), (8, 1), (128, 1), (128, 20)])
+def test_means_are_whitened_in_single_precision_even_if_they_are_flat(size, rank):
+    rng = np.random.default_rng(0)
+    flat = rng.normal(size=(20, 512, rank)) @ rng.normal(size=(20, rank, size))
+    mean = torch.tensor(flat, dtype=torch.float32, requires_grad=True)
+    white = blurred(mean, torch.zeros(()), width=1.0)[1]
+    white.abs().sum().backward()
+    variances = np.linalg.eigvalsh((white.mT @ white).detach() / 512)
+    expected = np.arange(size) >= size - rank
+    assert np.abs(variances - expected).max() < 0.1
+    assert mean.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("output", ["mean", "sample", "score"])
+def test_training_needs_no_double_precision_which_apple_gpus_lack(train, output):
+    saved = set()
+
+    def note(tensor):
+        saved.add(tensor.dtype)
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        quick(output=output, max_epochs=1).fit(*train, sample_weight=1 + train[1] / 2)
+    assert torch.float32 in saved
+    assert torch.float64 not in saved
 
 
 def leakage(model, X):

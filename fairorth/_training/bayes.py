@@ -16,6 +16,7 @@ from fairorth._training.batches import Labels
 # A group with this many rows in a batch counts half. Large groups thus count alike, as in the
 # paper's eq. 6, while one whose mixture is mostly noise counts next to nothing.
 HALF_WEIGHT_ROWS = 20.0
+_RIDGE = 2e-6  # of the total variance; it keeps a flat covariance positive definite in float32
 _TINY = 1e-12
 
 
@@ -62,10 +63,10 @@ def blurred(mean: Tensor, noise: Tensor, width: float) -> tuple[Tensor, Tensor, 
     The means are whitened first, so that the group cannot hide in a narrow direction.
     """
     centred = mean - mean.mean(-2, keepdim=True)
-    covariance = (centred.mT @ centred).double() / mean.shape[-2]
+    covariance = centred.mT @ centred / mean.shape[-2]
     identity = torch.eye(mean.shape[-1], device=mean.device)
-    ridge = 1e-6 * covariance.detach().amax((-2, -1), keepdim=True) + _TINY
-    root = torch.linalg.cholesky_ex(covariance + ridge * identity).L.to(mean)
+    total_variance = (covariance.detach() * identity).sum((-2, -1), keepdim=True)
+    root = torch.linalg.cholesky_ex(covariance + (_RIDGE * total_variance + _TINY) * identity).L
     white = torch.linalg.solve_triangular(root, centred.mT, upper=False).mT / width
     return white + noise, white, torch.zeros_like(white)
 

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import log_softmax
@@ -45,4 +46,5 @@ def prior_means(n_components: int, orthogonal: bool) -> tuple[Tensor, Tensor]:
 
 def scheduled(weight: float, gamma: float, steps: float) -> float:
     """Return λ(t) = λ · γ^(t / step size), given t / step size."""
-    return weight * torch.tensor(gamma, dtype=torch.float64).pow(steps).item()  # inf, not an error
+    with np.errstate(over="ignore"):  # an infinite weight is then reported as divergence
+        return weight * float(np.power(gamma, steps))
