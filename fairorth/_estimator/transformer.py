@@ -91,9 +91,10 @@ default="demographic_parity"
         uint8 is divided by 255. If it learns, a fifth of the rows is held out for balancing.
     hidden_layer_sizes : tuple of int, default=(64,)
         Layers of the shared trunk.
-    private_layer_sizes : tuple of int, default=(32,)
+    private_layer_sizes : tuple of int, default=(64,)
         Hidden layers of a second path from x to z_S, which sharpens the estimate of the group.
-        The paper has none: ``()``.
+        The paper has none: ``()``. With one, cells and scores of 10,000 rows or more train the
+        layers that estimate the group at three times the learning rate.
     predictor_layer_sizes : tuple of int, default=()
         Hidden layers of the predictor of y, which the paper calls the target discriminator.
     discriminator_layer_sizes : tuple of int, default=(32,)
@@ -104,7 +105,8 @@ default="demographic_parity"
         rows as the table is worth, given its weights and persons.
     batch_size : int or "auto", default="auto"
         Most rows per step. "auto" is 4 √rows, kept between 32 and 2,048; or 512 for the Bayes
-        discriminator.
+        discriminator. From 10,000 rows, cells and scores for two groups take twice as many, unless
+        y has several columns or more than two classes.
     learning_rate : {"one_cycle", "constant"}, default="one_cycle"
         Whether Adam's rate rises to `learning_rate_init` and falls to zero, or stays there.
     learning_rate_init : float, default=0.01
@@ -223,7 +225,7 @@ default="demographic_parity"
         sensitive_bins: Any = "auto",
         encoder: Any = None,
         hidden_layer_sizes: tuple[int, ...] = (64,),
-        private_layer_sizes: tuple[int, ...] = (32,),
+        private_layer_sizes: tuple[int, ...] = (64,),
         predictor_layer_sizes: tuple[int, ...] = (),
         discriminator_layer_sizes: tuple[int, ...] = (32,),
         max_epochs: int | str = "auto",

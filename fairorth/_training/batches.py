@@ -31,9 +31,9 @@ class Labels:
         def tensor(values: np.ndarray) -> Tensor:
             return torch.tensor(values, dtype=torch.float32 if values.dtype.kind == "f" else None)
 
-        groups = [part.codes for part in sample.factors]
-        lists = (list(map(tensor, arrays)) for arrays in (sample.outcomes, groups))
-        return cls(next(lists), next(lists), tensor(strata), tensor(sample.weights))
+        targets = [tensor(outcomes) for outcomes in sample.outcomes]
+        groups = [tensor(factor.codes) for factor in sample.factors]
+        return cls(targets, groups, tensor(strata), tensor(sample.weights))
 
     @property
     def finest_groups(self) -> Tensor:

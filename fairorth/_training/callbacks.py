@@ -13,7 +13,8 @@ class EpochSummary(Callback):
     """Records each epoch's mean losses, flags the best so far, and stops a run that diverged."""
 
     def on_batch_end(self, net: NeuralNet, **kwargs: Any) -> None:
-        if not math.isfinite(loss := net.history[-1]["batches"][-1]["train_loss"]):
+        loss = net.history[-1]["batches"][-1]["train_loss"]
+        if not math.isfinite(loss):
             raise ValueError(
                 f"Training diverged: the loss was {loss} in epoch {len(net.history)}. Lower "
                 "learning_rate_init or the weights of the loss terms."
@@ -66,9 +67,13 @@ def require_usable(callbacks: list[Any]) -> None:
             )
         if not isinstance(monitor, str):
             continue
-        best = "_best" * isinstance(callback, Checkpoint)
-        if monitor.startswith("valid") or not monitor.endswith(best):
+        usable = "train_loss_best" if isinstance(callback, Checkpoint) else "train_loss"
+        if monitor.startswith("valid"):
             raise ValueError(
-                f"{name} monitors {monitor!r}, but there is no validation split"
-                f"{', and it needs a flag' * bool(best)}. Set monitor='train_loss{best}'."
+                f"{name} monitors {monitor!r}, but there is no validation split. "
+                f"Set monitor={usable!r}."
+            )
+        if isinstance(callback, Checkpoint) and not monitor.endswith("_best"):
+            raise ValueError(
+                f"{name} monitors {monitor!r}, but it needs a flag. Set monitor={usable!r}."
             )

@@ -13,7 +13,9 @@ from fairorth._training.loop import resolve_device
 from fairorth._training.specs import Architecture, Objective, Training
 
 _SMALL_TABLE = 10_000
-_BAYES_BATCH = 512
+_MAX_BATCH, _BAYES_BATCH = 2048, 512
+# At one learning rate for all, the target is overfitted before the rarer groups are learned.
+_GROUP_SPEED = 3.0
 _BAYES_WARM_UP = 0.6  # at full weight from the start, L_E drowns a sample before it has the target
 _REBUILDING = 8  # components of a code from which the row is rebuilt
 # Next to the default lambda_e and lambda_od, this weight keeps the code blurred enough to certify.
@@ -60,17 +62,17 @@ def rival_architecture(
 def objective(settings: Settings, sample: Sample) -> Objective:
     fair = sample.groups is not None
     emits_mean = settings.output != "sample" or not settings.variational
+    # A callback that stops early or keeps the best loss would take an epoch of the warm-up.
+    warms_up = settings.uses_bayes and not emits_mean and not settings.callbacks
     return Objective(
-        lambda_e=settings.lambda_e * fair,
-        lambda_od=settings.lambda_od * fair,
+        lambda_e=settings.lambda_e if fair else 0.0,
+        lambda_od=settings.lambda_od if fair else 0.0,
         gamma_e=settings.gamma_e,
         gamma_od=settings.gamma_od,
         step_size=settings.step_size,
         lambda_r=_auto(settings.lambda_r, 0.0 if sample.targets else _LAMBDA_R),
         bayes=settings.uses_bayes and fair,
-        # A callback that stops early or keeps the best loss would take an epoch of the warm-up.
-        warm_up=_BAYES_WARM_UP
-        * (settings.uses_bayes and not emits_mean and not settings.callbacks),
+        warm_up=_BAYES_WARM_UP if warms_up else 0.0,
         emits_mean=emits_mean,
     )
 
@@ -79,29 +81,25 @@ def training(settings: Settings, sample: Sample, n_members: int, deep: bool, see
     """Choose the optimiser's settings; `deep` tells whether a backbone learns too."""
     # "auto" trains as long as the evidence calls for, however many rows hold it.
     n_rows = round(sample.effective_size) if settings.max_epochs is None else len(sample)
-    batch_size = np.clip(4 * math.sqrt(n_rows), 32, 128 if deep else 2048)
-    if settings.uses_bayes and not deep:  # a batch must show each group's codes
-        batch_size = min(_BAYES_BATCH, math.ceil(n_rows / 2))
-    batch_size = int(_auto(settings.batch_size, batch_size))
-    # An ensemble on a large table has quiet gradients, and converges sooner with less momentum.
+    # An ensemble on a large table has quiet gradients. It converges sooner with less momentum,
+    # and can learn the group faster without learning it by heart.
     quiet = n_members > 1 and n_rows >= _SMALL_TABLE
-    momentum, n_steps = (0.7, 80.0) if quiet else (0.9, 120.0)
-    # Longer runs overfit small tables; large ones and many classes need more steps.
-    n_steps *= max(n_rows / 1000, 1) ** 0.25 * math.sqrt(_target_bits(sample))
-    if not sample.targets:  # a whole row takes longer to learn than one column
-        n_steps *= 2
-    if n_members > 1:  # the balance rests on an estimate of each group
-        n_steps *= math.log2(max([2, *(len(part.labels) for part in sample.factors)])) ** 0.4
+    batch_size = settings.batch_size or _batch_size(settings, n_rows, deep)
+    n_steps = _n_steps(sample, n_rows, n_members, quiet)
     epochs = max(10 if deep else 2, round(n_steps / math.ceil(n_rows / batch_size)))
+    if quiet and settings.batch_size is None and _target_bits(sample) == _group_bits(sample) == 1:
+        # One bit of each is learned as well in half the steps, whose overhead is most of the time.
+        batch_size = min(2 * batch_size, _MAX_BATCH)
     rate = settings.learning_rate_init
     alpha = weight_decay(settings, sample, n_rows)
     return Training(
-        max_epochs=int(_auto(settings.max_epochs, epochs)),
+        max_epochs=settings.max_epochs or epochs,
         epoch_share=n_rows / len(sample),
         batch_size=batch_size,
         learning_rate=settings.learning_rate,
         learning_rate_init=rate,
-        momentum=momentum,
+        group_speed=_GROUP_SPEED if quiet and settings.private_layer_sizes else 1.0,
+        momentum=0.7 if quiet else 0.9,
         alpha=alpha,
         encoder_learning_rate_init=float(
             _auto(settings.encoder_learning_rate_init, 0.3 * rate if deep else rate)
@@ -117,6 +115,27 @@ def weight_decay(settings: Settings, sample: Sample, n_rows: int) -> float:
     # It stands for a prior, so it is in proportion to the weight of the likelihood.
     likelihood = 1.0 if sample.targets else _auto(settings.lambda_r, _LAMBDA_R)
     return float(_auto(settings.alpha, likelihood * min(8 / n_rows, 0.015) / _target_bits(sample)))
+
+
+def _batch_size(settings: Settings, n_rows: int, deep: bool) -> int:
+    if settings.uses_bayes and not deep:  # a batch must show each group's codes
+        return min(_BAYES_BATCH, math.ceil(n_rows / 2))
+    return int(np.clip(4 * math.sqrt(n_rows), 32, 128 if deep else _MAX_BATCH))
+
+
+def _n_steps(sample: Sample, n_rows: int, n_members: int, quiet: bool) -> float:
+    """Longer runs overfit small tables; large ones and many classes need more steps."""
+    n_steps = 80.0 if quiet else 120.0
+    n_steps *= max(n_rows / 1000, 1) ** 0.25 * math.sqrt(_target_bits(sample))
+    if not sample.targets:  # a whole row takes longer to learn than one column
+        n_steps *= 2
+    if n_members > 1:  # the balance rests on an estimate of each group
+        n_steps *= _group_bits(sample) ** 0.4
+    return n_steps
+
+
+def _group_bits(sample: Sample) -> float:
+    return math.log2(max([2, *(len(factor.labels) for factor in sample.factors)]))
 
 
 def _target_bits(sample: Sample) -> float:

@@ -12,6 +12,7 @@ from fairorth._training.layers import Linear
 from fairorth._training.specs import Architecture
 
 ENCODER_PARTS = ("backbone", "trunk", "target_branch", "sensitive_branch", "private_path")
+GROUP_PARTS = ("sensitive_branch", "private_path", "sensitive_discriminator")
 
 
 class Learner(nn.Module):

@@ -15,7 +15,7 @@ from fairorth._scoring.network import Network
 from fairorth._training.backbone import Backbone
 from fairorth._training.batches import Batches, TrainingSet
 from fairorth._training.callbacks import EpochSummary, Progress, require_usable, unnamed
-from fairorth._training.learner import ENCODER_PARTS, Learner
+from fairorth._training.learner import ENCODER_PARTS, GROUP_PARTS, Learner
 from fairorth._training.specs import Training
 
 _WARM_UP = 0.2  # the share of a one-cycle run in which the learning rate rises
@@ -94,7 +94,7 @@ def train(
             criterion=torch.nn.Identity,
             run=run,
             optimizer=torch.optim.Adam,
-            optimizer__param_groups=_encoder_settings(model, run),
+            optimizer__param_groups=_parameter_groups(model, run),
             optimizer__weight_decay=run.alpha / model.shape.n_members,  # the loss is their mean
             optimizer__betas=(run.momentum * model.uses_momentum, 0.999),
             optimizer__fused=True,
@@ -133,12 +133,20 @@ def resolve_device(device: Any) -> str:
     return str(device)
 
 
-def _encoder_settings(model: Learner, run: Training) -> list[tuple[str, dict[str, float]]]:
-    own = run.encoder_learning_rate_init, run.encoder_alpha
-    if own == (run.learning_rate_init, run.alpha):
-        return []
-    settings = {"lr": own[0], "weight_decay": own[1] / model.shape.n_members}
-    return [(f"{part}.*", settings) for part in ENCODER_PARTS]
+def _parameter_groups(model: Learner, run: Training) -> list[tuple[str, dict[str, float]]]:
+    """Return the parts whose learning rate or weight decay is their own, as skorch takes them."""
+    usual, groups = (run.learning_rate_init, run.alpha), []
+    for part, _ in model.named_children():
+        rate, alpha = usual
+        if part in ENCODER_PARTS:
+            rate, alpha = run.encoder_learning_rate_init, run.encoder_alpha
+        if part in GROUP_PARTS:
+            rate *= run.group_speed
+        if (rate, alpha) != usual:
+            groups.append(
+                (f"{part}.*", {"lr": rate, "weight_decay": alpha / model.shape.n_members})
+            )
+    return groups
 
 
 def _n_steps(rows: TrainingSet, run: Training) -> int:

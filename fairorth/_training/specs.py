@@ -64,6 +64,7 @@ class Training:
     batch_size: int
     learning_rate: str
     learning_rate_init: float
+    group_speed: float  # multiplies the rate of the layers that only estimate the group
     momentum: float  # Adam's β1
     alpha: float
     encoder_learning_rate_init: float
