@@ -37,8 +37,9 @@ def explain_scores(estimator: Any, X: Any, *, sensitive_features: Any = None) ->
     Returns
     -------
     DataFrame
-        Per row, in log-odds or y's units: the model's calibrated score, "unadjusted"; the
-        "adjustment"; and their sum, "fair", which `transform` emits.
+        Per row, in log-odds or y's units: "unadjusted", which is what your own model, or else
+        the network, says of it; the "adjustment"; and their sum, "fair", which `transform` emits.
+        The fair score is calibrated, so the adjustment also corrects any miscalibration.
 
         A blind model adjusts by its estimate of the group, so it can rank a better applicant below
         a worse one of the same group. ``attrs["reversal_rate"]`` is the share of such pairs whose

@@ -1,5 +1,6 @@
 """Scorers for searches and cross-validation."""
 
+import traceback
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -10,7 +11,10 @@ from fairorth._inspect.observing import Observations, observe
 from fairorth._inspect.responses import representation_of
 from fairorth._measures.leakage import probe_leakage
 from fairorth._measures.probes import choose_probes
+from fairorth._messages import listing, warn
+from fairorth._model import Model
 from fairorth._parameters import CONSTRAINTS, RULES, check, draw_seed, options
+from fairorth.exceptions import FairnessWarning
 
 
 class Scorer:
@@ -56,7 +60,8 @@ class LeakageScorer(Scorer):
 
     Call it as ``leakage_score(estimator, X, y)``, or pass it as `scoring`, alone or in a dict. It
     follows the transformer's `constraint` and `intersections`. A useless code scores perfectly, so
-    pair it with accuracy.
+    pair it with accuracy. Under a balanced output or a score, search `leakage_budget`: a search
+    over the paper's λ and γ picks noise there, and is warned of once.
 
     Parameters
     ----------
@@ -104,6 +109,7 @@ class LeakageScorer(Scorer):
             draw_seed(self.random_state),
         )
         seen = representation_of(observed)
+        _warn_of_a_futile_search(observed.model)
         found = probe_leakage(seen, observed.groups, grouped, self.probes, seed=seed)
         return getattr(found, self.metric)
 
@@ -111,6 +117,41 @@ class LeakageScorer(Scorer):
         values = ((f.name, getattr(self, f.name), f.default) for f in fields(self))
         changed = [f"{name}={value!r}" for name, value, default in values if value != default]
         return f"make_leakage_scorer({', '.join(changed)})" if changed else "leakage_score"
+
+
+def _warn_of_a_futile_search(model: Model | None) -> None:
+    """Say so if a search varies the weights of the losses, though balancing sets the leakage."""
+    if model is None or getattr(model.output, "budget", 1) >= 1:
+        return
+    varied = {name.rpartition("__")[-1] for name in _varied_in_a_new_search()}
+    weights = sorted(name for name in varied if name.startswith(("lambda_", "gamma_")))
+    if weights and "leakage_budget" not in varied:
+        warn(
+            f'Search leakage_budget instead of {listing(weights)}, or set output="sample". With '
+            f"output={model.output.name!r}, balancing sets the leakage whatever those weights "
+            "are, so the candidates differ by chance and the winner is noise.",
+            FairnessWarning,
+        )
+
+
+def _varied_in_a_new_search() -> list[str]:
+    """Return the parameters that a search varies, if the caller is its very first scoring.
+
+    scikit-learn tells a scorer nothing about the search, so this reads its frames. If they ever
+    look different, only a hint is lost. A worker process sees just its own candidate.
+    """
+    known: dict[str, Any] = {}
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_globals.get("__name__", "").startswith("sklearn.model_selection."):
+            known = {**frame.f_locals, **known}  # the innermost search counts
+    candidate, n_candidates = known.get("candidate_progress") or (0, 1)
+    split, _ = known.get("split_progress") or (0, 1)
+    is_first = candidate == split == 0 and "test_scores" not in known  # training rows come next
+    if n_candidates < 2 or not is_first:
+        return []
+    candidates = known.get("candidate_params") or [known.get("parameters") or {}, {}]
+    names = {name for parameters in candidates for name in parameters}
+    return [name for name in names if len({repr(one.get(name)) for one in candidates}) > 1]
 
 
 def make_leakage_scorer(
