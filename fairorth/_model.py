@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from fairorth._balance.calibration import Told
 from fairorth._balance.cells import Cells
 from fairorth._balance.code import Code
 from fairorth._balance.score import Score
@@ -74,14 +75,13 @@ class Model:
         output, seed = self.output, self.provenance.seed
         if isinstance(output, Score):
             emit_score, scores = output.emit, self.scoring.scores
-            return self._map(lambda _, x, told: emit_score(scores(x), told), features, groups)[
-                :, None
-            ]
+            found = self._map(lambda _, x, told: emit_score(scores(x), told), features, groups)
+            return found[:, None]
         if not isinstance(output, Code):
             return output.points[self.cells(features, groups)]
 
-        def emit(chunk: Chunk, inputs: Any, told: np.ndarray | None) -> np.ndarray:
-            codes = self.network.encode(inputs, None if told is None else told[-1])
+        def emit(chunk: Chunk, inputs: Any, told: Told) -> np.ndarray:
+            codes = self.network.encode(inputs, None if told.groups is None else told.groups[-1])
             return output.emit(
                 codes.mean_t[0], codes.std_t[0], lambda k: row_uniforms(chunk.matrix, k, seed)
             )
@@ -110,14 +110,14 @@ class Model:
         if isinstance(output, Code | Score):
             raise ValueError(f"output={output.name!r} has no cells.")
 
-        def find(chunk: Chunk, inputs: Any, told: np.ndarray | None) -> np.ndarray:
+        def find(chunk: Chunk, inputs: Any, told: Told) -> np.ndarray:
             draws = cache(lambda: row_uniforms(chunk.matrix, 1, self.provenance.seed)[:, 0])
             if isinstance(self.scoring, Estimators) or inputs.shape[0] < _MANY_ROWS:
                 return output.assign(scores(inputs), told, draws)[0]
             # Rounding depends on the batch, so rows that it could move are redone in float64.
             cells, close = output.assign(scores(inputs.astype(np.float32)), told, draws)
             if close.any():
-                told = None if told is None else told[:, close]
+                told = told.take(close)
                 cells[close] = output.assign(scores(inputs[close]), told, lambda: draws()[close])[0]
             return cells
 
@@ -126,13 +126,14 @@ class Model:
     def _map(
         self, apply: Callable[..., np.ndarray], features: Features, groups: Groups | None = None
     ) -> np.ndarray:
-        """Call `apply` on each chunk, the scoring model's inputs and each factor's groups."""
+        """Call `apply` on each chunk, the scoring model's inputs and what is told of the rows."""
         read = self.scoring.chunk_reader()
-        told = np.array([factor.codes for factor in groups.factors]) if groups else None
+        codes = np.array([factor.codes for factor in groups.factors]) if groups else None
+        told = Told(codes, self.reader.known_strata(features.table))
 
         def on_chunk(rows: slice) -> np.ndarray:
             chunk = Chunk(features, rows)
-            return apply(chunk, read(chunk), None if told is None else told[:, rows])
+            return apply(chunk, read(chunk), told.take(rows))
 
         plain = isinstance(self.scoring, Network) and not self.scoring.backbone
         run = map_in_threads if plain else map  # the others have threads of their own

@@ -180,14 +180,13 @@ def test_lots_are_drawn_only_if_nothing_else_balances_and_the_user_is_told():
     quick(constraint="equalized_odds", group_aware=True, leakage_budget=1).fit(*table(8000, 0))
 
 
-@pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")
-def test_a_score_that_cannot_be_balanced_says_so():
+def test_a_score_whose_only_clue_gives_the_group_away_gives_up_and_says_so():
     rng = np.random.default_rng(0)
     sex = rng.integers(2, size=4000)
     X = pd.DataFrame({"a": rng.random(4000) < 0.2 + 0.6 * sex, "sex": sex})
-    with pytest.warns(FairnessWarning, match="fell short.*gap of 0.[56]"):
+    with pytest.warns(CollapseWarning, match="nothing to predict with.*from 0.80 to 0.50"):
         model = quick(output="score").fit(X, X["a"] ^ (rng.random(4000) < 0.2))
-    assert widest_gap(model.transform(X), sex) > 0.5
+    assert np.ptp(model.transform(X)) == 0
 
 
 def test_verbose_shows_the_balancing_too(train, capsys):

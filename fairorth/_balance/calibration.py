@@ -1,32 +1,37 @@
-"""Turn raw scores into calibrated estimates of each row's target and of its cohorts."""
+"""Turn raw scores into calibrated estimates of each row's target and of its groups."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, logit, softmax
-from scipy.stats import chi2
-from sklearn.linear_model import LogisticRegression
 
-from fairorth._balance.evidence import covariance_statistic, onto_evidence
-from fairorth._balance.held_out import Cohort, HeldOut
 from fairorth._scoring.scores import Scores
+from fairorth._stats.curve import Curve
 
 _MAX_COVARIATES = 40  # regressing on more would add noise and time
 _SUREST = 1e-6  # chances are kept this far from 0 and 1
-_FAINTEST = 1e-3  # a spread of log-odds below which they may be rounding errors
-_PERSONS_PER_CELL = 3  # with fewer, prices would fit single rows
-_FALSE_ALARM = 0.01  # the chance that a group which the scores know nothing about is balanced
+
+
+@dataclass(frozen=True)
+class Told:
+    """What is known about rows besides their scores."""
+
+    groups: np.ndarray | None = None  # (factors, rows); -1 where missing
+    controls: np.ndarray | None = None  # each row's stratum; -1 for one that fit did not see
+
+    def take(self, rows: np.ndarray | slice) -> "Told":
+        return Told(
+            None if self.groups is None else self.groups[:, rows],
+            None if self.controls is None else self.controls[rows],
+        )
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """What an output is made from."""
+    """What an output is made from. As in all of this layer, arrays have their rows last."""
 
     expected: np.ndarray  # (outputs, rows): the chance of each class, or a quantity's normal score
-    contrasts: np.ndarray  # (constraints, rows): each cohort's, if the row is in its stratum
+    contrasts: np.ndarray  # (constraints, rows): each one's, if the row is of its class
 
     def single(self) -> "Estimates":
         return Estimates(self.expected.astype(np.float32), self.contrasts.astype(np.float32))
@@ -34,30 +39,57 @@ class Estimates:
 
 @dataclass(frozen=True)
 class TargetModel:
-    """One target's scores, corrected as `slope * scores + coefficients @ covariates`."""
+    """One target's scores, corrected as `slope * curve(scores) + coefficients @ covariates`."""
 
     slope: float
     coefficients: np.ndarray  # (outputs, covariates)
+    curve: Curve | None = None  # from a user's model to log-odds or normal scores
+
+    def rescaled(self, scores: np.ndarray) -> np.ndarray:
+        if self.curve is None:
+            return scores
+        if len(scores) == 1:
+            return self.curve(scores)
+        return np.outer([-0.5, 0.5], self.curve(scores[1] - scores[0]))
 
     def expected(self, scores: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-        corrected = self.slope * scores + self.coefficients @ covariates
+        corrected = self.slope * self.rescaled(scores) + self.coefficients @ covariates
         return softmax(corrected, axis=0) if len(corrected) > 1 else corrected
 
 
 @dataclass(frozen=True)
 class Constraint:
-    """A cohort that is balanced, with a logistic model of who belongs to it."""
+    """A group that is to be spread over the output like its peers.
 
-    cohort: Cohort
+    A logistic model gives each row's chance q of belonging to it. The row's contrast is
+    (q − centre) / scale, where the centre is the mean of q in the row's stratum of the controls.
+    """
+
+    factor: int
+    group: int
+    stratum: int  # the class of y, under a conditional constraint
+    control: int  # the one stratum of the controls that it is about, or -1 for all of them pooled
+    size: float  # the group's effective number of persons
+    penalty: float  # κ
     coefficients: np.ndarray
-    trust: float  # the share of the evidence for that model that chance cannot explain
-    share: float = 1.0  # of the cohort, as the model has it
-    stratum_share: float = 1.0
+    # These two have a value for each stratum of the controls, and last one for all other rows.
+    intercepts: np.ndarray
+    centres: np.ndarray
+    scale: float
+
+    def chances(self, guess: np.ndarray, covariates: np.ndarray, told: Told) -> np.ndarray:
+        odds, chance, rest = self.coefficients[0], self.coefficients[1], self.coefficients[2:]
+        intercepts = _by_control(self.intercepts, told)
+        return expit(odds * logit(guess) + chance * guess + rest @ covariates + intercepts)
+
+    def contrast(self, chances: np.ndarray, told: Told) -> np.ndarray:
+        contrast = (chances - _by_control(self.centres, told)) / self.scale
+        return contrast if self.control < 0 else contrast * (told.controls == self.control)
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Maps the scores of any member to estimates."""
+    """Maps the mean of the members' scores to estimates."""
 
     targets: list[TargetModel]
     constraints: list[Constraint]
@@ -67,39 +99,41 @@ class Calibration:
     monotone: bool  # whether the estimate of the group ignores the target's scores
     projection: np.ndarray | None = None  # of the contrasts, onto those that have evidence
 
-    def read(
-        self, scores: Scores, told: np.ndarray | None, shares: np.ndarray | None = None
-    ) -> Estimates:
-        """Blend the members' estimates by their (members, rows) `shares`, or equally."""
-        n_members, n_rows = scores.target.shape[:2]
-        n_outputs = scores.target.shape[2]
-        expected, chances = np.zeros((n_outputs, n_rows)), np.zeros((len(self.constraints), n_rows))
-        for member in range(n_members):
-            share = 1 / n_members if shares is None else shares[member]
-            heads, guesses = self._split(scores.target[member], scores.group[member])
-            covariates = _told_covariates(n_rows, guesses, told if self.group_aware else None)
-            models = zip(self.targets, heads, strict=True)
-            expected += share * np.vstack([m.expected(head, covariates) for m, head in models])
-            covariates = self._covariates(heads)
-            for own, constraint in zip(chances, self.constraints, strict=True):
-                guess = guesses[constraint.cohort.factor][constraint.cohort.group]
-                (odds, chance), rest = constraint.coefficients[:2], constraint.coefficients[2:]
-                own += share * expit(odds * logit(guess) + chance * guess + rest @ covariates)
-        for own, constraint in zip(chances, self.constraints, strict=True):
-            if self.group_aware and told is not None:
-                groups = told[constraint.cohort.factor]
-                np.copyto(own, groups == constraint.cohort.group, where=groups >= 0)
-            own /= constraint.share
-            own -= 1 / constraint.stratum_share
-        return Estimates(
-            expected, chances if self.projection is None else self.projection @ chances
-        )
+    def read(self, scores: Scores, told: Told) -> Estimates:
+        heads, guesses = self.split(scores)
+        covariates = self.target_covariates(heads, guesses, told)
+        models = zip(self.targets, heads, strict=True)
+        expected = np.vstack([model.expected(head, covariates) for model, head in models])
+        covariates = self.group_covariates(heads)
+        contrasts = np.empty((len(self.constraints), expected.shape[1]))
+        for at, constraint in enumerate(self.constraints):
+            chances = self.chances(constraint, guesses, covariates, told)
+            contrasts[at] = constraint.contrast(chances, told)
+        if self.projection is not None:
+            contrasts = self.projection @ contrasts
+        return Estimates(expected, contrasts)
+
+    def chances(
+        self, constraint: Constraint, guesses: list[np.ndarray], covariates: np.ndarray, told: Told
+    ) -> np.ndarray:
+        """Return each row's chance of being in a group; the truth, if the output may read it."""
+        guess = guesses[constraint.factor][constraint.group]
+        chances = constraint.chances(guess, covariates, told)
+        if self.group_aware and told.groups is not None:
+            groups = told.groups[constraint.factor]
+            np.copyto(chances, groups == constraint.group, where=groups >= 0)
+        return chances
 
     def contrasts(self, estimates: Estimates) -> np.ndarray:
         """Return the d of each constraint: Σ w d over some rows estimates their imbalance."""
         if len(self.class_strata) == 0:
             return estimates.contrasts
         return estimates.contrasts * estimates.expected[self.classes]
+
+    def raw_score(self, scores: Scores, positive: int) -> np.ndarray:
+        """Return the model's own score: the log-odds of the `positive` class, or the quantity."""
+        target = replace(scores, tie_breaker=None).blend().target[0].T
+        return target[0] if len(target) == 1 else target[positive] - target[1 - positive]
 
     @property
     def keeps_order_within_classes(self) -> bool:
@@ -109,15 +143,26 @@ class Calibration:
     def classes(self) -> np.ndarray:
         """The class that each constraint is about, under a conditional constraint."""
         strata = self.class_strata.tolist()
-        return np.array([strata.index(c.cohort.stratum) for c in self.constraints], dtype=int)
+        return np.array([strata.index(c.stratum) for c in self.constraints], dtype=int)
 
-    def _split(self, target: np.ndarray, group: np.ndarray) -> tuple[list, list]:
+    def split(self, scores: Scores) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Return each target's scores, and the chances of each factor's groups."""
-        heads = _blocks(target, [len(model.coefficients) for model in self.targets])
-        guesses = [softmax(block, axis=0) for block in _blocks(group, self.group_sizes)]
+        mean = scores.blend()
+        heads = _blocks(mean.target[0], [len(model.coefficients) for model in self.targets])
+        guesses = [softmax(block, axis=0) for block in _blocks(mean.group[0], self.group_sizes)]
         return heads, [guess.clip(_SUREST, 1 - _SUREST) for guess in guesses]
 
-    def _covariates(self, heads: list[np.ndarray]) -> np.ndarray:
+    def target_covariates(
+        self, heads: list[np.ndarray], guesses: list[np.ndarray], told: Told
+    ) -> np.ndarray:
+        """Return a constant, and the groups if the output may read them."""
+        blocks = [np.ones((1, heads[0].shape[1]))]
+        if self.group_aware and told.groups is not None:
+            for guess, groups in zip(guesses, told.groups, strict=True):
+                blocks.append(np.where(groups < 0, guess, groups == np.arange(len(guess))[:, None]))
+        return np.vstack(blocks)
+
+    def group_covariates(self, heads: list[np.ndarray]) -> np.ndarray:
         """Whatever the target's scores say about the group must be known, or it would leak."""
         blocks = [np.ones((1, heads[0].shape[1]))]
         for head in [] if self.monotone else heads:
@@ -130,106 +175,9 @@ class Calibration:
         return np.vstack(blocks[: fitting.sum()])
 
 
-def calibrate(
-    rows: HeldOut, progress: Callable[[], Any], *, n_cells: int, group_aware: bool, monotone: bool
-) -> Calibration:
-    """Fit the estimates, and keep the cohorts about which the scores know more than chance."""
-    sizes = [len(target.labels or [None]) for target in rows.targets]
-    group_sizes = [max(len(factor.labels), 1) for factor in rows.factors]
-    blank = [TargetModel(1.0, np.zeros((size, 1))) for size in sizes]
-    labels = rows.strata.labels
-    classes = [] if labels == [None] else rows.targets[0].labels or []
-    of_class = np.array([labels.index(c) if c in labels else -1 for c in classes], dtype=int)
-    calibration = Calibration(blank, [], group_sizes, of_class, group_aware, monotone)
-    parts = rows.scores.target, rows.scores.group
-    heads, guesses = calibration._split(
-        *(np.einsum("mr,mrc->rc", rows.member_shares, p) for p in parts)
-    )
-    counts = rows.weights / rows.variances.sum()  # they add up to the effective number of persons
-
-    covariates = _told_covariates(len(counts), guesses, rows.groups if group_aware else None)
-    pairs = zip(heads, rows.outcomes, strict=True)
-    targets = [_fit_target(head, covariates, outcomes, counts) for head, outcomes in pairs]
-
-    covariates = calibration._covariates(heads)
-    # Chance can lend evidence through each coefficient, and through each output that is priced.
-    by_chance = chi2.isf(_FALSE_ALARM, len(covariates) + sum(sizes))
-    constraints = []
-    least = max(by_chance, _PERSONS_PER_CELL * n_cells)
-    for cohort in (cohort for cohort in rows.cohorts if cohort.size > least):
-        peers, guess = rows.peers(cohort), guesses[cohort.factor][cohort.group]
-        member = rows.groups[cohort.factor][peers] == cohort.group
-        progress()
-        if member.all():
-            continue
-        features = np.vstack([logit(guess), guess, covariates[1:]]).T[peers]
-        # A briefly trained model is timid. The prior must not keep it so, or prices overshoot.
-        stretch = 1 / features[:, 0].std().clip(_FAINTEST, 1)
-        features[:, 0] *= stretch
-        model = LogisticRegression(solver="newton-cholesky").fit(features, member, counts[peers])
-        chances = member if group_aware else model.predict_proba(features)[:, 1]
-        evidence = covariance_statistic(chances, member, rows.weights[peers], rows.variances[peers])
-        if evidence > by_chance:
-            coefficients = np.insert(model.coef_[0], 2, model.intercept_)
-            coefficients[0] *= stretch
-            constraints.append(Constraint(cohort, coefficients, float(1 - by_chance / evidence)))
-    calibration = _normalised(replace(calibration, targets=targets, constraints=constraints), rows)
-    if group_aware or len(constraints) < 3:
-        return calibration
-    contrasts = calibration.read(rows.scores, rows.groups, rows.member_shares).contrasts
-    cohorts = [constraint.cohort for constraint in constraints]
-    return replace(calibration, projection=onto_evidence(rows, cohorts, contrasts, by_chance))
-
-
-def _normalised(calibration: Calibration, rows: HeldOut) -> Calibration:
-    """Set the shares so that each contrast sums to zero over all rows."""
-    estimates = calibration.read(rows.scores, rows.groups, rows.member_shares)
-    in_stratum = calibration.contrasts(
-        replace(estimates, contrasts=np.ones_like(estimates.contrasts))
-    )
-    in_cohort = in_stratum * (estimates.contrasts + 1)
-    totals = zip(
-        calibration.constraints, in_cohort @ rows.weights, in_stratum @ rows.weights, strict=True
-    )
-    constraints = [replace(c, share=float(a), stratum_share=float(b)) for c, a, b in totals]
-    return replace(calibration, constraints=constraints)
+def _by_control(values: np.ndarray, told: Told) -> np.ndarray:
+    return values[-1] if told.controls is None or len(values) == 1 else values[told.controls]
 
 
 def _blocks(scores: np.ndarray, sizes: list[int]) -> list[np.ndarray]:
-    return np.split(np.ascontiguousarray(scores.T, dtype=float), np.cumsum(sizes, dtype=int))[:-1]
-
-
-def _told_covariates(n_rows: int, guesses: list[np.ndarray], told: np.ndarray | None) -> np.ndarray:
-    blocks = [np.ones((1, n_rows))]
-    for guess, groups in zip(guesses, [] if told is None else told, strict=False):
-        blocks.append(np.where(groups < 0, guess, groups == np.arange(len(guess))[:, None]))
-    return np.vstack(blocks)
-
-
-def _fit_target(
-    scores: np.ndarray, covariates: np.ndarray, outcomes: np.ndarray, counts: np.ndarray
-) -> TargetModel:
-    """Fit a softmax (or linear) regression with standard normal priors around "no correction"."""
-    shape, quantity = (len(scores), len(covariates)), len(scores) == 1
-    observed = outcomes if quantity else outcomes == np.arange(len(scores))[:, None]
-
-    def objective(offsets: np.ndarray) -> tuple[float, np.ndarray]:
-        fitted = (1 + offsets[0]) * scores + offsets[1:].reshape(shape) @ covariates
-        if quantity:
-            errors = fitted - observed
-            losses = 0.5 * errors[0] ** 2
-        else:
-            fitted -= fitted.max(axis=0)
-            odds = np.exp(fitted)
-            total = odds.sum(axis=0)
-            errors = odds / total - observed
-            losses = np.log(total) - (fitted * observed).sum(axis=0)
-        errors *= counts
-        gradient = np.append((errors * scores).sum(), errors @ covariates.T) + offsets
-        return (counts @ losses + offsets @ offsets / 2) / counts.sum(), gradient / counts.sum()
-
-    start = np.zeros(1 + shape[0] * shape[1])
-    bounds = [(-0.99, None)] + [(None, None)] * (len(start) - 1)  # the order of the scores stays
-    options = {"maxiter": 100, "ftol": 1e-7}
-    best = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-    return TargetModel(float(1 + best[0]), best[1:].reshape(shape))
+    return np.split(np.ascontiguousarray(scores.T), np.cumsum(sizes, dtype=int))[:-1]

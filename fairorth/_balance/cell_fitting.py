@@ -15,11 +15,10 @@ from sklearn.exceptions import ConvergenceWarning
 from fairorth._balance.calibration import Calibration, Estimates
 from fairorth._balance.cells import Cells, CellStage, pick
 from fairorth._balance.correction import Correction
-from fairorth._balance.gaps import Comparison, Gaps, meet_budgets
+from fairorth._balance.gaps import Gaps, Pairs, meet_budgets
 from fairorth._balance.held_out import HeldOut
 from fairorth._balance.merging import merge_cells
-from fairorth._balance.problem import CLOSE_ENOUGH, Problem, firmness
-from fairorth._balance.quality import measure_quality
+from fairorth._balance.problem import CLOSE_ENOUGH, Problem
 from fairorth._stats.curve import fit_curve
 
 _DECISION_WEIGHT = 1.5  # the cost of a wrong class, next to the squared error in its chances
@@ -30,8 +29,8 @@ _COOLING = (16, 4, 1, 0.5, 0.25)
 _WITH_LOTS = (16, 4, 1, 1, 1)
 _COLDER = (0.12, 0.06, 0.03)  # for as long as the plain choice misses the smooth one's balance
 _WORTH_LOTS = 0.02  # the gap beyond noise that lots must remove, since they treat like rows unlike
-_LOOSENING = (0.15, 0.03, 0.01, 0.003, 0.001, 0.0003)  # shares of the firmness, for the budgets
-_UNCORRECTED = 3  # the first steps, while the prices are still far off
+_LOOSENING = (0.15, 0.03, 0.01, 0.003, 0.001, 0.0003)  # shares of the penalty, for the budgets
+_UNCORRECTED = 3  # the first steps, while the multipliers are still far off
 
 
 @dataclass(frozen=True)
@@ -61,98 +60,99 @@ def fit_cells(
     """Fit cells that emit means of the (rows, components) `codes`; `draws` are the rows' lots."""
     correction = Correction(rows, calibration)
     estimates, expected = correction.held_out, correction.held_out.expected.astype(float)
-    clusters, comparison = _cluster(rows, expected, n_cells, seed), Comparison.of(rows)
+    clusters, pairs = (
+        _cluster(rows, expected, n_cells, seed),
+        Pairs.of(rows, calibration.group_aware),
+    )
     n_cells, constraints = len(clusters.centers), calibration.constraints
     problem = Problem(
         clusters.costs(estimates),
         calibration.contrasts(estimates),
         rows.weights.astype(np.float32),
-        firmness=max(n_cells, _FEW_CELLS)
-        * np.array([firmness(constraint) for constraint in constraints]),
-        errors=1 / np.sqrt([n_cells * constraint.cohort.size for constraint in constraints]),
+        penalty=max(n_cells, _FEW_CELLS) * np.array([c.penalty for c in constraints]),
+        errors=1 / np.sqrt([n_cells * constraint.size for constraint in constraints]),
         offsets=np.zeros((n_cells, len(constraints))),
         temperature=clusters.distortion,
         progress=progress,
     )
 
-    def degrees(prices: np.ndarray, temperature: float, estimates: Estimates) -> np.ndarray:
+    def degrees(multipliers: np.ndarray, temperature: float, estimates: Estimates) -> np.ndarray:
         own = replace(problem, costs=clusters.costs(estimates), temperature=temperature)
-        return replace(own, contrasts=calibration.contrasts(estimates)).degrees(prices)
+        return replace(own, contrasts=calibration.contrasts(estimates)).degrees(multipliers)
 
-    def corrected(heat: float, prices: np.ndarray) -> Problem:
+    def corrected(heat: float, multipliers: np.ndarray) -> Problem:
         temperature = heat * clusters.distortion
-        offsets = correction.offsets(partial(degrees, prices, temperature))
+        offsets = correction.offsets(partial(degrees, multipliers, temperature))
         return replace(problem, temperature=temperature, offsets=offsets)
 
     def balance(
         heats: tuple[float, ...], colder: tuple[float, ...] = ()
     ) -> tuple[Problem, np.ndarray]:
         """Solve at each of the `heats` in turn, and at as many `colder` ones as it takes."""
-        solved, prices = problem, problem.offsets
+        solved, multipliers = problem, problem.offsets
         for step, heat in enumerate(heats if constraints else (), start=1):
             rough = replace(problem, temperature=heat * clusters.distortion)
-            solved = corrected(heat, prices) if step > _UNCORRECTED else rough
-            prices = solved.solve(prices, rough=step < len(heats))
+            solved = corrected(heat, multipliers) if step > _UNCORRECTED else rough
+            multipliers = solved.solve(multipliers, rough=step < len(heats))
         for heat in colder:
-            if solved.survives_rounding(prices):
+            if solved.survives_rounding(multipliers):
                 break
-            cooled = corrected(heat, prices)
-            found, distance = cooled.attempt(prices)
+            cooled = corrected(heat, multipliers)
+            found, distance = cooled.attempt(multipliers)
             if distance >= CLOSE_ENOUGH:  # with few distinct rows, float32 runs out of digits
                 break
-            solved, prices = cooled, found
-        return solved, prices
+            solved, multipliers = cooled, found
+        return solved, multipliers
 
-    def cells_at(prices: np.ndarray, temperature: float) -> np.ndarray:
-        return pick(problem.totals(prices), temperature, draws)
+    def cells_at(multipliers: np.ndarray, temperature: float) -> np.ndarray:
+        return pick(problem.totals(multipliers), temperature, draws)
 
-    def gaps_at(prices: np.ndarray, temperature: float) -> Gaps:
-        shares = comparison.shares(cells_at(prices, temperature), n_cells)
-        return comparison.gaps(shares, ordered=False)
+    def gaps_at(multipliers: np.ndarray, temperature: float) -> Gaps:
+        shares = pairs.shares(cells_at(multipliers, temperature), n_cells)
+        return pairs.gaps(shares, ordered=False)
 
-    def stages_from(solved: Problem, prices: np.ndarray, temperature: float) -> Iterator[CellStage]:
-        path = _loosened(solved, prices)
-        for allowed, step, onward in meet_budgets([gaps_at(p, temperature) for p in path], budget):
-            prices = path[step] + onward * (path[step + 1] - path[step])
-            cells = cells_at(prices, temperature)
-            merged_into = merge_cells(comparison, cells, clusters.centers, allowed)
-            quality = measure_quality(rows, clusters.centers.T, merged_into[cells])
+    def stages_from(solved: Problem, full: np.ndarray, temperature: float) -> Iterator[CellStage]:
+        gaps_of = partial(gaps_at, temperature=temperature)
+        for allowed, multipliers in meet_budgets(_loosened(solved, full), gaps_of, budget).items():
+            cells = cells_at(multipliers, temperature)
+            merged_into = merge_cells(pairs, cells, rows.weights, clusters.centers, allowed)
+            quality = rows.quality(clusters.centers.T[:, merged_into[cells]])
             progress()
-            yield CellStage(allowed, prices, temperature, merged_into, quality)
+            yield CellStage(allowed, multipliers, temperature, merged_into, quality)
 
-    solved, prices = balance(_COOLING, _COLDER)
-    stages, gaps = list(stages_from(solved, prices, 0.0)), gaps_at(prices, 0.0)
-    if gaps.excess > _WORTH_LOTS and not solved.survives_rounding(prices):
-        solved, prices = balance(_WITH_LOTS)
-        if gaps_at(prices, clusters.distortion).excess < gaps.excess - _WORTH_LOTS:
-            pairs = zip(stages, stages_from(solved, prices, clusters.distortion), strict=True)
-            stages = [plain if plain.budget >= gaps.expected else drawn for plain, drawn in pairs]
+    solved, multipliers = balance(_COOLING, _COLDER)
+    stages, gaps = list(stages_from(solved, multipliers, 0.0)), gaps_at(multipliers, 0.0)
+    if gaps.excess > _WORTH_LOTS and not solved.survives_rounding(multipliers):
+        solved, multipliers = balance(_WITH_LOTS)
+        if gaps_at(multipliers, clusters.distortion).excess < gaps.excess - _WORTH_LOTS:
+            both = zip(stages, stages_from(solved, multipliers, clusters.distortion), strict=True)
+            stages = [plain if plain.budget >= gaps.expected else drawn for plain, drawn in both]
     output = Cells(
         calibration,
         clusters.slopes,
         clusters.intercepts,
         *_emissions(rows, clusters, expected, codes),
-        measure_quality(rows, expected),
+        rows.quality(expected),
         stages,
         budget,
     )
     stage = output.stage
-    cells = stage.merged_into[cells_at(stage.prices, stage.temperature)]
-    return output, comparison.gaps(comparison.shares(cells, n_cells), ordered=False)
+    cells = stage.merged_into[cells_at(stage.multipliers, stage.temperature)]
+    return output, pairs.gaps(pairs.shares(cells, n_cells), ordered=False)
 
 
-def _loosened(problem: Problem, prices: np.ndarray) -> list[np.ndarray]:
-    """Return prices from full balance to none. The dearest imbalance is let go first."""
-    path = [prices]
+def _loosened(problem: Problem, multipliers: np.ndarray) -> list[np.ndarray]:
+    """Return multipliers from full balance to none. The dearest imbalance is let go first."""
+    path = [multipliers]
     for share in _LOOSENING:
-        looser = replace(problem, firmness=share * problem.firmness)
+        looser = replace(problem, penalty=share * problem.penalty)
         path.append(looser.solve(path[-1], rough=True))
-    halves = [a + (b - a) * t for a, b in pairwise([*path, 0 * prices]) for t in (0, 0.5)]
-    return [*halves, 0 * prices]
+    path.append(0 * multipliers)
+    return [*(a + (b - a) * t for a, b in pairwise(path) for t in (0, 0.5)), path[-1]]
 
 
 def _cluster(rows: HeldOut, expected: np.ndarray, n_cells: int, seed: int) -> _Clusters:
-    sizes = [len(target.labels or [None]) for target in rows.targets]
+    sizes = rows.n_outputs
     heads, weights = np.split(expected, np.cumsum(sizes)[:-1]), rows.weights
     variances = [
         max(((head - (head @ weights)[:, None]) ** 2).sum(axis=0) @ weights, 1e-12)
@@ -168,11 +168,11 @@ def _cluster(rows: HeldOut, expected: np.ndarray, n_cells: int, seed: int) -> _C
 
     # Keeping a single target's predicted classes apart leaves no cell astride a decision boundary.
     decisive = len(heads) == 1
-    places = (expected.round(9) + decisive * predicted(expected)).T * np.sqrt(scales.min() / scales)
+    points = (expected.round(9) + decisive * predicted(expected)).T * np.sqrt(scales.min() / scales)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct rows than cells
-        model = KMeans(min(n_cells, len(places)), n_init=1, random_state=seed)
-        labels = model.fit_predict(places, sample_weight=weights)
+        model = KMeans(min(n_cells, len(points)), n_init=1, random_state=seed)
+        labels = model.fit_predict(points, sample_weight=weights)
     used, labels = np.unique(labels, return_inverse=True)
     order = np.argsort(model.cluster_centers_[used] @ np.arange(1, len(expected) + 1))
     cells = np.argsort(order)[labels]
@@ -194,7 +194,7 @@ def _emissions(
         likeliest = clusters.centers[:, : len(target.labels)].argmax(axis=1)
         return points, [target.labels[code] for code in likeliest]
     unit = np.abs(target.values).max() or 1.0
-    curve = fit_curve(expected[0], target.values / unit, weights, 1 / rows.variances.sum())
+    curve = fit_curve(expected[0], expected[0], target.values / unit, weights, rows.size)
     means = _cell_means(curve(expected[0])[:, None], clusters.of_row, weights)[:, 0]
     if len(rows.targets) == 1 and len(means) > 1:
         # On a line, and spaced as the means of y, so that a linear model recovers those in order.

@@ -1,4 +1,4 @@
-"""The balanced cells as an output: each row takes the cell whose cost and prices are least."""
+"""The balanced cells as an output: each row takes the cell whose cost and multipliers are least."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fairorth._balance.calibration import Calibration
+from fairorth._balance.calibration import Calibration, Told
+from fairorth._balance.held_out import Quality
 from fairorth._balance.problem import one_of
-from fairorth._balance.quality import Quality
 from fairorth._scoring.scores import Scores
 
 _CLOSE_CALL = 3e-4  # a difference in cost; far more than rounding to float32 can cause
@@ -19,15 +19,15 @@ class CellStage:
     """How rows are assigned under one leakage budget."""
 
     budget: float
-    prices: np.ndarray  # (cells, constraints)
-    temperature: float  # of the lots that split near-ties; 0 if none are drawn
+    multipliers: np.ndarray  # (cells, constraints)
+    temperature: float  # at which near-ties are split at random; 0 if they are not
     merged_into: np.ndarray  # (cells,)
     quality: list[Quality]
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Cells, what each emits, and the prices that balance them."""
+    """Cells, what each emits, and the multipliers that balance them."""
 
     calibration: Calibration
     slopes: np.ndarray  # the cost of a cell is `slopes @ expected target + intercepts`
@@ -53,12 +53,12 @@ class Cells:
         return self.stages[self.budgets.index(self.budget)]
 
     def assign(
-        self, scores: Scores, told: np.ndarray | None, draws: Callable[[], np.ndarray]
+        self, scores: Scores, told: Told, draws: Callable[[], np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's cell, and whether it was a close call; `draws` gives the rows' lots."""
+        """Return each row's cell, and whether it was a close call. `draws` are uniform numbers."""
         estimates, stage = self.calibration.read(scores, told), self.stage
         totals = self.slopes @ estimates.expected + self.intercepts[:, None]
-        totals += stage.prices @ self.calibration.contrasts(estimates)
+        totals += stage.multipliers @ self.calibration.contrasts(estimates)
         if not stage.temperature:
             close = (totals < totals.min(axis=0) + _CLOSE_CALL).sum(axis=0) > 1
             return stage.merged_into[totals.argmin(axis=0)], close

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from fairorth._balance.calibration import Calibration, Estimates
-from fairorth._balance.held_out import HeldOut
+from fairorth._balance.held_out import HeldOut, true_contrast
+from fairorth._scoring.scores import Scores
 
 
 class Correction:
@@ -16,19 +17,22 @@ class Correction:
     """
 
     def __init__(self, rows: HeldOut, calibration: Calibration) -> None:
-        self.members = [
-            calibration.read(rows.scores.member(member), rows.groups).single()
-            for member in range(len(rows.member_shares))
-        ]
-        self.held_out = self._blend(rows.member_shares)
-        learned = (rows.folds != np.arange(len(self.members))[:, None]).astype(np.float32)
-        self.shares = learned / learned.sum(axis=0).clip(1)
-        self.cross_fitted = (rows.folds >= 0) & (len(self.members) > 2)
-        self.together = self._blend(self.shares)
+        def read(scores: Scores) -> Estimates:
+            return calibration.read(scores, rows.told).single()
+
+        self.held_out = read(rows.scores)
+        n_members = len(rows.member_shares)
+        self.cross_fitted = (rows.folds >= 0) & (n_members > 2)
+        if self.cross_fitted.any():
+            learned = (rows.folds != np.arange(n_members)[:, None]).astype(np.float32)
+            self.shares = learned / learned.sum(axis=0)
+            self.together = read(rows.members.blend(self.shares))
+            self.members = [read(rows.members.member(member)) for member in range(n_members)]
 
         contrasts = calibration.contrasts(self.held_out)
-        true = [rows.contrast(constraint.cohort) for constraint in calibration.constraints]
-        residuals = np.reshape(true, contrasts.shape) - contrasts
+        residuals = -contrasts
+        for own, c in zip(residuals, calibration.constraints, strict=True):
+            own += true_contrast(rows.peers(c.factor, c.stratum, c.control), c.group, len(own))
         parts = contrasts * rows.weights, residuals * rows.weights, residuals**2 * rows.variances
         self.estimated, self.residuals, self.variances = (
             part.astype(np.float32).T for part in parts
@@ -50,10 +54,3 @@ class Correction:
         centred = degrees - degrees.mean(axis=1, keepdims=True)
         errors, noise = degrees @ self.residuals, (centred**2 @ self.variances).sum(axis=0)
         return errors * (1 - noise / np.maximum((errors**2).sum(axis=0), 1e-30)).clip(min=0)
-
-    def _blend(self, shares: np.ndarray) -> Estimates:
-        pairs = list(zip(shares.astype(np.float32), self.members, strict=True))
-        return Estimates(
-            np.sum([share * own.expected for share, own in pairs], axis=0),
-            np.sum([share * own.contrasts for share, own in pairs], axis=0),
-        )

@@ -1,34 +1,36 @@
 """The gaps between groups that an output shows on its held-out rows, and the budgets they meet."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from itertools import combinations
+from typing import Self, TypeVar
 
 import numpy as np
+from scipy import sparse
 from scipy.stats import norm
 
-from fairorth._balance.held_out import Cohort, HeldOut
+from fairorth._balance.held_out import HeldOut
+from fairorth._grouped import GroupedRows
+from fairorth._stats.distances import kolmogorov, total_variation
 
 BUDGETS = (0.0, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 1.0)
-TOLERANCE = 0.01  # a gap this far beyond the budget and the noise is not worth any accuracy
-_LARGE = 200  # persons; a gap's standard error is then under 0.05, the least budget in common use
-_LEAST = 20  # persons, below which no gap can be told from chance
-_MOST = 100  # cohorts that are compared with each other, since the pairs grow as their square
 _FALSE_ALARM = 0.01
-_MEAN_KOLMOGOROV, _STD_KOLMOGOROV = 0.87, 0.26
-_STD_TOTAL_VARIATION = 0.3  # √(1 − 2/π) / 2, whatever the cells
+# Pairs grow as the square of the groups, and with controls each pair weighs its rows anew.
+_MOST_GROUPS, _MOST_WITH_CONTROLS = 100, 12
+Setting = TypeVar("Setting", float, np.ndarray)
 
 
 @dataclass(frozen=True)
 class Gaps:
-    """A record for each two cohorts that are compared."""
+    """A record for each two groups that are compared."""
 
-    pairs: list[tuple[Cohort, Cohort]]
+    names: list[tuple[str, str]]
     by_bin: np.ndarray  # (pairs, bins): the difference between their shares
+    errors: np.ndarray  # the standard error of a gap between two rates of a half
     observed: np.ndarray
     floor: np.ndarray  # what sampling alone shows under perfect balance, on average
     spread: np.ndarray  # and its standard deviation
+    noise_share: float  # how much of that noise the balance leaves on the rows that it was found on
 
     @property
     def expected(self) -> float:
@@ -37,8 +39,8 @@ class Gaps:
 
     @property
     def beyond_noise(self) -> np.ndarray:
-        reach = norm.isf(_FALSE_ALARM / max(len(self.pairs), 1))
-        return self.observed - self.floor - reach * self.spread
+        reach = norm.isf(_FALSE_ALARM / max(len(self.names), 1))
+        return self.observed - self.noise_share * (self.floor + reach * self.spread)
 
     @property
     def excess(self) -> float:
@@ -46,64 +48,74 @@ class Gaps:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """The cohorts that are large enough for a gap between them to be more than noise."""
+class Pairs:
+    """The pairs of groups that are large enough for a gap between them to be more than noise."""
 
-    rows: HeldOut
-    cohorts: list[Cohort]
-    first: np.ndarray
-    second: np.ndarray
-    members: list[np.ndarray]  # each cohort's rows
+    names: list[tuple[str, str]]
+    ends: np.ndarray  # (pairs, 2): the two sides of each
+    sides: sparse.csr_array  # (sides, rows): each row's share of a group
+    sizes: np.ndarray  # of the sides
+    noise_share: float
 
     @classmethod
-    def of(cls, rows: HeldOut) -> Self:
-        blocks = defaultdict(list)
-        for cohort in rows.cohorts:
-            blocks[cohort.factor, cohort.stratum].append(cohort)
-        # A small table is judged by the best that it has.
-        runner_up = max(
-            (sorted(c.size for c in b)[-2] for b in blocks.values() if b[1:]), default=0
-        )
-        least = np.clip(runner_up / 2, _LEAST, _LARGE)
-        by_size = (sorted(block, key=lambda c: -c.size)[:_MOST] for block in blocks.values())
-        cohorts = [cohort for block in by_size for cohort in block if cohort.size >= least]
-        keys = np.array([(c.factor, c.stratum) for c in cohorts]).reshape(-1, 2)
-        first, second = np.nonzero(np.triu((keys[:, None] == keys).all(axis=2), 1))
-        members = [
-            np.flatnonzero(rows.peers(c) & (rows.groups[c.factor] == c.group)) for c in cohorts
-        ]
-        return cls(rows, cohorts, first, second, members)
+    def of(cls, rows: HeldOut, group_aware: bool) -> Self:
+        names: list[tuple[str, str]] = []
+        ends: list[tuple[int, int]] = []
+        sides: list[tuple[GroupedRows, int]] = []
+
+        def compare(grouped: GroupedRows, groups: list[int]) -> None:
+            names.extend(combinations([grouped.names[group] for group in groups], 2))
+            ends.extend(combinations(range(len(sides), len(sides) + len(groups)), 2))
+            sides.extend((grouped, group) for group in groups)
+
+        for grouped in rows.grouped:
+            by_size = np.argsort(-grouped.sizes, kind="stable")
+            large = by_size[grouped.large[by_size]].tolist()
+            if grouped.controls is None:
+                compare(grouped, large[:_MOST_GROUPS])
+                continue
+            for first, second in combinations(large[:_MOST_WITH_CONTROLS], 2):
+                if len((pair := grouped.pair(first, second)).rows):
+                    compare(pair, [first, second])
+
+        shape = 1, len(rows.weights)
+        shares = [sparse.csr_array((0, shape[1]))]
+        for grouped, group in sides:
+            own = grouped.where(grouped.groups == group)
+            entries = own.weights / own.weights.sum(), own.rows, [0, len(own.rows)]
+            shares.append(sparse.csr_array(entries, shape))
+        sizes = np.array([grouped.sizes[group] for grouped, group in sides])
+        matrix = sparse.csr_array(sparse.vstack(shares))
+        # An output that reads the groups is fitted to their very noise, so little of that shows,
+        # unless single members stand in for it.
+        noise_share = 0.5 + 0.5 * rows.share_stood_in if group_aware else 1.0
+        return cls(names, np.array(ends, dtype=int).reshape(-1, 2), matrix, sizes, noise_share)
 
     def shares(self, bins: np.ndarray, n_bins: int) -> np.ndarray:
-        """Return each cohort's share in each bin."""
-        sums = [np.bincount(bins[own], self.rows.weights[own], n_bins) for own in self.members]
-        return np.reshape([own / own.sum() for own in sums], (-1, n_bins))
+        """Return each side's share in each bin."""
+        entries = self.sides.data, bins[self.sides.indices], self.sides.indptr
+        return sparse.csr_array(entries, (len(self.sizes), n_bins)).toarray()
 
     def gaps(self, shares: np.ndarray, *, ordered: bool) -> Gaps:
         """Measure the gap of the worst cut-off on `ordered` bins, or else of the worst set."""
-        sizes = np.array([cohort.size for cohort in self.cohorts])
-        a, b = shares[self.first], shares[self.second]
-        noise = np.sqrt(1 / sizes[self.first] + 1 / sizes[self.second])
-        pairs = [
-            (self.cohorts[i], self.cohorts[j]) for i, j in zip(self.first, self.second, strict=True)
-        ]
-        if ordered:
-            observed = np.abs((a - b).cumsum(axis=1)).max(axis=1)
-            return Gaps(pairs, a - b, observed, _MEAN_KOLMOGOROV * noise, _STD_KOLMOGOROV * noise)
-        pooled = ((a + b) / 2).clip(0, 1)
-        floor = noise * np.sqrt(pooled * (1 - pooled) / (2 * np.pi)).sum(axis=1)
-        return Gaps(
-            pairs, a - b, np.abs(a - b).sum(axis=1) / 2, floor, _STD_TOTAL_VARIATION * noise
-        )
+        (a, b), (size_a, size_b) = shares[self.ends.T], self.sizes[self.ends.T]
+        found = (kolmogorov if ordered else total_variation)(a, b, size_a, size_b)
+        errors = np.sqrt(1 / size_a + 1 / size_b) / 2
+        noise = found.floor, found.spread, self.noise_share
+        return Gaps(self.names, a - b, errors, found.observed, *noise)
 
 
-def meet_budgets(path: list[Gaps], budget: float) -> Iterator[tuple[float, int, float]]:
-    """Place each budget on a path from full balance to none, where the expected gap meets it.
+def meet_budgets(
+    path: list[Setting], gaps_of: Callable[[Setting], Gaps], budget: float
+) -> dict[float, Setting]:
+    """Find each budget's setting on a `path` from full balance to none.
 
-    Yield the budget, the step before that place, and how far it lies towards the next.
+    It is where the gap to expect on new rows meets the budget. Settings must allow interpolation.
     """
-    steps = np.arange(len(path))
-    expected = np.maximum.accumulate([min(gaps.expected, 0.999) for gaps in path]) + 1e-9 * steps
+    steps, found = np.arange(len(path)), {}
+    expected = np.maximum.accumulate([min(gaps_of(setting).expected, 0.999) for setting in path])
     for allowed in sorted({*BUDGETS, budget}):
-        place = float(np.interp(allowed, expected, steps))
-        yield allowed, (step := min(int(place), len(path) - 2)), place - step
+        position = float(np.interp(allowed, expected + 1e-9 * steps, steps))
+        step = min(int(position), len(path) - 2)
+        found[allowed] = path[step] + (position - step) * (path[step + 1] - path[step])
+    return found

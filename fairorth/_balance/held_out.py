@@ -1,93 +1,116 @@
-"""The rows that an output is fitted on, scored by models that did not learn from them."""
+"""The rows that an output is fitted on, scored by models that did not learn them by heart."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from fairorth._grouped import Strata
+from fairorth._balance.calibration import Told
+from fairorth._grouped import GroupedRows, Strata, group_rows
 from fairorth._input.groups import Factor
 from fairorth._input.target import Target
 from fairorth._scoring.scores import Scores
+from fairorth._stats.ranks import auc, spearman
+from fairorth._stats.sizes import effective_size
 
 
 @dataclass(frozen=True)
-class Cohort:
-    """One group within one stratum, which is to be spread over the output like its peers."""
+class Quality:
+    """For one target: ROC AUC, each class against the rest; or Spearman's correlation."""
 
-    factor: int
-    group: int
-    stratum: int
-    share: float  # of the total weight
-    size: float  # its effective number of persons
-    crossed: bool  # whether the group is an intersection
+    metric: str
+    value: float
+    noise: float  # its standard error if there is no signal
 
     @property
-    def key(self) -> tuple[int, int, int]:
-        return self.factor, self.group, self.stratum
+    def signal(self) -> float:
+        return self.value - 0.5 if self.metric == "AUC" else self.value
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Scores and labels. As in all of this layer, arrays have their rows last, for speed."""
+    """Scores and labels."""
 
-    scores: Scores  # by every member of the ensemble
-    folds: np.ndarray  # the member that skipped each row, or -1 to judge it as a new row
+    members: Scores  # by every member of the ensemble
+    folds: np.ndarray  # the member that skipped each row, or -1 to score it as a new row is scored
     targets: list[Target]
     outcomes: list[np.ndarray]  # class codes or normal scores
     factors: list[Factor]
-    strata: Strata
+    strata: Strata  # of the constraint
+    controls: Strata | None
     weights: np.ndarray  # they sum to 1
     persons: np.ndarray
 
     @cached_property
-    def groups(self) -> np.ndarray:
-        """(factors, rows) codes; -1 where missing."""
-        return np.array([factor.codes for factor in self.factors])
-
-    @cached_property
     def member_shares(self) -> np.ndarray:
         """How much each member has to say about each row."""
-        members = np.arange(len(self.scores.target))[:, None]
+        members = np.arange(len(self.members.target))[:, None]
         return np.where(self.folds < 0, 1 / len(members), self.folds == members)
+
+    @property
+    def share_stood_in(self) -> float:
+        """The share of the rows on which one member stands in for the mean of several."""
+        return float(self.weights @ (self.folds >= 0)) if len(self.members.target) > 1 else 0.0
+
+    @cached_property
+    def scores(self) -> Scores:
+        return self.members.blend(self.member_shares)
+
+    @cached_property
+    def told(self) -> Told:
+        groups = np.array([factor.codes for factor in self.factors]) if self.factors else None
+        return Told(groups, None if self.controls is None else self.controls.of_row)
+
+    @cached_property
+    def grouped(self) -> list[GroupedRows]:
+        return group_rows(self.factors, self.strata, self.weights, self.persons, self.told.controls)
+
+    def peers(self, factor: int, stratum: int, control: int) -> GroupedRows:
+        """Return the rows that a constraint compares."""
+        grouped = self.grouped[factor * len(self.strata.labels) + stratum]
+        return grouped if control < 0 else grouped.where(grouped.controls == control)
+
+    @cached_property
+    def size(self) -> float:
+        return effective_size(self.weights, self.persons)
 
     @cached_property
     def variances(self) -> np.ndarray:
         """The v with Var(Σ w t) ≤ Σ v t², however alike the rows of one person are."""
         return self.weights * np.bincount(self.persons, self.weights)[self.persons]
 
-    @cached_property
-    def cohorts(self) -> list[Cohort]:
-        return cohorts_of(self.factors, self.strata.of_row, self.weights, self.persons)
+    @property
+    def n_outputs(self) -> list[int]:
+        """The number of scores for each target."""
+        return [len(target.labels) if target.labels else 1 for target in self.targets]
 
-    def peers(self, cohort: Cohort) -> np.ndarray:
-        """Mark the rows of a cohort's stratum whose group is known."""
-        return (self.strata.of_row == cohort.stratum) & (self.groups[cohort.factor] >= 0)
+    def quality(self, predicted: np.ndarray) -> list[Quality]:
+        """Judge (outputs, rows) predictions."""
+        qualities, heads = [], np.split(predicted, np.cumsum(self.n_outputs)[:-1])
+        for head, y in zip(heads, self.outcomes, strict=True):
+            if len(head) == 1:
+                value = spearman(head[0], y, self.weights)
+                qualities.append(Quality("Spearman", value, self.size**-0.5))
+                continue
+            shares = np.bincount(y, self.weights, len(head))
+            judged = np.flatnonzero((shares > 0) & (shares < 1 - 1e-12))
+            judged = judged[-1:] if len(head) == 2 else judged
+            pairs = shares[judged] * (1 - shares[judged])
+            leads = [auc(head[code], y == code, self.weights) - 0.5 for code in judged]
+            total = max(float(pairs.sum()), 1e-12)
+            value, noise = 0.5 + float(pairs @ leads) / total, (12 * self.size * total) ** -0.5
+            qualities.append(Quality("AUC", value, noise))
+        return qualities
 
-    def contrast(self, cohort: Cohort) -> np.ndarray:
-        """Return d: Σ w d over any rows is their share of the cohort less that of its peers."""
-        peers = self.peers(cohort)
-        members = peers & (self.groups[cohort.factor] == cohort.group)
-        return members / cohort.share - peers / (self.weights @ peers)
 
+def true_contrast(peers: GroupedRows, group: int, n_rows: int) -> np.ndarray:
+    """Return d: Σ w d over any rows is their share of the group, less their share of its peers.
 
-def cohorts_of(
-    factors: list[Factor], strata: np.ndarray, weights: np.ndarray, persons: np.ndarray
-) -> list[Cohort]:
-    """List the cohorts that have any weight."""
-    cohorts = []
-    for at, factor in enumerate(factors):
-        codes, crossed = factor.codes, len(factor.columns) > 1
-        known, width = (codes >= 0) & (strata >= 0) & (weights > 0), int(codes.max()) + 1
-        keys, slots = np.unique((strata * width + codes)[known], return_inverse=True)
-        by_person = sparse.csr_array(
-            (weights[known], (slots, persons[known])), (len(keys), persons.max() + 1)
-        )
-        sums = zip(
-            keys.tolist(), by_person.sum(axis=1), by_person.power(2).sum(axis=1), strict=True
-        )
-        for key, share, squares in sums:
-            size = round(float(share**2 / squares), 6)
-            cohorts.append(Cohort(at, key % width, key // width, float(share), size, crossed))
-    return cohorts
+    With controls, each row is set against the peers in its own stratum, as Mantel and Haenszel do.
+    """
+    totals, contrast = peers.totals_by_control, np.zeros(n_rows)
+    shares = totals[:, group] / totals.sum(axis=1).clip(1e-300)
+    centred = (peers.groups == group) - shares[0 if peers.controls is None else peers.controls]
+    of_others = 1 - peers.totals[group] / peers.totals.sum()
+    contrast[peers.rows] = centred * of_others / max(peers.weights @ centred**2, 1e-300)
+    return contrast

@@ -6,7 +6,7 @@ b corrects the estimate. We
 
     minimise   Σ_ci w_i a_ci cost_ci  +  Σ_cj κ_j r_cj² / 2  −  T · entropy(a).
 
-Its dual is smooth and has no constraints: given prices μ = κ r, each row takes the options for
+Its dual is smooth and has no constraints: given multipliers μ = κ r, each row takes the options for
 which cost_ci + Σ_j μ_cj d_ji is least, blurred by the temperature T.
 """
 
@@ -18,28 +18,27 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
-from fairorth._balance.calibration import Constraint
+from fairorth._grouped import GroupedRows
 from fairorth._messages import warn
 
 # What a unit of χ² divergence between output and group costs, in variances of the expected target.
 # A gap of 0.05 between two equal groups then costs about half of all that can be predicted.
-_FIRMNESS = 600.0
-_FULL_WEIGHT = 20_000  # in a larger table, a cohort counts by its share of this many persons
+_PENALTY = 600.0
+_FULL_WEIGHT = 20_000  # in a larger table, a group counts by its share of this many persons
 _TOLERANCE = 0.1  # in standard errors of an imbalance: solving more exactly would only fit noise
 _ROUGH_TOLERANCE = 0.5
 CLOSE_ENOUGH = 1.0  # for a search that stalls before its tolerance
-_MAX_BLOCK = 400  # prices whose joint curvature is quick to compute
+_MAX_BLOCK = 400  # multipliers whose joint curvature is quick to compute
 _LEAST_CURVATURE = 0.003
 _MAX_STARTS, _MAX_ITERATIONS = 3, 100
 _NEGLIGIBLE = 30.0  # temperatures above the least cost; further off, floats would turn subnormal
 
 
-def firmness(constraint: Constraint) -> float:
-    """Return κ. All pay for a balance, so it grows with the people and evidence behind it."""
-    cohort = constraint.cohort
-    people = max(cohort.share, min(cohort.size / _FULL_WEIGHT, 0.5))
+def penalty(peers: GroupedRows, group: int) -> float:
+    """Return κ. Everyone pays for a balance, so it grows with the people who gain from it."""
+    people = max(peers.totals[group], min(peers.sizes[group] / _FULL_WEIGHT, 0.5))
     # The people of an intersection have each been counted in at least two attributes already.
-    return _FIRMNESS * people * constraint.trust / (2 if cohort.crossed else 1)
+    return float(_PENALTY * people / (2 if len(peers.factor.columns) > 1 else 1))
 
 
 def one_of(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -66,63 +65,65 @@ class Problem:
     costs: np.ndarray  # (options, rows)
     contrasts: np.ndarray  # (constraints, rows): d
     weights: np.ndarray
-    firmness: np.ndarray  # (constraints,): κ
+    penalty: np.ndarray  # (constraints,): κ
     errors: np.ndarray  # (constraints,): the standard error of an imbalance
     offsets: np.ndarray  # (options, constraints): b
     temperature: float
     progress: Callable[[], Any]
 
-    def totals(self, prices: np.ndarray) -> np.ndarray:
-        totals = np.dot(prices.astype(np.float32), self.contrasts)
+    def totals(self, multipliers: np.ndarray) -> np.ndarray:
+        totals = np.dot(multipliers.astype(np.float32), self.contrasts)
         totals += self.costs
         return totals
 
-    def degrees(self, prices: np.ndarray) -> np.ndarray:
-        return self._chosen(prices)[0]
+    def degrees(self, multipliers: np.ndarray) -> np.ndarray:
+        return self._chosen(multipliers)[0]
 
     def imbalance(self, degrees: np.ndarray) -> np.ndarray:
         """Return r without b."""
         return (degrees * self.weights) @ self.contrasts.T
 
-    def survives_rounding(self, prices: np.ndarray) -> bool:
+    def survives_rounding(self, multipliers: np.ndarray) -> bool:
         """Tell whether the imbalances stay about the same when each row takes a single option."""
-        degrees = self.degrees(prices)
+        degrees = self.degrees(multipliers)
         moved = self.imbalance((degrees == degrees.max(axis=0)) - degrees) / self.errors
         return bool(np.mean(moved**2, axis=0).max(initial=0) < _ROUGH_TOLERANCE**2)
 
     def solve(self, start: np.ndarray, *, rough: bool = False) -> np.ndarray:
-        """Return the prices that maximise the dual; unless `rough`, warn if they were not found."""
-        prices, distance = self.attempt(start, _ROUGH_TOLERANCE if rough else _TOLERANCE)
+        """Return the multipliers that maximise the dual. Unless `rough`, warn of a failure."""
+        multipliers, distance = self.attempt(start, _ROUGH_TOLERANCE if rough else _TOLERANCE)
         if distance >= CLOSE_ENOUGH and not rough:
             warn(
                 f"Balancing did not converge: an imbalance is still {distance:.1f} standard errors "
                 "from its aim. Check the result with certify, and try fewer n_cells or groups.",
                 ConvergenceWarning,
             )
-        return prices
+        return multipliers
 
     def attempt(
-        self, prices: np.ndarray, tolerance: float = _TOLERANCE
+        self, multipliers: np.ndarray, tolerance: float = _TOLERANCE
     ) -> tuple[np.ndarray, float]:
-        """Return better prices, and how many standard errors an imbalance is from its aim."""
+        """Return better multipliers, and how many standard errors an imbalance is from its aim."""
+        if multipliers.size == 0:
+            return multipliers, 0.0
         for _ in range(_MAX_STARTS):  # far from its start, a search may need other units
-            prices, distance = self._search(prices, tolerance) if prices.size else (prices, 0.0)
+            multipliers, distance = self._search(multipliers, tolerance)
             if distance < CLOSE_ENOUGH:
                 break
-        return prices, distance
+        return multipliers, distance
 
     def _search(self, start: np.ndarray, tolerance: float) -> tuple[np.ndarray, float]:
         units, distances = self._units(start), []
 
-        def prices_at(steps: np.ndarray) -> np.ndarray:
+        def multipliers_at(steps: np.ndarray) -> np.ndarray:
             return start + (units @ steps.reshape(len(units), -1, 1)).reshape(start.shape)
 
         def negative_dual(steps: np.ndarray) -> tuple[float, np.ndarray]:
-            prices = prices_at(steps)
-            degrees, least = self._chosen(prices)
+            multipliers = multipliers_at(steps)
+            degrees, least = self._chosen(multipliers)
             value = self.temperature * np.sum(least * self.weights, dtype=float)
-            value += np.sum(prices * (self.offsets - prices / self.firmness / 2))
-            gradient = self.imbalance(degrees) + self.offsets - prices / self.firmness
+            value += np.sum(multipliers * (self.offsets - multipliers / self.penalty / 2))
+            gradient = self.imbalance(degrees) + self.offsets - multipliers / self.penalty
             distances.append(np.abs(gradient / self.errors).max())
             self.progress()
             return -value, -(gradient.reshape(len(units), 1, -1) @ units).ravel()
@@ -139,22 +140,22 @@ class Problem:
             callback=stop_if_close,
             options={"maxiter": _MAX_ITERATIONS, "ftol": 0, "gtol": 0, "maxcor": 20},
         )
-        return prices_at(result.x), float(distances[-1])
+        return multipliers_at(result.x), float(distances[-1])
 
-    def _chosen(self, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        totals = self.totals(prices)
+    def _chosen(self, multipliers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        totals = self.totals(multipliers)
         totals /= self.temperature
         return (one_of if len(totals) > 1 else take_or_leave)(totals)
 
-    def _units(self, prices: np.ndarray) -> np.ndarray:
-        """Return steps in the prices along which the dual curves alike, for blocks of options."""
-        degrees, (n_options, width) = self.degrees(prices), prices.shape
+    def _units(self, multipliers: np.ndarray) -> np.ndarray:
+        """Return steps along which the dual curves alike, for blocks of options."""
+        degrees, (n_options, width) = self.degrees(multipliers), multipliers.shape
         # A group with no row near a border would otherwise seem to allow any step.
         floor = _LEAST_CURVATURE * np.einsum(
             "ji,ji,i->j", self.contrasts, self.contrasts, self.weights
         )
         spread = float(self.costs.std()) + self.temperature
-        n_blocks, units = 1 if prices.size <= _MAX_BLOCK else n_options, []
+        n_blocks, units = 1 if multipliers.size <= _MAX_BLOCK else n_options, []
         for own in np.split(degrees, n_blocks):
             curvatures = own * (1 - own) * self.weights / self.temperature
             torn = curvatures.sum(axis=0)
@@ -168,7 +169,7 @@ class Problem:
                     curvatures[at].sum() + 1 / spread,
                 )
                 hessian[block, block] = (rooted * variance) @ rooted.T
-                hessian[block, block] += np.diag(1 / self.firmness + floor * extra)
+                hessian[block, block] += np.diag(1 / self.penalty + floor * extra)
             values, vectors = np.linalg.eigh(hessian)
             units.append(vectors / np.sqrt(np.abs(values) + 1e-12))
         # The solver's first step has length 1, which should move an imbalance by about its error.

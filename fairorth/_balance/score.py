@@ -1,8 +1,8 @@
 """A continuous score that is fair at every cut-off.
 
-For each of many selection rates, prices make the rows that are selected hold every group in
-proportion. A row's place is the mean degree to which it is selected, and its score is what that
-place says about the target. Blurring leaves some imbalance, so later passes balance the places.
+For each of many selection rates, multipliers make the rows that are selected hold every group in
+proportion. A row's soft rank is the mean degree to which it is selected, and its score is what that
+rank says about the target. Smoothing leaves some imbalance, so later passes balance the ranks.
 """
 
 from dataclasses import dataclass
@@ -10,35 +10,37 @@ from typing import Any
 
 import numpy as np
 
-from fairorth._balance.calibration import Calibration, Estimates
-from fairorth._balance.quality import Quality
+from fairorth._balance.calibration import Calibration, Estimates, Told
+from fairorth._balance.held_out import Quality
 from fairorth._scoring.scores import Scores
 from fairorth._stats.curve import Curve
+
+QUANTILES = np.linspace(0, 1, 201)
 
 
 @dataclass(frozen=True)
 class CutOffs:
-    """For each rate, a row is selected as far as its merit exceeds `prices @ (1, contrasts)`."""
+    """At each rate, a row is selected if its merit exceeds `multipliers @ (1, contrasts)`."""
 
-    prices: np.ndarray  # (rates, 1 + constraints)
+    multipliers: np.ndarray  # (rates, 1 + constraints)
     temperatures: np.ndarray  # (rates, 1)
 
     def sides(
         self, calibration: Calibration, estimates: Estimates, positive: int, merit: np.ndarray
     ) -> np.ndarray:
         """Return the side of each cut-off that each row is on, from -1 to 1."""
-        prices = self.prices.astype(merit.dtype)
-        margins = merit - prices[:, :1] - prices[:, 1:] @ calibration.contrasts(estimates)
+        multipliers = self.multipliers.astype(merit.dtype)
+        margins = merit - multipliers[:, :1] - multipliers[:, 1:] @ calibration.contrasts(estimates)
         if calibration.keeps_order_within_classes:
             # The contrasts then grow with the merit too. Where that outweighs it, stay level.
             signs = np.where(calibration.classes == positive, 1, -1)
-            slopes = 1 - (prices[:, 1:] * signs) @ estimates.contrasts
+            slopes = 1 - (multipliers[:, 1:] * signs) @ estimates.contrasts
             margins -= np.minimum(slopes, 0) * (merit - 0.5)
         margins /= 2 * self.temperatures.astype(merit.dtype)
         return np.tanh(margins, out=margins)
 
     def toward(self, other: "CutOffs", share: float) -> "CutOffs":
-        pairs = (self.prices, other.prices), (self.temperatures, other.temperatures)
+        pairs = (self.multipliers, other.multipliers), (self.temperatures, other.temperatures)
         return CutOffs(*(ours + share * (theirs - ours) for ours, theirs in pairs))
 
 
@@ -48,8 +50,9 @@ class ScoreStage:
 
     budget: float
     passes: list[CutOffs]
-    curve: Curve  # from a row's place to log-odds or y's units
+    curve: Curve  # from a row's soft rank to log-odds or y's units
     quality: list[Quality]
+    quantiles: np.ndarray | None = None  # of the held-out scores, at `QUANTILES`
 
 
 @dataclass(frozen=True)
@@ -78,25 +81,19 @@ class Score:
     def stage(self) -> ScoreStage:
         return self.stages[self.budgets.index(self.budget)]
 
-    def emit(self, scores: Scores, told: np.ndarray | None) -> np.ndarray:
+    def emit(self, scores: Scores, told: Told) -> np.ndarray:
         estimates, stage = self.calibration.read(scores, told), self.stage
-        return stage.curve(places(self.calibration, estimates, self.positive, stage.passes))
+        return stage.curve(soft_ranks(self.calibration, estimates, self.positive, stage.passes))
 
     def unadjusted(self, scores: Scores) -> np.ndarray:
-        return self.unadjusted_curve(raw_score(scores, self.positive).mean(axis=0))
+        return self.unadjusted_curve(self.calibration.raw_score(scores, self.positive))
 
 
-def places(
+def soft_ranks(
     calibration: Calibration, estimates: Estimates, positive: int, passes: list[CutOffs]
 ) -> np.ndarray:
-    """Return each row's place from -1 to 1 after the `passes`; before any, its expected target."""
+    """Return each row's rank from -1 to 1 after the `passes`; before any, its expected target."""
     merit = estimates.expected[positive]
     for cut_offs in passes:
         merit = cut_offs.sides(calibration, estimates, positive, merit).mean(axis=0)
     return merit
-
-
-def raw_score(scores: Scores, positive: int) -> np.ndarray:
-    """Return each member's own score: log-odds, or the quantity's."""
-    own = scores.target[..., positive]
-    return own if scores.target.shape[-1] == 1 else own - scores.target[..., 1 - positive]

@@ -5,24 +5,26 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from fairorth._balance.calibration import Calibration, Estimates
 from fairorth._balance.correction import Correction
-from fairorth._balance.gaps import Comparison, Gaps, meet_budgets
+from fairorth._balance.gaps import Gaps, Pairs, meet_budgets
 from fairorth._balance.held_out import HeldOut
-from fairorth._balance.problem import Problem, firmness
-from fairorth._balance.quality import measure_quality
-from fairorth._balance.score import CutOffs, Score, ScoreStage, places, raw_score
-from fairorth._stats.curve import bin_by_rank, fit_curve
-from fairorth._stats.ranks import even_angles
+from fairorth._balance.merging import merge_ranks
+from fairorth._balance.problem import Problem
+from fairorth._balance.score import QUANTILES, CutOffs, Score, ScoreStage, soft_ranks
+from fairorth._stats.curve import Curve, bin_by_rank, fit_curve
+from fairorth._stats.ranks import even_angles, quantiles
 
 _MAX_RATES = 30  # gaps between two cut-offs go unseen; with these they stay near 0.01
 # Each pass solves at falling temperatures, given as the steps of rate that they blur.
 _PASSES = ((3, 1, 1), (1, 1), (1, 1))
 _ONE_PASS = ((3, 0.8, 0.4),)
+_GAP_BINS = 120  # between which gaps are measured; the widest holds 1.3% of the rows
 _MIN_TEMPERATURE = 1e-5  # of the merit's spread
-_RESOLUTION = 1e-4  # of the prices: a temperature stays well above the rounding of float32
-_STRENGTHS = (1, 0.93, 0.8, 0.6, 0.4, 0.2, 0.08, 0)  # shares of the prices, for the budgets
+_RESOLUTION = 1e-4  # of the multipliers: a temperature stays well above the rounding of float32
+_STRENGTHS = [1, 0.93, 0.8, 0.6, 0.4, 0.2, 0.08, 0]  # shares of the multipliers, for the budgets
 _SOME_ROWS = 4000  # enough to find a temperature
 _LEAST_VARIANCE = 0.02  # of a selection: near a rate of 0 or 1, no gap needs to be found finely
 # A cut-off's imbalance adds up those of the cells above it, so it is held less firmly than each.
@@ -39,8 +41,7 @@ def fit_score(
     """Return the score, and the gaps that it leaves on these rows."""
     correction = Correction(rows, calibration)
     estimates = correction.held_out
-    target, size = rows.targets[0], 1 / rows.variances.sum()
-    n_rates = int(np.clip(size**0.5 / 2, 4, _MAX_RATES))
+    n_rates = int(np.clip(rows.size**0.5 / 2, 4, _MAX_RATES))
     contrasts = calibration.contrasts(estimates)
 
     # Under a conditional constraint, a second pass could undo the order that the first one keeps.
@@ -50,50 +51,85 @@ def fit_score(
 
     def offsets_of(cut_offs: CutOffs) -> np.ndarray:
         def choose(estimates: Estimates) -> np.ndarray:
-            merit = places(calibration, estimates, positive, balanced)
+            merit = soft_ranks(calibration, estimates, positive, balanced)
             return (cut_offs.sides(calibration, estimates, positive, merit) + 1) / 2
 
         return correction.offsets(choose)
 
     for number, bands in enumerate(passes):
         rates = even_angles(n_rates + 1 + number)  # one more puts the middle ones in between
-        merit = places(calibration, estimates, positive, balanced)
+        merit = soft_ranks(calibration, estimates, positive, balanced)
         problem = _problem(rows, calibration, merit, contrasts, progress)
-        free.append(_unpriced(problem, rates))
+        free.append(_unbalanced(problem, rates))
         balanced.append(_balance(problem, offsets_of, free[-1], rates, bands))
 
     def passes_at(strength: float) -> list[CutOffs]:
         return [ours.toward(theirs, strength) for ours, theirs in zip(free, balanced, strict=True)]
 
-    comparison, fine = Comparison.of(rows), even_angles(4 * n_rates)
-
-    def gaps_at(strength: float) -> Gaps:
-        found = places(calibration, estimates, positive, passes_at(strength))
-        shares = comparison.shares(bin_by_rank(found, rows.weights, fine), len(fine) + 1)
-        return comparison.gaps(shares, ordered=True)
-
-    y = target.values == positive if target.labels else target.values
-    by_budget = {
-        allowed: _STRENGTHS[step] + onward * (_STRENGTHS[step + 1] - _STRENGTHS[step])
-        for allowed, step, onward in meet_budgets(list(map(gaps_at, _STRENGTHS)), budget)
-    }
-    stages = {}
-    for strength in set(by_budget.values()):
-        found = places(calibration, estimates, positive, passes_at(strength)).astype(float)
-        merits = np.where(np.arange(len(estimates.expected))[:, None] == positive, found, -found)
-        curve, quality = fit_curve(found, y, rows.weights, size), measure_quality(rows, merits)
-        stages[strength] = ScoreStage(0.0, passes_at(strength), curve, quality)
-    raw = (raw_score(rows.scores, positive) * rows.member_shares).sum(axis=0)
+    stages = _Stages(rows, calibration, positive)
+    strengths = meet_budgets(_STRENGTHS, lambda share: stages.gaps(passes_at(share)), budget)
+    found = {b: stages.finish(passes_at(strength), b) for b, strength in strengths.items()}
+    labels = rows.targets[0].labels
     score = Score(
         calibration,
-        target.labels and [target.labels[1 - positive], target.labels[positive]],
+        labels and [labels[1 - positive], labels[positive]],
         positive,
-        fit_curve(raw, y, rows.weights, size),
-        measure_quality(rows, estimates.expected),
-        [replace(stages[strength], budget=allowed) for allowed, strength in by_budget.items()],
+        stages.unadjusted_curve,
+        rows.quality(stages.estimates.expected),
+        [stage for stage, _ in found.values()],
         budget,
     )
-    return score, gaps_at(by_budget[budget])
+    return score, found[budget][1]
+
+
+def score_stage(
+    rows: HeldOut, calibration: Calibration, positive: int, passes: list[CutOffs], budget: float
+) -> tuple[ScoreStage, Gaps]:
+    """Return the calibrated score of some `passes`, and the gaps that it leaves on these rows."""
+    return _Stages(rows, calibration, positive).finish(passes, budget)
+
+
+class _Stages:
+    """Makes scores of soft ranks. It computes those as `transform` will, in double precision."""
+
+    def __init__(self, rows: HeldOut, calibration: Calibration, positive: int) -> None:
+        self.rows, self.calibration, self.positive = rows, calibration, positive
+        self.estimates = calibration.read(rows.scores, rows.told)
+        self.pairs = Pairs.of(rows, calibration.group_aware)
+        target, raw = rows.targets[0], calibration.raw_score(rows.scores, positive)
+        self.y = target.values == positive if target.labels else target.values
+        self.unadjusted_curve = Curve.identity()
+        if not calibration.monotone:  # our own network's scores have no units
+            self.unadjusted_curve = fit_curve(raw, raw, self.y, rows.weights, rows.size)
+        # The guide lends its tails to the score. A chance of 0 has no log-odds, so we calibrate it.
+        self.guide = self.unadjusted_curve(raw)
+        if target.labels:
+            self.guide = logit(self.estimates.expected[positive].clip(1e-12, 1 - 1e-12))
+
+    def gaps(self, passes: list[CutOffs]) -> Gaps:
+        return self._gaps_of(bin_by_rank(self._ranks(passes), self.rows.weights, _GAP_BINS))
+
+    def finish(self, passes: list[CutOffs], budget: float) -> tuple[ScoreStage, Gaps]:
+        rows, ranks = self.rows, self._ranks(passes)
+        bins = bin_by_rank(ranks, rows.weights, _GAP_BINS)
+        merged = merge_ranks(self._gaps_of(bins), ranks, bins, budget)
+        for low, high in merged:
+            tied = (low <= ranks) & (ranks <= high)
+            ranks[tied], bins[tied] = (low + high) / 2, bins[tied].min()
+        curve = fit_curve(ranks, self.guide, self.y, rows.weights, rows.size)
+        for low, high in merged:
+            curve = curve.flat_between(low, high)
+        scores = curve(ranks)
+        outputs = np.arange(len(self.estimates.expected))[:, None]
+        quality = rows.quality(np.where(outputs == self.positive, scores, -scores))
+        spread = quantiles(scores, rows.weights, QUANTILES)
+        return ScoreStage(budget, passes, curve, quality, spread), self._gaps_of(bins)
+
+    def _ranks(self, passes: list[CutOffs]) -> np.ndarray:
+        return soft_ranks(self.calibration, self.estimates, self.positive, passes)
+
+    def _gaps_of(self, bins: np.ndarray) -> Gaps:
+        return self.pairs.gaps(self.pairs.shares(bins, bins.max() + 1), ordered=True)
 
 
 def _problem(
@@ -109,20 +145,20 @@ def _problem(
         -merit[None],
         np.vstack([np.ones_like(merit), contrasts]),
         rows.weights.astype(np.float32),
-        firmness=_SLACK * spread * np.array([np.inf, *map(firmness, constraints)]),
-        errors=np.sqrt([rows.variances.sum(), *(1 / c.cohort.size for c in constraints)]),
+        penalty=_SLACK * spread * np.array([np.inf, *(c.penalty for c in constraints)]),
+        errors=np.sqrt([1 / rows.size, *(1 / c.size for c in constraints)]),
         offsets=np.zeros((1, 1 + len(constraints))),
         temperature=_MIN_TEMPERATURE * spread,
         progress=progress,
     )
 
 
-def _unpriced(problem: Problem, rates: np.ndarray) -> CutOffs:
-    costs, prices = problem.costs[0], np.zeros((len(rates) - 2, len(problem.contrasts)))
+def _unbalanced(problem: Problem, rates: np.ndarray) -> CutOffs:
+    costs, multipliers = problem.costs[0], np.zeros((len(rates) - 2, len(problem.contrasts)))
     order = np.argsort(costs)
     above = problem.weights[order].cumsum(dtype=float)
-    prices[:, 0] = -costs[order[above.searchsorted(rates[1:-1] * above[-1])]]
-    return CutOffs(prices, _temperatures(problem, prices, rates, band=0.6))
+    multipliers[:, 0] = -costs[order[above.searchsorted(rates[1:-1] * above[-1])]]
+    return CutOffs(multipliers, _temperatures(problem, multipliers, rates, band=0.6))
 
 
 def _balance(
@@ -134,34 +170,34 @@ def _balance(
 ) -> CutOffs:
     if len(problem.contrasts) == 1:
         return start
-    prices, offsets = start.prices.copy(), np.zeros_like(start.prices)
+    multipliers, offsets = start.multipliers.copy(), np.zeros_like(start.multipliers)
     offsets[:, 0] = -rates[1:-1]
     for step, band in enumerate(bands, start=1):
-        temperatures = _temperatures(problem, prices, rates, band)
+        temperatures = _temperatures(problem, multipliers, rates, band)
         if step == len(bands):
-            offsets[:, 1:] = offsets_of(CutOffs(prices, temperatures))
+            offsets[:, 1:] = offsets_of(CutOffs(multipliers, temperatures))
         for at, variance in enumerate(rates[1:-1] * (1 - rates[1:-1])):
             at_rate = replace(
                 problem,
-                firmness=problem.firmness / variance,
+                penalty=problem.penalty / variance,
                 errors=problem.errors * np.sqrt(variance + _LEAST_VARIANCE),
                 offsets=offsets[[at]],
                 temperature=float(temperatures[at, 0]),
             )
-            prices[[at]] = at_rate.solve(prices[[at]], rough=step < len(bands))
-    return CutOffs(prices, temperatures)
+            multipliers[[at]] = at_rate.solve(multipliers[[at]], rough=step < len(bands))
+    return CutOffs(multipliers, temperatures)
 
 
 def _temperatures(
-    problem: Problem, prices: np.ndarray, rates: np.ndarray, band: float
+    problem: Problem, multipliers: np.ndarray, rates: np.ndarray, band: float
 ) -> np.ndarray:
     """Return the distance from each cut-off within which `band` steps of rate lie."""
-    totals = problem.totals(prices)[:, :: len(problem.weights) // _SOME_ROWS + 1]
+    totals = problem.totals(multipliers)[:, :: len(problem.weights) // _SOME_ROWS + 1]
     distinct = np.unique(totals.sum(axis=0), return_index=True)[1]  # ties would make it 0
     margins = np.sort(np.abs(totals[:, distinct]))
     reach = band * (rates[2:] - rates[:-2]) / 2 * margins.shape[1]
     found = margins[
-        np.arange(len(prices)), reach.astype(int).clip(1).clip(max=margins.shape[1] - 1)
+        np.arange(len(multipliers)), reach.astype(int).clip(1).clip(max=margins.shape[1] - 1)
     ]
-    least = problem.temperature + _RESOLUTION * np.abs(prices).sum(axis=1)
+    least = problem.temperature + _RESOLUTION * np.abs(multipliers).sum(axis=1)
     return np.maximum(found, least)[:, None]

@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags
 
 from fairorth._estimator.base import BalancingTransformer
 from fairorth._fitting.assembly import fit_model_of_estimators
@@ -15,7 +17,8 @@ from fairorth._settings import Settings
 
 
 def _is_instance(value: Any) -> bool:
-    return hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
+    inner = value.estimator if isinstance(value, FrozenEstimator) else value
+    return hasattr(inner, "__sklearn_tags__") and not isinstance(inner, type)
 
 
 def _gives_chances(value: Any) -> bool:
@@ -27,7 +30,13 @@ _CLASSIFIER = options(None) | Rule(
     _gives_chances, "a classifier with predict_proba or decision_function"
 )
 _RULES = {
-    "estimator": _CLASSIFIER | Rule(lambda v: _is_instance(v) and is_regressor(v), "a regressor"),
+    "estimator": _CLASSIFIER
+    | Rule(lambda v: _is_instance(v) and is_regressor(v), "a regressor")
+    | Rule(
+        options("passthrough").accepts,
+        "'passthrough' with the scores as a column of X, which also serves for a model that is no "
+        "scikit-learn estimator, such as LightGBM's Booster",
+    ),
     "group_estimator": _CLASSIFIER,
     "output": options("score", "balanced"),
 }
@@ -127,7 +136,11 @@ class FairScoreTransformer(BalancingTransformer):
     def _checked_settings(self) -> Settings:
         check(self.get_params(deep=False), _RULES)
         settings = super()._checked_settings()
-        if self.estimator is None or settings.target_type != "auto":
+        if (
+            self.estimator is None
+            or isinstance(self.estimator, str)
+            or settings.target_type != "auto"
+        ):
             return settings
         kind = "continuous" if is_regressor(self.estimator) else "multiclass"
         return replace(settings, target_type=kind)
@@ -135,3 +148,8 @@ class FairScoreTransformer(BalancingTransformer):
     def _fit_model(self, reader: Reader, sample: Sample, settings: Settings) -> Model:
         estimators, seed = (self.estimator, self.group_estimator), draw_seed(self.random_state)
         return fit_model_of_estimators(reader, sample, settings, estimators, seed)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = not isinstance(self.estimator, str)
+        return tags

@@ -4,16 +4,15 @@ import numpy as np
 
 from fairorth._balance.cells import Cells
 from fairorth._balance.gaps import Gaps
-from fairorth._balance.held_out import Cohort
 from fairorth._balance.score import Score
-from fairorth._grouped import Strata
+from fairorth._grouped import GroupedRows, Strata, warn_of_revealing_controls
 from fairorth._input.sample import Sample
 from fairorth._messages import listing, warn
 from fairorth._settings import Settings
+from fairorth._stats.sizes import RELIABLE_GROUP
 from fairorth.exceptions import CollapseWarning, FairnessWarning
 
-_ENOUGH_TO_BALANCE = 100  # a rate is then known to within 0.1
-_ROWS_PER_CELL = 8  # that a group needs as well
+_ROWS_PER_CELL = 8  # that a group needs, if that is more than any group does
 _NO_SIGNAL = 2.5  # standard errors
 _GAP_LEFT = 0.02  # beyond the budget and the noise
 _RESAMPLED = 1.2  # how much more weight one class has per person than another, at most
@@ -40,36 +39,39 @@ def warn_of_idle_parameters(settings: Settings) -> None:
         )
 
 
-def warn_of_small_groups(
-    sample: Sample, strata: Strata, cohorts: list[Cohort], n_cells: int
+def warn_of_groups(
+    sample: Sample, grouped: list[GroupedRows], controls: Strata | None, n_cells: int
 ) -> None:
-    if sample.groups is None:
-        return
-    enough = max(_ENOUGH_TO_BALANCE, _ROWS_PER_CELL * n_cells // len(strata.labels))
-    factors, sizes = sample.groups.factors, {cohort.key: cohort.size for cohort in cohorts}
-    small: list[str] = []
-    thin: list[str] = []
-    for at, factor in enumerate(factors):
-        for group, stratum in np.ndindex(len(factor.labels), len(strata.labels)):
-            size = sizes.get((at, group, stratum), 0)
-            if size < enough and len(small) + len(thin) < 1000:
-                name = _name(sample, strata, (at, group, stratum))
-                name += f" ({size:.0f} row{'s' * (round(size) != 1)})"
-                (thin if len(factor.columns) > 1 else small).append(name)
-    rows = "rows" if sample.effective_size == len(sample) else "rows' worth of evidence"
-    found = [
-        f"Unprotected, so the output may reveal them: {listing(small, quote=False, most=50)}."
-        * bool(small),
-        f"Protected only through their attributes: {listing(thin, quote=False, most=20)}."
-        * bool(thin),
-    ]
-    if small or thin:
-        fewer_cells = ", or use fewer classes or n_cells" * (enough > _ENOUGH_TO_BALANCE)
-        warn(
-            f"Too small to balance reliably, with fewer than {enough} {rows} to balance on. "
-            f"{' '.join(filter(None, found))} Add rows or merge groups{fewer_cells}.",
-            FairnessWarning,
+    """Name the groups that are too small to be balanced, or to have their balance checked."""
+    if controls:
+        warn_of_revealing_controls(grouped, controls.variable)
+    n_strata = len(grouped) // max(len(sample.factors), 1)
+    enough = max(RELIABLE_GROUP, _ROWS_PER_CELL * n_cells // max(n_strata, 1))
+    alone: list[str] = []
+    crossed: list[str] = []
+    unchecked: list[str] = []
+    for own in grouped:
+        (crossed if len(own.factor.columns) > 1 else alone).extend(own.describe(own.sizes < enough))
+        unchecked += own.describe((own.sizes >= enough) & ~own.large)
+
+    sentences = []
+    if alone or crossed:
+        rows = "rows" if sample.effective_size == len(sample) else "rows' worth of evidence"
+        sentences.append(
+            f"Too small to balance reliably, with fewer than {enough} {rows} to balance on."
         )
+    if alone:
+        names = listing(alone, quote=False, most=50)
+        sentences.append(f"Unprotected, so the output may reveal them: {names}.")
+    if crossed:
+        names = listing(crossed, quote=False, most=20)
+        sentences.append(f"Protected only through their attributes: {names}.")
+    if unchecked:
+        names = listing(unchecked, quote=False, most=20)
+        sentences.append(f"Too small beside the others for fit to check their balance: {names}.")
+    if sentences:
+        fewer_cells = ", or use fewer classes or n_cells" if enough > RELIABLE_GROUP else ""
+        warn(f"{' '.join(sentences)} Add rows or merge groups{fewer_cells}.", FairnessWarning)
 
 
 def warn_of_resampling(sample: Sample, settings: Settings) -> None:
@@ -94,7 +96,7 @@ def warn_of_resampling(sample: Sample, settings: Settings) -> None:
             )
 
 
-def warn_of_output(output: Cells | Score, gaps: Gaps, sample: Sample, strata: Strata) -> None:
+def warn_of_output(output: Cells | Score, gaps: Gaps, sample: Sample) -> None:
     if isinstance(output, Cells) and output.stage.temperature:
         warn(
             "The groups could be balanced only by lot, so similar rows may get different cells. "
@@ -103,19 +105,32 @@ def warn_of_output(output: Cells | Score, gaps: Gaps, sample: Sample, strata: St
         )
     if gaps.excess > output.budget + _GAP_LEFT:
         worst = gaps.beyond_noise.argmax()
-        first, second = (_name(sample, strata, cohort.key) for cohort in gaps.pairs[worst])
+        first, second = gaps.names[worst]
+        remedies = "fewer groups or more rows" if output.group_aware else "group_aware=True"
         warn(
             f"Balancing fell short: on held-out rows a gap of {gaps.observed[worst]:.2f} is left "
-            f"between {first} and {second}. Try "
-            + ("group_aware=True, or " * (not output.group_aware))
-            + 'output="balanced", which can merge cells; and certify the result.',
+            f"between {first} and {second}. Try {remedies}, and certify the result.",
+            FairnessWarning,
+        )
+    elif 0 < output.budget < gaps.floor.max(initial=0):
+        warn(
+            f"leakage_budget={output.budget:g} changes nothing: sampling error alone leaves a gap "
+            f"of about {gaps.floor.max():.3f} between groups of these sizes, so the output is that "
+            "of full balance. Raise the budget to buy accuracy, or set it to 0.",
             FairnessWarning,
         )
     for at, (before, after) in enumerate(
         zip(output.unbalanced_quality, output.stage.quality, strict=True)
     ):
         y = f"column {at} of y" if len(sample.targets) > 1 else "y"
-        if before.signal < _NO_SIGNAL * before.noise:
+        if before.signal < -_NO_SIGNAL * before.noise:
+            warn(
+                f"The model ranks backwards: its held-out {before.metric} for {y} is "
+                f"{before.value:.2f}. If it is frozen or a column of scores, check that a high "
+                "score means the positive class, and that y is coded as it was for the model.",
+                CollapseWarning,
+            )
+        elif before.signal < _NO_SIGNAL * before.noise:
             warn(
                 f"The output has nothing to predict with: no signal for {y} was found even before "
                 f"balancing. Chance can explain a held-out {before.metric} of {before.value:.2f} "
@@ -131,10 +146,3 @@ def warn_of_output(output: Cells | Score, gaps: Gaps, sample: Sample, strata: St
                 "larger leakage_budget, intersections=False, or columns less tied to the group.",
                 CollapseWarning,
             )
-
-
-def _name(sample: Sample, strata: Strata, key: tuple[int, int, int]) -> str:
-    factors = sample.factors
-    factor, group, stratum = factors[key[0]], *key[1:]
-    own = len(factors) > 1 and len(factor.columns) == 1
-    return f"{factor.name} = " * own + strata.name(stratum, factor.labels[group])

@@ -1,14 +1,15 @@
 """Put a model together: fit a scoring model, then its output."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fairorth._balance.code import Code
 from fairorth._fitting.advice import warn_of_idle_parameters
-from fairorth._fitting.balancing import Balancing, require_suitable_targets
-from fairorth._fitting.cross_fitting import even_folds, n_folds
-from fairorth._fitting.estimators import fit_estimators
+from fairorth._fitting.balancing import Balancing, Scored, require_suitable_targets
+from fairorth._fitting.cross_fitting import even_folds, n_folds, two_parts
+from fairorth._fitting.estimators import fit_estimators, score_column
 from fairorth._grouped import strata_of
 from fairorth._input.features import Chunk
 from fairorth._input.levels import key_of
@@ -16,17 +17,19 @@ from fairorth._input.persons import sketch_persons
 from fairorth._input.reader import Reader
 from fairorth._input.sample import Sample
 from fairorth._input.sketch import Sketch, sketch_rows
-from fairorth._input.target import positive_class
+from fairorth._input.target import Target
 from fairorth._model import Model, Provenance
+from fairorth._scoring.estimators import Estimators, Predictor
+from fairorth._scoring.network import Network
 from fairorth._scoring.scores import Scores
 from fairorth._settings import Settings
 
 if TYPE_CHECKING:
     from fairorth._training.setup import Setup
 
-Seen = tuple[
-    int, Sketch, np.ndarray | None
-]  # the number of rows, and sketches of them and their persons
+History = list[dict[str, float]]
+# The number of a stream's rows, and sketches of them and of their persons.
+Seen = tuple[int, Sketch, np.ndarray | None]
 
 
 def fit_model(
@@ -34,24 +37,33 @@ def fit_model(
 ) -> Model:
     """Train a network and fit its output. `seen` describes the rows of a whole stream."""
     from fairorth._training.learning import fit_network  # imports torch
+    from fairorth._training.setup import orthogonal_setup
 
-    balancing = setup.balances and Balancing.of(sample, settings, setup.folds, setup.n_members)
-    network, history = fit_network(sample, settings, setup)
-    provenance = _provenance(sample, settings, setup.seed, history, seen)
-    if not balancing:
+    seed = setup.seed
+    if not setup.balances:
+        network, history = fit_network(sample, settings, setup)
         sampled = settings.output == "sample"
-        return Model(
-            reader, network, Code(sampled, sampled and settings.noise == "fresh"), provenance
-        )
-    embed = network.embedder()
+        code = Code(sampled, sampled and settings.noise == "fresh")
+        return Model(reader, network, code, _provenance(sample, settings, seed, history, seen))
 
-    def scorer(chunk: Chunk, rows: np.ndarray) -> tuple[Scores, np.ndarray]:
-        inputs = embed(chunk.matrix) if setup.embeddings is None else setup.embeddings[rows]
-        codes = network.encode(inputs)
-        return network.scores_of(codes), codes.mean_t
+    def attempt(setup: "Setup") -> tuple[Balancing, Scored, Network, History]:
+        balancing = Balancing.of(reader, sample, settings, setup.folds, setup.n_members)
+        network, history = fit_network(sample, settings, setup)
+        embed = network.embedder()
 
-    output = balancing.fit(scorer, network.width, setup.seed, monotone=False)
-    return Model(reader, network, output, provenance)
+        def scorer(chunk: Chunk, rows: np.ndarray) -> tuple[Scores, np.ndarray]:
+            inputs = embed(chunk.matrix) if setup.embeddings is None else setup.embeddings[rows]
+            codes = network.encode(inputs)
+            return network.scores_of(codes), codes.mean_t
+
+        return balancing, balancing.score(scorer, network.width, seed), network, history
+
+    balancing, scored, network, history = attempt(setup)
+    if setup.earlier is None and balancing.needs_a_lone_member(scored):
+        lone = orthogonal_setup(sample, settings, seed, lambda *_: two_parts(sample, seed), 1)
+        balancing, scored, network, history = attempt(lone)
+    output = balancing.fit(scored, seed, monotone=False)
+    return Model(reader, network, output, _provenance(sample, settings, seed, history, seen))
 
 
 def fit_model_of_estimators(
@@ -59,37 +71,33 @@ def fit_model_of_estimators(
 ) -> Model:
     """Cross-fit an estimator of the target and one of the groups, and fit their output."""
     warn_of_idle_parameters(settings)
+    provenance = _provenance(sample, settings, seed, [], None)
+    if isinstance(estimators[0], str) and not sample.targets:  # the scores are their own target
+        scores = Predictor(None, score_column(sample, settings), None)
+        values = scores.scores(scores.inputs.of(Chunk(sample.features, slice(0, len(sample)))))
+        sample = replace(sample, targets=[Target(values[:, 0])])
     require_suitable_targets(sample, settings)
-    _ = sample.target
-    folds = even_folds(sample, min(n_folds(sample), len(sample.first_rows)), seed)
-    balancing = Balancing.of(sample, settings, folds, folds.max() + 1)
-    scoring = fit_estimators(*estimators, sample, settings, folds, seed)
 
-    def scorer(chunk: Chunk, rows: np.ndarray) -> tuple[Scores, np.ndarray]:
-        scores = scoring.scores(chunk)
-        codes = scores.target - scores.target.mean(axis=-1, keepdims=True) * bool(
-            sample.target.labels
+    def attempt(folds: np.ndarray, n_members: int) -> tuple[Balancing, Scored, Estimators]:
+        balancing = Balancing.of(reader, sample, settings, folds, n_members)
+        scoring = fit_estimators(estimators, sample, settings, folds, n_members, seed)
+        scored = balancing.score(
+            lambda chunk, _: (scoring.scores(chunk), None), scoring.width, seed
         )
-        return scores, codes if scoring.n_components > 1 else _positive_side(
-            codes, sample, settings
-        )
+        return balancing, scored, scoring
 
-    output = balancing.fit(scorer, scoring.width, seed, monotone=True)
-    return Model(reader, scoring, output, _provenance(sample, settings, seed, [], None))
-
-
-def _positive_side(codes: np.ndarray, sample: Sample, settings: Settings) -> np.ndarray:
-    """Return the log-odds in two centred logits, or a quantity's one score."""
-    if not (labels := sample.target.labels):
-        return codes
-    return 2 * codes[..., [positive_class(labels, settings.pos_label, guess=True)]]
+    n_members = min(n_folds(sample), len(sample.first_rows))
+    balancing, scored, scoring = attempt(even_folds(sample, n_members, seed), n_members)
+    if balancing.needs_a_lone_member(scored):
+        balancing, scored, scoring = attempt(two_parts(sample, seed), 1)
+    return Model(reader, scoring, balancing.fit(scored, seed, monotone=True), provenance)
 
 
 def _provenance(
     sample: Sample,
     settings: Settings,
     seed: int,
-    history: list[dict[str, float]],
+    history: History,
     seen: Seen | None,
 ) -> Provenance:
     support = []

@@ -1,185 +1,195 @@
 """Cross-fit scikit-learn estimators of the target and of the groups."""
 
-import inspect
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import clone, is_classifier
-from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing  # public in spite of its name
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import is_classifier
+from sklearn.linear_model import Ridge
 
+from fairorth._fitting.predictors import Fitter
+from fairorth._input.encoding import TableEncoding
 from fairorth._input.features import Chunk
 from fairorth._input.groups import Factor
-from fairorth._input.levels import key_of
 from fairorth._input.sample import Sample
-from fairorth._messages import listing
-from fairorth._scoring.estimators import Estimators, Predictor, columns_of
+from fairorth._input.target import Target, positive_class
+from fairorth._messages import listing, warn
+from fairorth._scoring.estimators import Estimators, Inputs, Predictor, TieBreaker
 from fairorth._settings import Settings
-from fairorth._stats.curve import fit_curve
+from fairorth._stats.ranks import spearman
+from fairorth._stats.sizes import MIN_GROUP
+from fairorth.exceptions import FairnessWarning
 
-_RARE = 20  # rows; rarer groups are one class to the estimator, since none of them can be balanced
-_LEAF_ROWS = 20  # the least that boosted trees put in a leaf
-_MAX_TREE_CLASSES = 100  # boosting grows a tree for each class in each round
-_VALIDATION_ROWS = 10  # of each class, for boosting to stop early
-
-
-class _Fitter:
-    """Fits copies of one estimator, or of our boosted trees, on some of a sample's rows."""
-
-    def __init__(
-        self, argument: str, estimator: Any, sample: Sample, settings: Settings, seed: int
-    ):
-        self.argument, self.estimator, self.sample, self.seed = argument, estimator, sample, seed
-        self.frozen = isinstance(estimator, FrozenEstimator)
-        self.columns = None if estimator is None else self._columns(settings.group_aware)
-        self.X = columns_of(Chunk(sample.features, slice(0, len(sample))), self.columns)
-
-    def fit(self, rows: np.ndarray, y: np.ndarray, labels: list[Any] | None) -> Predictor:
-        """Fit to `y`, which holds the `labels` of classes or else a quantity."""
-        model = self.estimator
-        if labels is not None and len(np.unique(y[rows])) == 1 and not self.frozen:
-            model = DummyClassifier().fit(rows, y[rows])
-        elif not self.frozen:
-            model = self._trees(y[rows], labels is None) if model is None else clone(model)
-            X = _safe_indexing(self.X, rows)
-            if self.estimator is None:  # no leaf could use such a column, and binning fails on it
-                X[:, (~np.isnan(X)).sum(axis=0) < _LEAF_ROWS] = 0
-            weights = self._weights(model, rows)
-            try:
-                model.fit(X, y[rows], **weights)
-            except (TypeError, ValueError) as error:
-                error.add_note(
-                    f"This came from {self.argument} ({type(model).__name__}). One that you pass "
-                    "gets the columns of X as they are: if it cannot read text or gaps, put an "
-                    f"encoder in front of it in a Pipeline, or leave {self.argument}=None."
-                )
-                raise
-        if labels is None:
-            return Predictor(model, self.columns, None)
-        known = {key_of(label): at for at, label in enumerate(model.classes_)}
-        outputs = np.array([known.get(key_of(label), -1) for label in labels])
-        if self.frozen and (outputs >= 0).sum() < (
-            len(labels) if self.argument == "estimator" else 2
-        ):
-            raise ValueError(
-                f"The frozen {self.argument} predicts {listing(model.classes_)}, but these rows "
-                f"hold {listing(labels)}. Use the labels that it was fitted on."
-            )
-        return Predictor(model, self.columns, outputs)
-
-    def fit_groups(self, rows: np.ndarray, factor: Factor) -> Predictor:
-        if self.frozen:
-            return self.fit(rows, factor.codes, factor.labels)
-        counts = np.bincount(factor.codes[factor.codes >= 0], minlength=len(factor.labels))
-        classes = np.where(counts < _RARE, counts.argmin(), np.arange(len(counts)))
-        known = rows[factor.codes[rows] >= 0]
-        return self.fit(known if len(known) else rows, classes[factor.codes], classes.tolist())
-
-    def _columns(self, group_aware: bool) -> np.ndarray:
-        layout = self.sample.features.encoding.layout
-        sensitive = layout.positions("sensitive", "copy of the attribute")
-        every = np.setdiff1d(np.arange(layout.n_columns), layout.positions("person"))
-        if not self.frozen:
-            return np.setdiff1d(every, sensitive)
-        check_is_fitted(self.estimator)
-        if layout.labels and (names := list(getattr(self.estimator, "feature_names_in_", []))):
-            # LightGBM keeps names with underscores for their spaces.
-            places = {str(label).replace(" ", "_"): at for at, label in enumerate(layout.labels)}
-            places |= {str(label): at for at, label in enumerate(layout.labels)}
-            if absent := [name for name in names if name not in places]:
-                raise ValueError(
-                    f"The frozen {self.argument} reads {listing(absent)}, but X has "
-                    f"{listing(layout.labels)}. Pass the columns that it was fitted on."
-                )
-            columns = np.array([places[name] for name in names])
-        elif getattr(self.estimator, "n_features_in_", None) == len(every):
-            columns = every
-        else:
-            columns = np.setdiff1d(every, sensitive)
-        if not group_aware and len(read := np.intersect1d(columns, sensitive)):
-            raise ValueError(
-                f"The frozen {self.argument} reads {listing(map(self.sample.table.label, read))}, "
-                "so it is not blind. Set group_aware=True, or refit it without the attribute."
-            )
-        return columns
-
-    def _trees(self, y: np.ndarray, quantity: bool) -> Any:
-        counts = np.array([len(y)]) if quantity else np.unique(y, return_counts=True)[1]
-        if len(counts) > _MAX_TREE_CLASSES:
-            raise ValueError(
-                f"The default {self.argument} would need boosted trees for {len(counts):,} classes "
-                f"or groups, and its limit is {_MAX_TREE_CLASSES}. Pass {self.argument}=, or use "
-                "intersections=False or OrthogonalFairTransformer."
-            )
-        kind = HistGradientBoostingRegressor if quantity else HistGradientBoostingClassifier
-        return kind(
-            max_leaf_nodes=int(np.clip(np.sqrt(len(y)) / 5, 4, 31)),
-            l2_regularization=1.0,  # or a rare class makes its leaves explode
-            early_stopping=bool(
-                counts.min() >= 2 and len(y) >= _VALIDATION_ROWS**2 + 10 * len(counts)
-            ),
-            categorical_features=self.sample.features.encoding.categorical_for_trees,
-            random_state=self.seed,
-        )
-
-    def _weights(self, model: Any, rows: np.ndarray) -> dict[str, np.ndarray]:
-        if np.ptp(self.sample.weights) == 0:
-            return {}
-        prefix = ""
-        while isinstance(model, Pipeline) and not get_config()["enable_metadata_routing"]:
-            prefix, model = f"{prefix}{model.steps[-1][0]}__", model[-1]
-        parameters = inspect.signature(model.fit).parameters.values()
-        if not any(p.name == "sample_weight" or p.kind == p.VAR_KEYWORD for p in parameters):
-            raise ValueError(
-                f"{self.argument} ({type(model).__name__}) takes no sample_weight. Choose "
-                "one that does, or fit it yourself and wrap it in FrozenEstimator."
-            )
-        return {f"{prefix}sample_weight": self.sample.weights[rows]}
+_SOME_ROWS = 5000  # enough for a rough model, or to judge one
+_MANY_TIES = 0.03  # of the distinct rows on one score; a smaller block opens no gap beyond noise
+_MAX_TRIED_COLUMNS = 200  # each takes a prediction
+_FAR_BETTER = 0.5  # of a fresh model's distance from a perfect ranking
 
 
 def fit_estimators(
-    estimator: Any,
-    group_estimator: Any,
+    estimators: tuple[Any, Any],
     sample: Sample,
     settings: Settings,
     folds: np.ndarray,
+    n_members: int,
     seed: int,
 ) -> Estimators:
-    """Fit the estimators once for each fold, on the other folds."""
-    target, factors = sample.target, sample.factors
+    """Fit the estimators of the target and of the groups for each member, without its fold."""
+    (estimator, group_estimator), target = estimators, sample.target
+    learned = [np.flatnonzero(folds != member) for member in range(n_members)]
+    # An output that reads the group needs an estimate only for the rows that lack it.
+    rough = settings.group_aware and group_estimator is None
+    of_groups = Fitter(
+        "group_estimator", group_estimator, sample, settings.group_aware, seed, rough
+    )
+    if of_groups.frozen and len(sample.factors) > 1:
+        raise ValueError("A frozen group_estimator serves one attribute. Pass an unfitted one.")
+    for_groups = [_some(learned[0], seed)] if rough or of_groups.frozen else learned
+    n_classes = len(target.labels or [])
+    n_components = n_classes if n_classes > 2 else 1
+
+    tie_breaker = None
+    if isinstance(estimator, str):
+        targets = [_passthrough(sample, settings)]
+    else:
+        of_target = Fitter("estimator", estimator, sample, settings.group_aware, seed)
+        targets = [_fit_target(of_target, r) for r in learned[: 1 if of_target.frozen else None]]
+        if n_classes <= 2:
+            tie_breaker = _fit_tie_breaker(of_target, targets[0], learned)
+        if of_target.frozen:
+            _warn_if_seen(of_target, targets[0], target)
+    groups = [[_fit_groups(of_groups, rows, f) for f in sample.factors] for rows in for_groups]
+    if of_groups.frozen and sample.factors and not settings.group_aware:
+        factor = sample.factors[0]
+        _warn_if_seen(of_groups, groups[0][0], Target(factor.codes, factor.labels))
+    return Estimators(targets, groups, n_members, n_components, tie_breaker)
+
+
+def score_column(sample: Sample, settings: Settings) -> Inputs:
+    """Find the one column of scores that "passthrough" takes."""
+    layout = sample.features.encoding.layout
+    others = [*layout.positions("sensitive", "person", "copy of the attribute")]
+    if settings.control_columns is not None:
+        others += sample.table.find(settings.control_columns, "control_columns")
+    columns = np.setdiff1d(np.arange(layout.n_columns), others)
+    if len(columns) != 1 or columns[0] not in layout.positions("number"):
+        readings = [*layout.to_dict().items()]
+        found = (f"{readings[at][0]!r} ({readings[at][1]})" for at in columns)
+        raise ValueError(
+            'With "passthrough", X holds one column of numeric scores besides those of the '
+            f"attribute, the persons and the controls; it has {listing(found, quote=False)}. Pass "
+            "only the scores, or pass an estimator."
+        )
+    return Inputs(columns)
+
+
+def _passthrough(sample: Sample, settings: Settings) -> Predictor:
+    labels = sample.target.labels
+    if sample.groups and not settings.group_aware:
+        warn(
+            "A score alone says too little about the group to be balanced blind, so expect to lose "
+            "much of its order. Set group_aware=True, which keeps the order within each group.",
+            FairnessWarning,
+        )
+    if labels is None:
+        return Predictor(None, score_column(sample, settings), None)
+    if len(labels) > 2:
+        raise ValueError(
+            f'"passthrough" takes one score, but y has the classes {listing(labels)}. Pass a '
+            'binary y, none, or target_type="continuous" for ordered numbers.'
+        )
+    positive = positive_class(labels, settings.pos_label, guess=True)
+    return Predictor(None, score_column(sample, settings), (np.arange(2) == positive).astype(int))
+
+
+def _fit_target(fitter: Fitter, rows: np.ndarray) -> Predictor:
+    target, estimator = fitter.sample.target, fitter.estimator
     if estimator is not None and is_classifier(estimator) != bool(target.labels):
         raise ValueError(
             f"y was read as {target.kind}, which a {type(estimator).__name__} does not predict. "
             "Choose another estimator, or set target_type."
         )
-    if isinstance(group_estimator, FrozenEstimator) and len(factors) > 1:
-        raise ValueError("A frozen group_estimator serves one attribute. Pass an unfitted one.")
-    of_target = _Fitter("estimator", estimator, sample, settings, seed)
-    of_groups = _Fitter("group_estimator", group_estimator, sample, settings, seed)
-    y = sample.outcomes[0] if estimator is None else target.values
-    y = np.array(target.labels)[y] if target.labels else y
-    others = [np.flatnonzero(folds != fold) for fold in range(folds.max() + 1)]
-    targets = [
-        of_target.fit(rows, y, target.labels) for rows in others[: 1 if of_target.frozen else None]
-    ]
-    groups = [[of_groups.fit_groups(rows, part) for part in factors] for rows in others]
-    n_classes = len(target.labels or [])
-    scoring = Estimators(targets, groups, None, n_classes if n_classes > 2 else 1)
     if target.labels:
-        return scoring
-    held_out = np.empty(len(sample))
-    for fold in range(len(others)):
-        rows = np.flatnonzero(folds == fold)
-        held_out[rows] = targets[fold % len(targets)].scores(_safe_indexing(of_target.X, rows))[
-            :, 0
-        ]
-    weights = sample.weights / len(sample)
-    return replace(
-        scoring, curve=fit_curve(held_out, sample.outcomes[0], weights, sample.effective_size)
+        return fitter.fit(rows, np.array(target.labels)[target.values[rows]], target.labels)
+    y = fitter.sample.outcomes[0] if estimator is None else target.values
+    return fitter.fit(rows, y[rows], None)
+
+
+def _fit_groups(fitter: Fitter, rows: np.ndarray, factor: Factor) -> Predictor:
+    if fitter.frozen:
+        return fitter.fit(rows, factor.codes[rows], factor.labels)
+    known = rows[factor.codes[rows] >= 0]
+    if len(known) == 0:
+        return fitter.fit(rows, np.zeros(len(rows), dtype=int), [0] * len(factor.labels))
+    # Groups that are too small to learn form one class. Some libraries want classes 0, 1, 2...
+    counts = np.bincount(factor.codes[known], minlength=len(factor.labels))
+    pooled = np.where(counts < MIN_GROUP, -1, np.arange(len(counts)))
+    classes, y = np.unique(pooled[factor.codes[known]], return_inverse=True)
+    labels = np.where(np.isin(pooled, classes), classes.searchsorted(pooled), -1)
+    return fitter.fit(known, y, labels.tolist())
+
+
+def _fit_tie_breaker(
+    fitter: Fitter, predictor: Predictor, learned: list[np.ndarray]
+) -> TieBreaker | None:
+    """If the model scores many different rows alike, order those by the columns that it reads."""
+    sample, encoding = fitter.sample, fitter.sample.features.encoding
+    rows = _some(np.unique(sample.hashes, return_index=True)[1], fitter.seed)
+    scores = _scores_of(predictor, sample, rows)[:, -1]
+    n_tied = np.unique(scores, return_counts=True)[1].max() - 1
+    if n_tied <= _MANY_TIES * len(rows) or not isinstance(encoding, TableEncoding):
+        return None
+    sources = encoding.linear_sources()
+    read = np.unique(sources[sources >= 0]).tolist()
+    if predictor.inputs.columns is not None:
+        read = [at for at in read if at in predictor.inputs.columns]
+        if len(read) <= _MAX_TRIED_COLUMNS:
+            read = [at for at in read if not fitter.ignores(predictor, [at])]
+    used, y = np.flatnonzero(np.isin(sources, read)), sample.outcomes[0]
+    if len(used) == 0:
+        return None
+    coefficients, intercepts = np.zeros((len(learned), encoding.width)), np.zeros(len(learned))
+    for member, own in enumerate(_some(rows, fitter.seed, 4 * _SOME_ROWS) for rows in learned):
+        standardised = (y[own] - y.mean()) / y.std()
+        linear = Ridge(10.0).fit(sample.features[own][:, used], standardised, sample.weights[own])
+        coefficients[member, used], intercepts[member] = linear.coef_, linear.intercept_
+    unit = 1.0 if sample.target.labels else float(scores.std()) or 1.0
+    return TieBreaker(coefficients, intercepts, 1e-7 * unit)
+
+
+def _warn_if_seen(fitter: Fitter, frozen: Predictor, target: Target) -> None:
+    """Compare a frozen model with quick trees, on rows that those did not learn from."""
+    sample, known = fitter.sample, np.flatnonzero((target.values >= 0) | (target.labels is None))
+    known = _some(known, fitter.seed)
+    judged, learned = (known[(sample.persons[known] % 3 == 0) == side] for side in (True, False))
+    encoding = sample.features.encoding
+    if not isinstance(encoding, TableEncoding) or encoding.width > encoding.dense_width:
+        return  # our trees cannot read it
+    if len(judged) < 10 * MIN_GROUP:
+        return
+    y = target.values == 0 if target.labels else target.values  # the commonest class
+    quick = replace(fitter, estimator=None, rough=True)
+    fresh = quick.fit(learned, y[learned], [True, False] if target.labels else None)
+    weights, ideal = sample.weights[judged], y[judged]
+    # The correlation of a perfect ranking is below 1 where y has ties.
+    best = spearman(ideal + 1e-9 * np.linspace(0, np.std(ideal), len(ideal)), ideal, weights) or 1.0
+    ours, theirs = (
+        spearman(_scores_of(model, sample, judged)[:, 0], ideal, weights) / best
+        for model in (fresh, frozen)
     )
+    if 1 - theirs < min(_FAR_BETTER * (1 - ours), 1 - ours - 0.1):
+        warn(
+            f"The frozen {fitter.argument} ranks these rows far better than a quick fresh model "
+            f"does ({theirs:.2f} against {ours:.2f}, where 1 is perfect). If it learned from them, "
+            "the balance and quality_ will not hold on new rows: fit on rows that it has not seen.",
+            FairnessWarning,
+        )
+
+
+def _scores_of(predictor: Predictor, sample: Sample, rows: np.ndarray) -> np.ndarray:
+    chunk = Chunk(sample.features.subset(rows), slice(0, len(rows)))
+    return predictor.scores(predictor.inputs.of(chunk))
+
+
+def _some(rows: np.ndarray, seed: int, most: int = _SOME_ROWS) -> np.ndarray:
+    return np.sort(np.random.default_rng(seed).permutation(rows)[:most])

@@ -169,6 +169,11 @@ def extend_stream(
     earlier: Stream | Model | None, chunks: Iterable[tuple[Any, ...]], settings: Settings
 ) -> Any:
     """Add chunks to a stream, to a fitted model, or to nothing. Empty ones change nothing."""
+    if settings.control_columns is not None or (earlier and earlier.reader.controls):
+        raise ValueError(
+            "control_columns cannot be used with partial_fit or Dask. Call fit on a table in "
+            "memory; a large one is thinned for balancing."
+        )
     stream: Any = earlier
     for given in (Given(*chunk) for chunk in chunks):
         if given.is_empty:

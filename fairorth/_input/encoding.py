@@ -64,6 +64,14 @@ class TableEncoding:
         rare.data = squash(np.nan_to_num(rare.data), 0.0, self.sparse_spread[rare.indices])
         return sparse.hstack([sparse.csr_array(dense), rare], format="csr")
 
+    def linear_sources(self) -> np.ndarray:
+        """Return the column behind each encoded feature, or -1 for the hats, which bend it."""
+        numbers = self.layout.positions("number", "date")
+        hats = np.full(sum(map(len, self.knots)), -1)
+        labels = np.repeat(self.layout.positions("category"), [*map(len, self.categories)] or 0)
+        sparse_numbers = self.layout.positions("sparse number")
+        return np.concatenate([numbers, numbers[self.flagged], hats, labels, sparse_numbers])
+
     def for_trees(self, table: Table, located: np.ndarray) -> np.ndarray:
         """Lay out rows for boosted trees: category codes, then plain numbers, with NaN."""
         if len(self.sparse_spread) > _WIDE:

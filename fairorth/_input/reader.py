@@ -80,6 +80,14 @@ class Reader:
             )
         return Attribute.from_table(table, located.tolist())
 
+    def known_strata(self, table: Table) -> np.ndarray | None:
+        """Return each row's stratum of the controls, or -1 for one that fit did not see."""
+        values = self.named_controls(table)
+        if self.controls is None or values is None:
+            return None
+        strata = self.controls.read(values)[1]
+        return np.where(strata < len(self.controls.keys), strata, -1)
+
     def attribute(self, table: Table, sensitive_features: Any) -> Attribute | None:
         if sensitive_features is None:
             return self.named_attribute(table)

@@ -6,6 +6,7 @@ from fairorth._saving.schema import (
     DICT,
     FLAG,
     LIST,
+    NUMBER,
     TEXT,
     WHOLE,
     ListOf,
@@ -13,7 +14,7 @@ from fairorth._saving.schema import (
     OneOf,
     Record,
 )
-from fairorth._scoring.estimators import Estimators, Predictor
+from fairorth._scoring.estimators import Estimators, Inputs, Predictor, TieBreaker
 from fairorth._scoring.network import Network
 from fairorth._stats.curve import Curve
 
@@ -35,14 +36,15 @@ NETWORK = Record(
     backbone=Maybe(_BACKBONE),
 )
 CURVE = Record(Curve, x=ARRAY, y=ARRAY)
-_PREDICTORS = ListOf(
-    Record(Predictor, estimator=ANYTHING, columns=Maybe(ARRAY), outputs=Maybe(ARRAY))
-)
+_INPUTS = Record(Inputs, columns=Maybe(ARRAY), library=Maybe(TEXT), constants=DICT)
+_PREDICTORS = ListOf(Record(Predictor, estimator=ANYTHING, inputs=_INPUTS, outputs=Maybe(ARRAY)))
 _ESTIMATORS = Record(
     Estimators,
     targets=_PREDICTORS,
     groups=ListOf(_PREDICTORS),
-    curve=Maybe(CURVE),
+    n_members=WHOLE,
     n_components=WHOLE,
+    tie_breaker=Maybe(Record(TieBreaker, coefficients=ARRAY, intercepts=ARRAY, reach=NUMBER)),
+    curve=Maybe(CURVE),
 )
 SCORING = OneOf(network=NETWORK, estimators=_ESTIMATORS)

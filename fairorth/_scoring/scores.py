@@ -1,6 +1,6 @@
 """What any scoring model says about rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,8 +9,42 @@ import numpy as np
 class Scores:
     """Uncalibrated estimates, by each member of an ensemble."""
 
-    target: np.ndarray  # (members, rows, outputs): each target's logits, or its one normal score
+    target: np.ndarray  # (members, rows, outputs): each target's logits, or its one quantity
     group: np.ndarray  # (members, rows, groups): the logits of one factor after another
+    are_chances: bool = False  # whether logits are the logs of chances, and are averaged as such
+    tie_breaker: np.ndarray | None = None  # (members, rows): a tiny term for the last output
 
     def member(self, member: int) -> "Scores":
-        return Scores(self.target[member : member + 1], self.group[member : member + 1])
+        """Return one member's scores, in the form that `blend` gives."""
+        own = slice(member, member + 1)
+        tie_breaker = None if self.tie_breaker is None else self.tie_breaker[own]
+        alone = replace(self, target=self.target[own], group=self.group[own])
+        return replace(alone, tie_breaker=tie_breaker).blend()
+
+    def blend(self, shares: np.ndarray | None = None) -> "Scores":
+        """Average the members into one, by (members, rows) `shares` or else equally."""
+
+        def mean(values: np.ndarray, of_chances: bool) -> np.ndarray:
+            if len(values) == 1:
+                return values.astype(float)
+            if of_chances:
+                return np.log(mean(np.exp(values), False).clip(1e-300))
+            if shares is None:
+                return values.mean(axis=0, dtype=float, keepdims=True)
+            return np.einsum("mr,mrc->rc", shares, values)[None]
+
+        target = mean(self.target, self.are_chances and self.target.shape[-1] > 1)
+        if self.tie_breaker is not None:
+            target[..., -1:] += mean(self.tie_breaker[..., None], False)
+        return Scores(target, mean(self.group, self.are_chances))
+
+
+def join_scores(parts: list[Scores]) -> Scores:
+    """Join the scores of several runs of rows."""
+    first, tie_breakers = parts[0], [p.tie_breaker for p in parts if p.tie_breaker is not None]
+    return Scores(
+        np.concatenate([part.target for part in parts], axis=1),
+        np.concatenate([part.group for part in parts], axis=1),
+        first.are_chances,
+        np.concatenate(tie_breakers, axis=1) if tie_breakers else None,
+    )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from fairorth._balance.calibration import Told
 from fairorth._saving.schema import ARRAY, FLAG, LIST, NUMBER, ListOf, Record
 from fairorth._scoring.scores import Scores
 
@@ -98,9 +99,10 @@ class Cells:
         return [stage.budget for stage in self.stages]
 
     def assign(
-        self, scores: Scores, told: np.ndarray | None, draws: Callable[[], np.ndarray]
+        self, scores: Scores, known: Told, draws: Callable[[], np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
         stage, lots = self.stages[self.budgets.index(self.budget)], draws()
+        told = known.groups
         if told is not None:  # a new combination of groups is estimated, like a missing one
             told = np.where(told[-1] < scores.group.shape[-1], told[-1], -1)
         members = zip(scores.target.astype(float), scores.group.astype(float), strict=True)
