@@ -50,11 +50,6 @@ class Strata:
         label = self.labels[stratum]
         return repr(group) if label is None else f"{group!r} with {self.variable} = {label!r}"
 
-    def small_groups(self, sizes: np.ndarray, labels: list[Any], enough: int) -> list[str]:
-        """Describe the groups with under `enough` rows in a stratum."""
-        small = np.argwhere((sizes < enough) & sizes.any(axis=0))
-        return [f"{self.name(s, labels[g])} ({sizes[s, g]} rows)" for s, g in small]
-
 
 @dataclass(frozen=True)
 class GroupedRows:

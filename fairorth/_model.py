@@ -10,7 +10,7 @@ import numpy as np
 from fairorth._balance.calibration import Told
 from fairorth._balance.cells import Cells
 from fairorth._balance.code import Code
-from fairorth._balance.score import Score
+from fairorth._balance.score import Score, ScoreStage
 from fairorth._input.features import Chunk, Features
 from fairorth._input.fingerprints import row_uniforms
 from fairorth._input.groups import Groups
@@ -35,6 +35,7 @@ class Provenance:
     constraint: str
     pos_label: Any
     support: list[list[Any]]  # per stratum: the key of its class, and the groups seen in it
+    heaviest: float  # the most that one person weighed, as a multiple of their group's mean
 
 
 @dataclass(frozen=True)
@@ -71,22 +72,33 @@ class Model:
             return None
         return self.reader.told_groups(features.table, sensitive_features)
 
-    def transform(self, features: Features, groups: Groups | None) -> np.ndarray:
+    def transform(
+        self, features: Features, groups: Groups | None, noise: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return the output. A sample takes the standard normal `noise`, if that is given."""
         output, seed = self.output, self.provenance.seed
         if isinstance(output, Score):
-            emit_score, scores = output.emit, self.scoring.scores
-            found = self._map(lambda _, x, told: emit_score(scores(x), told), features, groups)
-            return found[:, None]
+            return self.stage_scores(features, groups, [output.stage])
         if not isinstance(output, Code):
             return output.points[self.cells(features, groups)]
 
         def emit(chunk: Chunk, inputs: Any, told: Told) -> np.ndarray:
             codes = self.network.encode(inputs, None if told.groups is None else told.groups[-1])
+            if noise is not None:
+                return codes.mean_t[0] + codes.std_t[0] * noise[chunk.rows]
             return output.emit(
                 codes.mean_t[0], codes.std_t[0], lambda k: row_uniforms(chunk.matrix, k, seed)
             )
 
         return self._map(emit, features, groups)
+
+    def stage_scores(
+        self, features: Features, groups: Groups | None, stages: list[ScoreStage] | None = None
+    ) -> np.ndarray:
+        """Return the (rows, stages) scores under some budgets or all, scoring each row once."""
+        output, scores = cast(Score, self.output), self.scoring.scores
+        chosen = stages or output.stages
+        return self._map(lambda _, x, told: output.emit(scores(x), told, chosen), features, groups)
 
     def unadjusted_score(self, features: Features) -> np.ndarray:
         output = cast(Score, self.output)

@@ -138,26 +138,38 @@ def _fit_membership(
     covariates: np.ndarray,
 ) -> Constraint:
     """Fit the logistic model of who belongs to the group."""
-    member = peers.groups == constraint.group
-    columns = [logit(guess[peers.rows]), guess[peers.rows], *covariates[1:, peers.rows]]
-    # A briefly trained model is timid. The prior must not keep it so, or the balance overshoots.
-    stretch = 1 / columns[0].std().clip(1e-3, 1)
-    columns[0] *= stretch
-    by_stratum = np.zeros(1)
+    member, counts = peers.groups == constraint.group, rows.size * peers.weights
+    by_stratum, of_stratum = np.zeros(1), np.zeros(len(member))
     if rows.controls and constraint.control < 0:
         weights, members = np.zeros((2, len(guess)))
         weights[peers.rows], members[peers.rows] = peers.weights, member
         by_stratum = logit(_stratum_means(rows, members, weights).clip(0.001, 0.999))
-        columns.append(by_stratum[peers.controls])
-    model = LogisticRegression(solver="newton-cholesky")
-    model.fit(np.transpose(columns), member, rows.size * peers.weights)
-    found = model.coef_[0]
-    coefficients = [stretch * found[0], found[1], model.intercept_[0], *found[2:]]
-    return replace(
-        constraint,
-        coefficients=np.array(coefficients[: 2 + len(covariates)]),
-        intercepts=found[-1] * by_stratum,
+        of_stratum = by_stratum[peers.controls]
+    # A briefly trained model is timid. The prior must not keep it so, or the balance overshoots.
+    odds = logit(guess[peers.rows])
+    stretch = 1 / odds.std().clip(1e-3, 1)
+    features = np.column_stack(
+        [of_stratum, stretch * odds, guess[peers.rows], covariates[1:, peers.rows].T]
     )
+
+    def fit(n_features: int) -> tuple[float, np.ndarray, float]:
+        model, own = LogisticRegression(solver="newton-cholesky"), features[:, :n_features]
+        margins = model.fit(own, member, counts).decision_function(own)
+        deviance = 2 * counts @ np.logaddexp(0, np.where(member, -margins, margins))
+        return (
+            deviance,
+            np.pad(model.coef_[0], (0, features.shape[1] - n_features)),
+            model.intercept_[0],
+        )
+
+    # The target's scores are kept only if they say more than chance, or they would add noise.
+    deviance, slopes, intercept = fit(3)
+    if len(covariates) > 1:
+        full = fit(features.shape[1])
+        if deviance - full[0] > chi2.isf(_FALSE_ALARM, len(covariates) - 1):
+            _, slopes, intercept = full
+    coefficients = np.array([stretch * slopes[1], slopes[2], intercept, *slopes[3:]])
+    return replace(constraint, coefficients=coefficients, intercepts=slopes[0] * by_stratum)
 
 
 def _centred(

@@ -81,9 +81,13 @@ class Score:
     def stage(self) -> ScoreStage:
         return self.stages[self.budgets.index(self.budget)]
 
-    def emit(self, scores: Scores, told: Told) -> np.ndarray:
-        estimates, stage = self.calibration.read(scores, told), self.stage
-        return stage.curve(soft_ranks(self.calibration, estimates, self.positive, stage.passes))
+    def emit(self, scores: Scores, told: Told, stages: list[ScoreStage]) -> np.ndarray:
+        """Return the (rows, stages) scores."""
+        estimates, columns = self.calibration.read(scores, told), []
+        for stage in stages:
+            ranks = soft_ranks(self.calibration, estimates, self.positive, stage.passes)
+            columns.append(stage.curve(ranks))
+        return np.column_stack(columns)
 
     def unadjusted(self, scores: Scores) -> np.ndarray:
         return self.unadjusted_curve(self.calibration.raw_score(scores, self.positive))

@@ -66,30 +66,13 @@ def fit_score(
     def passes_at(strength: float) -> list[CutOffs]:
         return [ours.toward(theirs, strength) for ours, theirs in zip(free, balanced, strict=True)]
 
-    stages = _Stages(rows, calibration, positive)
+    stages = Stages(rows, calibration, positive)
     strengths = meet_budgets(_STRENGTHS, lambda share: stages.gaps(passes_at(share)), budget)
     found = {b: stages.finish(passes_at(strength), b) for b, strength in strengths.items()}
-    labels = rows.targets[0].labels
-    score = Score(
-        calibration,
-        labels and [labels[1 - positive], labels[positive]],
-        positive,
-        stages.unadjusted_curve,
-        rows.quality(stages.estimates.expected),
-        [stage for stage, _ in found.values()],
-        budget,
-    )
-    return score, found[budget][1]
+    return stages.score([stage for stage, _ in found.values()], budget), found[budget][1]
 
 
-def score_stage(
-    rows: HeldOut, calibration: Calibration, positive: int, passes: list[CutOffs], budget: float
-) -> tuple[ScoreStage, Gaps]:
-    """Return the calibrated score of some `passes`, and the gaps that it leaves on these rows."""
-    return _Stages(rows, calibration, positive).finish(passes, budget)
-
-
-class _Stages:
+class Stages:
     """Makes scores of soft ranks. It computes those as `transform` will, in double precision."""
 
     def __init__(self, rows: HeldOut, calibration: Calibration, positive: int) -> None:
@@ -110,6 +93,7 @@ class _Stages:
         return self._gaps_of(bin_by_rank(self._ranks(passes), self.rows.weights, _GAP_BINS))
 
     def finish(self, passes: list[CutOffs], budget: float) -> tuple[ScoreStage, Gaps]:
+        """Return the calibrated score of some `passes`, and the gaps that it leaves."""
         rows, ranks = self.rows, self._ranks(passes)
         bins = bin_by_rank(ranks, rows.weights, _GAP_BINS)
         merged = merge_ranks(self._gaps_of(bins), ranks, bins, budget)
@@ -124,6 +108,14 @@ class _Stages:
         quality = rows.quality(np.where(outputs == self.positive, scores, -scores))
         spread = quantiles(scores, rows.weights, QUANTILES)
         return ScoreStage(budget, passes, curve, quality, spread), self._gaps_of(bins)
+
+    def score(self, stages: list[ScoreStage], budget: float) -> Score:
+        labels, positive = self.rows.targets[0].labels, self.positive
+        classes = labels and [labels[1 - positive], labels[positive]]
+        before = self.rows.quality(self.estimates.expected)
+        return Score(
+            self.calibration, classes, positive, self.unadjusted_curve, before, stages, budget
+        )
 
     def _ranks(self, passes: list[CutOffs]) -> np.ndarray:
         return soft_ranks(self.calibration, self.estimates, self.positive, passes)

@@ -1,5 +1,6 @@
 """What the main transformer and its rivals share: fitting, transforming and saving."""
 
+import secrets
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from importlib import import_module
@@ -15,7 +16,7 @@ from fairorth._balance.code import Code
 from fairorth._balance.score import Score
 from fairorth._estimator.column_types import ColumnTypes
 from fairorth._input.first_rows import fit_reader
-from fairorth._input.partitions import check_companions, is_partitioned
+from fairorth._input.partitions import check_companions, is_partitioned, steady_noise
 from fairorth._input.reader import Reader
 from fairorth._input.sample import Given, Sample
 from fairorth._model import Model
@@ -101,7 +102,10 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             features = model.reader.features(X, type(self).__name__)
             return model.transform(features, model.told_groups(features, sensitive_features))
         check_companions(X, sensitive_features=sensitive_features)
-        apply = partial(_transform_partition, model, list(self.get_feature_names_out()))
+        # Dask may compute a partition many times, and each person must get one draw of the noise.
+        fresh = isinstance(model.output, Code) and model.output.fresh
+        secret = secrets.randbits(128) if fresh else None
+        apply = partial(_transform_partition, model, list(self.get_feature_names_out()), secret)
         return X.map_partitions(apply, sensitive_features, meta=apply(pd.DataFrame()))
 
     def fit_transform(
@@ -235,10 +239,17 @@ def _describe(reader: Reader) -> dict[str, Any]:
 
 
 def _transform_partition(
-    model: Model, names: list[str], X: pd.DataFrame, sensitive_features: Any = None
+    model: Model,
+    names: list[str],
+    secret: int | None,
+    X: pd.DataFrame,
+    sensitive_features: Any = None,
+    partition_info: Any = None,
 ) -> pd.DataFrame:
     Z = np.empty((0, len(names)))
     if len(X):
-        features = model.reader.features(X)
-        Z = model.transform(features, model.told_groups(features, sensitive_features))
+        features, noise = model.reader.features(X), None
+        if secret is not None:
+            noise = steady_noise(X, len(names), secret, partition_info["number"])
+        Z = model.transform(features, model.told_groups(features, sensitive_features), noise)
     return pd.DataFrame(Z, index=X.index, columns=names)

@@ -23,6 +23,7 @@ from fairorth._scoring.estimators import Estimators, Predictor
 from fairorth._scoring.network import Network
 from fairorth._scoring.scores import Scores
 from fairorth._settings import Settings
+from fairorth._stats.precision import heaviest_person
 
 if TYPE_CHECKING:
     from fairorth._training.setup import Setup
@@ -110,4 +111,6 @@ def _provenance(
         support = [[key_of(strata.labels[s]), np.flatnonzero(row)] for s, row in enumerate(known)]
     persons = None if sample.person_hashes is None else sketch_persons(sample.person_hashes)
     seen = seen or (len(sample), sketch_rows(sample.distinct_hashes), persons)
-    return Provenance(seed, *seen, history, settings.constraint, settings.pos_label, support)
+    heaviest = heaviest_person(sample.group_codes, sample.weights, sample.persons)
+    aim = settings.constraint, settings.pos_label
+    return Provenance(seed, *seen, history, *aim, support, heaviest)

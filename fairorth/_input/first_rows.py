@@ -113,11 +113,10 @@ def _read_groups(
         attributes.append(Attribute.from_argument(given.sensitive_features, table))
     if not attributes:
         warn(
-            "No sensitive attribute was given, so the output is NOT fair. Give it in one of three "
-            'ways: sensitive_columns="sex" in the constructor; pipeline.fit(X, y, '
-            "fair__sensitive_features=s), where 'fair' is the step's name; or fit(X, y, "
-            "sensitive_features=s), which in a pipeline needs "
-            "sklearn.set_config(enable_metadata_routing=True).",
+            "No sensitive attribute was given, so the output is NOT fair. Keep the attribute as a "
+            'column of X, and name it in the constructor: sensitive_columns="sex". That also '
+            "serves searches and scorers. Or pass fit(X, y, sensitive_features=s), which in a "
+            "pipeline or a search needs sklearn.set_config(enable_metadata_routing=True).",
             FairnessWarning,
         )
         return None

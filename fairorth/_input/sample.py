@@ -42,12 +42,14 @@ class Given(NamedTuple):
     def without_weightless_rows(self, table: Table) -> "Given":
         """Leave out the rows of weight 0; `table` is X."""
         weights = read_weights(self.sample_weight, table)
-        if weights.all():
-            return self
+        return self if weights.all() else self.take(np.flatnonzero(weights), table)
+
+    def take(self, rows: np.ndarray, table: Table) -> "Given":
+        """Return some rows, once all columns are known to pair up with X, which is `table`."""
         for argument, values in zip(self._fields[1:], self[1:], strict=True):
             if values is not None:
                 read_aligned(values, argument, table)
-        return Given(*(_take(values, np.flatnonzero(weights)) for values in self))
+        return Given(*(_take(values, rows) for values in self))
 
 
 @dataclass(frozen=True)

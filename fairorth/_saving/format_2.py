@@ -37,7 +37,8 @@ def upgrade(state: State) -> State:
 
 def _model(saved: State) -> State:
     steps = {"reader": _reader, "scoring": _scoring, "output": _output}
-    return saved | {name: step(saved[name]) for name, step in steps.items()}
+    upgraded = {name: step(saved[name]) for name, step in steps.items()}
+    return saved | upgraded | {"provenance": saved["provenance"] | {"heaviest": 1.0}}
 
 
 def _stream(saved: State) -> State:

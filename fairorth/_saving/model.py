@@ -8,6 +8,7 @@ from fairorth._saving.schema import (
     ARRAY,
     DICT,
     LIST,
+    NUMBER,
     TEXT,
     WHOLE,
     ListOf,
@@ -31,5 +32,6 @@ MODEL = Record(
         constraint=TEXT,
         pos_label=ANYTHING,
         support=ListOf(LIST),
+        heaviest=NUMBER,
     ),
 )
