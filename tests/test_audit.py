@@ -188,7 +188,7 @@ def test_a_fit_without_groups_is_flagged(train):
         model = piped(quick(sensitive_columns=None)).fit(train[0].drop(columns="sex"), train[1])
     _, text = warnings_of(model, X.drop(columns="sex"), y, sensitive_features=X["sex"])
     assert "fitted without groups" in text
-    assert "z_T leaks clearly more" in text
+    assert "output leaks clearly more" in text
 
 
 def test_labels_that_do_not_match_the_models_are_refused(plain):
@@ -346,7 +346,7 @@ def test_a_fair_score_alone_is_cut_like_any_other(fair):
     assert "balanced at its cut-offs only" in found.to_html()
     assert found.warnings == []
     drifted = X.assign(income=X["income"] + 15 * (X["sex"] == "male"))
-    assert "z_T leaks clearly more than the budget of 0." in audit(fair, drifted).warnings
+    assert "output leaks clearly more than the budget of 0." in audit(fair, drifted).warnings[0]
     refused = audit(fair, X, selection_rate=0.3, pos_label=0)
     assert_allclose(refused.impact["selection_rate"], 1 - found.impact["selection_rate"])
 

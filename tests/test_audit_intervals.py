@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fairorth._audit.impact import Standard, judge
+from fairorth._audit.impact import Standard, impact_table
+from fairorth._audit.predictions import Decisions
 from fairorth._grouped import Strata, group_rows
 from fairorth._input.groups import Factor
 from fairorth._stats import intervals
@@ -22,11 +23,9 @@ def breakdown(codes, weights=None, persons=None):
     return group_rows([factor], Strata.everyone(len(codes)), weights, persons)[0]
 
 
-def judged(groups, selected, reference=None):
-    references = {} if reference is None else {"group": reference}
-    return judge(
-        groups, selected, Standard(0.8, 0, references, CONFIDENCE, groups.weights.sum()), n_tables=1
-    )
+def judged(groups, selected, reference=None, risk=1 - CONFIDENCE):
+    standard = Standard(0.8, CONFIDENCE, risk, reference, np.zeros(groups.n_groups, dtype=bool))
+    return impact_table(groups, Decisions(selected, selected), standard)
 
 
 def covers(limits, truth):
@@ -60,14 +59,14 @@ def test_groups_exactly_on_the_line_rarely_fail(sizes, top, reference):
     rng, codes = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes)
     groups, chances = breakdown(codes), top * np.where(codes % 2, 0.8, 1)
     draws = (judged(groups, rng.random(len(codes)) < chances, reference) for _ in range(DRAWS))
-    assert np.mean([(impact.verdicts == "fails").any() for impact in draws]) < 1 - CONFIDENCE
+    assert np.mean([(impact["verdict"] == "fails").any() for impact in draws]) < 1 - LEAST
 
 
 def test_groups_just_under_the_line_rarely_meet_it_and_those_far_under_fail():
     rng, codes = np.random.default_rng(0), np.repeat(range(8), 1000)
     groups, chances = breakdown(codes), np.array([0.5, 0.25, *[0.399] * 6])[codes]
-    found = np.array([judged(groups, rng.random(8000) < chances).verdicts for _ in range(DRAWS)])
-    assert (found[:, 1:] == "meets").any(axis=1).mean() < 1 - CONFIDENCE
+    found = np.array([judged(groups, rng.random(8000) < chances)["verdict"] for _ in range(DRAWS)])
+    assert (found[:, 1:] == "meets").mean(axis=0).max() < 1 - LEAST
     assert (found[:, 1] == "fails").mean() > 0.95
 
 
@@ -104,10 +103,11 @@ def rivals_in_one_household(rng):
 def test_intervals_allow_for_weights_and_persons(draw):
     rng, covered, truth = np.random.default_rng(0), [], np.array([0.3, 0.5])
     for groups, selected in (draw(rng) for _ in range(DRAWS)):
-        impact, means = judged(groups, selected), means_of(groups, selected).limits(CONFIDENCE)
-        rates = impact.rates.limits(CONFIDENCE)
-        gap, ratio = intervals.largest_difference(rates), covers(impact.ratios, 0.6)[0]
-        covered.append([covers(rates, truth)[0], covers(means, truth)[1], covers(gap, 0.2), ratio])
+        ratio = judged(groups, selected, risk=(1 - CONFIDENCE) / 2).iloc[0]
+        means, rates = (of(groups, selected).limits(CONFIDENCE) for of in (means_of, rates_of))
+        gap = intervals.largest_difference(rates)
+        ends = ratio["impact_ratio_low"] <= 0.6, ratio["impact_ratio_high"] >= 0.6
+        covered.append([covers(rates, truth)[0], covers(means, truth)[1], covers(gap, 0.2), *ends])
     assert np.mean(covered, axis=0).min() > LEAST
 
 

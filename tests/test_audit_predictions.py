@@ -145,12 +145,13 @@ def test_a_tiny_group_never_hides_a_failure(tiny):
 
 
 @pytest.mark.parametrize(
-    ("tiny", "verdict"), [((0, 12), "meets"), ((2, 5), "meets"), ((12, 12), "unclear")]
+    ("tiny", "verdict"), [((0, 12), "unclear"), ((0, 5), "meets"), ((12, 12), "unclear")]
 )
-def test_a_tiny_group_never_makes_a_failure(tiny, verdict):
+def test_a_tiny_group_never_makes_a_failure_but_may_leave_a_doubt(tiny, verdict):
     report = counted({"a": (900, 2700), "b": (890, 2700), "tiny": tiny})
-    assert [verdicts(report)[group] for group in "ab"] == [verdict] * 2
-    assert "which meets the four-fifths line" in report.summary[0]
+    assert [verdicts(report)[group] for group in "ab"] == ["meets"] * 2
+    assert report.summary[0].startswith(f"race: {verdict}")
+    assert "'tiny'" in report.summary[0]
     assert report.warnings == []
 
 
@@ -360,8 +361,8 @@ def test_bad_input_is_refused_with_the_fix(y_pred, options, message):
         (0 * Y, {}, FairnessWarning, "constant predictor"),
         (SCORE, {"threshold": 50}, FairnessWarning, "selects 0.0% of the scores"),
         (-SCORE, {"y": Y}, FairnessWarning, "Higher scores go with the other outcome"),
-        (SCORE, {"pos_label": 0}, InputWarning, "pos_label=0 has no effect"),
-        (SCORE, {"periods": np.where(Y, "Jan", "Feb")}, InputWarning, "order of the periods"),
+        (SCORE, {"pos_label": "hire"}, InputWarning, "has no effect"),
+        (SCORE, {"periods": np.where(Y, "before", "after")}, InputWarning, "order of the periods"),
     ],
 )
 def test_what_could_fake_a_result_is_flagged(y_pred, options, category, message):

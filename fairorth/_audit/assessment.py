@@ -1,150 +1,212 @@
 """Measure and judge decisions, wherever they came from."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
-from numbers import Real
-from typing import Any, Self
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fairorth._audit import pitfalls, wording
-from fairorth._audit.audited import Audited
-from fairorth._audit.findings import Finding, finding_on
-from fairorth._audit.impact import Standard, find_references, impact_table, judge
-from fairorth._audit.outcomes import measure, price, price_by_group
-from fairorth._audit.periods import Periods, by_period
-from fairorth._audit.predictions import (
-    Predictions,
-    decide,
-)
-from fairorth._decisions import obvious_class
-from fairorth._input.target import Target
+from fairorth._audit.audited import Audited, finest
+from fairorth._audit.estimated import SharedRows
+from fairorth._audit.impact import Standard, impact_table, small_among, stratum_table
+from fairorth._audit.outcomes import gap_table, measure, price_by_group, price_table
+from fairorth._audit.periods import pooled
+from fairorth._audit.predictions import Decisions, Predictions, decide
+from fairorth._audit.terms import Terms
+from fairorth._decisions import is_among, obvious_class
+from fairorth._grouped import GroupedRows, Strata, warn_of_revealing_controls
+from fairorth._input.references import find_references
 from fairorth._messages import listing, warn
-from fairorth._parameters import RULES, SHARE, Rule, check, options
-from fairorth._stats.means import (
-    are_probabilities,
-)
+from fairorth._stats.means import are_probabilities
 from fairorth.exceptions import FairnessWarning
-
-_TEXT = Rule(lambda v: isinstance(v, str), "text")
-_FINITE = Rule(lambda v: isinstance(v, Real) and math.isfinite(v), "a finite number")
-_RULES = RULES | {
-    "threshold": options(None) | _FINITE,
-    "selection_rate": options(None) | RULES["confidence"],
-    "reference_group": Rule(
-        lambda v: all(map(pd.api.types.is_scalar, v.values() if isinstance(v, Mapping) else [v])),
-        "a group, or a dict from attribute to group",
-    ),
-    "min_ratio": Rule(lambda v: SHARE.accepts(v) and v > 0, "a number above 0 and at most 1"),
-    "min_share": Rule(lambda v: SHARE.accepts(v) and v < 0.5, "a share under 0.5, such as 0.02"),
-    "title": _TEXT,
-    "data_source": options(None) | _TEXT,
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Terms:
-    """The choices that both kinds of audit take."""
-
-    title: str
-    data_source: str | None
-    pos_label: Any
-    threshold: float | None
-    selection_rate: float | None
-    reference_group: Any
-    min_ratio: float
-    min_share: float
-    sensitive_bins: Any
-    confidence: float
-    verbose: bool
-    random_state: Any
-
-    @classmethod
-    def among(cls, arguments: dict[str, Any]) -> Self:
-        return cls(**{term.name: arguments[term.name] for term in fields(cls)})
-
-    def __post_init__(self) -> None:
-        check(vars(self), _RULES)
-        if self.threshold is not None and self.selection_rate is not None:
-            raise ValueError(
-                f"threshold={self.threshold} and selection_rate={self.selection_rate} both say "
-                "where to cut the scores. Give one of them."
-            )
-
-    @property
-    def cuts(self) -> bool:
-        return self.threshold is not None or self.selection_rate is not None
 
 
 @dataclass(frozen=True)
 class Assessment:
     """The part of a report that concerns decisions; empty if there are none."""
 
-    findings: list[Finding] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
 
 
 def assess(
-    audited: Audited,
-    predictions: list[Predictions],
-    target: Target | None,
-    pos_label: Any,
-    periods: Periods | None,
-    terms: Terms,
+    audited: Audited, predictions: list[Predictions], favourable: list[Any], terms: Terms
 ) -> Assessment:
     """Judge the first predictions, against the second if there are two."""
-    ours, *baselines = predictions
+    ours, confidence = predictions[0], terms.confidence
     if terms.cuts and ours.scores is None:
         raise ValueError(
             "threshold= and selection_rate= cut scores, but there are only labels such as "
             f"{ours.classes and listing(ours.classes.labels or [], most=3)}. Leave them out, or "
             "pass numbers or a model with predict_proba."
         )
-    breakdowns, confidence = audited.breakdowns, terms.confidence
-    rule = (target, pos_label, audited.everyone.weights, terms.threshold, terms.selection_rate)
-    decisions = decide(ours, *rule)
-    references = find_references(terms.reference_group, audited)
-    standard = Standard(
-        terms.min_ratio, terms.min_share, references, confidence, len(decisions.selected)
-    )
-    impacts = [
-        judge(groups, decisions.selected, standard, len(breakdowns)) for groups in breakdowns
-    ]
-    *alone, finest = (measure(groups, decisions) for groups in breakdowns)
-    parts = {
-        "impact": [impact_table(impact, decisions, confidence) for impact in impacts],
-        "by_group": [outcomes.table(confidence) for outcomes in (finest, *alone)],
+    decisions, *baselines = (decide(one, audited, favourable, terms) for one in predictions)
+    if baselines and audited.estimated and not audited.estimated.can_correct(decisions.selected):
+        raise ValueError(
+            "With group_probabilities=, a baseline needs the true group of some rows. Pass that as "
+            "sensitive_features=, or audit the baseline on its own."
+        )
+    breakdowns = audited.breakdowns(decisions.selected)
+    standards = _standards(audited, breakdowns, terms)
+    # The most detailed groups come first in `by_group`, and alone set the gaps.
+    detailed = [groups.factor.name for groups in finest(breakdowns)]
+    outcomes = {g.factor.name: measure(g, _measurable(g, decisions)) for g in breakdowns}
+    in_detail = [outcomes[name] for name in detailed]
+    counted = [~standards[name].excluded for name in detailed]
+    sizeable = [c & ~small_among(o.groups, c) for o, c in zip(in_detail, counted, strict=True)]
+    by_group = (outcomes[name].table(confidence) for name in dict.fromkeys([*detailed, *outcomes]))
+    tables = {
+        "impact": _impact(breakdowns, decisions, standards),
+        "by_group": _joined(by_group),
+        "gaps": gap_table(in_detail, counted, confidence),
     }
-    tables = {"gaps": finest.gaps(confidence)}
-    settings = {"pos_label": pos_label, "cutoff": decisions.cutoff and asdict(decisions.cutoff)}
+    settings = {
+        "attributes": list(outcomes),
+        "intersection": detailed[0] if len(detailed) < len(outcomes) else None,
+        "pos_label": favourable[0] if len(favourable) == 1 else favourable or None,
+        "cutoff": decisions.cutoff and asdict(decisions.cutoff),
+    }
     if decisions.scores is not None:
         settings["scores_are_probabilities"] = are_probabilities(decisions.scores)
-    doubts = list(pitfalls.about_the_decisions(audited, decisions, terms.selection_rate))
-    for baseline in baselines:
-        before = decide(baseline, *rule)
-        tables["price"] = price(audited, before, decisions, confidence)
-        parts["price_by_group"] = [price_by_group(g, before, decisions) for g in breakdowns]
+    if audited.target and not audited.has_outcome.all():
+        settings["outcomes_follow_the_decision"] = pitfalls.depends_on(
+            audited.has_outcome, decisions
+        )
+    doubts = list(pitfalls.about_the_decisions(audited, decisions, terms))
+    doubts += pitfalls.about_the_outcomes(in_detail, counted)
+    for before in baselines:
         settings["baseline_cutoff"] = before.cutoff and asdict(before.cutoff)
-        doubts += pitfalls.about_a_cutoff(before, terms.selection_rate, "the baseline's scores")
-    if periods is not None:
-        tables["by_period"] = by_period(audited, decisions, periods, standard)
-    findings = [finding_on(impact, terms.min_ratio) for impact in impacts]
-    small = impacts[-1].tiny | impacts[-1].excluded
-    sizeable = (
-        measure(finest.groups.where(~small[finest.groups.groups]), decisions)
-        if small.any()
-        else finest
-    )
-    remarks = list(wording.about_the_errors(sizeable.gaps(confidence), small))
-    passes = all(finding.verdict != "fails" for finding in findings)
-    if passes and terms.pos_label is None and ours.classes and not decisions.cutoff:
-        guess = pitfalls.about_a_guessed_class(audited, ours.classes, pos_label, standard)
+        doubts += pitfalls.about_the_baseline(before, decisions, terms)
+        their_gaps = gap_table(
+            [measure(g, before) for g in finest(breakdowns)], counted, confidence
+        )
+        gaps = [their_gaps, tables["gaps"]]
+        tables["price"] = price_table(audited.everyone, before, decisions, gaps, confidence)
+        tables["price_by_group"] = _joined(price_by_group(g, before, decisions) for g in breakdowns)
+    if audited.periods:
+        tables["by_period"] = _by_period(audited, audited.periods, decisions, standards)
+    if audited.controls:
+        warn_of_revealing_controls(breakdowns, audited.controls.variable)
+        tables["by_stratum"] = _joined(
+            stratum_table(groups, audited.controls, decisions, standards[groups.factor.name])
+            for groups in breakdowns
+        )
+    is_narrower = any((c != s).any() for c, s in zip(counted, sizeable, strict=True))
+    gaps_told = gap_table(in_detail, sizeable, confidence) if is_narrower else tables["gaps"]
+    remarks = list(wording.about_the_errors(gaps_told, is_narrower))
+    if audited.estimated:
+        why_not = pitfalls.why_not_verified(audited, audited.estimated, decisions.selected)
+        settings["estimated_groups"] = audited.estimated.describe() | {"verified": not why_not}
+        if why_not:
+            doubts.append(why_not)
+            tables = _without_limits(tables, breakdowns)
+            tables["estimates"] = audited.estimated.rates(decisions.selected, audited.weights)
+            remarks = []
+    is_guess = terms.pos_label is None and not terms.lower_is_better and not decisions.cutoff
+    if is_guess and ours.classes and "fails" not in set(tables["impact"]["verdict"]):
+        failing = _failures_by_class(audited, ours, decisions, standards)
         is_obvious = obvious_class(ours.classes.labels or []) is not None
+        guess = pitfalls.about_a_guessed_class(failing, favourable[0], terms.min_ratio)
         (remarks if is_obvious else doubts).extend(guess)
     for doubt in doubts:
         warn(doubt, FairnessWarning)
-    tables |= {name: pd.concat(part, ignore_index=True) for name, part in parts.items()}
-    return Assessment(findings, remarks, tables, settings)
+    return Assessment(remarks, tables, settings)
+
+
+def _standards(
+    audited: Audited, breakdowns: list[GroupedRows], terms: Terms
+) -> dict[str, Standard]:
+    """Settle, once for all tables, who is compared with whom, and at what risk."""
+    references = find_references(terms.named_reference, [groups.factor for groups in breakdowns])
+    risk = (1 - terms.confidence) / len(breakdowns)
+    has_equal_persons = audited.everyone.sizes[0] > audited.persons.max() + 0.5
+    if audited.controls or audited.estimated or not has_equal_persons:
+        risk /= 2  # the limits are approximate, and the other half is kept in reserve
+    found = {}
+    for groups in breakdowns:
+        named = references.get(groups.factor.name)
+        shares = (groups.totals / audited.weights.sum()).clip(0).round(12)
+        excluded = (shares < terms.min_share) & (np.arange(groups.n_groups) != named)
+        found[groups.factor.name] = Standard(
+            terms.min_ratio, terms.confidence, risk, named, excluded
+        )
+    return found
+
+
+def _joined(tables: Iterator[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(list(tables), ignore_index=True)
+
+
+def _impact(
+    breakdowns: list[GroupedRows], decisions: Decisions, standards: dict[str, Standard]
+) -> pd.DataFrame:
+    return _joined(impact_table(g, decisions, standards[g.factor.name]) for g in breakdowns)
+
+
+def _by_period(
+    audited: Audited, periods: Strata, decisions: Decisions, standards: dict[str, Standard]
+) -> pd.DataFrame:
+    """Judge each attribute in each period. All its periods share one risk of a false "fails"."""
+    tables = []
+    for groups in audited.breakdowns(decisions.selected, periods):
+        standard, measurable = (
+            standards[groups.factor.name],
+            _measurable(groups, decisions),
+        )
+        sizes = np.array([part.sizes for part in _split(groups, periods)]) * ~standard.excluded
+        pools, are_pooled = pooled(periods, sizes)
+        standard = standard.shared_by(len(pools.labels))
+        unknown = np.bincount(pools.of_row, groups.factor.codes < 0).astype(int)
+        for at, members in enumerate(_split(groups, pools)):
+            table = impact_table(members, decisions, standard)
+            table.insert(0, "period", pools.labels[at])
+            outcomes = measure(members, measurable).table(standard.confidence)
+            outcomes = outcomes.drop(columns=["count", *table], errors="ignore")
+            table = table.assign(unknown_rows=unknown[at], pooled=are_pooled[at]).join(outcomes)
+            tables.append(table[members.counts > 0])
+    return pd.concat(tables, ignore_index=True)
+
+
+def _split(groups: GroupedRows, strata: Strata) -> Iterator[GroupedRows]:
+    of_row = strata.of_row[groups.rows]
+    ends = np.bincount(of_row, minlength=len(strata.labels)).cumsum()
+    return map(groups.where, np.split(np.argsort(of_row, kind="stable"), ends[:-1]))
+
+
+def _failures_by_class(
+    audited: Audited, ours: Predictions, decisions: Decisions, standards: dict[str, Standard]
+) -> dict[Any, float]:
+    """Return the lowest ratio that would fail, had another class been the favourable one."""
+    found = {}
+    for label in (ours.classes and ours.classes.labels) or []:
+        other = Decisions(is_among(ours.classes, [label]), decisions.has_outcome)
+        if audited.known and not audited.estimated and (other.selected != decisions.selected).any():
+            failing = _impact(audited.known, other, standards).query("verdict == 'fails'")
+            if len(failing):
+                found[label] = failing["impact_ratio"].min()
+    return found
+
+
+# Estimated groups
+
+
+def _measurable(groups: GroupedRows, decisions: Decisions) -> Decisions:
+    """Without true labels only selection rates are estimated, since other gaps would shrink."""
+    is_guessed = isinstance(groups, SharedRows) and not groups.is_corrected
+    return Decisions(decisions.selected, decisions.has_outcome) if is_guessed else decisions
+
+
+def _without_limits(
+    tables: dict[str, pd.DataFrame], breakdowns: list[GroupedRows]
+) -> dict[str, pd.DataFrame]:
+    """Blank the limits and verdicts of estimated groups, whose error is not known."""
+    names = [groups.factor.name for groups in breakdowns if isinstance(groups, SharedRows)]
+    for table in tables.values():
+        rows = table["attribute"].isin(names) if "attribute" in table else slice(None)
+        table.loc[rows, table.columns.str.contains("(?:^|_)(?:low|high)$")] = np.nan
+        if "verdict" in table:
+            table.loc[rows, "verdict"] = "unclear"
+    return tables

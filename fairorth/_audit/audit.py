@@ -3,43 +3,59 @@
 import datetime
 import platform
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
+import numpy as np
+import pandas as pd
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
 from fairorth._audit import probing, wording
-from fairorth._audit.assessment import Assessment, Terms, assess
-from fairorth._audit.audited import Audited, audited_rows, read_columns, rows_of
-from fairorth._audit.evidence import Evidence
-from fairorth._audit.impact import FOUR_FIFTHS
-from fairorth._audit.periods import read_periods
-from fairorth._audit.predictions import (
-    classes_among,
-    is_predictor,
-    predictions_of,
-    read_predictions,
-    require_estimator,
-    rival_of,
-    selected_class,
+from fairorth._audit.assessment import Assessment, assess
+from fairorth._audit.audited import (
+    Audited,
+    audited_rows,
+    has_outcome,
+    read_audited,
+    read_columns,
+    rows_of,
 )
-from fairorth._audit.probing import measured_constraint
+from fairorth._audit.estimated import likeliest_groups
+from fairorth._audit.evidence import Evidence
+from fairorth._audit.findings import findings_in
+from fairorth._audit.predictions import ask_models, favourable_among, read_predictions
 from fairorth._audit.report import AuditReport
-from fairorth._input.groups import Attribute, Groups, read_groups
-from fairorth._input.sample import Given, read_sample
-from fairorth._input.table import read_loosely
-from fairorth._input.weights import read_weights
-from fairorth._inspect.locate import unwrap_search
-from fairorth._inspect.observations import Observations
-from fairorth._messages import warn
+from fairorth._audit.terms import FOUR_FIFTHS, Terms
+from fairorth._input.sample import Given
+from fairorth._input.table import Table, read_loosely
+from fairorth._inspect.locate import is_decision, unwrap_search
+from fairorth._inspect.observing import Observations, _target_type, observe
+from fairorth._inspect.responses import is_predictor
+from fairorth._messages import each_warning_once, plain
 from fairorth._version import __version__
 from fairorth.exceptions import FairnessWarning, InputWarning
+
+_PACKAGES = ("scikit-learn", "fairlearn", "torch", "numpy", "pandas")
+_COLUMNS = (
+    *("X", "y_pred", "y", "sensitive_features", "group_probabilities", "control_features"),
+    *("baseline", "periods", "counts", "sample_weight", "person_ids"),
+)
+_REQUIREMENT = {
+    "min_ratio": FOUR_FIFTHS,
+    "min_share": 0.0,
+    "confidence": 0.95,
+    "intersections": True,
+}
 
 
 def audit_predictions(
     y_pred: Any,
     *,
-    sensitive_features: Any,
+    sensitive_features: Any = None,
     y: Any = None,
     X: Any = None,
     threshold: float | None = None,
@@ -58,6 +74,14 @@ def audit_predictions(
     data_source: str | None = None,
     verbose: bool = True,
     random_state: Any = 0,
+    lower_is_better: bool = False,
+    control_features: Any = None,
+    group_probabilities: Any = None,
+    counts: Any = None,
+    intersections: bool = True,
+    group_names: Any = None,
+    purpose: str | None = None,
+    conclusion: str | None = None,
 ) -> AuditReport:
     """Audit decisions or scores, without the model that made them.
 
@@ -66,10 +90,12 @@ def audit_predictions(
     y_pred : array-like of shape (n_samples,)
         Decisions, or scores of which the higher are selected. Labels are decisions. So are whole
         numbers, if there are only two, or if y or `pos_label` shows them to be classes.
-    sensitive_features : array-like of shape (n_samples,) or (n_samples, k)
-        The attributes. Each is audited on its own, and several also by their intersections.
+    sensitive_features : array-like of shape (n_samples,) or (n_samples, k), default=None
+        The attributes. Each is audited on its own, and several also by their intersections. Rows
+        with a label such as "Unknown" are counted, and kept out of the ratios.
     y : array-like, default=None
-        What came true. It adds error rates, and for scores AUC and calibration.
+        What came true. It adds error rates, and for scores AUC and calibration. It may be missing
+        in some rows, which then count for the selection rates only.
     X : data frame, array or sparse matrix, default=None
         The features. They add how much the columns reveal about the group.
     threshold : float, default=None
@@ -77,9 +103,10 @@ def audit_predictions(
     selection_rate : float, default=None
         Or select this share of all rows, from the top. Equal scores are never parted, so ties at
         the cut-off go whichever way comes nearer to the share.
-    pos_label : label, default=None
-        The decision that counts as selected, and the outcome that earns it. It is needed unless
-        the labels are 0 and 1, booleans, or no and yes.
+    pos_label : label or list, default=None
+        The favourable decision, and the outcome that earns it. It is needed unless the labels are
+        0 and 1, booleans, or no and yes. If it is not the "yes", the scores that go with it in y
+        are selected; without y, 0 or "no" selects the low ones.
     baseline : array-like, default=None
         Other decisions or scores for the same rows, to compare with. Scores are cut by the same
         rule.
@@ -107,6 +134,24 @@ def audit_predictions(
         Whether to show progress once probing X has run for three seconds.
     random_state : int, generator or None, default=0
         Seeds the probes.
+    lower_is_better : bool, default=False
+        Whether low scores are the favourable ones, as for a risk. Those at most `threshold` are
+        then selected. Of the decisions 0 and 1, it makes 0 the favourable one.
+    control_features : array-like of shape (n_samples,) or (n_samples, k), default=None
+        What makes people comparable, such as the job. The verdict is then on ratios pooled within
+        these strata, and `by_stratum` has each. `sensitive_bins` may say how to cut a quantity.
+    group_probabilities : data frame of shape (n_samples, n_groups), default=None
+        For a group that is only estimated, a column for each group, named after it. A column of
+        `sensitive_features` may hold the true group of a random sample, and be missing elsewhere.
+        Without those labels, the verdict is always "unclear".
+    counts : array-like of int, default=None
+        How many people each row stands for, if the rows are a table of counts.
+    intersections : bool, default=True
+        Whether to audit the intersections of several attributes.
+    group_names : dict, default=None
+        Names for coded groups, such as ``{1: "Men", 2: "Women"}``, or such a dict per attribute.
+    purpose, conclusion : str, default=None
+        The author's own words, for the report's first page.
 
     Returns
     -------
@@ -123,31 +168,23 @@ def audit_predictions(
     0     f   200            0.15      0.333333   fails
     1     m   200            0.45      1.000000   meets
     """
-    terms = Terms.among(locals())
-    with noting_warnings() as noted:
-        given = Given(X, y, sensitive_features, sample_weight, person_ids)
-        table = rows_of(y_pred, X).indexed_like(y)
-        given, table, columns = read_columns(
-            given, table, y_pred=y_pred, baseline=baseline, periods=periods
+    arguments = dict(locals())
+    terms = Terms.among(arguments)
+    with each_warning_once(FairnessWarning, InputWarning) as noted:
+        table = rows_of(y_pred, X)
+        columns = read_columns(
+            table,
+            {name: arguments[name] for name in _COLUMNS} | {"X": None if X is None else table},
         )
-        months = read_periods(columns.pop("periods", None))
-        attribute = Attribute.from_argument(given.sensitive_features, table)
-        weights = None if sample_weight is None else read_weights(given.sample_weight, table)
-        groups = read_groups(attribute, sensitive_bins, weights=weights)
-        groups.require_several()
-        groups.warn_of_missing()
-        sample = read_sample(table, given, "auto", groups)
-        target, audited = None if y is None else sample.target, audited_rows(sample, groups)
-        predictions = [
-            read_predictions(column, name, target, pos_label, cut=terms.cuts)
-            for name, column in columns.items()
-        ]
-        pos_label = selected_class(classes_among(predictions, target), pos_label)
-        assessment = assess(audited, predictions, target, pos_label, months, terms)
-        observed = None if X is None else _observe(None, given, terms)
-        probed = probing.examine(observed, terms) if observed else {}
-    settings = settings_of(audited, groups, terms, observed)
-    return compile_report(assessment, probed, settings, noted)
+        audited = read_audited(columns, terms)
+        made = {name: columns[name].column(0) for name in ("y_pred", "baseline") if name in columns}
+        predictions = read_predictions(made, audited.target, terms)
+        assessment = assess(audited, *favourable_among(predictions, audited, terms), terms)
+        observed, probed = None, {"why_no_certificate": "Only predictions were audited."}
+        if X is not None:
+            observed = _observe(None, arguments, columns, terms)
+            probed = probing.examine(observed, terms)
+    return _report(assessment, probed, _settings(audited, terms, observed), noted)
 
 
 def audit(
@@ -164,19 +201,27 @@ def audit(
     sample_weight: Any = None,
     person_ids: Any = None,
     reference_group: Any = None,
-    min_ratio: float = FOUR_FIFTHS,
-    min_share: float = 0.0,
+    min_ratio: float | None = None,
+    min_share: float | None = None,
     sensitive_bins: Any = "auto",
-    confidence: float = 0.95,
+    confidence: float | None = None,
     title: str = "Fairness audit",
     data_source: str | None = None,
     verbose: bool = True,
     random_state: Any = 0,
+    lower_is_better: bool = False,
+    control_features: Any = None,
+    group_probabilities: Any = None,
+    intersections: bool | None = None,
+    group_names: Any = None,
+    purpose: str | None = None,
+    conclusion: str | None = None,
 ) -> AuditReport:
     """Audit the fairness of any fitted classifier, regressor or transformer.
 
     Its predictions are judged as `audit_predictions` judges them. The report adds what the
-    features and a fair transformer's output reveal about the group, and the certificate.
+    features and a fair transformer's output reveal about the group, and the certificate. A
+    `FairDecisionClassifier` is held to its own requirement, and shows its proof and alternatives.
 
     Parameters
     ----------
@@ -193,7 +238,7 @@ def audit(
         Where to cut `predict_proba`, or else `decision_function`, a regressor's predictions or a
         fair score. Without either, a classifier's `predict` decides, and the others select those
         above the median.
-    pos_label : label, default=None
+    pos_label : label or list, default=None
         The class that counts as selected. None takes the transformer's, or else the later of two
         classes in sorted order, or the most unequally predicted of several. The report names it.
     baseline : fitted estimator, default=None
@@ -202,18 +247,27 @@ def audit(
         As in `audit_predictions`.
     person_ids : array-like, default=None
         Whose row each is, unless the transformer's `person_column` says so.
-    reference_group, min_ratio, min_share : default=None, 0.8 and 0.0
-        As in `audit_predictions`.
+    reference_group, min_ratio, min_share : default=None
+        As in `audit_predictions`, with the same defaults, or those of a `FairDecisionClassifier`.
     sensitive_bins : "auto", None, int, list of float or dict, default="auto"
         How to cut a numeric attribute; "auto" follows the transformer if there is one.
-    confidence : float, default=0.95
-        Level of the intervals and the certificate.
+    confidence : float, default=None
+        Level of the intervals and the certificate: 0.95, or the classifier's own.
     title, data_source : str, default="Fairness audit" and None
         The report's heading, and where its data come from.
     verbose : bool, default=True
         Whether to show progress once the audit has run for three seconds.
     random_state : int, generator or None, default=0
         Seeds the probes.
+    lower_is_better : bool, default=False
+        Whether the model predicts something unwelcome, such as a default or a price. `threshold`
+        is then the most that a selected row may have of it.
+    control_features : array-like, default=None
+        As in `audit_predictions`. None takes the transformer's `control_columns`.
+    group_probabilities : data frame, default=None
+        As in `audit_predictions`. Only the decisions are then audited, not the features.
+    intersections, group_names, purpose, conclusion : default=None
+        As in `audit_predictions`.
 
     Returns
     -------
@@ -232,96 +286,139 @@ def audit(
     >>> audit(model, X[700:], y[700:], pos_label=1).by_group["count"].tolist()
     [94, 206]
     """
-    terms = Terms.among(locals())
-    require_estimator(estimator, "estimator")
+    arguments, decider = dict(locals()), _decider_in(estimator)
+    _require_estimator(estimator, "estimator")
     if baseline is not None:
-        require_estimator(baseline, "baseline")
-    with noting_warnings() as noted:
-        given = Given(X, y, sensitive_features, sample_weight, person_ids)
-        table = read_loosely(X, "X").indexed_like(y)
-        given, _, columns = read_columns(given, table, periods=periods)
-        months = read_periods(columns.get("periods"))
-        observed = _observe(estimator, given, terms)
-        audited, assessment = audited_rows(observed.sample, observed.groups), Assessment()
-        if is_predictor(observed) or baseline is not None or months or terms.cuts:
-            target = None if y is None else observed.target
-            rivals = [] if baseline is None else [rival_of(observed, baseline)]
-            predictions, pos_label = predictions_of([observed, *rivals], target, audited, pos_label)
-            assessment = assess(audited, predictions, target, pos_label, months, terms)
-        probed = probing.examine(observed, terms)
-    settings = settings_of(audited, observed.groups, terms, observed, baseline)
-    return compile_report(assessment, probed, settings, noted)
+        _require_estimator(baseline, "baseline")
+    required = _REQUIREMENT | (_requirement_of(decider) if decider else {})
+    terms = Terms.among(arguments | {k: v for k, v in required.items() if arguments[k] is None})
+    with each_warning_once(FairnessWarning, InputWarning) as noted:
+        beside = {name: arguments.get(name) for name in _COLUMNS if name not in ("X", "baseline")}
+        columns = read_columns(read_loosely(X, "X"), beside)
+        observed = _observe(estimator, arguments, columns, terms)
+        if decider and reference_group is None and observed.attribution.is_fitted:
+            terms = replace(terms, reference_group=decider.reference_group)
+        decides = is_predictor(observed) or baseline is not None or terms.cuts
+        decides = decides or "periods" in columns or "group_probabilities" in columns
+        kind = (
+            _target_type(estimator, observed.located, y, read_loosely(X, "X")) if decides else None
+        )
+        audited = audited_rows(columns, observed.sample, observed.controls, kind, terms)
+        assessment = Assessment()
+        if decides:
+            models = [observed] if baseline is None else [observed, _rival_of(observed, baseline)]
+            assessment = assess(audited, *ask_models(models, audited, terms), terms)
+        probed = {"why_no_certificate": "The groups are only estimated."}
+        if group_probabilities is None:
+            probed = probing.examine(observed, terms)
+    settings = _settings(audited, terms, observed, baseline)
+    if decider:
+        probed |= {"proof": pd.DataFrame(decider.proof_), "alternatives": decider.alternatives_}
+        settings["proof"] = decider.proof_.statement
+    return _report(assessment, probed, settings, noted)
 
 
-def _observe(estimator: Any, given: Given, terms: Terms) -> Observations:
-    X, y, sensitive_features, *sampling = given
-    observed = Observations(estimator, X, y, sensitive_features, terms.sensitive_bins, *sampling)
-    observed.validate()
+def _require_estimator(estimator: Any, argument: str) -> None:
+    if isinstance(estimator, type):
+        raise TypeError(f"{argument} is the class {estimator.__name__}. Pass a fitted instance.")
+    # A pandas object has a `transform` too.
+    transforms = hasattr(estimator, "fit") and hasattr(estimator, "transform")
+    if not (hasattr(estimator, "predict") or transforms):
+        raise TypeError(
+            f"{argument} must be a fitted model or transformer; got {type(estimator).__name__}. "
+            "For decisions or scores, call audit_predictions(y_pred, sensitive_features=...)."
+        )
+
+
+def _decider_in(estimator: Any) -> Any:
+    """Return the `FairDecisionClassifier` that makes an estimator's decisions, if one does."""
+    last = unwrap_search(estimator)
+    while isinstance(last, Pipeline | FrozenEstimator):
+        last = unwrap_search(last[-1] if isinstance(last, Pipeline) else last.estimator)
+    return last if is_decision(last) else None
+
+
+def _requirement_of(decider: Any) -> dict[str, Any]:
+    check_is_fitted(decider)
+    own = {name: getattr(decider, name) for name in ("min_ratio", "min_share", "confidence")}
+    own["min_ratio"] = own["min_ratio"] or FOUR_FIFTHS  # a line of 0 asks for nothing
+    own["pos_label"] = plain(decider.classes_[decider._proven.favourable])
+    return own | {"intersections": decider.transformer_.intersections}
+
+
+def _observe(
+    estimator: Any, arguments: dict[str, Any], columns: dict[str, Table], terms: Terms
+) -> Observations:
+    """Observe the rows as the measures do, which need a group for each row and all outcomes."""
+    given = Given(*(arguments[name] for name in Given._fields))
+    if "y" in columns and not has_outcome(columns["y"]).all():
+        given = given._replace(y=None)
+    if arguments["group_probabilities"] is not None:
+        given = given._replace(
+            sensitive_features=likeliest_groups(
+                arguments["group_probabilities"], arguments["sensitive_features"]
+            )
+        )
+    controls = arguments["control_features"]
+    observed = observe(
+        estimator, given, control_features=controls, sensitive_bins=terms.sensitive_bins
+    )
+    observed.require_varied_targets()
     return observed
 
 
-_PACKAGES = ("scikit-learn", "fairlearn", "torch", "numpy", "pandas")
-_OURS = (FairnessWarning, InputWarning)
+def _rival_of(observed: Observations, baseline: Any) -> Observations:
+    """Observe the baseline on the same rows, with only the columns that it was fitted on."""
+    X, columns = observed.given.X, list(getattr(baseline, "feature_names_in_", []))
+    if columns and set(columns) < set(observed.sample.table.labels or []):
+        X = X[columns] if isinstance(X, pd.DataFrame) else X.select(columns)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", InputWarning)  # these rows have been read before
+        return observe(baseline, Given(X, sensitive_features=observed.attribute_argument))
 
 
-@contextmanager
-def noting_warnings() -> Iterator[list[str]]:
-    """Raise each warning once, at the end, and list those that belong in the report."""
-    noted: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        for category in _OURS:
-            warnings.simplefilter("always", category)
-        yield noted
-    for message, kind in {str(found.message): found.category for found in caught}.items():
-        warn(message, kind)
-        noted += [message] * (kind in _OURS)
-
-
-def compile_report(
+def _report(
     assessment: Assessment, probed: dict[str, Any], settings: dict[str, Any], noted: list[str]
 ) -> AuditReport:
     absent = dict.fromkeys(["leakage", "proxies", "certificate", "by_group", "gaps", "price"])
-    parts: dict[str, Any] = (
-        absent | {"why_no_certificate": "Only predictions were audited."} | probed
-    )
-    evidence = Evidence(**parts | assessment.tables, settings=settings | assessment.settings)
+    parts: dict[str, Any] = absent | probed | assessment.tables
+    evidence = Evidence(**parts, settings=settings | assessment.settings)
+    findings = findings_in(evidence)
     summary = [
-        *map(str, assessment.findings),
+        *map(str, findings),
         *wording.about_the_decisions(evidence),
         *assessment.remarks,
         *wording.about_the_inputs(evidence).values(),
         wording.about_the_ranges(settings),
     ]
     attention = [*noted, *wording.concerns(evidence)]
-    return AuditReport(
-        **vars(evidence), summary=summary, warnings=attention, _findings=assessment.findings
-    )
+    return AuditReport(**vars(evidence), summary=summary, warnings=attention, _findings=findings)
 
 
-def settings_of(
-    audited: Audited,
-    groups: Groups,
-    terms: Terms,
-    observed: Observations | None,
-    baseline: Any = None,
+def _settings(
+    audited: Audited, terms: Terms, observed: Observations | None, baseline: Any = None
 ) -> dict[str, Any]:
-    everyone, located = audited.everyone, observed and observed.located
-    n_persons = int(everyone.persons.max()) + 1
+    located, n_rows = observed and observed.located, len(audited.weights)
+    n_persons, controls = int(audited.persons.max()) + 1, audited.controls
+    has_group = np.logical_and.reduce([factor.codes >= 0 for factor in audited.factors])
     choices = {name: value for name, value in vars(terms).items() if name != "verbose"}
     return {
         "date": datetime.date.today().isoformat(),
         "estimator": _one_line(observed and unwrap_search(observed.estimator)),
         "transformer": located.transformer.get_params() if located else None,
         "baseline": _one_line(baseline),
-        "rows": len(everyone.rows),
-        "rows_with_a_group": int(audited.finest.counts.sum()),
-        "persons": None if n_persons == len(everyone.rows) else n_persons,
-        "weighted": bool(everyone.weights.min() < everyone.weights.max()),
-        "effective_rows": round(float(everyone.sizes[0]), 1),
+        "rows": n_rows,
+        "rows_with_a_group": int(np.sum(has_group)) if audited.factors else None,
+        "rows_with_an_outcome": int(audited.has_outcome.sum()),
+        "persons": None if n_persons == n_rows else n_persons,
+        "weighted": bool(audited.weights.min() < audited.weights.max()),
+        "effective_rows": round(float(audited.everyone.sizes[0]), 1),
         "training_rows": observed.model.provenance.n_rows if observed and observed.model else None,
-        "columns": observed and observed.table.n_columns,
-        "constraint": observed and measured_constraint(observed),
-        "bin_edges": groups.grouping.bins or None,
+        "columns": observed and observed.sample.table.n_columns,
+        "constraint": observed and probing.measured_constraint(observed),
+        "controls": controls and controls.variable,
+        "strata": controls and len(controls.labels),
+        "bin_edges": audited.bin_edges or None,
         **choices,
         "cutoff": None,
         "versions": _versions(),

@@ -26,6 +26,10 @@ class Evidence:
     impact: pd.DataFrame | None = field(default=None, kw_only=True)
     price_by_group: pd.DataFrame | None = field(default=None, kw_only=True)
     by_period: pd.DataFrame | None = field(default=None, kw_only=True)
+    by_stratum: pd.DataFrame | None = field(default=None, kw_only=True)
+    estimates: pd.DataFrame | None = field(default=None, kw_only=True)
+    proof: pd.DataFrame | None = field(default=None, kw_only=True)
+    alternatives: pd.DataFrame | None = field(default=None, kw_only=True)
 
 
 def strongest_probes(leakage: pd.DataFrame) -> pd.DataFrame:
@@ -34,7 +38,7 @@ def strongest_probes(leakage: pd.DataFrame) -> pd.DataFrame:
 
 
 def finest_groups(by_group: pd.DataFrame) -> pd.DataFrame:
-    """Return the rows of the intersections, or of the only attribute."""
+    """Return the rows of the intersections, or else of the first attribute."""
     return by_group[by_group["attribute"] == by_group["attribute"].iloc[0]]
 
 

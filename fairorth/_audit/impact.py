@@ -1,161 +1,221 @@
-"""Impact ratios, and whether they meet the line."""
+"""Impact ratios, and whether they meet the line: overall, period by period, and within strata."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairorth._audit.audited import Audited, are_tiny
-from fairorth._audit.predictions import (
-    Decisions,
-)
-from fairorth._grouped import GroupedRows
-from fairorth._input.levels import key_of
-from fairorth._messages import listing
-from fairorth._stats import intervals
-from fairorth._stats.intervals import Limits, Rates
-from fairorth._stats.means import (
-    rates_of,
-    standardized_differences,
-)
+from fairorth._audit.estimated import SharedRows
+from fairorth._audit.predictions import Decisions
+from fairorth._grouped import GroupedRows, Strata
+from fairorth._input.copies import combine
+from fairorth._input.levels import display_order
+from fairorth._stats import pooling
+from fairorth._stats.intervals import Limits, Means, n_pairs
+from fairorth._stats.means import averages, rates_of, standardized_differences
+from fairorth._stats.ratios import SelectionRates, impact_ratios, pair_ratios, pooled_impact_ratios
+from fairorth._stats.sizes import MIN_GROUP
 
-FOUR_FIFTHS = 0.8
+# The share of the risk of a false "fails" that small groups get. It is set aside whether or not
+# there are any, so that they change no other group's limits.
+_FOR_SMALL_GROUPS = 0.1
 
 
 @dataclass(frozen=True)
 class Standard:
-    """What the groups are held to."""
+    """What the groups of one attribute are held to."""
 
     min_ratio: float
-    min_share: float
-    references: dict[str, int]  # by breakdown, the group to compare with, if one was named
     confidence: float
-    weight: float  # of all rows, with or without a group
+    risk_of_failing: float  # of any false "fails" in this attribute's table
+    named: int | None  # the group to compare with
+    excluded: np.ndarray  # the groups under `min_share`
+
+    def shared_by(self, n_tables: int) -> "Standard":
+        return replace(self, risk_of_failing=self.risk_of_failing / n_tables)
 
 
-@dataclass(frozen=True)
-class Impact:
-    """One breakdown's groups, each against the reference."""
-
-    groups: GroupedRows
-    rates: Rates
-    excluded: np.ndarray
-    tiny: np.ndarray
-    reference: int  # the named group, or the one with the highest rate
-    yardstick: int  # the same, passing over tiny groups
-    ratios: Limits  # against the reference
-    firm_ratios: Limits  # against the yardstick
-    verdicts: np.ndarray
-
-    def against_the_yardstick(self, line: float) -> "Impact":
-        ratios = self.firm_ratios
-        verdicts = verdicts_on(ratios, line)
-        return replace(self, reference=self.yardstick, ratios=ratios, verdicts=verdicts)
+def too_small(sizes: np.ndarray) -> np.ndarray:
+    """Mark the groups that may not set the bar: those with few persons."""
+    return sizes < min(30, sizes.max() / 10)
 
 
-def judge(groups: GroupedRows, selected: np.ndarray, standard: Standard, n_tables: int) -> Impact:
-    """Compare the groups' selection rates, in one of `n_tables` that share the risk of error.
+def small_among(groups: GroupedRows, counted: np.ndarray) -> np.ndarray:
+    """Mark the small groups. Few labels widen a group's limits, but do not make it small."""
+    has_labels = isinstance(groups, SharedRows) and groups.is_corrected
+    return too_small((groups.counts if has_labels else groups.sizes) * counted)
 
-    A group fails if it is clearly under the line against any group that could be the reference,
-    and meets it if it is clearly over it against all. A tiny group cannot be that reference unless
-    it is named. Tiny groups are tested on the half of the risk that the others' upper limits leave
-    unused, so they change no other group's limit, and any false "fails" stays within the risk.
+
+def impact_table(groups: GroupedRows, decisions: Decisions, standard: Standard) -> pd.DataFrame:
+    """Compare each group's selection rate with the highest, or with that of the named group.
+
+    A small group can fail on its own evidence, but no other group is held to its rate.
     """
-    rates, named = (
-        rates_of(groups, selected[groups.rows]),
-        standard.references.get(groups.factor.name),
-    )
-    excluded = (groups.totals / standard.weight).round(12) < standard.min_share
-    tiny, is_named = are_tiny(groups.sizes), np.arange(len(groups.factor.labels)) == named
-    excluded, tiny = excluded & ~is_named, tiny & ~is_named
-    counted = (groups.counts > 0) & ~excluded
-    large = counted & ~tiny
-    if named is None:
-        against, n_large = large, intervals.n_pairs(large.sum())
+    selected, codes = decisions.selected[groups.rows], np.arange(groups.n_groups)
+    counted = (groups.totals > 0) & ~standard.excluded
+    small = small_among(groups, counted) & (codes != standard.named)
+    if standard.named is None:
+        references = counted & ~small if (counted & ~small).any() else counted
+        n_comparisons = n_pairs(references.sum())
     else:
-        against, n_large = is_named, large.sum() - 1
-    reference, yardstick = (
-        int(np.where(among, rates.values, -1).argmax()) if named is None else named
-        for among in (counted, large)
-    )
-    n_tiny = (counted & tiny).sum() * against.sum()
-    levels = (
-        intervals.shared(standard.confidence, n_tables * max(n, 1)) for n in (n_tiny, n_large)
-    )
-    of_tiny, of_large = (intervals.ratios(rates.exact_limits(level)) for level in levels)
-    pairs = np.where(tiny[:, None], of_tiny, of_large)
-    pairs[:, ~counted] = np.nan
-    firm = Limits(*np.fmin.reduce(pairs[:, :, against], axis=2, initial=np.nan))
-    values = pairs[0, :, reference]
-    # Where a tiny group has the highest rate, the interval stretches to the ratio against it.
-    high = np.minimum(firm.high, 1 if named is None else np.inf)
-    ratios = Limits(values, np.minimum(firm.low, values), np.maximum(high, values))
-    verdicts = verdicts_on(ratios, standard.min_ratio)
-    return Impact(groups, rates, excluded, tiny, reference, yardstick, ratios, firm, verdicts)
+        references, n_comparisons = codes == standard.named, np.sum(counted & ~small) - 1
+    of_small = _FOR_SMALL_GROUPS / max(np.sum(counted & small) * references.sum(), 1)
+    of_others = (1 - _FOR_SMALL_GROUPS) / max(n_comparisons, 1)
+    risks_of_high = standard.risk_of_failing * np.where(small, of_small, of_others)
+    *limits, against = _ratios(groups, selected, references, 1 - standard.confidence, risks_of_high)
+    ratios = Limits(*np.where(counted, limits, np.nan))
+
+    rates = rates_of(groups, selected)
+    labels = pd.Series(groups.factor.labels, dtype=object)
+    refusals = np.where(counted, 1 - rates.values, np.nan)
+    most_refused = np.max(refusals[counted & ~small], initial=0)
+    columns = {
+        "attribute": groups.factor.name,
+        "group": labels,
+        "rows": groups.counts,
+        **rates.limits(standard.confidence).columns("selection_rate"),
+        **ratios.columns("impact_ratio"),
+        "verdict": verdicts_on(ratios, standard.min_ratio),
+    }
+    if decisions.merits is not None:
+        differences = standardized_differences(groups, decisions.merits[groups.rows], against)
+        columns["standardized_mean_difference"] = np.where(counted, differences, np.nan)
+    columns |= {
+        "reference": codes == np.bincount(against, counted).argmax(),
+        "excluded": standard.excluded,
+        "effective_rows": groups.sizes,
+        "unknown_rows": np.sum(groups.factor.codes < 0),
+        "small": small,
+        "against": labels[against].to_numpy(),
+        "reverse_ratio": refusals / most_refused if most_refused else np.nan,
+    }
+    table = pd.DataFrame(columns)
+    if groups.controls is None:
+        return table
+    highest = int(np.where(references, np.nan_to_num(rates.values), -1).argmax())
+    found = _within_controls(groups, decisions, against, highest, standard.confidence)
+    return table.join(found[counted])
 
 
-def verdicts_on(ratios: Limits, line: float) -> np.ndarray:
+def _ratios(
+    groups: GroupedRows,
+    selected: np.ndarray,
+    references: np.ndarray,
+    risk: float,
+    risks_of_high: np.ndarray,
+) -> tuple[np.ndarray, ...]:
+    """Return ratios, their limits and whom they are against, as a proof on these rows would."""
+    whose = groups.weights, groups.persons
+    if groups.controls is not None:
+        rows = selected, groups.groups, *whose, groups.controls
+        return pooled_impact_ratios(*rows, references, risk, risks_of_high)
+    if isinstance(groups, SharedRows):
+        seen = rates_of(groups, selected)
+        rates = SelectionRates.of_counts(seen.values * seen.trials, seen.trials)
+        return impact_ratios(rates, references, risk / 2, risks_of_high)  # as it is approximate
+    rates = SelectionRates.of_rows(selected, groups.groups, groups.n_groups, *whose)
+    return impact_ratios(rates, references, risk, risks_of_high)
+
+
+def verdicts_on(ratios: Any, line: float) -> np.ndarray:
     return np.select([ratios.high < line, ratios.low >= line], ["fails", "meets"], "unclear")
 
 
-def impact_table(impact: Impact, decisions: Decisions, confidence: float) -> pd.DataFrame:
-    groups = impact.groups
+def _within_controls(
+    groups: GroupedRows, decisions: Decisions, against: np.ndarray, highest: int, confidence: float
+) -> pd.DataFrame:
+    """Say what the controls change. `highest` is the group that is the reference without them."""
+    overall = averages(groups, decisions.selected[groups.rows])
+    records: list[dict[str, float]] = []
+    for group, rival in enumerate(against):
+        record = {
+            "overall_ratio": overall[group] / overall[highest] if overall[highest] else np.nan
+        }
+        record |= dict.fromkeys(["explained_share", "shortfall", "p_value", "agreement"], np.nan)
+        pair = groups.pair(group, highest)
+        rates, gap = (
+            averages(pair, decisions.selected[pair.rows]),
+            overall[highest] - overall[group],
+        )
+        if gap > 0:
+            record["explained_share"] = 1 - (rates[highest] - rates[group]) / gap
+        pair = groups.pair(group, rival)
+        record["compared_rows"] = pair.counts[group]
+        if group != rival and len(pair.rows):
+            rates = averages(pair, decisions.selected[pair.rows])
+            record["shortfall"] = pair.totals[group] * (rates[rival] - rates[group])
+            tables = pooling.stratified_tables(*_two(groups, decisions.selected, group, rival))
+            record["p_value"] = pooling.chance_of_no_gap(tables)
+            record["agreement"] = pooling.chance_of_agreement(tables)
+        records.append(record)
+    table = pd.DataFrame(records).rename(columns={"agreement": "agreement_p_value"})
+    if decisions.scores is None:
+        return table
+    unpooled = replace(groups, controls=np.zeros_like(groups.groups))
+    for name, rows in [("mean_difference", unpooled), ("adjusted_mean_difference", groups)]:
+        found = np.full((groups.n_groups, 2), np.nan)
+        for group in np.flatnonzero(groups.counts):
+            found[group] = pooling.mean_difference(*_two(rows, decisions.scores, group, highest))
+        found[highest] = 0
+        sizes = np.minimum(groups.sizes, groups.sizes[highest])
+        table = table.assign(**Means(*found.T, sizes).limits(confidence).columns(name))
+    return table
+
+
+def _two(groups: GroupedRows, values: np.ndarray, first: int, second: int) -> tuple[Any, ...]:
+    """Return the arrays that `pooling` takes."""
+    both = groups.where(np.isin(groups.groups, (first, second)))
+    return values[both.rows], both.groups == first, both.weights, both.persons, both.controls
+
+
+def stratum_table(
+    groups: GroupedRows, strata: Strata, decisions: Decisions, standard: Standard
+) -> pd.DataFrame:
+    """Compare each group with the best other one of its stratum, in all strata at once."""
+    of_row = strata.of_row[groups.rows]
+    cells, cell_of_row = np.unique(of_row * groups.n_groups + groups.groups, return_inverse=True)
+    stratum, group = np.divmod(cells, groups.n_groups)
+    factor = replace(groups.factor, labels=cells.tolist())
+    persons = combine([groups.persons, of_row], len(of_row))
+    rows = replace(groups, factor=factor, groups=cell_of_row, persons=persons)
+    selected = decisions.selected[rows.rows]
+    rates = SelectionRates.of_rows(selected, rows.groups, len(cells), rows.weights, persons)
+
+    excluded, small = standard.excluded[group], rows.sizes < MIN_GROUP
+    may_lead = ~excluded if standard.named is None else group == standard.named
+    ranked = np.lexsort((-rates.values, small, ~may_lead, stratum))
+    starts = stratum.searchsorted(stratum)
+    leaders, seconds = ranked[starts], ranked[(starts + 1).clip(max=len(cells) - 1)]
+    is_leader = (leaders == np.arange(len(cells))) & may_lead
+    rivals = np.where(is_leader, seconds, leaders)
+    has_rival = (stratum[rivals] == stratum) & (rivals != np.arange(len(cells))) & may_lead[rivals]
+    compared = np.flatnonzero(has_rival & ~excluded)
+    n_groups = np.bincount(stratum, ~excluded)
+    n_comparisons = np.sum(n_pairs(n_groups) if standard.named is None else (n_groups - 1).clip(0))
+    risks = 1 - standard.confidence, standard.risk_of_failing / max(n_comparisons, 1)
+    limits = np.full((3, len(cells)), np.nan)
+    limits[:, compared] = pair_ratios(rates, compared, rivals[compared], *risks)[:3]
+    leads_others = is_leader & (n_groups[stratum] > 1)
+    limits[0, leads_others] = limits[2, leads_others] = 1
+    limits[1, leads_others] = np.fmin(limits[1, leads_others], 1)
+
+    ratios = Limits(*limits)
     columns = {
+        "stratum": pd.Series(strata.labels, dtype=object)[stratum].to_numpy(),
         "attribute": groups.factor.name,
-        "group": pd.Series(groups.factor.labels, dtype=object),
-        "rows": groups.counts,
-        **impact.rates.limits(confidence).columns("selection_rate"),
-        **impact.ratios.columns("impact_ratio"),
-        "verdict": impact.verdicts,
+        "group": pd.Series(groups.factor.labels, dtype=object)[group].to_numpy(),
+        "rows": rows.counts,
+        **rates_of(rows, selected).limits(standard.confidence).columns("selection_rate"),
+        **ratios.columns("impact_ratio"),
+        "verdict": verdicts_on(ratios, standard.min_ratio),
+        "reference": is_leader,
+        "excluded": excluded,
+        "effective_rows": rows.sizes,
+        "small": small,
+        "alone": np.bincount(stratum)[stratum] == 1,
     }
     if decisions.scores is not None:
-        differences = standardized_differences(
-            groups, decisions.scores[groups.rows], impact.reference
-        )
-        columns["standardized_mean_difference"] = np.where(impact.excluded, np.nan, differences)
-    columns |= {
-        "reference": np.arange(len(groups.factor.labels)) == impact.reference,
-        "excluded": impact.excluded,
-        "effective_rows": groups.sizes,
-        "unknown_rows": len(groups.factor.codes) - groups.counts.sum(),
-    }
-    return pd.DataFrame(columns)
-
-
-def find_references(reference_group: Any, audited: Audited) -> dict[str, int]:
-    """Locate the named groups. Those of all attributes together name an intersection too."""
-    codes = {
-        groups.factor.name: {key_of(label): code for code, label in enumerate(groups.factor.labels)}
-        for groups in audited.breakdowns
-    }
-    if reference_group is None:
-        return {}
-    if not isinstance(reference_group, Mapping):
-        holders = [name for name in codes if key_of(reference_group) in codes[name]]
-        if len(holders) > 1:
-            raise ValueError(
-                f"reference_group={reference_group!r} is a group of {listing(holders)}. Pass a "
-                "dict from attribute to group."
-            )
-        reference_group = dict.fromkeys(holders or [""], reference_group)
-    found = {}
-    for name, label in reference_group.items():
-        if key_of(label) not in codes.get(name, {}):
-            choices = (
-                f"{g.factor.name!r} has {listing(g.factor.labels)}" for g in audited.breakdowns
-            )
-            raise ValueError(
-                f"reference_group names {label!r}{f' of {name!r}' if name else ''}, which these "
-                f"rows lack. Pass a group, or a dict from attribute to group: {'; '.join(choices)}."
-            )
-        found[name] = codes[name][key_of(label)]
-    *alone, finest = audited.breakdowns
-    if alone and all(groups.factor.name in found for groups in alone):
-        members = np.logical_and.reduce(
-            [groups.factor.codes == found[groups.factor.name] for groups in alone]
-        )
-        if members.any():
-            found.setdefault(finest.factor.name, int(finest.factor.codes[members.argmax()]))
-    return found
+        columns["mean_score"] = averages(rows, decisions.scores[rows.rows])
+    places = np.argsort(display_order(strata.labels))[stratum]
+    return pd.DataFrame(columns).iloc[np.argsort(places, kind="stable")]

@@ -1,14 +1,12 @@
 """Rates and errors by group, the gaps between groups, and the change from a baseline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from fairorth._audit.audited import Audited
-from fairorth._audit.predictions import (
-    Decisions,
-)
+from fairorth._audit.estimated import SharedRows
+from fairorth._audit.predictions import Decisions
 from fairorth._grouped import GroupedRows
 from fairorth._stats import intervals
 from fairorth._stats.intervals import Estimate, Means
@@ -21,150 +19,182 @@ from fairorth._stats.means import (
     variances_of,
 )
 
-_RATE_GAPS = {
+_RATIO = "demographic_parity_ratio"
+_GAPS = {
     "selection_rate": "demographic_parity_difference",
     "true_positive_rate": "equal_opportunity_difference",
+    "mean_prediction": "mean_prediction_difference",
+    "mean_error": "mean_error_difference",
+    "mean_absolute_error": "mean_absolute_error_difference",
 }
-_MEANS = ("mean_prediction", "mean_error", "mean_absolute_error")
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Whatever can be measured of some decisions, for each group of one breakdown."""
+    """Whatever can be measured of some decisions, for each group of one attribute."""
 
     groups: GroupedRows
-    decisions: Decisions
+    judged: GroupedRows  # the rows that have an outcome
+    decisions: Decisions  # of those rows
     metrics: dict[str, Means]
 
     def table(self, confidence: float) -> pd.DataFrame:
-        groups, decisions = self.groups, self.decisions
+        groups, judged, decisions = self.groups, self.judged, self.decisions
         labels = pd.Series(groups.factor.labels, dtype=object)
         columns = {"attribute": groups.factor.name, "group": labels, "count": groups.counts}
         if decisions.positive is not None:
-            columns["positives"] = np.bincount(
-                groups.groups, decisions.positive, groups.n_groups
-            ).astype(int)
+            columns["positives"] = judged.where(decisions.positive).counts
         for name, means in self.metrics.items():
             columns |= means.limits(confidence).columns(name)
-        if decisions.chances is not None:
+        if decisions.chances is not None and decisions.merits is not None:
             for limit in ("calibration_gap_low", "calibration_gap_high"):
                 columns[limit] = np.clip(columns[limit], -1, 1)
             errors = decisions.chances - decisions.positive
-            columns["calibration_error"] = calibration_errors(groups, decisions.scores, errors)
+            columns["calibration_error"] = calibration_errors(judged, decisions.merits, errors)
+        if decisions.truth is not None:
+            columns["with_outcome"] = judged.counts
         return pd.DataFrame(columns)
 
-    def gaps(self, confidence: float) -> pd.DataFrame:
-        """Return the worst gaps between groups, with intervals that allow for picking the worst."""
-        level = intervals.shared(confidence, intervals.n_pairs(len(self.groups.factor.labels)))
-        found = {}
+    def gaps(self, among: np.ndarray, confidence: float) -> dict[str, Estimate]:
+        """Return the worst gaps `among` some groups, with intervals that allow for that choice."""
+        level, found = intervals.shared(confidence, intervals.n_pairs(among.sum())), {}
         for name, means in self.metrics.items():
-            if name in _MEANS or name in _RATE_GAPS:
-                gap = intervals.largest_difference(means.limits(level))
-                found[_RATE_GAPS.get(name, f"{name}_difference")] = gap
+            if name in _GAPS:
+                found[_GAPS[name]] = intervals.largest_difference(means.limits(level).of(among))
             if name == "selection_rate":
-                found["demographic_parity_ratio"] = intervals.smallest_ratio(means.limits(level))
+                found[_RATIO] = intervals.smallest_ratio(means.limits(level).of(among))
         truth, predicted = self.decisions.truth, self.decisions.predicted
         if truth is not None and predicted is not None:
-            found["equalized_odds_difference"] = _odds_gap(self.groups, truth, predicted, level)
-        return pd.DataFrame(found.values(), index=pd.Index(found, name="metric"))
+            odds = _odds_gap(self.judged, truth, predicted, among, level)
+            is_blind = self.decisions.is_censored
+            found["equalized_odds_difference"] = intervals.UNDEFINED if is_blind else odds
+        return found
 
 
 def measure(groups: GroupedRows, decisions: Decisions) -> Outcomes:
-    decisions = decisions.rows(groups.rows)
-    scores, truth, positive = decisions.scores, decisions.truth, decisions.positive
+    """Rates of selection use all rows, and whatever needs y uses those that have it."""
     metrics: dict[str, Means] = {}
-    if decisions.of_quantity and scores is not None:
-        metrics["mean_prediction"] = means_of(groups, scores)
-        if truth is not None:
-            metrics["mean_error"] = means_of(groups, scores - truth)
-            metrics["mean_absolute_error"] = means_of(groups, np.abs(scores - truth))
-        return Outcomes(groups, decisions, metrics)
-    metrics["selection_rate"] = rates_of(groups, decisions.selected)
-    if positive is not None:
-        for name, rows in [("true_positive_rate", positive), ("false_positive_rate", ~positive)]:
-            metrics[name] = rates_of(groups.where(rows), decisions.selected[rows])
-        metrics["accuracy"] = rates_of(groups, decisions.correct)
-        if decisions.chances is not None:
-            metrics["auc"] = aucs(groups, decisions.scores, positive)[0]
-            metrics["calibration_gap"] = means_of(groups, decisions.chances - positive)
-    return Outcomes(groups, decisions, metrics)
+    judged, known = _with_outcomes(groups, decisions)
+    if decisions.scale == "quantity" and decisions.scores is not None:
+        metrics["mean_prediction"] = means_of(groups, decisions.scores[groups.rows])
+        if known.truth is not None:
+            metrics["mean_error"] = means_of(judged, known.scores - known.truth)
+            metrics["mean_absolute_error"] = means_of(judged, np.abs(known.scores - known.truth))
+        return Outcomes(groups, judged, known, metrics)
+    metrics["selection_rate"] = rates_of(groups, decisions.selected[groups.rows])
+    if known.positive is not None:
+        # If only the selected have an outcome, all who deserved it seem to have been selected.
+        is_telling = np.full(len(known.selected), not known.is_censored)
+        for name, events, rows in [
+            ("true_positive_rate", known.selected, known.positive & is_telling),
+            ("false_positive_rate", known.selected, ~known.positive & is_telling),
+            ("accuracy", known.correct, is_telling),
+        ]:
+            metrics[name] = rates_of(judged.where(rows), events[rows])
+        if known.chances is not None and known.merits is not None:
+            metrics["auc"] = aucs(judged, known.merits, known.positive)[0]
+            metrics["calibration_gap"] = means_of(judged, known.chances - known.positive)
+        metrics["precision"] = rates_of(
+            judged.where(known.selected), known.positive[known.selected]
+        )
+    return Outcomes(groups, judged, known, metrics)
+
+
+def _with_outcomes(groups: GroupedRows, decisions: Decisions) -> tuple[GroupedRows, Decisions]:
+    if isinstance(groups, SharedRows):  # shares of a row, which can be negative, have no ranks
+        decisions = replace(decisions, chances=None)
+    has_outcome = decisions.has_outcome[groups.rows]
+    judged = groups if has_outcome.all() else groups.where(has_outcome)
+    return judged, decisions.rows(judged.rows)
+
+
+def gap_table(outcomes: list[Outcomes], among: list[np.ndarray], confidence: float) -> pd.DataFrame:
+    """Return the worst of each gap in any of the attributes, `among` some groups of each."""
+    level = intervals.shared(confidence, len(outcomes))
+    found = [one.gaps(groups, level) for one, groups in zip(outcomes, among, strict=True)]
+    worst = {
+        name: (np.fmin if name == _RATIO else np.fmax).reduce([gaps[name] for gaps in found])
+        for name in found[0]
+    }
+    return pd.DataFrame(worst.values(), pd.Index(worst, name="metric"), Estimate._fields)
 
 
 def _odds_gap(
-    groups: GroupedRows, truth: np.ndarray, predicted: np.ndarray, confidence: float
+    groups: GroupedRows,
+    truth: np.ndarray,
+    predicted: np.ndarray,
+    among: np.ndarray,
+    confidence: float,
 ) -> Estimate:
     """Return the largest gap in how often any true class is given any prediction."""
-    n_classes = truth.max() + 1
+    n_classes = truth.max(initial=0) + 1
     level = intervals.shared(confidence, n_classes * (1 if n_classes == 2 else n_classes))
-    found = []
+    found = [intervals.UNDEFINED]
     for true_class in range(n_classes):
         rows = np.flatnonzero(truth == true_class)
         members, given = groups.where(rows), predicted[rows]
         seen = np.flatnonzero(np.bincount(given))
         for code in seen[:1] if len(seen) == 2 else seen:  # of two, each mirrors the other
-            found.append(
-                intervals.largest_difference(rates_of(members, given == code).limits(level))
-            )
+            limits = rates_of(members, given == code).limits(level)
+            found.append(intervals.largest_difference(limits.of(among)))
     return Estimate(*np.fmax.reduce(found, axis=0))
 
 
-_Comparison = tuple[np.ndarray, np.ndarray, Means]  # the baseline, the model, and the change
-
-
-def price(
-    audited: Audited, baseline: Decisions, model: Decisions, confidence: float
+def price_table(
+    everyone: GroupedRows,
+    baseline: Decisions,
+    model: Decisions,
+    gaps: list[pd.DataFrame],
+    confidence: float,
 ) -> pd.DataFrame:
-    """Return quality and gaps before and after, with paired intervals for the quality."""
-    before, after = (
-        measure(audited.finest, decisions).gaps(confidence)["value"]
-        for decisions in (baseline, model)
-    )
-    gaps = pd.DataFrame({"baseline": before, "model": after, "change": after - before})
+    """Return quality and `gaps` before and after, with paired intervals for the quality."""
+    before, after = (table["value"] for table in gaps)
+    changes = pd.DataFrame({"baseline": before, "model": after, "change": after - before})
     rows = {}
-    for name, (before, after, change) in _quality(audited.everyone, baseline, model).items():
+    for name, (before, after, change) in _quality(everyone, baseline, model).items():
         columns = {"baseline": before, "model": after} | change.limits(confidence).columns("change")
         rows[name] = pd.DataFrame(columns, index=[name])
     auc = rows.pop("auc", None)
-    table = pd.concat([*rows.values(), gaps, auc]).rename_axis("metric")
+    table = pd.concat([*rows.values(), changes, auc]).rename_axis("metric")
     return table.reindex(columns=["baseline", "model", "change", "change_low", "change_high"])
 
 
 def price_by_group(groups: GroupedRows, baseline: Decisions, model: Decisions) -> pd.DataFrame:
     """Return each group before and after, and how many of its rows gain or lose a selection."""
-    baseline, model = baseline.rows(groups.rows), model.rows(groups.rows)
+    before, after = baseline.selected[groups.rows], model.selected[groups.rows]
     columns = {
         "attribute": groups.factor.name,
         "group": pd.Series(groups.factor.labels, dtype=object),
         "rows": groups.counts,
-        "selection_rate_baseline": averages(groups, baseline.selected),
-        "selection_rate_model": averages(groups, model.selected),
-        "gained": np.bincount(
-            groups.groups, model.selected & ~baseline.selected, groups.n_groups
-        ).astype(int),
-        "lost": np.bincount(
-            groups.groups, baseline.selected & ~model.selected, groups.n_groups
-        ).astype(int),
+        "selection_rate_baseline": averages(groups, before),
+        "selection_rate_model": averages(groups, after),
+        "gained": groups.where(after & ~before).counts,
+        "lost": groups.where(before & ~after).counts,
     }
     for name, (before, after, _) in _quality(groups, baseline, model).items():
         columns |= {f"{name}_baseline": before, f"{name}_model": after}
     return pd.DataFrame(columns)
 
 
-def _quality(groups: GroupedRows, baseline: Decisions, model: Decisions) -> dict[str, _Comparison]:
+def _quality(
+    groups: GroupedRows, baseline: Decisions, model: Decisions
+) -> dict[str, tuple[np.ndarray, np.ndarray, Means]]:
+    """Return, for each measure of quality, the baseline's, the model's, and the change."""
+    (judged, baseline), (_, model) = (_with_outcomes(groups, one) for one in (baseline, model))
     if model.truth is None:
         return {}
-    name = "mean_absolute_error" if model.of_quantity else "accuracy"
-    before, after = (
-        np.abs(one.scores - model.truth) if model.of_quantity else one.correct.astype(float)
-        for one in (baseline, model)
-    )
-    found = {
-        name: (averages(groups, before), averages(groups, after), means_of(groups, after - before))
-    }
-    if model.positive is not None and baseline.scores is not None and model.scores is not None:
-        (old, old_influence), (new, new_influence) = (
-            aucs(groups, one.scores, model.positive) for one in (baseline, model)
-        )
-        variances = variances_of(groups, new_influence - old_influence)
+    if model.positive is None:
+        name = "mean_absolute_error"
+        before, after = (np.abs(one.scores - model.truth) for one in (baseline, model))
+    else:
+        name, before, after = "accuracy", 1.0 * baseline.correct, 1.0 * model.correct
+    change = means_of(judged, after - before)
+    found = {name: (averages(judged, before), averages(judged, after), change)}
+    if model.positive is None or model.chances is None:
+        return found
+    if baseline.merits is not None and model.merits is not None:
+        old, old_influence = aucs(judged, baseline.merits, model.positive)
+        new, new_influence = aucs(judged, model.merits, model.positive)
+        variances = variances_of(judged, new_influence - old_influence)
         found["auc"] = old.values, new.values, Means(new.values - old.values, variances, new.sizes)
     return found

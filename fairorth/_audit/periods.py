@@ -1,46 +1,64 @@
-"""Follow the same figures over time, pooling periods that are too small to judge alone."""
+"""Read periods as strata in order of time, and pool those that are too small to judge alone."""
 
+import calendar
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from fairorth._audit.audited import FEW_PERSONS, Audited, are_tiny
-from fairorth._audit.impact import Standard, impact_table, judge
-from fairorth._audit.outcomes import measure
-from fairorth._audit.predictions import (
-    Decisions,
-)
-from fairorth._grouped import GroupedRows
-from fairorth._input.levels import read_levels
+from fairorth._grouped import Strata
+from fairorth._input.levels import distinct, key_of, read_levels
 from fairorth._input.numbers import read_numbers, sniff
 from fairorth._messages import listing, warn
 from fairorth.exceptions import InputWarning
 
 MAX_PERIODS = 1000
-_DAY = re.compile(r"\d+([-/.])\d+\1\d+")
+_ENOUGH = (
+    30  # persons of a group in a period; with fewer, a rate's interval spans a third of 0 to 1
+)
+_NO_COUNTER = 10_000  # a number this large counts no weeks or years; it may be a day or a second
+_COMPACT_DAY = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(t?\d{4,6}z?)?")
+_COMPACT_MONTH_OR_WEEK = re.compile(r"(19|20)\d\d[0-5]?\d")
+_DAY = re.compile(r"(\d+)[-/. ]+([a-z]{3,9}|\d+)[-/. ]+(\d+)([ t,].*)?")
+_MONTHS = {
+    name[:length].casefold(): month
+    for month, name in enumerate(calendar.month_name)
+    for length in (3, 4, None)
+    if month
+}
 
 
-@dataclass(frozen=True)
-class Periods:
-    """The period of each row, numbered in order of time."""
+def with_its_calendar(values: Any) -> Any:
+    """Keep the local time and an enum's order of a polars or Arrow column, which NumPy loses."""
+    if isinstance(values, pd.Series | pd.DataFrame | pd.Index):
+        return values
+    column = nw.from_native(values, allow_series=True, pass_through=True)
+    if isinstance(column, nw.DataFrame) and len(column.columns) == 1:
+        column = column[column.columns[0]]
+    if not isinstance(column, nw.Series):
+        return values
+    if isinstance(column.dtype, nw.Datetime):
+        return column.dt.replace_time_zone(None).to_native()
+    if column.dtype == nw.Enum or (column.dtype == nw.Categorical and _is_ordered(column)):
+        order = column.cat.get_categories().to_list()
+        return pd.Categorical(column.cast(nw.String).to_numpy(), order, ordered=True)
+    return values
 
-    codes: np.ndarray
-    labels: list[Any]
+
+def _is_ordered(column: nw.Series) -> bool:
+    return getattr(getattr(column.to_native(), "type", None), "ordered", False)
 
 
-def read_periods(column: pd.Series | None) -> Periods | None:
+def read_periods(column: pd.Series) -> Strata:
     """Read dates as their months, and any other labels as they are."""
-    if column is None:
-        return None
-    is_labelled = isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered
-    if not (is_labelled or isinstance(column.dtype, pd.PeriodDtype)):
+    is_ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered
+    if not (is_ordered or isinstance(column.dtype, pd.PeriodDtype)):
         column = _months_if_dates(column)
     levels = read_levels(column, "periods")
-    if (missing := levels.codes < 0).any():
+    missing = levels.codes < 0
+    if missing.any():
         raise ValueError(
             f"periods is missing in {missing.sum():,} rows, first at position {missing.argmax()}. "
             "Fill in their dates, or drop those rows."
@@ -51,31 +69,64 @@ def read_periods(column: pd.Series | None) -> Periods | None:
             f"the limit is {MAX_PERIODS:,}. Convert dates with pandas.to_datetime."
         )
     order = _in_order_of_time(column, levels.codes, levels.labels)
-    return Periods(np.argsort(order)[levels.codes], [levels.labels[code] for code in order])
+    return Strata(np.argsort(order)[levels.codes], [levels.labels[c] for c in order], "period")
 
 
 def _months_if_dates(column: pd.Series) -> pd.Series:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.astype(object)
-    if isinstance(column.dtype, pd.DatetimeTZDtype):
-        column = column.dt.tz_localize(None)  # months as the local calendar has them
-    if sniff(column, "periods") != "date" and not _DAY.match(str(column.iloc[0])):
+    if column.dtype.kind == "M" and not isinstance(column.dtype, pd.ArrowDtype):
+        return column.dt.tz_localize(None).dt.to_period("M")  # as the local calendar has them
+    codes, values = distinct(column, "periods")
+    # Without its offset from UTC, a time falls in the month of the local calendar.
+    texts = pd.Series(map(key_of, values), dtype=object)
+    texts = texts.str.replace(r"(:\d\d(\.\d+)?) ?(z|utc|[+-]\d\d(:?\d\d)?)$", r"\1", regex=True)
+    present = texts.dropna()
+    if present.empty:
         return column
-    return pd.Series(
-        pd.to_datetime(read_numbers(column, "periods", "date"), unit="s").to_period("M")
-    )
+    if present.str.fullmatch(_COMPACT_DAY).all():
+        months = pd.to_datetime(texts.str[:6], format="%Y%m")
+    elif sniff(texts, "periods") == "date":
+        months = pd.to_datetime(read_numbers(texts, "periods", "date"), unit="s")
+    elif present.str.fullmatch(_DAY).mean() > 0.5:
+        months = _months_of_local_days(texts)
+    else:
+        numbers = pd.to_numeric(present, errors="coerce")
+        if numbers.min() >= _NO_COUNTER and not present.str.fullmatch(_COMPACT_MONTH_OR_WEEK).all():
+            warn(
+                f"periods holds numbers such as {values[0]!r}, and each is taken as a period. If "
+                "they count days or seconds, convert them with pandas.to_datetime(..., unit=...).",
+                InputWarning,
+            )
+        return column.astype(object) if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return pd.Series(pd.DatetimeIndex(months).to_period("M").array.take(codes, allow_fill=True))
+
+
+def _months_of_local_days(texts: pd.Series) -> pd.Series:
+    """Read dates such as 31/01/2025, if only one order of day, month and year fits them all."""
+    parts = texts.str.extract(f"^{_DAY.pattern}$")
+    days = parts[0] + " " + parts[1] + " " + parts[2]
+    readings = []
+    for form in ("%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %y", "%Y %m %d"):
+        dates = pd.to_datetime(days, format=form, errors="coerce")
+        if dates.notna().equals(texts.notna()):
+            readings.append(dates)
+    if not readings or not all(dates.dt.month.equals(readings[0].dt.month) for dates in readings):
+        problem = "an ambiguous date: day and month could be swapped"
+        raise ValueError(
+            f"periods holds {texts.dropna().iloc[0]!r}, "
+            f"{problem if readings else 'but no one format of dates fits all its cells'}. Convert "
+            'it first, as with pandas.to_datetime(periods, format="%d/%m/%Y").'
+        )
+    return readings[0]
 
 
 def _in_order_of_time(column: pd.Series, codes: np.ndarray, labels: list[Any]) -> np.ndarray:
     first_rows = np.unique(codes, return_index=True)[1]
-    if column.dtype.kind in "biuf" or isinstance(
-        column.dtype, pd.CategoricalDtype | pd.PeriodDtype
-    ):
+    is_ordered = isinstance(column.dtype, pd.CategoricalDtype | pd.PeriodDtype)
+    if is_ordered or column.dtype.kind in "biuf":
         return column.iloc[first_rows].argsort().to_numpy()
-    numbers = [re.findall(r"\d+", str(label)) for label in labels]
-    alike = len({re.sub(r"\d+", "0", str(label)) for label in labels}) == 1
-    if alike and all(len(found) == 1 or (found and len(found[0]) == 4) for found in numbers):
-        return np.lexsort(np.array(numbers, dtype=float).T[::-1])  # as in "week 9" and "2025-Q1"
+    forms, times = zip(*map(_form_and_time, labels), strict=True)
+    if len(set(forms)) == 1 and all(times):
+        return np.lexsort(np.array(times).T[::-1])
     order = np.argsort(first_rows)
     if np.count_nonzero(np.diff(codes)) >= len(labels):
         warn(
@@ -86,46 +137,41 @@ def _in_order_of_time(column: pd.Series, codes: np.ndarray, labels: list[Any]) -
     return order
 
 
-def by_period(
-    audited: Audited, decisions: Decisions, periods: Periods, standard: Standard
-) -> pd.DataFrame:
-    """Judge each breakdown in each period; all of these verdicts share the risk of error."""
-    ends = np.bincount(periods.codes).cumsum()
-    rows_of = np.split(np.argsort(periods.codes, kind="stable"), ends[:-1])
-    pools = [(groups, pool) for groups in audited.breakdowns for pool in _pool(groups, rows_of)]
-    tables, weights = [], audited.everyone.weights
-    for groups, pool in pools:
-        rows = np.concatenate([rows_of[period] for period in pool])
-        members = _within(groups, rows)
-        impact = judge(
-            members, decisions.selected, replace(standard, weight=weights[rows].sum()), len(pools)
-        )
-        # Most periods have some handful of people who were all selected.
-        impact = impact.against_the_yardstick(standard.min_ratio)
-        table = impact_table(impact, decisions, standard.confidence)
-        outcomes = measure(members, decisions).table(standard.confidence).drop(columns="count")
-        first, last = periods.labels[pool[0]], periods.labels[pool[-1]]
-        table.insert(0, "period", str(first) if len(pool) == 1 else f"{first} to {last}")
-        table["unknown_rows"] = len(rows) - len(members.rows)
-        table = table.assign(pooled=len(pool) > 1).join(
-            outcomes.drop(columns=table, errors="ignore")
-        )
-        tables.append(table[members.counts > 0])
-    return pd.concat(tables, ignore_index=True)
+def _form_and_time(label: Any) -> tuple[tuple[Any, ...], list[int]]:
+    """Return what labels of one kind share, and the numbers by which they sort, the year first.
+
+    This reads "week 9", "March", "Jan-25", "01/2025", "Q1 2025" and "FY25 Q1". The numbers are
+    left empty if it is not clear which is the year.
+    """
+    tokens = re.findall(r"\d+|[^\W\d_]+", str(label).casefold())
+    words = [token for token in tokens if not token.isdigit() and token not in _MONTHS]
+    numbers = [token for token in tokens if token.isdigit()]
+    months = [_MONTHS[token] for token in tokens if token in _MONTHS]
+    longest_first = sorted(numbers, key=len, reverse=True)
+    form = (*words, len(numbers), len(months))
+    if len(numbers) + len(months) == 1 or (months and len(numbers) == 1):
+        return form, [*map(int, numbers), *months]
+    has_year = numbers and (len(longest_first[0]) == 4 or {"q", "h"} & {*words})
+    is_clear = has_year and not months and (len(numbers) == 2 or len(numbers[0]) == 4)
+    if len(numbers) > 2:
+        return form, [*map(int, numbers)] if is_clear else []
+    return form, [*map(int, longest_first)] if is_clear else []
 
 
-def _pool(groups: GroupedRows, rows_of: list[np.ndarray]) -> Iterator[range]:
-    """Join each period with the next until its groups can be compared; a rest joins the last."""
-    starts, sizes = [0], np.zeros(len(groups.factor.labels))
-    for period, rows in enumerate(rows_of):
-        sizes += _within(groups, rows).sizes
-        compared = sizes[~are_tiny(sizes)]
-        if len(compared) > 1 and compared.min() >= FEW_PERSONS:
-            starts.append(period + 1)
-            sizes[:] = 0
+def pooled(periods: Strata, sizes: np.ndarray) -> tuple[Strata, list[bool]]:
+    """Join each period with the next until its groups can be compared; a rest joins the last.
+
+    `sizes` are those of the groups, by period. Also mark the pools that hold several periods.
+    """
+    starts = [0]
+    for stop in range(1, len(sizes) + 1):
+        together = sizes[starts[-1] : stop].sum(axis=0)
+        # A group that is a tenth of the largest would have them wait for too long.
+        awaited = together[together >= min(_ENOUGH, together.max() / 10)]
+        if len(awaited) > 1 and awaited.min() >= _ENOUGH:
+            starts.append(stop)
     starts = starts[:-1] or [0]
-    return map(range, starts, [*starts[1:], len(rows_of)])
-
-
-def _within(groups: GroupedRows, rows: np.ndarray) -> GroupedRows:
-    return groups.where(groups.rows.searchsorted(rows[groups.factor.codes[rows] >= 0]))
+    spans = np.split(np.array(periods.labels, dtype=object), starts[1:])
+    labels = [str(span[0]) if len(span) == 1 else f"{span[0]} to {span[-1]}" for span in spans]
+    of_row = np.searchsorted(starts, periods.of_row, side="right") - 1
+    return Strata(of_row, labels, "period"), [len(span) > 1 for span in spans]

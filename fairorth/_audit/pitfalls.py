@@ -6,81 +6,153 @@ from typing import Any
 import numpy as np
 
 from fairorth._audit.audited import Audited
-from fairorth._audit.figures import number, percent, the_line
-from fairorth._audit.impact import Standard, judge
-from fairorth._audit.predictions import (
-    Decisions,
-)
-from fairorth._decisions import is_among
-from fairorth._input.target import Target
+from fairorth._audit.estimated import EstimatedGroups
+from fairorth._audit.outcomes import Outcomes
+from fairorth._audit.predictions import Decisions
+from fairorth._audit.terms import Terms
+from fairorth._audit.wording import counted, number, percent, the_line
 from fairorth._messages import listing
-from fairorth._stats.means import (
-    aucs,
-)
+from fairorth._stats.means import are_probabilities, aucs
+from fairorth._stats.memberships import chance_of_a_random_draw
+from fairorth._stats.sizes import MIN_GROUP
 
 _MISSED_RATE = 0.05  # a selection rate this far from the one asked for is another policy
+_NEARLY_ALL = 0.99  # with so many selected, no group that is large can be under the line
+_LOPSIDED = 0.05  # a share on one side of a cut-off that is suspect in any case
+_PLAINLY = 0.001  # the chance that outcomes which are missing at random seem not to be
+_POINTS = 5  # positive scores that reach this are ratings or percentages
 
 
-def about_the_decisions(
-    audited: Audited, decisions: Decisions, selection_rate: float | None
-) -> Iterator[str]:
-    everyone, positive = audited.everyone, decisions.positive
-    answers = decisions.scores if decisions.cutoff else decisions.predicted
-    if constant := not np.ptp(1 * decisions.selected if answers is None else answers):
+def about_the_decisions(audited: Audited, decisions: Decisions, terms: Terms) -> Iterator[str]:
+    answers = decisions.scores if decisions.cutoff else decisions.selected
+    if decisions.cutoff is None and decisions.predicted is not None:
+        answers = decisions.predicted
+    if np.all(answers == np.asarray(answers)[0]):
         yield "The model is a constant predictor: it has no gaps, and no use."
-    else:
-        yield from about_a_cutoff(decisions, selection_rate, "the scores")
-    if positive is None or decisions.truth is None:
         return
-    if decisions.cutoff:
-        area = aucs(everyone, decisions.scores, positive)[0].limits(0.95)
+    yield from _about_a_cutoff(decisions, terms, "the scores")
+    judged = audited.everyone.where(decisions.has_outcome)
+    known = decisions.rows(judged.rows)
+    if known.positive is None or known.truth is None:
+        return
+    if known.cutoff and known.merits is not None:
+        area = aucs(judged, known.merits, known.positive)[0].limits(0.95)
         if area.high[0] < 0.5:
+            side = "Lower" if known.cutoff.lower_is_better else "Higher"
             yield (
-                f"Higher scores go with the other outcome (AUC {number(area.values[0])}), so the "
-                "wrong people count as selected. Negate the scores, or check pos_label."
+                f"{side} scores go with the other outcome (AUC {number(area.values[0])}), so the "
+                "wrong people count as selected. Check lower_is_better and pos_label."
             )
-    elif not constant:
-        correct = everyone.weights[decisions.correct].sum()
-        if correct <= np.bincount(decisions.truth, everyone.weights).max():
+    elif not known.is_censored:
+        correct = judged.weights[known.correct].sum()
+        if correct <= np.bincount(known.truth, judged.weights).max():
             yield "The model is no more accurate than always predicting the commonest class."
-    groups, labels = audited.finest, audited.finest.factor.labels
-    for side, rate, rows in [("positives", "true", positive), ("negatives", "false", ~positive)]:
-        if len(lacking := np.flatnonzero(groups.where(rows[groups.rows]).counts == 0)):
-            yield (
-                f"Groups without {side}: {listing(labels[code] for code in lacking)}. "
-                f"Their {rate} positive rate is undefined, and equalized odds leaves it out."
-            )
 
 
-def about_a_cutoff(decisions: Decisions, selection_rate: float | None, what: str) -> Iterator[str]:
-    if (cutoff := decisions.cutoff) is None or decisions.scores is None:
+def depends_on(has_outcome: np.ndarray, decisions: Decisions) -> bool:
+    chance = chance_of_a_random_draw(has_outcome, 1 * decisions.selected)
+    return decisions.is_censored or chance < _PLAINLY
+
+
+def about_the_outcomes(outcomes: list[Outcomes], compared: list[np.ndarray]) -> Iterator[str]:
+    for one, among in zip(outcomes, compared, strict=True):
+        positive, labels = one.decisions.positive, one.groups.factor.labels
+        if positive is None or one.decisions.is_censored:
+            continue
+        for side, rate, rows in [
+            ("positives", "true", positive),
+            ("negatives", "false", ~positive),
+        ]:
+            lacking = np.flatnonzero(among & (one.judged.where(rows).counts == 0))
+            if len(lacking):
+                yield (
+                    f"Groups without {side}: {listing(labels[code] for code in lacking)}. Their "
+                    f"{rate} positive rate is undefined, and equalized odds leaves it out."
+                )
+
+
+def about_the_baseline(baseline: Decisions, model: Decisions, terms: Terms) -> Iterator[str]:
+    yield from _about_a_cutoff(baseline, terms, "the baseline's scores")
+    if terms.threshold is None or baseline.scores is None or model.scores is None:
         return
-    if decisions.selected.all() or not decisions.selected.any():
+    if are_probabilities(baseline.scores) != are_probabilities(model.scores):
         yield (
-            f"The cut-off of {cutoff.score:.6g} selects {percent(cutoff.selected_share)} of "
-            f"{what}, which run from {decisions.scores.min():.6g} to {decisions.scores.max():.6g}, "
-            "so no gap can show. Choose another with threshold= or selection_rate=."
-        )
-    elif selection_rate and abs(cutoff.selected_share - selection_rate) > _MISSED_RATE:
-        yield (
-            f"{cutoff.ties:,} of {what} tie at the cut-off, so {percent(cutoff.selected_share)} "
-            f"are selected instead of {percent(selection_rate)}."
+            f"One threshold of {terms.threshold:g} cuts scores on two scales: the model's run "
+            f"{_range(model.scores)}, and the baseline's {_range(baseline.scores)}. Convert one of "
+            "them, or compare both at one selection_rate=."
         )
 
 
-def about_a_guessed_class(
-    audited: Audited, classes: Target, pos_label: Any, standard: Standard
-) -> Iterator[str]:
+def _about_a_cutoff(decisions: Decisions, terms: Terms, what: str) -> Iterator[str]:
+    cutoff, scores = decisions.cutoff, decisions.scores
+    if cutoff is None or scores is None:
+        return
+    share = cutoff.selected_share
+    seen = f"The cut-off of {cutoff.score:.6g} selects {percent(share)} of {what}"
+    is_chance = cutoff.rule == "threshold" and 0 < cutoff.score < 1
+    is_lopsided = min(share, 1 - share) < _LOPSIDED
+    are_points = scores.min() >= 0 and scores.max() >= _POINTS
+    if share in (0, 1) or (cutoff.rule == "threshold" and share > _NEARLY_ALL):
+        yield (
+            f"{seen}, which run {_range(scores)}, so no gap can show. If it was meant for another "
+            "scale, choose another with threshold= or selection_rate=."
+        )
+    elif is_chance and decisions.scale in ("log-odds", "margin"):
+        yield (
+            f"{seen}. It looks like a chance, but the scale is {decisions.scale}, where 0 stands "
+            "for even odds. Convert it, or use selection_rate=."
+        )
+    elif is_chance and not are_probabilities(scores) and (is_lopsided or are_points):
+        yield (
+            f"{seen}. It looks like a chance, but they run {_range(scores)}. Give the threshold on "
+            "that scale, or use selection_rate=."
+        )
+    elif terms.selection_rate and abs(share - terms.selection_rate) > _MISSED_RATE:
+        yield (
+            f"{cutoff.ties:,} of {what} tie at the cut-off, so {percent(share)} are selected "
+            f"instead of {percent(terms.selection_rate)}."
+        )
+
+
+def _range(scores: np.ndarray) -> str:
+    return f"from {scores.min():.4g} to {scores.max():.4g}"
+
+
+def about_a_guessed_class(failing: dict[Any, float], guess: Any, min_ratio: float) -> Iterator[str]:
     """Say if nothing fails only because of which class was taken as selected."""
-    breakdowns = audited.breakdowns
-    failing: dict[float, Any] = {}
-    for label in classes.labels or []:
-        for groups in breakdowns:
-            impact = judge(groups, is_among(classes, [label]), standard, len(breakdowns))
-            failing |= dict.fromkeys(impact.firm_ratios.values[impact.verdicts == "fails"], label)
     if failing:
+        worst = min(failing, key=failing.__getitem__)
         yield (
-            f"No pos_label was given, so {pos_label!r} counts as selected. If "
-            f"{failing[min(failing)]!r} is the favourable outcome, the ratio of selection rates is "
-            f"{number(min(failing))}, which fails {the_line(standard.min_ratio)}."
+            f"No pos_label was given, so {guess!r} counts as selected. If {worst!r} is the "
+            f"favourable outcome, the ratio of selection rates is {number(failing[worst])}, which "
+            f"fails {the_line(min_ratio)}."
         )
+
+
+def why_not_verified(
+    audited: Audited, estimated: EstimatedGroups, selected: np.ndarray
+) -> str | None:
+    """Say why the true labels, if there are any, cannot vouch for the estimated rates."""
+    labelled = estimated.truth >= 0
+    if not labelled.any():
+        return (
+            "The groups are only estimated, and no estimate can clear a model. Pass the true group "
+            "of a random sample of the rows as sensitive_features=, missing elsewhere."
+        )
+    traits = {"decisions": 1 * selected} | {f.name: f.codes + 1 for f in audited.factors}
+    if audited.periods:
+        traits["periods"] = audited.periods.of_row
+    differing = estimated.how_the_labelled_differ(traits)
+    if differing:
+        return (
+            "The labelled rows are not a random sample, as volunteers often are not: they differ "
+            f"from the others in their {listing(differing, quote=False)}. The corrected rates may "
+            "be biased, so they get no verdict. Draw the rows to be labelled at random."
+        )
+    if not estimated.can_correct(selected):
+        return (
+            f"Of the {counted(labelled.sum())} with a true group, {np.sum(labelled & selected):,} "
+            f"are selected. Correcting the estimates takes {MIN_GROUP} who are and {MIN_GROUP} who "
+            "are not, so there is no verdict. Label more rows, drawn at random."
+        )
+    return None

@@ -1,26 +1,22 @@
 """From a column or a model to who is selected, beside what came true."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier, is_regressor
-from sklearn.pipeline import Pipeline
 
-from fairorth._audit.audited import Audited, are_tiny
+from fairorth._audit.audited import Audited
+from fairorth._audit.terms import Terms
 from fairorth._decisions import Cutoff, favourable_classes, find_cutoff, is_among, obvious_class
 from fairorth._input.levels import key_of, read_levels
 from fairorth._input.numbers import read_numbers, sniff
-from fairorth._input.target import MAX_CLASSES, Target, positive_class
-from fairorth._inspect.locate import unwrap_search
-from fairorth._inspect.observations import Observations
-from fairorth._messages import listing, plain, warn
-from fairorth._stats.means import (
-    are_probabilities,
-    averages,
-    pooled_chances,
-)
+from fairorth._input.target import MAX_CLASSES, Target
+from fairorth._inspect import responses
+from fairorth._inspect.observing import Observations
+from fairorth._messages import listing, warn
+from fairorth._stats.means import are_probabilities, aucs, averages, pooled_chances
+from fairorth._stats.sizes import large_enough
 from fairorth.exceptions import InputWarning
 
 
@@ -29,8 +25,9 @@ class Predictions:
     """Predicted classes, scores, or both."""
 
     classes: Target | None = None
-    scores: np.ndarray | None = None  # higher for the class that counts as selected
-    of_quantity: bool = False  # whether the scores predict a quantity, in its units
+    scores: np.ndarray | None = None
+    scale: str | None = None  # "quantity", "chance", "log-odds" or "margin", if it is known
+    lower_is_better: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,16 +35,19 @@ class Decisions:
     """One value per row in each array. What needs scores or y is None without them."""
 
     selected: np.ndarray
-    scores: np.ndarray | None = None
-    of_quantity: bool = False
+    has_outcome: np.ndarray  # elsewhere, what follows from y means nothing
+    scores: np.ndarray | None = None  # as given
+    merits: np.ndarray | None = None  # the scores, negated if lower is better
+    scale: str | None = None
     cutoff: Cutoff | None = None
     truth: np.ndarray | None = None  # class codes, or the quantity
     predicted: np.ndarray | None = None  # class codes, as in `truth`
-    positive: np.ndarray | None = None  # whether the true class is the selected one
-    chances: np.ndarray | None = None  # of that class, as the scores have it
+    positive: np.ndarray | None = None  # whether the true class is a favourable one
+    chances: np.ndarray | None = None  # of a favourable class, as the scores have it
+    is_censored: bool = False  # whether only one decision is ever followed by an outcome
 
-    def rows(self, index: np.ndarray) -> "Decisions":
-        arrays = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+    def rows(self, index: np.ndarray) -> Self:
+        arrays = {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
         return replace(self, **{name: values[index] for name, values in arrays.items()})
 
     @property
@@ -56,66 +56,134 @@ class Decisions:
 
 
 def decide(
-    predictions: Predictions,
-    target: Target | None,
-    pos_label: Any,
-    weights: np.ndarray,
-    threshold: float | None,
-    selection_rate: float | None,
+    predictions: Predictions, audited: Audited, favourable: list[Any], terms: Terms
 ) -> Decisions:
     """Take predicted classes as they are, unless there are none or a cut-off is asked for."""
-    classes, scores = predictions.classes, predictions.scores
-    truth = None if target is None else target.values
-    positive = None if target is None or target.labels is None else is_among(target, [pos_label])
-    cutoff = predicted = None
-    if scores is not None and (classes is None or (threshold, selection_rate) != (None, None)):
-        cutoff = find_cutoff(scores, weights, threshold, selection_rate)
+    classes, scores, target = predictions.classes, predictions.scores, audited.target
+    lower, known, cutoff = predictions.lower_is_better, audited.has_outcome, None
+    if scores is not None and (classes is None or terms.cuts):
+        rule = terms.threshold, terms.selection_rate
+        cutoff = find_cutoff(scores, audited.weights, *rule, lower_is_better=lower)
         selected = cutoff.selects(scores)
-        if positive is not None:
-            truth, predicted = 1 * positive, 1 * selected
     elif classes is not None:
-        selected = is_among(classes, [pos_label])
-        if target is not None:
-            predicted = classes.after(target.labels or []).values
-    found = Decisions(selected, scores, predictions.of_quantity, cutoff, truth, predicted, positive)
-    if scores is None or positive is None:
+        selected = is_among(classes, favourable)
+    merits = -scores if scores is not None and lower else scores
+    found = Decisions(selected, known, scores, merits, predictions.scale, cutoff)
+    if target is None:
         return found
-    as_given = are_probabilities(scores)
-    chances = scores if as_given else pooled_chances(scores, positive, weights)
-    return replace(found, chances=chances)
+
+    def in_all_rows(values: np.ndarray) -> np.ndarray:
+        filled = np.zeros(len(known), dtype=values.dtype)
+        filled[known] = values
+        return filled
+
+    if target.labels is None:
+        return replace(found, truth=in_all_rows(target.values))
+    positive = in_all_rows(is_among(target, favourable))
+    truth, predicted, chances = 1 * positive, 1 * selected, None
+    if classes is not None and cutoff is None and len(favourable) == 1:
+        truth, predicted = in_all_rows(target.values), classes.after(target.labels).values
+    if scores is not None and are_probabilities(scores):
+        chances = 1 - scores if lower else scores
+    elif merits is not None:
+        given = merits[known], positive[known], audited.weights[known]
+        chances = in_all_rows(pooled_chances(*given))
+    is_censored = len(set(selected[known].tolist())) < len(set(selected.tolist()))
+    outcomes = {"truth": truth, "predicted": predicted, "positive": positive, "chances": chances}
+    return replace(found, **outcomes, is_censored=is_censored)
 
 
-def most_unequal_class(classes: Target, audited: Audited) -> Any:
-    """Return the class whose rate differs most between groups that are not tiny."""
-    labels, groups = classes.labels or [], audited.finest
-    large = ~are_tiny(groups.sizes)
-    gaps = [
-        np.ptp(averages(groups, classes.values[groups.rows] == code)[large])
-        for code in range(len(labels))
-    ]
-    return labels[np.argmax(gaps)]
+# Which way is good
+
+
+def favourable_among(
+    predictions: list[Predictions], audited: Audited, terms: Terms
+) -> tuple[list[Predictions], list[Any]]:
+    """Settle which way the scores run, and return the favourable classes too."""
+    labels, ours = _classes_among(predictions, audited.target), predictions[0]
+    named, favourable = terms.pos_label, []
+    if labels:
+        means_no = terms.lower_is_better
+        if means_no and named is None and ours.scores is not None and obvious_class(labels):
+            # y may flag the risk that the scores predict, or the success that low scores earn.
+            means_no = lean_of(ours.scores, audited, [obvious_class(labels)]) >= 0
+        favourable = favourable_classes(labels, named, lower_is_better=means_no)
+    elif named is not None:
+        favourable = favourable_classes([], named)
+    yes = obvious_class(favourable) if named is not None else None
+    is_yes = yes is not None and key_of(yes) in map(key_of, favourable)
+    is_no = yes is not None and not is_yes
+    if terms.lower_is_better and is_yes and all(one.scores is None for one in predictions):
+        raise _contradiction(named)
+    if named is not None and not (labels or is_no or is_yes):
+        warn(
+            f"pos_label={named!r} has no effect on scores without classes in y. Pass "
+            "lower_is_better=True if the lower scores are the favourable ones.",
+            InputWarning,
+        )
+
+    def runs_downward(scores: np.ndarray | None) -> bool:
+        if scores is None or terms.lower_is_better or named is None or is_yes:
+            return terms.lower_is_better
+        lean = lean_of(scores, audited, favourable)
+        return lean < 0 or (lean == 0 and is_no)  # scores are those of "yes" by custom
+
+    directed = [replace(one, lower_is_better=runs_downward(one.scores)) for one in predictions]
+    return directed, favourable if labels else []
+
+
+def lean_of(scores: np.ndarray, audited: Audited, classes: list[Any]) -> int:
+    """Return 1 if higher scores clearly go with some `classes` of y, -1 if lower ones do, or 0."""
+    if audited.target is None or audited.target.labels is None:
+        return 0
+    judged, positive = (
+        audited.everyone.where(audited.has_outcome),
+        is_among(audited.target, classes),
+    )
+    area = aucs(judged, scores[judged.rows], positive)[0].limits(0.95)
+    return int(area.low[0] > 0.5) - int(area.high[0] < 0.5)
+
+
+def _contradiction(pos_label: Any) -> ValueError:
+    return ValueError(
+        f"pos_label={pos_label!r} makes the higher class the favourable one, and "
+        "lower_is_better=True the lower. Pass only one of them."
+    )
+
+
+def _classes_among(predictions: list[Predictions], target: Target | None) -> list[Any]:
+    """Return the classes of y and of all predictions, each once."""
+    parts = [part for part in (*(one.classes for one in predictions), target) if part]
+    return list({key_of(label): label for part in parts for label in part.labels or []}.values())
+
+
+# Columns
 
 
 def read_predictions(
-    column: pd.Series, name: str, target: Target | None, pos_label: Any, *, cut: bool
-) -> Predictions:
-    """Tell decisions from scores; with `cut`, the caller has said that numbers are scores."""
-    if sniff(column, name) == "number":
-        scores = read_scores(column, name)
-        # A baseline's zeros and ones, such as the decisions made so far, stay decisions.
-        is_cut = cut and (name == "y_pred" or not np.isin(scores, (0, 1)).all())
-        if is_cut or not _are_classes(scores, target, pos_label):
-            return Predictions(scores=scores, of_quantity=bool(target and target.labels is None))
-    elif pos_label is None or cut:
-        _refuse_words_among_scores(column, name)
-    classes = read_classes(column, name)
-    return Predictions(classes if target is None else _spelt_like(target, classes, name))
-
-
-def read_scores(column: pd.Series, name: str) -> np.ndarray:
-    scores = read_numbers(column, name)
-    _refuse_missing(np.isnan(scores), name)
-    return scores
+    columns: dict[str, pd.Series], target: Target | None, terms: Terms
+) -> list[Predictions]:
+    """Tell decisions from scores, and spell all decisions like y, or else like the first."""
+    found, model = [], ("y", target)
+    for name, column in columns.items():
+        if sniff(column, name) == "number":
+            scores = read_numbers(column, name)
+            _refuse_missing(np.isnan(scores), name)
+            # A baseline's zeros and ones, such as the decisions made so far, stay decisions.
+            is_cut = terms.cuts and (name == "y_pred" or not np.isin(scores, (0, 1)).all())
+            if is_cut or not _are_classes(scores, target, terms.pos_label):
+                scale = "quantity" if target and target.labels is None else None
+                found.append(Predictions(scores=scores, scale=scale))
+                continue
+        elif terms.pos_label is None or terms.cuts:
+            _refuse_words_among_scores(column, name)
+        classes = _read_classes(column, name)
+        if model[1] is None:
+            model = name, classes
+        else:
+            classes = _spelt_like(model[0], model[1], name, classes, terms.pos_label)
+        found.append(Predictions(classes))
+    return found
 
 
 def _are_classes(numbers: np.ndarray, target: Target | None, pos_label: Any) -> bool:
@@ -130,7 +198,7 @@ def _are_classes(numbers: np.ndarray, target: Target | None, pos_label: Any) -> 
     return set(values) <= set(target.labels or [])
 
 
-def read_classes(column: pd.Series, name: str) -> Target:
+def _read_classes(column: pd.Series, name: str) -> Target:
     levels = read_levels(column, name)
     _refuse_missing(levels.codes < 0, name)
     levels.report_merges(name)
@@ -160,144 +228,86 @@ def _refuse_missing(missing: np.ndarray, name: str) -> None:
         )
 
 
-def _spelt_like(target: Target, classes: Target, argument: str) -> Target:
-    """Match the labels to y's. One side may lack a rare class, and "yes" stands for True."""
-    ours, theirs = (set(map(key_of, part.labels or [])) for part in (classes, target))
-    our_yes, their_yes = (obvious_class(part.labels or []) for part in (classes, target))
-    if ours.isdisjoint(theirs) and len(theirs) == 2 and None not in (our_yes, their_yes):
-        no_and_yes = sorted(target.labels or [], key=lambda label: label == their_yes)
-        return Target(1 * is_among(classes, [our_yes]), no_and_yes)
-    if target.labels is None or not (ours <= theirs or theirs <= ours):
-        held = "a quantity" if target.labels is None else listing(target.labels)
+def _spelt_like(owner: str, model: Target, name: str, classes: Target, pos_label: Any) -> Target:
+    """Match the labels to the `model`'s. One may lack a rare class, and "yes" stands for True."""
+    labels, their_labels = classes.labels or [], model.labels or []
+    ours, theirs = set(map(key_of, labels)), set(map(key_of, their_labels))
+    if ours.isdisjoint(theirs) and theirs and obvious_class(labels) and obvious_class(their_labels):
+        no, yes = (favourable_classes(their_labels, None, lower_is_better=v) for v in (True, False))
+        return Target(1 * is_among(classes, [obvious_class(labels)]), no + yes)
+    named = set(map(key_of, favourable_classes([], pos_label))) if pos_label is not None else set()
+    if not theirs or not (ours <= theirs or theirs <= ours or (ours & named and theirs & named)):
         raise ValueError(
-            f"{argument} holds {listing(classes.labels or [])}, but y holds {held}. Give both the "
-            "same labels, such as 1 for the favourable decision and for the outcome that earns it."
+            f"{name} holds {listing(labels)}, but {owner} holds "
+            f"{listing(their_labels) or 'a quantity'}. Give both the same labels, such as 1 for "
+            "what is favourable, or list the favourable label of each in pos_label=."
         )
     return classes
 
 
-def classes_among(predictions: list[Predictions], target: Target | None) -> list[Any]:
-    """Return the classes of y and of all predictions, each once."""
-    parts = [part.labels or [] for part in (*(one.classes for one in predictions), target) if part]
-    return list({key_of(label): label for labels in parts for label in labels}.values())
+# Models
 
 
-def selected_class(labels: list[Any], pos_label: Any) -> Any:
-    """Return the class that `pos_label` names, as the data spell it, or the obvious one."""
-    if not labels:
-        if pos_label is not None:
-            warn(
-                f"pos_label={pos_label!r} has no effect without classes: the higher scores are "
-                "selected. Negate the scores if the lower ones are better.",
-                InputWarning,
-            )
-        return None
-    return favourable_classes(labels, pos_label)[0]
-
-
-def require_estimator(estimator: Any, argument: str) -> None:
-    if isinstance(estimator, type):
-        raise TypeError(f"{argument} is the class {estimator.__name__}. Pass a fitted instance.")
-    # A pandas object has a `transform` too.
-    transforms = hasattr(estimator, "fit") and hasattr(estimator, "transform")
-    if not (hasattr(estimator, "predict") or transforms):
-        raise TypeError(
-            f"{argument} must be a fitted model or transformer; got {type(estimator).__name__}. "
-            "For decisions or scores, call audit_predictions(y_pred, sensitive_features=...)."
-        )
-
-
-def is_predictor(observed: Observations) -> bool:
-    """Tell whether an estimator predicts, or ends in a fair score."""
-    last = unwrap_search(observed.estimator)
-    while isinstance(last, Pipeline):
-        last = last[-1]
-    ends_in_ours = observed.located and observed.located.transformer is last
-    is_score = ends_in_ours and observed.model and observed.model.output.name == "score"
-    return hasattr(observed.estimator, "predict") or bool(is_score)
-
-
-def rival_of(observed: Observations, baseline: Any) -> Observations:
-    """Observe the baseline on the same rows, with only the columns that it was fitted on."""
-    X, columns = observed.X, list(getattr(baseline, "feature_names_in_", []))
-    if columns and set(columns) < set(observed.table.labels or []):
-        X = X[columns] if isinstance(X, pd.DataFrame) else X.select(columns)
-    return Observations(baseline, X, observed.y, observed.attribute_argument)
-
-
-def predictions_of(
-    models: list[Observations], target: Target | None, audited: Audited, pos_label: Any
-) -> tuple[list[Predictions], Any]:
-    """Return each model's predictions, and the class that counts as selected."""
-    found = [_answers(observed, target) for observed in models]
-    fitted, classes = models[0].model, found[0].classes
-    labels = classes_among(found, target) or _score_classes(models[0])
-    if pos_label is None and labels:
-        if fitted and fitted.provenance.pos_label is not None:
-            pos_label = fitted.provenance.pos_label
-        elif classes and len(labels) > 2:
-            pos_label = most_unequal_class(classes, audited)
-        else:
-            pos_label = labels[positive_class(labels, None, guess=True)]
-    pos_label = selected_class(labels, pos_label)
-    return [_scored(*pair, pos_label) for pair in zip(models, found, strict=True)], pos_label
-
-
-def _answers(observed: Observations, target: Target | None) -> Predictions:
-    estimator, name = observed.estimator, "the predictions"
-    if not hasattr(estimator, "predict") and is_predictor(observed):
-        return Predictions(scores=observed.code[:, 0], of_quantity=not _score_classes(observed))
-    answers = observed.predictions()
-    if answers.size != len(observed.table):
-        raise ValueError(
-            f"The model predicts an array of shape {answers.shape}. Audit one target at a time, by "
-            "passing its column to audit_predictions."
-        )
-    column = pd.Series(answers.ravel())
-    if _predicts_numbers(estimator, column, target):
-        of_quantity = target is None or target.labels is None
-        return Predictions(scores=read_scores(column, name), of_quantity=of_quantity)
-    classes = read_classes(column, name)
-    known = [plain(label) for label in getattr(estimator, "classes_", classes.labels or [])]
-    if target is not None:
-        # y may lack a rare class; but if it also has unknown ones, the labels do not match.
-        lacks_one = (target.match(answers) < 0).any()
-        if lacks_one and not set(map(key_of, target.labels or [])) <= set(map(key_of, known)):
+def ask_models(
+    models: list[Observations], audited: Audited, terms: Terms
+) -> tuple[list[Predictions], list[Any]]:
+    """Return each model's predictions, and the favourable classes."""
+    target, found = audited.target, []
+    for observed in models:
+        answers = responses.predict(observed, [target] if target else [])
+        if len(answers) > 1:
             raise ValueError(
-                f"The model predicts {listing(known)}, but y holds {listing(target.labels or [])}. "
-                "Pass y with the labels that the model was fitted on."
+                f"The model predicts {len(answers)} targets. Audit one target at a time, by "
+                "passing its column to audit_predictions."
             )
-    return Predictions(classes.after(known))
-
-
-def _predicts_numbers(estimator: Any, column: pd.Series, target: Target | None) -> bool:
-    if target is not None and target.labels is None:
-        return True
-    is_tagged = hasattr(estimator, "__sklearn_tags__")
-    if is_tagged and (is_classifier(estimator) or is_regressor(estimator)):
-        return bool(is_regressor(estimator))
-    return column.dtype.kind == "f" and bool((column % 1).any())
-
-
-def _score_classes(observed: Observations) -> list[Any]:
-    """Return the negative and the positive class of a fair score, or none for a quantity."""
-    if hasattr(observed.estimator, "predict") or observed.model is None:
-        return []
-    return list(getattr(observed.model.output, "classes", None) or [])
-
-
-def _scored(observed: Observations, answers: Predictions, pos_label: Any) -> Predictions:
-    """Add the chances of the selected class, or else its margins, if the model gives either."""
-    estimator = observed.estimator
-    methods = [name for name in ("predict_proba", "decision_function") if hasattr(estimator, name)]
-    if answers.classes and methods:
-        classes, scores = getattr(estimator, "classes_", []), observed.predictions(methods[0])
-    elif answers.scores is not None and (classes := _score_classes(observed)):
-        scores = answers.scores
+        if answers[0].labels is None:
+            scale = "quantity" if target is None or target.labels is None else None
+            found.append(Predictions(scores=answers[0].values, scale=scale))
+        else:
+            found.append(Predictions(answers[0]))
+    if found[0].classes is None:
+        found, favourable = favourable_among(found, audited, terms)
     else:
+        favourable = _favourable_for(models[0], found, audited, terms)
+        found = [replace(one, lower_is_better=terms.lower_is_better) for one in found]
+    return [_scored(*pair, favourable) for pair in zip(models, found, strict=True)], favourable
+
+
+def _favourable_for(
+    observed: Observations, predictions: list[Predictions], audited: Audited, terms: Terms
+) -> list[Any]:
+    """Follow `pos_label`, or else the class that the model scores, or the most unequal one."""
+    labels, classes = _classes_among(predictions, audited.target), predictions[0].classes
+    if terms.pos_label is not None:
+        favourable = favourable_classes(labels, terms.pos_label)
+        if terms.lower_is_better and obvious_class(labels) in favourable:
+            raise _contradiction(terms.pos_label)
+        return favourable
+    is_fitted = observed.model is not None and observed.model.provenance.pos_label is not None
+    if len(labels) > 2 and terms.lower_is_better and not is_fitted:
+        raise ValueError(f"Name the favourable ones among {listing(labels)} with pos_label=.")
+    if len(labels) > 2 and classes and not is_fitted:
+        return [max(labels, key=lambda label: _spread(is_among(classes, [label]), audited))]
+    scored = responses.favourable_class(observed, labels)
+    return [label for label in labels if label != scored] if terms.lower_is_better else [scored]
+
+
+def _spread(selected: np.ndarray, audited: Audited) -> float:
+    groups = audited.breakdowns(selected)[-1]
+    rates, large = averages(groups, selected[groups.rows]), large_enough(groups.sizes)
+    return float(np.ptp(rates[large] if large.any() else rates))
+
+
+def _scored(observed: Observations, answers: Predictions, favourable: list[Any]) -> Predictions:
+    """Add a classifier's chances or margins. If lower is better, they are those of the risk."""
+    if answers.classes is None:
         return answers
-    keys = [key_of(label) for label in classes]
-    scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-    if key_of(pos_label) not in keys or scores.shape[1] != len(keys):
+    scored = favourable
+    if answers.lower_is_better:
+        keys = set(map(key_of, favourable))
+        scored = [label for label in answers.classes.labels or [] if key_of(label) not in keys]
+    ranking = responses.favourable_score(observed, scored) if scored else None
+    if ranking is None:
         return answers
-    return replace(answers, scores=scores[:, keys.index(key_of(pos_label))].astype(float))
+    classes = answers.classes if hasattr(observed.estimator, "predict") else None
+    return replace(answers, classes=classes, scores=ranking.values, scale=ranking.scale)

@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from fairorth._audit.assessment import Terms
 from fairorth._audit.evidence import MODEL_INPUT, RAW, SENSITIVE_CODE, TARGET_CODE
+from fairorth._audit.terms import Terms
 from fairorth._input.encoding import fit_encoding
 from fairorth._input.features import Features
 from fairorth._input.levels import read_levels
 from fairorth._input.numbers import read_numbers, sniff
 from fairorth._input.table import Table
-from fairorth._inspect.observations import Observations
+from fairorth._inspect.observing import Observations
+from fairorth._inspect.responses import code_of, representation_of
 from fairorth._measures.certificate import Certificate
 from fairorth._measures.certifying import try_certify
 from fairorth._measures.leakage import Leakage, probe_leakage
@@ -26,6 +27,7 @@ from fairorth.exceptions import FairnessWarning
 
 MAX_PROXIES = 200
 _BINS = 10
+_QUIET_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Inputs:
 
 
 def read_inputs(observed: Observations) -> Inputs:
-    table, model = observed.table, observed.model
+    table, model = observed.sample.table, observed.model
     declared = dict.fromkeys(_not_numbers_after_all(table), True)
     if model and model.reader.encoding.layout.labels and table.labels:
         as_fitted = model.reader.encoding.layout.to_dict()
@@ -66,11 +68,16 @@ def read_inputs(observed: Observations) -> Inputs:
     encode = partial(fit_encoding, table, declared=declared, for_probes=True)
     encoding = encode(sensitive=[], groups=observed.groups)
     copies = encoding.layout.positions("copy of the attribute").tolist()
-    if all(isinstance(name, str) for name in observed.attribute.labels) and table.labels:
+    if (
+        all(isinstance(name, str) for name in observed.attribution.attribute.labels)
+        and table.labels
+    ):
         # Under another name, a copy is a perfect proxy rather than the attribute.
-        own = [at for at in copies if table.label(at) in observed.attribute.labels]
+        own = [at for at in copies if table.label(at) in observed.attribution.attribute.labels]
         encoding = encoding if own == copies else encode(sensitive=own)
-    shielded = observed.located and not observed.located.bypassed_by and observed.has_fitted_groups
+    shielded = (
+        observed.located and not observed.located.bypassed_by and observed.attribution.is_fitted
+    )
     return Inputs(
         Features(encoding, table, np.arange(table.n_columns)),
         readable_attribute=[] if shielded else [table.label(at) for at in copies],
@@ -102,12 +109,9 @@ def _deciles(numbers: np.ndarray) -> np.ndarray:
     return pd.factorize(np.where(np.isnan(numbers), -1, np.where(tied, codes, codes // 2 * 2)))[0]
 
 
-_QUIET_SECONDS = 3
-
-
 def measured_constraint(observed: Observations) -> str:
     """Without y, only parity can be measured."""
-    return "demographic_parity" if observed.y is None else observed.constraint
+    return "demographic_parity" if observed.given.y is None else observed.constraint
 
 
 def examine(observed: Observations, terms: Terms) -> dict[str, Any]:
@@ -129,11 +133,11 @@ def _probe(
     seed = draw_seed(terms.random_state)
     views: dict[str, Any] = {RAW: inputs.features}
     if observed.located and (model := observed.model):
-        views[TARGET_CODE] = Table(observed.code)
+        views[TARGET_CODE] = Table(code_of(observed))
         if observed.located.bypassed_by:
-            views[MODEL_INPUT] = observed.representation()
+            views[MODEL_INPUT] = representation_of(observed)
         if getattr(model.scoring, "has_sensitive_code", False):  # only a network has one
-            views[SENSITIVE_CODE] = Table(model.sensitive_code(observed.features))
+            views[SENSITIVE_CODE] = Table(model.sensitive_code(observed.sample.features))
     quiet = {"delay": _QUIET_SECONDS, "leave": False, "disable": not terms.verbose, "miniters": 1}
     with tqdm(desc="Auditing", unit=" probes", **quiet) as bar:
 
@@ -167,9 +171,9 @@ def about_the_model(observed: Observations, inputs: Inputs) -> Iterator[str]:
     model = observed.model
     if model and model.reader.grouping is None:
         yield "The transformer was fitted without groups, so nothing made its output fair."
-    elif model and not observed.has_fitted_groups:
+    elif model and not observed.attribution.is_fitted:
         yield "The transformer was fitted to hide other groups than the ones audited here."
-    if observed.y is None and observed.constraint != "demographic_parity":
+    if observed.given.y is None and observed.constraint != "demographic_parity":
         yield (
             f"The transformer was fitted for {observed.constraint}, which cannot be checked "
             "without y. The leakage shown is that under demographic parity."

@@ -8,8 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from fairorth._audit.figures import number, span
 from fairorth._audit.findings import Finding
+from fairorth._audit.wording import counted, number, span
+
+_LINE = 100
+_NARROWEST = 8
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Section:
     rows: list[list[Cell]] = field(default_factory=list)
     lead: str = ""  # its finding
     bullets: list[str] = field(default_factory=list)
+    folded: str = ""  # if the page folds the table away, the line that opens it
 
     @property
     def body(self) -> list[list[Cell]]:
@@ -68,20 +72,13 @@ def limits(row: Any, name: str) -> tuple[float, float, float]:
     return row[name], row[f"{name}_low"], row[f"{name}_high"]
 
 
-def by_attribute(
-    table: pd.DataFrame,
-    cells: Callable[[Any], list[Cell]],
-    heading: Callable[[Any], str] = lambda row: row["attribute"],
-) -> Iterator[list[Cell]]:
+def by_attribute(table: pd.DataFrame, cells: Callable[[Any], list[Cell]]) -> Iterator[list[Cell]]:
     """Yield the cells of each row, under a heading for each attribute."""
-    for _, part in table.groupby("attribute", sort=False):
-        records = part.to_dict("records")
-        yield [Cell(heading(records[0]))]
-        yield from map(cells, records)
-
-
-_LINE = 100
-_NARROWEST = 8
+    for name, part in table.groupby("attribute", sort=False):
+        unknown = part["unknown_rows"].iloc[0] if "unknown_rows" in part else 0
+        is_told = unknown and "period" not in part
+        yield [Cell(f"{name} (unknown in {counted(unknown)})" if is_told else str(name))]
+        yield from map(cells, part.to_dict("records"))
 
 
 @dataclass(frozen=True)
@@ -90,6 +87,8 @@ class Page:
 
     title: str
     facts: dict[str, str]
+    purpose: str | None
+    conclusion: str | None
     findings: list[Finding]
     warnings: list[str]
     sections: list[Section]
@@ -110,12 +109,16 @@ def html(page: Page, *, standalone: bool) -> str:
 def text(page: Page) -> str:
     facts = ". ".join(f"{name}: {fact}" for name, fact in page.facts.items())
     blocks = [_wrapped([page.title.upper(), f"{facts}."])]
+    if page.purpose:
+        blocks.append(_wrapped(["PURPOSE", *page.purpose.splitlines()]))
     if page.findings:
         blocks.append(_bullets(list(map(str, page.findings)), "*"))
     if page.warnings:
         blocks.append("NEEDS ATTENTION\n" + _bullets(page.warnings, "!"))
+    if page.conclusion:
+        blocks.append(_wrapped(["CONCLUSION", *page.conclusion.splitlines()]))
     for section in page.sections:
-        heading = _wrapped([section.title.upper(), section.lead, section.note])
+        heading = _wrapped([(section.title or section.folded).upper(), section.lead, section.note])
         lines = [heading, _bullets(section.bullets, "-"), *_table(section)]
         blocks.append("\n".join(filter(None, lines)))
     return "\n\n".join(blocks)

@@ -36,16 +36,31 @@ class AuditReport(Evidence):
         "impact_ratio" and the "verdict", which is "meets", "fails" or "unclear"; for scores also
         the "standardized_mean_difference". "reference" marks the group that these are against,
         and "excluded" those under `min_share`. "effective_rows" allows for weights and persons,
-        and "unknown_rows" counts the rows that lack the attribute.
+        and "unknown_rows" counts the rows that lack the attribute. A "small" group sets no bar,
+        and "reverse_ratio" is the ratio if those who are not selected are counted instead.
+
+        With controls, each ratio is pooled, and "against" names the group that it is lowest
+        against. Beside it stand the "overall_ratio", the "explained_share" of the overall gap, the
+        "shortfall" in selections, the "compared_rows", the "p_value" of there being no gap and the
+        "agreement_p_value" of the strata; for scores also the "mean_difference" and the
+        "adjusted_mean_difference".
     by_group : DataFrame or None
         Per "attribute" and "group", with the intersections first: the "count" and selection rate.
-        With y, also true and false positive rates and accuracy, and for scores "auc",
+        With y, also true and false positive rates, accuracy and precision, and for scores "auc",
         "calibration_gap" and "calibration_error". For regression, the mean prediction and errors.
+        "with_outcome" counts the rows that these rest on.
     gaps : DataFrame or None
-        The worst differences between groups, and the parity ratio.
+        The worst differences between groups that are not excluded, and the parity ratio.
     by_period : DataFrame or None
         The columns of `impact` and `by_group` per "period". "pooled" marks a range of periods.
-        Here a tiny group is never the reference, unless it is named.
+    by_stratum : DataFrame or None
+        The rates, ratios and verdicts per "stratum" of the controls. "alone" marks a group that
+        has its stratum to itself.
+    estimates : DataFrame or None
+        For estimated groups that no labels vouch for, the "selection_rate" by each "estimator",
+        and what that "assumes".
+    proof, alternatives : DataFrame or None
+        Those of a `FairDecisionClassifier`.
     price : DataFrame or None
         The "model" against the "baseline": gaps, and with y accuracy and AUC.
     price_by_group : DataFrame or None
@@ -93,19 +108,26 @@ class AuditReport(Evidence):
         """
         return _json_ready(self)
 
-    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+    def to_html(
+        self, path: str | PathLike[str] | None = None, *, conclusion: str | None = None
+    ) -> str:
         """Return the report as one self-contained HTML page.
 
         Parameters
         ----------
         path : str or path, default=None
             A file to write it to as well.
+        conclusion : str, default=None
+            The author's conclusion, in place of any that the audit was given.
 
         Returns
         -------
         str
         """
-        page = render.html(self._page(), standalone=True)
+        parts = self._page()
+        if conclusion is not None:
+            parts = dataclasses.replace(parts, conclusion=conclusion)
+        page = render.html(parts, standalone=True)
         if path is not None:
             Path(path).write_text(page, encoding="utf-8")
         return page

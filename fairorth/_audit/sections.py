@@ -1,13 +1,12 @@
 """The tables of a report, in the order in which a reviewer needs them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from fairorth._audit import wording
-from fairorth._audit.audited import are_tiny
 from fairorth._audit.evidence import (
     OF_SCORES,
     SENSITIVE_CODE,
@@ -15,8 +14,7 @@ from fairorth._audit.evidence import (
     Evidence,
     metrics_in,
 )
-from fairorth._audit.figures import counted, percent, the_line
-from fairorth._audit.findings import Finding
+from fairorth._audit.findings import Finding, worst_first
 from fairorth._audit.render import (
     Cell,
     Page,
@@ -28,24 +26,37 @@ from fairorth._audit.render import (
     plain,
     words,
 )
+from fairorth._audit.wording import counted, percent, the_line
 
 _MAX_ROWS = 15  # of ranked tables
 _PAIR = {"attribute": "Attribute", "group_a": "Group", "group_b": "Against", "class": "Class"}
-_IN_THE_HEADING = ("title", "date", "data_source")
+_IN_THE_HEADING = ("title", "date", "data_source", "purpose", "conclusion", "proof")
 
 
 def sections(evidence: Evidence, leads: dict[str, str]) -> Iterator[Section]:
     settings = evidence.settings
+    tiny = set()
     if evidence.impact is not None:
-        yield replace(_impact(evidence.impact, settings), lead=leads.get("impact", ""))
+        impact = evidence.impact
+        is_tiny = (impact["small"] | impact["excluded"]) & (impact["verdict"] != "fails")
+        is_tiny &= impact["attribute"] == settings["intersection"]
+        tiny = set(impact[is_tiny].set_index(["attribute", "group"]).index)
+        yield from _impact(impact, settings, leads.get("impact", ""), tiny)
+    if evidence.proof is not None and evidence.alternatives is not None:
+        yield from _proof(evidence.proof, evidence.alternatives, settings["proof"])
+    if evidence.impact is not None and evidence.by_stratum is not None:
+        yield from _controls(evidence.impact, settings["controls"], tiny)
+        yield _strata(evidence.by_stratum, settings["min_ratio"])
+    if evidence.estimates is not None:
+        yield _estimates(evidence.estimates)
     if evidence.by_period is not None:
         yield _periods(evidence.by_period, settings["min_ratio"])
     if evidence.price is not None and evidence.price_by_group is not None:
         yield _price(evidence.price, settings)
-        yield _price_by_group(evidence.price_by_group)
+        yield from _price_by_group(evidence.price_by_group, tiny)
     if evidence.by_group is not None and evidence.gaps is not None:
-        yield from _by_group(evidence.by_group, settings)
-        yield _gaps(evidence.gaps, evidence.by_group["attribute"].iloc[0], settings["min_ratio"])
+        yield from _by_group(evidence.by_group, settings, tiny)
+        yield _gaps(evidence.gaps, settings)
     if evidence.leakage is not None and evidence.proxies is not None:
         yield replace(_leakage(evidence.leakage), lead=leads.get("leakage", ""))
         yield replace(_proxies(evidence.proxies), lead=leads.get("proxies", ""))
@@ -56,7 +67,7 @@ def sections(evidence: Evidence, leads: dict[str, str]) -> Iterator[Section]:
 
 def _rate_and_ratio(row: Any, min_ratio: float) -> list[Cell]:
     ratio = figure(*limits(row, "impact_ratio"), bar=True, mark=min_ratio)
-    if row["reference"] and ratio.bar:
+    if row["reference"] and ratio.bar and row["impact_ratio"] == 1:
         ratio = replace(ratio, interval="reference")
     rate = figure(*limits(row, "selection_rate"), write=percent)
     return [Cell(str(row["group"])), count(row["rows"]), rate, ratio]
@@ -66,53 +77,132 @@ def _verdict(row: Any) -> Cell:
     return Cell("left out") if row["excluded"] else Cell(row["verdict"], verdict=row["verdict"])
 
 
-def _impact(table: pd.DataFrame, settings: dict[str, Any]) -> Section:
+def _folding(
+    section: Section, table: pd.DataFrame, cells: Callable[[Any], list[Cell]], tiny: set[Any]
+) -> Iterator[Section]:
+    """Fill a section with the table's rows, and fold those of `tiny` intersections away."""
+    is_tiny = table.set_index(["attribute", "group"]).index.isin(tiny)
+    yield replace(section, rows=list(by_attribute(table[~is_tiny], cells)))
+    if is_tiny.any():
+        rows = list(by_attribute(table[is_tiny], cells))
+        yield Section("", "", section.header, rows, folded=counted(len(tiny), "small intersection"))
+
+
+def _impact(
+    table: pd.DataFrame, settings: dict[str, Any], lead: str, tiny: set[Any]
+) -> Iterator[Section]:
     scored = [name for name in table if name == "standardized_mean_difference"]
     min_ratio = settings["min_ratio"]
 
     def cells(row: Any) -> list[Cell]:
         return [*_rate_and_ratio(row, min_ratio), *(plain(row[n]) for n in scored), _verdict(row)]
 
-    def heading(row: Any) -> str:
-        unknown = f" (unknown in {counted(row['unknown_rows'])})"
-        return row["attribute"] + unknown * bool(row["unknown_rows"])
-
     reference = "the highest rate" if settings["reference_group"] is None else "the reference's"
     note = (
         f"The impact ratio is a group's selection rate over {reference}. A group meets or fails "
-        f"{the_line(min_ratio)} only if its whole range does; the ranges allow for the number of "
-        "comparisons."
+        f"{the_line(min_ratio)} only if its whole range does."
     )
+    if settings["controls"] is not None:
+        note += f" The rates are overall, and the ratios are pooled within {settings['controls']}."
     if settings["min_share"]:
         note += f" Groups under {100 * settings['min_share']:g}% of the data get no ratio."
+    header = ["Group", "Rows", "Selection rate", "Impact ratio", "Verdict"]
     if scored:
-        note += " The score gap is the standardised mean difference from the reference."
-    header = ["Group", "Rows", "Selection rate", "Impact ratio", *["Score gap"] * len(scored)]
-    rows = list(by_attribute(table, cells, heading))
-    return Section("Selection rates", note, [*header, "Verdict"], rows)
+        note += " The score gap is the standardised mean difference; under 0 is worse."
+        header.insert(-1, "Score gap")
+    return _folding(Section("Selection rates", note, header, lead=lead), table, cells, tiny)
+
+
+def _proof(proof: pd.DataFrame, alternatives: pd.DataFrame, statement: str) -> Iterator[Section]:
+    def cells(row: Any) -> list[Cell]:
+        names = Cell(str(row["group"])), Cell(str(row["reference"]))
+        return [
+            *names,
+            count(row["rows"]),
+            plain(row["impact_ratio"]),
+            plain(row["impact_ratio_low"]),
+        ]
+
+    note = "These figures come from the rows that were set aside when the model was fitted."
+    header = ["Group", "Against", "Rows", "Impact ratio", "At least"]
+    yield Section("Proof", note, header, list(by_attribute(proof, cells)), statement)
+    figures = ["precision", "auc", "impact_ratio", "impact_ratio_low"]
+    rows = [
+        [
+            Cell(str(number or "unadjusted")),
+            plain(row["changed"], percent),
+            *(plain(row[name]) for name in figures),
+            Cell("chosen" if row["chosen"] else "proven" if row["passed"] else "not proven"),
+        ]
+        for number, row in alternatives.iterrows()
+    ]
+    note = (
+        "The search for a less discriminatory alternative: each candidate on the rows of the "
+        "proof, with its lowest impact ratio. Precision is the share of the selected who did well."
+    )
+    header = ["Candidate", "Decisions changed", "Precision", "AUC", "Impact ratio", "At least"]
+    yield Section("Alternatives", note, [*header, "Result"], rows)
+
+
+def _controls(table: pd.DataFrame, controls: str, tiny: set[Any]) -> Iterator[Section]:
+    means = [name for name in ("mean_difference", "adjusted_mean_difference") if name in table]
+
+    def cells(row: Any) -> list[Cell]:
+        return [
+            Cell(str(row["group"])),
+            Cell(str(row["against"])),
+            *(plain(row[name]) for name in ("impact_ratio", "overall_ratio")),
+            plain(row["shortfall"], lambda n: "" if pd.isna(n) else f"{n:z,.0f}"),
+            *(figure(*limits(row, name)) for name in means),
+        ]
+
+    note = (
+        "The pooled ratio compares people only within their stratum, and the overall one compares "
+        "everyone. The shortfall is how many more of a group would be selected if both groups had "
+        "one rate in each stratum. A control can hide a bias that acts through it."
+    )
+    if means:
+        note += " Differences in means are from the overall reference; adjusted is within strata."
+    header = ["Group", "Against", "Pooled ratio", "Overall ratio", "Shortfall", *map(words, means)]
+    section = Section(f"Within {controls}", note, header)
+    return _folding(section, table[~table["excluded"]], cells, tiny)
+
+
+def _strata(table: pd.DataFrame, min_ratio: float) -> Section:
+    compared = table[~table["alone"]].assign(against=table["group"].where(table["reference"]))
+    worst = worst_first(compared).drop_duplicates(["attribute", "stratum"])
+    shown = worst.groupby("attribute", sort=False).head(_MAX_ROWS)
+    note = "The group that fares worst in each stratum."
+    if len(shown) < len(worst):
+        note += f" Of each attribute's strata, the worst {_MAX_ROWS} are shown."
+    return _one_group_each("stratum", note, shown.sort_index(), min_ratio)
 
 
 def _periods(table: pd.DataFrame, min_ratio: float) -> Section:
-    keys = ["attribute", "period"]
-    tiny = table.groupby(keys)["effective_rows"].transform(are_tiny)
-    failing = table["verdict"] == "fails"
-    priorities = {
-        "passing": ~failing,
-        "set_aside": tiny | table["excluded"],
-        "reference": table["reference"],
-        "meeting": table["verdict"] == "meets",
-    }
-    ranked = table.assign(**priorities).sort_values([*priorities, "impact_ratio"])
-    worst = ranked.drop_duplicates(keys).sort_index()
-    rows = by_attribute(
-        worst, lambda row: [Cell(row["period"]), *_rate_and_ratio(row, min_ratio), _verdict(row)]
-    )
-    note = (
-        "The group that fares worst in each period, with no tiny group as the reference. Periods "
-        "too small to judge alone are pooled. The ranges allow for the number of periods too."
-    )
-    header = ["Period", "Group", "Rows", "Selection rate", "Impact ratio", "Verdict"]
-    return Section("Period by period", note, header, list(rows))
+    worst = worst_first(table).drop_duplicates(["attribute", "period"]).sort_index()
+    note = "The group that fares worst in each period. Periods too small to judge alone are pooled."
+    return _one_group_each("period", note, worst, min_ratio)
+
+
+def _one_group_each(kind: str, note: str, table: pd.DataFrame, min_ratio: float) -> Section:
+    def cells(row: Any) -> list[Cell]:
+        return [Cell(str(row[kind])), *_rate_and_ratio(row, min_ratio), _verdict(row)]
+
+    note += " The ranges allow for their number."
+    header = [words(kind), "Group", "Rows", "Selection rate", "Impact ratio", "Verdict"]
+    return Section(f"{words(kind)} by {kind}", note, header, list(by_attribute(table, cells)))
+
+
+def _estimates(table: pd.DataFrame) -> Section:
+    assumptions = table.groupby("estimator", sort=False)["assumes"].first()
+    rows = [
+        [Cell(str(group)), *(plain(rate, percent) for rate in own["selection_rate"])]
+        for group, own in table.groupby("group", sort=False)
+    ]
+    note = "Each group's selection rate, by three estimators that use no true labels. They assume:"
+    bullets = [f"{words(name)}: {assumes}" for name, assumes in assumptions.items()]
+    header = ["Group", *map(words, assumptions.index)]
+    return Section("Estimates", note, header, rows, bullets=bullets)
 
 
 def _price(table: pd.DataFrame, settings: dict[str, Any]) -> Section:
@@ -120,12 +210,12 @@ def _price(table: pd.DataFrame, settings: dict[str, Any]) -> Section:
         [Cell(words(name)), *map(plain, row[["baseline", "model"]]), figure(*limits(row, "change"))]
         for name, row in table.iterrows()
     ]
-    selection = wording.selection(settings["baseline_cutoff"], settings["pos_label"])
+    selection = wording.selection(settings, "baseline_cutoff")
     note = f"Both on the same rows. For the baseline, selected means {selection}"
     return Section("Price of fairness", note, ["Measure", "Baseline", "This model", "Change"], rows)
 
 
-def _price_by_group(table: pd.DataFrame) -> Section:
+def _price_by_group(table: pd.DataFrame, tiny: set[Any]) -> Iterator[Section]:
     metrics = [name.removesuffix("_model") for name in table if name.endswith("_model")]
 
     def cells(row: Any) -> list[Cell]:
@@ -142,31 +232,35 @@ def _price_by_group(table: pd.DataFrame) -> Section:
         "lost those that only the baseline does."
     )
     header = ["Group", "Rows", "Gained", "Lost", *map(words, metrics)]
-    return Section("Who gains and who loses", note, header, list(by_attribute(table, cells)))
+    return _folding(Section("Who gains and who loses", note, header), table, cells, tiny)
 
 
-def _by_group(table: pd.DataFrame, settings: dict[str, Any]) -> Iterator[Section]:
-    is_finest = table["attribute"] == table["attribute"].iloc[0]
-    table = pd.concat([table[~is_finest], table[is_finest]])
+def _by_group(table: pd.DataFrame, settings: dict[str, Any], tiny: set[Any]) -> Iterator[Section]:
+    order = {name: place for place, name in enumerate(settings["attributes"])}
+    table = table.sort_values("attribute", key=lambda names: names.map(order), kind="stable")
+    is_partial = 0 < settings["rows_with_an_outcome"] < settings["rows"] and "with_outcome" in table
+    size = "with_outcome" if is_partial else "count"
+    table = table[table[size].notna()].astype({size: int})
 
-    def section(title: str, note: str, metrics: list[str], bare: list[str]) -> Section:
+    def section(title: str, note: str, metrics: list[str], bare: list[str]) -> Iterator[Section]:
         def cells(row: Any) -> list[Cell]:
             figures = [*(figure(*limits(row, n)) for n in metrics), *(plain(row[n]) for n in bare)]
-            return [Cell(str(row["group"])), count(row["count"]), *figures]
+            return [Cell(str(row["group"])), count(row[size]), *figures]
 
-        header = ["Group", "Rows", *map(words, metrics + bare)]
-        return Section(title, note, header, list(by_attribute(table, cells)))
+        header = ["Group", "With outcome" if is_partial else "Rows", *map(words, metrics + bare)]
+        return _folding(Section(title, note, header), table, cells, tiny)
 
     metrics = [name for name in metrics_in(table) if name not in ("selection_rate", *OF_SCORES)]
     if "positives" in table:
         note = (
             f"The true positive rate is the share selected of those whose outcome was "
-            f"{settings['pos_label']!r}; the false positive rate is that of the others."
+            f"{wording.either(settings['pos_label'])}; the false positive rate is that of the "
+            "others. Precision is the share of the selected who had that outcome."
         )
-        yield section("Error rates", note, metrics, [])
+        yield from section("Error rates", note, metrics, [])
     elif metrics:
         note = "An error is the prediction minus the true value." * (len(metrics) > 1)
-        yield section("Predictions", note, metrics, [])
+        yield from section("Predictions", note, metrics, [])
     if "auc" in table:
         note = (
             "AUC is how well the scores rank a group's members, from 0.5 (a coin toss) to 1. The "
@@ -175,19 +269,22 @@ def _by_group(table: pd.DataFrame, settings: dict[str, Any]) -> Iterator[Section
         )
         if not settings["scores_are_probabilities"]:
             note += " These scores are not chances, so each stands for its real rate in all rows."
-        yield section("Ranking and calibration", note, list(OF_SCORES), ["calibration_error"])
+        yield from section("Ranking and calibration", note, list(OF_SCORES), ["calibration_error"])
 
 
-def _gaps(table: pd.DataFrame, attribute: str, min_ratio: float) -> Section:
+def _gaps(table: pd.DataFrame, settings: dict[str, Any]) -> Section:
+    min_ratio = settings["min_ratio"]
     rates = "demographic_parity_ratio" in table.index
     rows = [
         [Cell(words(name)), figure(value, low, high, rates, min_ratio if "ratio" in name else None)]
         for name, value, low, high in table.itertuples()
     ]
     note = (
-        f"Each figure is for the worst pair of groups of {attribute}, however small, and its range "
-        "allows for that choice."
+        "Each figure is for the worst pair among the groups that have an impact ratio, however "
+        "small, and its range allows for that choice."
     )
+    if settings["controls"] is not None:
+        note += " These gaps, like the error rates, are overall and not within strata."
     if rates:
         note += " Differences are best at 0, and the ratio at 1."
     return Section("Largest gaps", note, ["Measure", "Value"], rows)
@@ -267,7 +364,8 @@ def _settings(settings: dict[str, Any]) -> Section:
         for name, value in settings.items()
         if value is not None and name not in _IN_THE_HEADING
     ]
-    return Section("Settings", "What is needed to repeat this audit.", ["Setting", "Value"], rows)
+    folded = "What is needed to repeat this audit"
+    return Section("Settings", "", ["Setting", "Value"], rows, folded=folded)
 
 
 def page_of(
@@ -284,6 +382,9 @@ def page_of(
     }
     remarks = [sentence for sentence in summary if sentence not in elsewhere]
     parts = list(sections(evidence, leads))
-    title, place = ("Other findings", 1) if findings else ("Findings", 0)
+    title, place = "Findings", 0
+    if findings:  # after the selection rates, and their folded rows
+        title, place = "Other findings", 1 if parts[1].title else 2
     parts.insert(place, Section(title, "", bullets=remarks))
-    return Page(settings["title"], facts, findings, warnings, parts)
+    authored = settings["purpose"], settings["conclusion"]
+    return Page(settings["title"], facts, *authored, findings, warnings, parts)

@@ -1,13 +1,11 @@
-"""Put an audit's figures, beyond the verdicts, into plain sentences."""
+"""Write an audit's numbers, and the sentences that follow its verdicts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from fairorth._audit.audited import are_tiny
 from fairorth._audit.evidence import (
     MODEL_INPUT,
     RAW,
@@ -15,12 +13,49 @@ from fairorth._audit.evidence import (
     Evidence,
     strongest_probes,
 )
-from fairorth._audit.figures import counted, estimate, group_name, number, percent, span, the_line
+from fairorth._audit.terms import FOUR_FIFTHS
 from fairorth._messages import listing
 
 _BLUNT = 0.15  # a chance level above this hides leaks that matter
 _SLACK = 0.03  # by which a balanced output may exceed its budget on fresh rows
+_IN_PLAIN_WORDS = {TARGET_CODE: "The fair transformer's output", MODEL_INPUT: "The model's input"}
+_BOTH_RATES = ("selection_rate_baseline", "selection_rate_model")
 _PROXY = 0.05  # the leakage from which a column is worth naming
+
+
+def number(value: float) -> str:
+    if not math.isfinite(value):
+        return "n/a"
+    if abs(value) >= 1e9 or 0 < abs(value) < 1e-9:
+        return f"{value:.3g}" if abs(value) > 1 else "0.000"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.3f}"
+
+
+def percent(value: float) -> str:
+    return f"{value:.1%}" if math.isfinite(value) else "n/a"
+
+
+def span(low: float, high: float, write: Callable[[float], str] = number) -> str:
+    if math.isnan(low):
+        return ""
+    return f"{write(low)} or more" if math.isinf(high) else f"{write(low)} to {write(high)}"
+
+
+def estimate(row: Any, name: str = "value") -> str:
+    return f"{number(row[name])} ({span(row['low'], row['high'])})"
+
+
+def counted(n: int, noun: str = "row") -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def group_name(label: Any) -> str:
+    """Name a group so that a code such as 2 is not taken for a figure."""
+    return repr(label) if isinstance(label, str) else f"Group {label}"
+
+
+def the_line(min_ratio: float) -> str:
+    return "the four-fifths line" if min_ratio == FOUR_FIFTHS else f"the line of {min_ratio:g}"
 
 
 def about_the_decisions(evidence: Evidence) -> Iterator[str]:
@@ -28,12 +63,39 @@ def about_the_decisions(evidence: Evidence) -> Iterator[str]:
         return
     yield _selected(evidence.settings)
     if evidence.price is not None and evidence.price_by_group is not None:
-        tiny = impact.groupby("attribute")["effective_rows"].transform(are_tiny)
-        by_group = evidence.price_by_group.assign(small=tiny | impact["excluded"])
+        by_group = evidence.price_by_group.assign(small=impact["small"] | impact["excluded"])
         yield _price(evidence.price, by_group)
         yield _winners(by_group)
     if evidence.by_period is not None:
         yield from _periods(evidence.by_period, evidence.settings["min_ratio"])
+    if evidence.by_group is not None:
+        yield from _partial_outcomes(evidence.settings)
+    if evidence.settings.get("estimated_groups"):
+        yield from _estimated(evidence.settings["estimated_groups"])
+
+
+def _partial_outcomes(settings: dict[str, Any]) -> Iterator[str]:
+    n_known, n_rows = settings["rows_with_an_outcome"], settings["rows"]
+    if 0 < n_known < n_rows:
+        yield (
+            f"Selection rates use all {n_rows:,} rows. Error rates use the {n_known:,} that have "
+            "an outcome, and describe only people like those."
+        )
+
+
+def _estimated(facts: dict[str, Any]) -> Iterator[str]:
+    if facts["verified"]:
+        yield (
+            f"The groups are estimated from probabilities, and corrected by the true group of "
+            f"{counted(facts['labelled_rows'])}. Those must be a random sample of all rows."
+        )
+    if facts["hardly_found"]:
+        yield (
+            f"The probabilities can hardly find {listing(facts['hardly_found'])}, so only true "
+            "labels can say how they fare."
+        )
+    if facts["rows_without_probabilities"]:
+        yield f"Probabilities are missing in {counted(facts['rows_without_probabilities'])}."
 
 
 def about_the_inputs(evidence: Evidence) -> dict[str, str]:
@@ -64,7 +126,7 @@ def leads(evidence: Evidence) -> dict[str, str]:
 
 
 def _selected(settings: dict[str, Any]) -> str:
-    return f"Selected means {selection(settings['cutoff'], settings['pos_label'])}"
+    return f"Selected means {selection(settings)}"
 
 
 def about_the_rows(settings: dict[str, Any]) -> str:
@@ -78,24 +140,42 @@ def about_the_rows(settings: dict[str, Any]) -> str:
 
 def about_the_ranges(settings: dict[str, Any]) -> str:
     level = 100 * settings["confidence"]
-    return f"Ranges are {level:g}% confidence intervals, from {about_the_rows(settings)}."
+    return (
+        f"Ranges are {level:g}% confidence intervals, from {about_the_rows(settings)}. For an "
+        "impact ratio, each end on its own has at least that confidence."
+    )
 
 
-def selection(cutoff: dict[str, Any] | None, pos_label: Any) -> str:
-    """Complete "Selected means"."""
+def favoured(settings: dict[str, Any], which: str = "cutoff") -> str:
+    """Say what counts as selected, under the model's cut-off or the baseline's."""
+    cutoff = settings[which]
     if cutoff is None:
-        return f"a decision of {pos_label!r}."
+        return f"a decision of {either(settings['pos_label'])}"
+    up_to, beyond = (
+        ("of at most", "under") if cutoff["lower_is_better"] else ("of at least", "above")
+    )
     score = f"{cutoff['score']:.6g}"
     if cutoff["rule"] == "median":
-        score = f"the median, {score}"
-    rule = f"of at least {score}" if cutoff["ties_selected"] else f"above {score}"
+        score = f"the median of {score}"
+    return f"a score {up_to if cutoff['ties_selected'] else beyond} {score}"
+
+
+def either(labels: Any) -> str:
+    return " or ".join(map(repr, labels if isinstance(labels, list) else [labels]))
+
+
+def selection(settings: dict[str, Any], which: str = "cutoff") -> str:
+    """Complete "Selected means"."""
+    cutoff = settings[which]
+    if cutoff is None:
+        return f"{favoured(settings, which)}."
     tied = f"{counted(cutoff['ties'])} tie at the cut-off, and "
     ties = "No rows tie at the cut-off."
     if cutoff["ties"] == 1:
         ties = "1 row lies on the cut-off."
     elif cutoff["ties"]:
         ties = tied + ("all are selected." if cutoff["ties_selected"] else "none is selected.")
-    return f"a score {rule}, which {percent(cutoff['selected_share'])} have. {ties}"
+    return f"{favoured(settings, which)}, which {percent(cutoff['selected_share'])} have. {ties}"
 
 
 def concerns(evidence: Evidence) -> Iterator[str]:
@@ -112,7 +192,8 @@ def concerns(evidence: Evidence) -> Iterator[str]:
             fitted, measured = evidence.settings["transformer"], evidence.settings["constraint"]
             budget, constraint = fitted.get("leakage_budget", 0), fitted.get("constraint", measured)
             if constraint == measured and leakage > budget + _SLACK:
-                yield f"{name} leaks clearly more than the budget of {budget:g}."
+                what = _IN_PLAIN_WORDS[name]
+                yield f"{what} leaks clearly more than the budget of {budget:g}."
     if evidence.price is not None and "auc" in evidence.price.index:
         before, after, _, _, high = evidence.price.loc["auc"]
         if high < 0 and after - 0.5 < (before - 0.5) / 2:
@@ -120,13 +201,22 @@ def concerns(evidence: Evidence) -> Iterator[str]:
                 f"AUC falls from {number(before)} to {number(after)}, where 0.5 is a coin toss: "
                 "most of the baseline's power to rank people is lost."
             )
-    for table, when in [(evidence.by_period, " in some periods"), (evidence.impact, "")]:
+    if evidence.settings.get("outcomes_follow_the_decision"):
+        yield (
+            "Whether a row has an outcome depends on its decision, so true and false positive "
+            "rates say little or nothing. Compare the groups' precision instead."
+        )
+    for table, when in [
+        (evidence.by_stratum, " in some strata"),
+        (evidence.by_period, " in some periods"),
+        (evidence.impact, ""),
+    ]:
         if table is not None and len(failing := table.query("verdict == 'fails'")):
             line, names = the_line(evidence.settings["min_ratio"]), failing["attribute"].unique()
             yield f"An impact ratio is clearly below {line}{when} for {listing(names)}."
 
 
-def about_the_errors(gaps: pd.DataFrame, small: np.ndarray) -> Iterator[str]:
+def about_the_errors(gaps: pd.DataFrame, without_small: bool) -> Iterator[str]:
     templates = {
         "mean_prediction_difference": "Mean predictions differ between groups by up to {}.",
         "mean_absolute_error_difference": "Mean absolute errors differ by up to {}.",
@@ -134,11 +224,11 @@ def about_the_errors(gaps: pd.DataFrame, small: np.ndarray) -> Iterator[str]:
     }
     for name, template in templates.items():
         if not math.isnan(gaps["value"].get(name, math.nan)):
-            yield template.format(estimate(gaps.loc[name]) + _aside(small))
+            yield template.format(estimate(gaps.loc[name]) + _aside(without_small))
 
 
-def _aside(small: Any) -> str:
-    return ", small groups aside" if small.any() else ""
+def _aside(without_small: bool) -> str:
+    return ", small groups aside" if without_small else ""
 
 
 def _price(price: pd.DataFrame, by_group: pd.DataFrame) -> str:
@@ -151,12 +241,10 @@ def _price(price: pd.DataFrame, by_group: pd.DataFrame) -> str:
 
     told = ["auc", "accuracy", "mean_absolute_error", "mean_prediction_difference"]
     texts = [moves(name) for name in told if name in price.index]
-    finest = by_group[by_group["attribute"] == by_group["attribute"].iloc[-1]]
-    rates = finest[~finest["small"]].filter(like="selection_rate")
-    before, after = map(number, rates.max() - rates.min())
-    texts.append(
-        f"the largest gap in selection rate from {before} to {after}{_aside(finest['small'])}"
-    )
+    rates = by_group[~by_group["small"]].groupby("attribute")[list(_BOTH_RATES)]
+    before, after = map(number, (rates.max() - rates.min()).max())
+    aside = _aside(by_group["small"].any())
+    texts.append(f"the largest gap in selection rate from {before} to {after}{aside}")
     return f"Against the baseline: {'; '.join(texts)}."
 
 

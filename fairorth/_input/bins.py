@@ -69,8 +69,9 @@ def _refuse_probabilities(columns: list[pd.Series], labels: list[Any]) -> None:
     if any(((totals / whole - 1).abs() < _ROUNDED_SUM).mean() > 0.95 for whole in (1, 100)):
         raise ValueError(
             f"The sensitive columns {listing(chances)} add up to a whole in each row, so they look "
-            "like probabilities of groups, which cannot be protected or certified. Pass one column "
-            "of labels, such as the likeliest group; estimated groups can understate a gap."
+            "like probabilities of groups. To fit or certify, pass one column of labels: the "
+            "likeliest group does as well as the probabilities would. It can understate a gap, so "
+            "check the result with an audit, passing these columns as group_probabilities=."
         )
 
 
@@ -94,9 +95,12 @@ def edges_of(column: pd.Series, name: str, bins: Any, weights: np.ndarray) -> li
     shares = np.linspace(0, 1, (AUTO_BINS if automatic else bins) + 1)[1:-1]
     edges = np.unique(quantiles(numbers[known], weights[known], shares).clip(values[1]))
     if automatic:
-        chances = " If they are probabilities of a group, pass its labels instead." * bool(
-            values[0] >= 0 and values[-1] <= 1
-        )
+        chances = ""
+        if values[0] >= 0 and values[-1] <= 1:
+            chances = (
+                " If they are probabilities of a group, pass its labels instead, or audit with "
+                "group_probabilities=."
+            )
         warn(
             f"{name} has {len(values):,} distinct numbers and was cut into {len(edges) + 1} "
             f"groups at {listing((f'{edge:.6g}' for edge in edges), quote=False)}. Choose the bins "

@@ -190,7 +190,7 @@ class Groups:
             warn(
                 f"The group is missing in {(self.codes < 0).sum():,} of {len(self.codes):,} rows: "
                 f"{listing(counts, quote=False)}. They count only for the attributes that they "
-                "have; fill in a label such as 'unknown' to make them a group.",
+                "have; fill in a label of their own to make them a group.",
                 FairnessWarning,
             )
 
@@ -222,8 +222,7 @@ def warn_of_missing_groups(n_missing: int, n_rows: int) -> None:
     if n_missing:
         warn(
             f"The group is missing in {n_missing:,} of {n_rows:,} rows. They count for no "
-            "group; fill in a label such as 'unknown' to make them a "
-            "group.",
+            "group; fill in a label of their own to make them a group.",
             FairnessWarning,
         )
 

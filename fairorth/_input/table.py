@@ -187,7 +187,9 @@ def read_loosely(X: Any, argument: str) -> Table:
 
 def read_aligned(values: Any, argument: str, table: Table) -> Table:
     """Wrap one or more columns that accompany `table`, and check that their rows pair up."""
-    if isinstance(values, pd.Series | pd.Categorical | pd.Index):
+    if isinstance(values, Table):
+        aligned = values
+    elif isinstance(values, pd.Series | pd.Categorical | pd.Index):
         index = values.index if isinstance(values, pd.Series) else None
         name = getattr(values, "name", None)
         frame = pd.Series(values).to_frame()
@@ -201,10 +203,11 @@ def read_aligned(values: Any, argument: str, table: Table) -> Table:
     else:
         array = _as_array(values, argument)
         if array.ndim == 0:
-            hint = (
-                f" Pass X[{values!r}], or give the transformer sensitive_columns=."
-                * argument.startswith("sens")
-            )
+            hint = ""
+            if argument == "sensitive_features":
+                hint = f" Pass X[{values!r}], or give the transformer sensitive_columns=."
+            elif isinstance(values, str):
+                hint = " Pass the column itself, not its name."
             raise ValueError(f"{argument} must hold one value per row, got {values!r}.{hint}")
         aligned = read_table(array[:, None] if array.ndim == 1 else array, argument)
     _check_pairing(aligned, table)

@@ -1,7 +1,7 @@
 """Closed-form confidence intervals, which cost nothing next to a bootstrap."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -24,6 +24,9 @@ class Limits(NamedTuple):
     values: np.ndarray
     low: np.ndarray
     high: np.ndarray
+
+    def of(self, marked: np.ndarray) -> "Limits":
+        return Limits(*(part[marked] for part in self))
 
     def columns(self, name: str) -> dict[str, np.ndarray]:
         return {name: self.values, f"{name}_low": self.low, f"{name}_high": self.high}
@@ -66,21 +69,13 @@ class Rates(Means):
         reach = z * np.sqrt(rates * (1 - rates) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
         return Limits(rates, np.clip(center - reach, 0, rates), np.clip(center + reach, rates, 1))
 
-    def exact_limits(self, confidence: float) -> Limits:
-        """Return Clopper and Pearson's intervals, which hold even far out in the tails."""
-        rates, tail = self.values, (1 - confidence) / 2
-        hits, misses = rates * self.trials, (1 - rates) * self.trials
-        low = np.where(rates == 0, 0, special.betaincinv(hits, misses + 1, tail))
-        high = np.where(rates == 1, 1, 1 - special.betaincinv(misses, hits + 1, tail))
-        return Limits(rates, low, high)
-
 
 def shared(confidence: float, n_statements: float) -> float:
     """Return the level for each of several statements at which all hold at once (Bonferroni)."""
     return 1 - (1 - confidence) / max(n_statements, 1)
 
 
-def n_pairs(n_groups: int) -> int:
+def n_pairs(n_groups: Any) -> Any:
     return n_groups * (n_groups - 1) // 2
 
 
@@ -100,9 +95,11 @@ def largest_difference(limits: Limits) -> Estimate:
     return Estimate(float(gaps.max()), float(max(lows.max(), 0)), float(highs[distinct].max()))
 
 
-def ratios(limits: Limits) -> Limits:
-    """Return each group's rate (by row) over each other's, combining limits on the log scale."""
+def smallest_ratio(limits: Limits) -> Estimate:
+    """Return the lowest rate over the highest, combining limits on the log scale."""
     values, low, high = limits
+    if not (values > 0).any():
+        return UNDEFINED
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         # Rounded, so that 72% over 90% is four fifths and not a hair less.
         quotients = (values[:, None] / values).round(12)
@@ -110,11 +107,4 @@ def ratios(limits: Limits) -> Limits:
         # A rate of 0 has no logarithm; the plain quotient of the limits is the wider bound.
         ceilings = np.fmin(quotients * np.exp(reach), high[:, None] / low)
         np.fill_diagonal(ceilings, np.diag(quotients))
-        return Limits(quotients, 1 / ceilings.T, ceilings)
-
-
-def smallest_ratio(limits: Limits) -> Estimate:
-    """Return the lowest rate over the highest."""
-    if not (limits.values > 0).any():
-        return UNDEFINED
-    return Estimate(*(float(np.nanmin(part)) for part in ratios(limits)))
+        return Estimate(*(float(np.nanmin(part)) for part in (quotients, 1 / ceilings, ceilings)))

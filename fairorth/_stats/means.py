@@ -44,7 +44,8 @@ def means_of(rows: Grouped, values: np.ndarray) -> Means:
 
 
 def rates_of(rows: Grouped, events: np.ndarray) -> Rates:
-    return Rates(**vars(means_of(rows, events)))
+    found = means_of(rows, events)  # estimated groups can give a row a negative weight
+    return Rates(found.values.clip(0, 1), found.variances, found.sizes)
 
 
 def variances_of(rows: Grouped, influence: np.ndarray) -> np.ndarray:

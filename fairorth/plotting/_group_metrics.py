@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from fairorth._audit.evidence import OF_SCORES, finest_groups, metrics_in
-from fairorth._audit.impact import FOUR_FIFTHS
 from fairorth._audit.report import AuditReport
+from fairorth._audit.terms import FOUR_FIFTHS
 from fairorth._messages import listing
 from fairorth.plotting._axes import grid, literal, words
 
@@ -20,7 +20,8 @@ class GroupMetricsDisplay:
     by_group : DataFrame
         An audit's `by_group` table, or some of its rows.
     metrics : list of str, default=None
-        The columns to draw. None takes all that have intervals, but "auc" and "calibration_gap".
+        The columns to draw. None takes all that have intervals, but "auc", "calibration_gap" and
+        "precision".
     line : float, default=None
         The selection rate to mark. None marks four fifths of the highest.
 
@@ -52,17 +53,18 @@ class GroupMetricsDisplay:
     def from_report(
         cls, report: AuditReport, *, metrics: list[str] | None = None, ax: Any = None
     ) -> Self:
-        """Plot the groups of an audit; with several attributes, their intersections."""
+        """Plot the groups of an audit; of several attributes, the intersections or the first."""
         if report.by_group is None or report.impact is None:
             raise ValueError("The report has no outcomes. Audit an estimator that predicts.")
-        reference = report.impact.query("reference")["selection_rate"].iloc[-1]
-        line = report.settings["min_ratio"] * reference
-        return cls(finest_groups(report.by_group), metrics=metrics, line=line).plot(ax)
+        table, impact = finest_groups(report.by_group), report.impact
+        reference = impact[impact["reference"] & impact["attribute"].isin(table["attribute"])]
+        line = report.settings["min_ratio"] * reference["selection_rate"].iloc[0]
+        return cls(table, metrics=metrics, line=line).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on one Axes per metric, or in a new figure, and return the display."""
         table, known = self.by_group, metrics_in(self.by_group)
-        metrics = self.metrics or [name for name in known if name not in OF_SCORES]
+        metrics = self.metrics or [name for name in known if name not in (*OF_SCORES, "precision")]
         if not set(metrics) <= set(known):
             raise ValueError(f"metrics must be a list out of {listing(known)}; got {metrics!r}.")
         groups = zip(table["group"], table["count"], strict=True)

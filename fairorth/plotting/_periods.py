@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fairorth._audit.audited import are_tiny
-from fairorth._audit.impact import FOUR_FIFTHS
+from fairorth._audit.impact import too_small
 from fairorth._audit.report import AuditReport
+from fairorth._audit.terms import FOUR_FIFTHS
 from fairorth.plotting._axes import colours, grid, literal
 
 _MOST_GROUPS = 6  # lines that one panel can keep apart
@@ -17,7 +17,7 @@ _MOST_TICKS = 18
 class PeriodDisplay:
     """Each group's impact ratio period by period, with its interval and the line.
 
-    A panel shows the six groups that come closest to failing, and tiny groups only if they do.
+    A panel shows the six groups that come closest to failing, and small groups only if they do.
 
     Parameters
     ----------
@@ -65,8 +65,8 @@ class PeriodDisplay:
     def _panel(self, ax: Any, name: str, table: pd.DataFrame) -> None:
         places, periods = pd.factorize(table["period"])
         fails = table["verdict"] == "fails"
-        tiny = table.groupby("period")["effective_rows"].transform(are_tiny)
-        drawn = table.assign(place=places)[(fails | ~tiny) & ~table["excluded"]]
+        small = table.groupby("period")["effective_rows"].transform(too_small)
+        drawn = table.assign(place=places)[(fails | ~small) & ~table["excluded"]]
         ranked = drawn.sort_values(["impact_ratio_high", "impact_ratio"])["group"].unique()
         shown = ranked[:_MOST_GROUPS]
         shifts = (np.arange(len(shown)) - (len(shown) - 1) / 2) * 0.08
@@ -82,12 +82,13 @@ class PeriodDisplay:
         labels = [*map(literal, shown), f"line at {self.min_ratio:g}; circled: fails"]
         pooled = np.unique(places[table["pooled"]])
         spans = [ax.axvspan(at - 0.5, at + 0.5, color="0.9", zorder=0) for at in pooled]
-        handles, labels = handles + spans[:1], labels + ["pooled periods"] * bool(spans)
+        if spans:
+            handles, labels = [*handles, spans[0]], [*labels, "pooled periods"]
         ticks = np.arange(0, len(periods), -(-len(periods) // _MOST_TICKS))
         ax.set_xticks(ticks, [literal(p, 12) for p in periods[ticks]], rotation=45, ha="right")
         ax.set(xlim=(-0.5, len(periods) - 0.5), ylim=(0, None), ylabel="Impact ratio")
         n_groups = table["group"].nunique()
-        some = f" ({len(shown)} of {n_groups} groups)" * (len(shown) < n_groups)
+        some = f" ({len(shown)} of {n_groups} groups)" if len(shown) < n_groups else ""
         ax.set_title(literal(name, 60) + some)
         ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
         ax.grid(axis="y", alpha=0.25)

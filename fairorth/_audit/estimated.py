@@ -1,0 +1,251 @@
+"""Groups that are known only by their probabilities, and perhaps by true labels for some rows."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fairorth._grouped import GroupedRows, Strata
+from fairorth._input.groups import Attribute, Factor
+from fairorth._input.levels import display_order, key_of, read_levels
+from fairorth._input.numbers import read_numbers
+from fairorth._input.references import means_unknown
+from fairorth._input.table import Table, read_aligned, read_loosely
+from fairorth._messages import listing
+from fairorth._stats import memberships
+from fairorth._stats.sizes import MIN_GROUP
+
+_ROUNDED_SUM = 0.1  # how far from a whole a row may add up, once its probabilities are rounded
+_PLAINLY = 0.001  # the chance that a random sample of labels is taken for one that is not
+_VAGUE = 0.1  # the share of a membership's variance, under which its probability says little
+_LEAST_SHARPNESS = 1e-3  # keeps constant probabilities from dividing by 0
+_ASSUMPTIONS = {
+    "likelihood": "The probabilities are accurate, and say nothing about the decision within a "
+    "group. It can err either way.",
+    "likeliest group": "Everyone belongs to their likeliest group. It tends to understate a gap.",
+    "probabilities as weights": "People with equal probabilities fare alike, whatever their group. "
+    "It tends to understate a gap.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedRows(GroupedRows):
+    """Rows that appear once in every group, weighted by their share in it."""
+
+    shares: np.ndarray
+    squares: np.ndarray  # what the square of each weight is expected to be
+    is_corrected: bool  # whether true labels went into the shares
+
+    def where(self, kept: np.ndarray) -> Self:
+        return replace(super().where(kept), shares=self.shares[kept], squares=self.squares[kept])
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.groups, self.shares, self.n_groups).clip(0).round().astype(int)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Kish's size, of the squares as seen or as expected: a few labels can show too little."""
+        squares = np.bincount(self.groups, self.squares, self.n_groups)
+        expected = self.totals.clip(0) ** 2 / np.where(squares > 0, squares, np.inf)
+        return np.minimum(super().sizes, expected)
+
+
+@dataclass(frozen=True)
+class EstimatedGroups:
+    """One attribute's probabilities, with a column for each group."""
+
+    name: str
+    labels: list[Any]
+    probabilities: np.ndarray  # a row without any has the mean of the others
+    has_probabilities: np.ndarray
+    truth: np.ndarray  # -1 where there is no label
+
+    @cached_property
+    def sharpness(self) -> np.ndarray:
+        rows = self.has_probabilities
+        return memberships.sharpness(self.probabilities[rows], self.truth[rows])
+
+    def describe(self) -> dict[str, Any]:
+        vague = [label for label, s in zip(self.labels, self.sharpness, strict=True) if s < _VAGUE]
+        return {
+            "attribute": self.name,
+            "labelled_rows": int(np.sum(self.truth >= 0)),
+            "rows_without_probabilities": int(np.sum(~self.has_probabilities)),
+            "hardly_found": vague,
+        }
+
+    def can_correct(self, selected: np.ndarray) -> bool:
+        """Tell whether there are enough labels among the selected, and among the others."""
+        labelled = np.bincount(selected[self.truth >= 0], minlength=2)
+        return bool((labelled >= np.bincount(selected, minlength=2).clip(max=MIN_GROUP)).all())
+
+    def shares(
+        self, selected: np.ndarray, weights: np.ndarray, periods: Strata | None
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
+        """Return each row's shares in the groups, their expected squares, and if labels helped."""
+        if self.can_correct(selected):
+            given = self.probabilities, self.truth, selected, weights
+            return *memberships.corrected_shares(*given), True
+        shares, known = np.zeros_like(self.probabilities), np.flatnonzero(self.has_probabilities)
+        within = np.zeros(len(known)) if periods is None else periods.of_row[known]
+        for _, part in pd.Series(known).groupby(within):
+            rows = part.to_numpy()
+            chances = self.probabilities[rows]
+            shares[rows] = memberships.likeliest_shares(chances, selected[rows], weights[rows])
+        return shares, shares / self.sharpness.clip(_LEAST_SHARPNESS), False
+
+    def grouped(
+        self,
+        known: GroupedRows,
+        shares: np.ndarray,
+        squares: np.ndarray,
+        is_corrected: bool,
+        *,
+        crossed: bool,
+    ) -> SharedRows:
+        """Share out the `known` rows; if `crossed`, among the intersections with their groups."""
+        columns, labels, n_groups = [self.name], self.labels, len(self.labels)
+        if crossed:
+            columns = [self.name, *known.factor.columns]
+            labels = [f"{own} & {other}" for own in labels for other in known.factor.labels]
+        is_counted = (known.factor.codes >= 0) & shares.any(axis=1)
+        likeliest = shares.argmax(axis=1) * known.n_groups + known.factor.codes
+        factor = Factor(columns, np.where(is_counted, likeliest, -1), labels)
+        groups = np.arange(n_groups) * known.n_groups + known.groups[:, None]
+        rows, weights, persons = (
+            values.repeat(n_groups) for values in (known.rows, known.weights, known.persons)
+        )
+        shares, squares = shares[known.rows].ravel(), weights**2 * squares[known.rows].ravel()
+        whose = rows, groups.ravel(), weights * shares, persons
+        return SharedRows(
+            factor,
+            0,
+            list(map(repr, labels)),
+            *whose,
+            shares=shares,
+            squares=squares,
+            is_corrected=is_corrected,
+        )
+
+    def rates(self, selected: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
+        """Return each group's selection rate by each of the estimators that need no labels."""
+        rows = self.has_probabilities
+        chances, selected, weights = self.probabilities[rows], selected[rows], weights[rows]
+        likeliest = chances.argmax(axis=1)[:, None] == np.arange(len(self.labels))
+        all_shares = memberships.likeliest_shares(chances, selected, weights), likeliest, chances
+        tables = []
+        for (estimator, assumes), shares in zip(_ASSUMPTIONS.items(), all_shares, strict=True):
+            rates = pd.Series((weights * selected) @ shares) / (weights @ shares)
+            columns = {"attribute": self.name, "group": self.labels, "estimator": estimator}
+            tables.append(pd.DataFrame(columns | {"selection_rate": rates, "assumes": assumes}))
+        return pd.concat(tables, ignore_index=True)
+
+    def how_the_labelled_differ(self, traits: dict[str, np.ndarray]) -> list[str]:
+        """Name the `traits`, given as codes, that plainly go with having a label."""
+        likeliest = np.where(self.has_probabilities, self.probabilities.argmax(axis=1), -1)
+        is_sure = self.probabilities.max(axis=1) > np.median(self.probabilities.max(axis=1))
+        traits = {"probabilities": 2 * (likeliest + 1) + is_sure, **traits}
+        return [
+            name
+            for name, codes in traits.items()
+            if memberships.chance_of_a_random_draw(self.truth >= 0, codes) < _PLAINLY / len(traits)
+        ]
+
+
+def read_estimated_groups(
+    table: Table, attributes: Table | None
+) -> tuple[EstimatedGroups, Attribute | None]:
+    """Find the true labels among the `attributes`, and return the other attributes too."""
+    probabilities, has_probabilities = _read_probabilities(table)
+    headers = [table.label(position) for position in range(table.n_columns)]
+    labels = _without_common_words(headers)
+    name, truth, others = "estimated group", np.full(len(table), -1), []
+    code_of = {
+        _plain_key(label): code for names in (headers, labels) for code, label in enumerate(names)
+    }
+    attributes = attributes or Table(np.empty((len(table), 0)))
+    for position in range(attributes.n_columns):
+        levels = read_levels(attributes.column(position), attributes.describe(position))
+        codes = np.array([*(code_of.get(_plain_key(label), -1) for label in levels.labels), -1])
+        pairs = list(zip(levels.labels, codes[:-1], strict=True))
+        strays = [label for label, code in pairs if code < 0 and not means_unknown(label)]
+        is_sparse = np.mean(levels.codes < 0) > 0.5
+        if (codes >= 0).any() and not strays and not (truth >= 0).any():
+            truth, label = codes[levels.codes], attributes.label(position)
+            name = label if isinstance(label, str) else "attribute"
+            spelt = {code: label for label, code in pairs}
+            labels = [spelt.get(code, label) for code, label in enumerate(labels)]
+        elif strays and (is_sparse or np.sum(codes >= 0) > len(strays)):
+            raise ValueError(
+                f"{attributes.describe(position)} holds {listing(strays)}, but group_probabilities "
+                f"has the columns {listing(headers)}. Name each column after its group, and merge "
+                "the groups that have none into one that has."
+            )
+        elif levels.labels:
+            others.append(position)
+    order = display_order(labels)
+    truth = np.append(np.argsort(order), -1)[truth]
+    labels = [labels[code] for code in order]
+    estimated = EstimatedGroups(name, labels, probabilities[:, order], has_probabilities, truth)
+    return estimated, Attribute.from_table(attributes, others) if others else None
+
+
+def likeliest_groups(group_probabilities: Any, sensitive_features: Any) -> pd.DataFrame:
+    """Return the attributes with the likeliest group filled in, for a model that reads them."""
+    table = read_loosely(group_probabilities, "group_probabilities")
+    attributes = None
+    if sensitive_features is not None:
+        attributes = read_aligned(sensitive_features, "sensitive_features", table)
+    estimated, others = read_estimated_groups(table, attributes)
+    codes = estimated.probabilities.argmax(axis=1)
+    if codes.min() == codes.max():  # every measure needs two groups
+        codes[0] = codes[0] - 1
+    found = {estimated.name: np.array(estimated.labels, dtype=object)[codes]}
+    if others:
+        found |= dict(zip(others.labels, (c.to_numpy() for c in others.columns), strict=True))
+    return pd.DataFrame(found)
+
+
+def _read_probabilities(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """Return rows that add up to 1, and mark those that had any probabilities."""
+    if table.n_columns < 2:
+        raise ValueError(
+            "group_probabilities has one column. Pass one for each group, as in "
+            'pandas.DataFrame({"female": p, "male": 1 - p}).'
+        )
+    columns = [read_numbers(table.column(at), table.describe(at)) for at in range(table.n_columns)]
+    numbers = np.nan_to_num(np.column_stack(columns))
+    totals, filled = numbers.sum(axis=1), numbers.any(axis=1)
+    if not filled.any():
+        raise ValueError("group_probabilities is blank or 0 in every row. Pass probabilities.")
+    whole = 100 if np.median(totals[filled]) > 10 else 1
+    wrong = filled & ((np.abs(totals / whole - 1).round(6) > _ROUNDED_SUM) | (numbers < 0).any(1))
+    if wrong.any():
+        raise ValueError(
+            f"group_probabilities holds {listing(numbers[wrong.argmax()])} at position "
+            f"{wrong.argmax()}, and is wrong in {wrong.sum():,} row(s) in all. Pass one column for "
+            "each group and no others, with numbers from 0 up that add up to 1 or to 100."
+        )
+    numbers[filled] /= totals[filled, None]
+    numbers[~filled] = numbers[filled].mean(axis=0)
+    return numbers, filled
+
+
+def _without_common_words(headers: list[Any]) -> list[Any]:
+    """Turn "p_white" and "p_black" into "white" and "black"."""
+    if not all(isinstance(header, str) for header in headers):
+        return headers
+    words = [re.sub(r"^pct(?=[a-z])|(?<=[a-z])(?=[A-Z])", " ", header) for header in headers]
+    parts = [re.split(r"[\s_.:()]+", header.strip(" )")) for header in words]
+    common = set(parts[0]).intersection(*parts)
+    labels = [" ".join(word for word in own if word not in common) for own in parts]
+    is_useful = all(labels) and len(set(labels)) == len(labels)
+    return labels if is_useful and (common or words != headers) else headers
+
+
+def _plain_key(label: Any) -> str:
+    return re.sub(r"[\s_-]+", " ", key_of(label) or "")
