@@ -15,7 +15,7 @@ from fairorth._stats import pooling
 from fairorth._stats.intervals import Limits, Means, n_pairs
 from fairorth._stats.means import averages, rates_of, standardized_differences
 from fairorth._stats.ratios import SelectionRates, impact_ratios, pair_ratios, pooled_impact_ratios
-from fairorth._stats.sizes import MIN_GROUP
+from fairorth._stats.sizes import MIN_GROUP, RELIABLE_GROUP, large_enough
 
 # The share of the risk of a false "fails" that small groups get. It is set aside whether or not
 # there are any, so that they change no other group's limits.
@@ -37,8 +37,8 @@ class Standard:
 
 
 def too_small(sizes: np.ndarray) -> np.ndarray:
-    """Mark the groups that may not set the bar: those with few persons."""
-    return sizes < min(30, sizes.max() / 10)
+    """Mark the groups that may not set the bar: those neither reliable nor large enough."""
+    return (sizes < RELIABLE_GROUP) & ~large_enough(sizes)
 
 
 def small_among(groups: GroupedRows, counted: np.ndarray) -> np.ndarray:
