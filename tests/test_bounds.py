@@ -84,6 +84,33 @@ def weighted_scores(rng):
     return found, 2 * norm.cdf(0.5) - 1
 
 
+def within_strata(rng, n_strata):
+    """The groups' mix and the rates rise from stratum to stratum, with a gap of 0.3 in each."""
+    strata = rng.integers(n_strata, size=4000)
+    level = strata / (n_strata - 1)
+    groups = (rng.random(4000) < 0.05 + 0.6 * level).astype(int)
+    cells = (rng.random(4000) < 0.2 + 0.3 * level + 0.3 * groups).astype(int)
+    return outputs("cells", cells, groups, controls=strata), 0.3
+
+
+def five_large_strata(rng):
+    return within_strata(rng, 5)
+
+
+def two_thousand_small_strata(rng):
+    return within_strata(rng, 2000)
+
+
+def strata_with_unequal_gaps(rng):
+    """The truth is the population's pooled gap, whose weights these rows only estimate."""
+    shares, gaps = np.array([0.1, 0.5, 0.3]), np.array([0.6, 0.1, -0.2])
+    strata = rng.integers(3, size=1000)
+    groups = (rng.random(1000) < shares[strata]).astype(int)
+    cells = (rng.random(1000) < 0.3 + gaps[strata] * groups).astype(int)
+    truth = np.average(gaps, weights=shares * (1 - shares))
+    return outputs("cells", cells, groups, controls=strata), truth
+
+
 def gaussians(rng):
     groups = np.repeat([0, 1], 40)
     means = rng.choice([-4.0, 4.0], (80, 1), p=[0.35, 0.65]) * (2 * groups[:, None] - 1)
@@ -100,6 +127,9 @@ def gaussians(rng):
         persons_with_many_rows,
         households_of_both_groups,
         weighted_scores,
+        five_large_strata,
+        two_thousand_small_strata,
+        strata_with_unequal_gaps,
         gaussians,
     ],
 )
@@ -112,6 +142,18 @@ def test_all_bounds_cover_the_truth_at_their_level(draw, monkeypatch):
         covered.append((pairs["bound"] >= truth).all())
         bare.append((pairs["observed"] >= truth).all())
     assert np.mean(bare) < 1 - RISK <= np.mean(covered)
+
+
+def test_heavy_persons_whom_the_rows_lack_are_allowed_for():
+    """One in 500 of a group weighs 100, so 37% of the samples hold no such person."""
+    rng, groups, covered = np.random.default_rng(0), np.repeat([0, 1], 500), []
+    for _ in range(60):
+        heavy = (rng.random(1000) < 0.002) & (groups == 0)
+        found = outputs("cells", heavy.astype(int), groups, np.where(heavy, 100.0, 1))
+        both = (compare(*found, heaviest=known) for known in (1, 100 / 1.198))
+        covered.append([bound_pairs(pairs, [], 0.05)["bound"][0] >= 0.2 / 1.198 for pairs in both])
+    unaware, aware = np.mean(covered, axis=0)
+    assert unaware < 0.95 <= aware
 
 
 def test_the_monte_carlo_error_is_counted(monkeypatch):

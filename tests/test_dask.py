@@ -4,6 +4,7 @@ import os
 from functools import partial
 from pathlib import Path
 
+import dask
 import dask.dataframe as dd
 import joblib
 import numpy as np
@@ -12,9 +13,11 @@ import pytest
 from distributed import Client, LocalCluster
 from helpers import people, piped, quick
 from numpy.testing import assert_array_equal
+from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from fairorth import FairnessWarning, certify, leakage_score
 from fairorth._input.partitions import chunks_of
@@ -148,6 +151,33 @@ def test_weights_persons_and_copies_count_across_partitions(train):
             )
         assert found == local
         assert found.by_pair["margin"][0] > 0.07  # that of 1,000 people
+
+
+def test_the_attribute_is_traced_whatever_rows_come_first(train):
+    fill = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(drop="first"))
+    first = make_column_transformer((fill, ["sex"]), ("passthrough", ["income", "height"]))
+    model = make_pipeline(first, quick(sensitive_columns=0)).fit(*train)
+    X = people(1500, seed=2)[0]
+    X = X.assign(sex=X["sex"].mask(X.index % 5 == 0)).sort_values("sex", ignore_index=True)
+    with dask.config.set({"dataframe.convert-string": False}):
+        spread = dd.from_pandas(X, npartitions=4)
+        with pytest.warns(FairnessWarning, match="missing in 300 of"):
+            assert certify(model, spread, control_features=spread["job"]) == certify(
+                model, X, control_features=X["job"]
+            )
+
+
+def test_fresh_noise_is_drawn_once_for_each_transform(train):
+    model = quick(max_epochs=1, output="sample", noise="fresh").fit(*train)
+    copies = dd.from_pandas(train[0].loc[[0] * 400].reset_index(drop=True), npartitions=2)
+    codes = model.transform(copies)
+    first = codes.compute()
+    assert_array_equal(codes.compute(), first)
+    assert_array_equal(codes.partitions[1].compute(), first[200:])
+    assert first.iloc[:, 0].nunique() == 400
+    assert not np.isin(model.transform(copies).compute(), first).any()
+    spread = model.transform(copies.compute()).std(axis=0)
+    assert first.std().tolist() == pytest.approx(spread, rel=0.2)  # four standard errors
 
 
 def test_the_fitted_bins_are_kept_whatever_rows_come_first(train, fresh):

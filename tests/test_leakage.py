@@ -1,5 +1,7 @@
 """The leakage measure against known truths, and the scorers."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,22 +25,28 @@ VARIANCE_TRUTH = 2 * (norm.cdf(CROSSING) - norm.cdf(CROSSING / 2))
 
 def leaky(kind, share, seed=0):
     rng = np.random.default_rng(seed)
-    group, Z = rng.random(5000) < share, rng.normal(size=(5000, 4))
+    n = 2000 if share == 0.5 else 5000  # either way, a gap has a standard error of 0.023
+    group, Z = rng.random(n) < share, rng.normal(size=(n, 4))
     if kind in ("mean", "tiny"):
         Z[:, 0] = (Z[:, 0] + group) * (1e-6 if kind == "tiny" else 1)
     elif kind == "variance":
         Z[:, 0] *= 1 + group
     elif kind == "xor":
         Z[:, 0] = (
-            np.abs(Z[:, 0]) * np.sign(Z[:, 1]) * np.where(group ^ (rng.random(5000) < 0.2), 1, -1)
+            np.abs(Z[:, 0]) * np.sign(Z[:, 1]) * np.where(group ^ (rng.random(n) < 0.2), 1, -1)
         )
     return Z, group
 
 
+def test_the_scale_of_a_column_changes_nothing():
+    usual, tiny = (measure_leakage(*leaky(kind, 0.1), probes="linear") for kind in ("mean", "tiny"))
+    assert tiny.leakage == pytest.approx(usual.leakage, abs=1e-3)
+    assert tiny.leakage == pytest.approx(MEAN_TRUTH, abs=0.07)
+
+
 @pytest.mark.parametrize("share", [0.5, 0.1])
 @pytest.mark.parametrize(
-    ("kind", "truth"),
-    [("mean", MEAN_TRUTH), ("tiny", MEAN_TRUTH), ("variance", VARIANCE_TRUTH), ("xor", 0.6)],
+    ("kind", "truth"), [("mean", MEAN_TRUTH), ("variance", VARIANCE_TRUTH), ("xor", 0.6)]
 )
 def test_a_hidden_leak_is_found(kind, truth, share):
     found = measure_leakage(*leaky(kind, share))
@@ -110,6 +118,26 @@ def test_the_scorer_picks_the_fairer_candidate(train):
     assert leakage_score(search, people(3000, 1)[0]) > -0.1
 
 
+@pytest.mark.parametrize(
+    ("output", "grid", "n_warnings"),
+    [
+        ("balanced", {"lambda_e": [0.1, 10]}, 1),
+        ("balanced", {"lambda_e": [0.1], "leakage_budget": [0.0, 0.1]}, 0),
+        ("balanced", {"lambda_e": [0.1], "n_cells": [2, 3]}, 0),
+        ("sample", {"lambda_e": [0.1, 10]}, 0),
+    ],
+)
+def test_a_search_is_told_once_if_its_winner_is_noise(output, grid, n_warnings):
+    X, y = people(1000)
+    options = {"cv": 2, "refit": False, "return_train_score": True, "error_score": "raise"}
+    scorer = make_leakage_scorer(probes="linear")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        GridSearchCV(quick(max_epochs=1, output=output), grid, scoring=scorer, **options).fit(X, y)
+    advice = [w for w in caught if "Search leakage_budget instead of 'lambda_e'" in str(w.message)]
+    assert len(advice) == n_warnings
+
+
 def test_scorers_in_a_dict_get_the_routed_attribute(train, routing):
     X, y = train
     scoring = {"leakage": leakage_score, "dp": demographic_parity_score, "eo": equalized_odds_score}
@@ -127,7 +155,7 @@ def test_scorers_in_a_dict_get_the_routed_attribute(train, routing):
 def test_an_unreachable_attribute_gives_the_two_spellings_that_work(train, scorer):
     X, y = train[0].drop(columns="sex"), train[1]
     model = piped(quick(sensitive_columns=None)).fit(X, y, fair__sensitive_features=train[0]["sex"])
-    with pytest.raises(ValueError, match=r"sensitive_columns=.*enable_metadata_routing=True"):
+    with pytest.raises(ValueError, match=r"^Set sensitive_columns=.*enable_metadata_routing=True"):
         scorer(model, X, y)
 
 

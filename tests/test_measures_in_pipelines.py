@@ -1,19 +1,24 @@
 """The measures judge the caller's groups, whatever stands before the transformer."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import people, piped, quick, total_variation
+from helpers import parity_gap, people, piped, quick, total_variation
 from imblearn.pipeline import make_pipeline as with_samplers
 from imblearn.under_sampling import RandomUnderSampler
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, make_column_transformer
+from sklearn.feature_selection import RFECV
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
+from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from fairorth import FairnessWarning, certify, leakage_score
+from fairorth.metrics import demographic_parity_score
 
 
 def with_gaps(n, seed):
@@ -62,6 +67,67 @@ def test_the_groups_are_those_that_the_caller_gave(first, columns):
     assert score == pytest.approx(
         leakage_score(model, known, sensitive_features=known["job"]), abs=0.05
     )
+
+
+def with_students(X):
+    return X.assign(job=X["job"].mask(X["children"] == 0, "student"))
+
+
+def test_a_group_that_a_step_makes_of_two_columns_is_judged(train):
+    last = quick(sensitive_columns="job", leakage_budget=1)
+    model, X = (
+        make_pipeline(FunctionTransformer(with_students), last).fit(*train),
+        people(2000, 1)[0],
+    )
+    with pytest.warns(FairnessWarning, match="makes 'job' from more than the column 'job' of X"):
+        certificate = certify(model, X)
+    assert certificate == certify(last, with_students(X))
+    assert len(certificate.by_pair) == 6
+
+
+def test_a_name_does_not_outweigh_the_values(train, fresh):
+    swap = FunctionTransformer(lambda X: X.assign(job=X["sex"], sex=X["job"]))
+    model = make_pipeline(swap, quick(max_epochs=1)).fit(*train)
+    assert set(certify(model, fresh[0]).by_pair["group_a"]) == {"clerk", "driver"}
+
+
+@pytest.mark.parametrize("encoder", ["passthrough", OneHotEncoder(sparse_output=False)])
+def test_missing_values_that_a_step_makes_a_group_stay_one(encoder):
+    first = on_job(SimpleImputer(strategy="constant", fill_value="other"), encoder)
+    columns = 0 if encoder == "passthrough" else [0, 1, 2, 3]
+    model = make_pipeline(first, quick(sensitive_columns=columns, leakage_budget=1))
+    model.fit(*with_gaps(2500, 0))
+    X = with_gaps(3000, 1)[0]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*comes from an earlier step")
+        certificate = certify(model, X)
+    distance = total_variation(model.transform(X), X["job"].fillna("other"))
+    assert certificate.by_pair["observed"].max() == pytest.approx(distance)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        RFECV(LogisticRegression(), cv=2),
+        RidgeClassifierCV(store_cv_results=True),
+        TunedThresholdClassifierCV(LogisticRegression(), cv=2, thresholds=5, store_cv_results=True),
+    ],
+)
+def test_only_a_search_is_taken_for_one(train, step):
+    X, y = train[0][["income", "children"]], train[1]
+    model = make_pipeline(StandardScaler(), step).fit(X, y)
+    found = demographic_parity_score(model, X, y, sensitive_features=train[0]["sex"])
+    assert -found == pytest.approx(parity_gap(model.predict(X), train[0]["sex"]))
+
+
+@pytest.mark.parametrize("mixed", [{"joint": 0.08}, {"joint": 0.33, "not given": 0.08}])
+def test_a_finer_code_is_noticed_beside_mixed_groups(mixed):
+    (X, y), rng = people(1500), np.random.default_rng(0)
+    X["code"] = np.where(X["sex"] == "female", rng.choice([2, 21, 23], 1500), 5)
+    drawn = rng.choice([*mixed, ""], 1500, p=[*mixed.values(), 1 - sum(mixed.values())])
+    X["sex"] = X["sex"].mask(drawn != "", drawn)
+    with pytest.warns(FairnessWarning, match="follows from 'code'[.]"):
+        quick(max_epochs=1, output="mean").fit(X.drop(columns="height"), y)
 
 
 def test_a_recoded_group_that_the_rows_lack_is_not_certified(train):

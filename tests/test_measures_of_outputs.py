@@ -8,18 +8,26 @@ from matplotlib.figure import Figure
 from scipy.stats import ks_2samp
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    KBinsDiscretizer,
+    PolynomialFeatures,
+    StandardScaler,
+)
 from sklearn.svm import LinearSVC
 
 from fairorth import (
+    FairnessWarning,
     FairScoreTransformer,
+    audit_predictions,
     certify,
     describe_cells,
     leakage_score,
@@ -32,12 +40,17 @@ from fairorth.plotting import TradeoffDisplay
 
 @pytest.fixture(scope="module")
 def population():
-    return people(100_000, seed=5)[0]
+    return people(50_000, seed=5)[0]
 
 
 @pytest.fixture(scope="module")
-def scorer(train):
-    return quick(output="score", leakage_budget=0.1).fit(*train)
+def scoring_lender(train):
+    return piped(quick(output="score", leakage_budget=0.1)).fit(*train)
+
+
+@pytest.fixture(scope="module")
+def scorer(scoring_lender):
+    return scoring_lender["fair"]
 
 
 def rates_at(scores, groups, rate):
@@ -49,7 +62,9 @@ def rates_at(scores, groups, rate):
 
 @pytest.fixture(scope="module", params=["balanced", "score"])
 def lender(request, train):
-    return piped(quick(output=request.param, leakage_budget=0.1)).fit(*train)
+    if request.param == "score":
+        return request.getfixturevalue("scoring_lender")
+    return piped(quick(leakage_budget=0.1)).fit(*train)
 
 
 def test_the_limits_at_selection_rates_cover_the_truth(lender, population):
@@ -79,16 +94,18 @@ def test_a_selection_rate_must_be_a_share_of_all_rows(fitted, train, fresh):
         certify(within_classes, *fresh).at_selection_rate(0.7)
 
 
-def test_the_curve_lists_auc_against_the_impact_ratio(lender, fresh, two_probes):
+def test_the_curve_lists_auc_against_the_impact_ratio(lender, fresh):
     X, y = fresh[0][:3000], fresh[1][:3000]
     curve = tradeoff_curve(lender, X, y, selection_rate=0.3)
     points = curve.points.set_index("leakage_budget")
     assert curve.score_name == "AUC"
     for budget in (0.0, 1.0):
         scores = curve.adopt(budget).decision_function(X)
-        rates = rates_at(scores, X["sex"], 0.3)
+        cuts = np.unique(scores)  # ties are never parted
+        cut = cuts[np.abs((scores >= cuts[:, None]).mean(axis=1) - 0.3).argmin()]
+        rates = pd.Series(scores >= cut).groupby(X["sex"]).mean()
         assert points["score"][budget] == pytest.approx(roc_auc_score(y, scores))
-        assert points["impact_ratio"][budget] == pytest.approx(rates.min() / rates.max(), abs=0.05)
+        assert points["impact_ratio"][budget] == pytest.approx(rates.min() / rates.max())
     assert points["impact_ratio"][0.0] > 0.8 > points["impact_ratio"][1.0]
     alone = tradeoff_curve(lender["fair"], X, y, selection_rate=0.3).points
     assert alone["score"].tolist() == pytest.approx(points["score"].tolist(), abs=0.01)
@@ -166,6 +183,44 @@ def test_only_monotone_steps_may_follow_a_score(scorer, train, fresh, build, dou
         assert (steps >= 0).all()
 
 
+def wavy(score):
+    return score + 2 * np.sin(score)
+
+
+def constrained_lightgbm(**options):
+    lightgbm = pytest.importorskip("lightgbm")
+    return lightgbm.LGBMRegressor(monotone_constraints=[1], n_estimators=3, verbose=-1, **options)
+
+
+def inverted_by(function):
+    inner = FunctionTransformer(inverse_func=function, check_inverse=False)
+    return TransformedTargetRegressor(transformer=make_pipeline(inner), check_inverse=False)
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        lambda: HistGradientBoostingRegressor("absolute_error", monotonic_cst=[1], max_iter=3),
+        lambda: HistGradientBoostingRegressor(
+            "quantile", quantile=0.3, monotonic_cst=[1], max_iter=3
+        ),
+        lambda: constrained_lightgbm(linear_tree=True),
+        lambda: constrained_lightgbm(path_smooth=10),
+        lambda: inverted_by(wavy),
+        # Of a kind that is believed, so only the trial can tell: it moves one end to the middle.
+        lambda: make_pipeline(
+            KBinsDiscretizer(encode="ordinal", strategy="uniform"),
+            SimpleImputer(missing_values=0),
+            LinearRegression(),
+        ),
+    ],
+)
+def test_steps_that_only_look_monotone_are_refused(scorer, train, fresh, last):
+    model = make_pipeline(FrozenEstimator(scorer), last()).fit(train[0], train[0]["income"])
+    with pytest.raises(ValueError, match="could not be shown to be monotone"):
+        certify(model, fresh[0][:1000])
+
+
 def test_a_score_alone_is_judged_by_its_sign_and_probed_as_a_representation(
     scorer, fresh, two_probes
 ):
@@ -173,8 +228,9 @@ def test_a_score_alone_is_judged_by_its_sign_and_probed_as_a_representation(
     points = tradeoff_curve(scorer, X, y).points.set_index("leakage_budget").loc[0.1]
     assert points["score"] == np.mean((scorer.transform(X)[:, 0] > 0) == y)
     assert points["cutoff_gap"] == pytest.approx(certify(scorer, X).observed)
-    assert points["leakage"] == -leakage_score(scorer, X)
-    assert points["leakage"] == measure_leakage(scorer.transform(X), X["sex"]).leakage
+    probed = measure_leakage(scorer.transform(X), X["sex"]).leakage
+    assert probed == -leakage_score(scorer, X)
+    assert points["leakage_low"] <= probed <= points["leakage_high"]
 
 
 def test_a_code_without_a_target_is_measured(train, fresh, two_probes):
@@ -202,16 +258,57 @@ def test_cells_for_several_targets_are_measured(train, fresh):
     assert 0.4 < curve.points["score"].iloc[0] < curve.points["score"].iloc[-1]
 
 
-def test_a_score_from_the_users_own_model_is_measured(train, fresh, two_probes):
-    def numeric(X):
-        return pd.DataFrame(
-            {"income": X["income"] / 10, "height": X["height"] / 10 - 17, "sex": X["sex"]}
-        )
+def numeric(n, seed):
+    X, y = people(n, seed)
+    return X[["sex"]].assign(income=X["income"] / 10, height=X["height"] / 10 - 17), y
 
+
+def own_score(**options):
+    options = {"group_estimator": LogisticRegression(), "random_state": 0} | options
+    return FairScoreTransformer(LogisticRegression(), sensitive_columns="sex", **options)
+
+
+@pytest.fixture(scope="module")
+def own():
+    return piped(own_score()).fit(*numeric(1500, 0))
+
+
+def test_a_score_from_the_users_own_model_is_measured(own):
+    X, y = numeric(1500, 1)
+    certificate = certify(own, X)
+    assert parity_gap(own.predict(X), X["sex"]) < certificate.bound < 0.2
+    assert certificate.assumptions == []
+    points = tradeoff_curve(own, X, y, selection_rate=0.3).points
+    assert points["impact_ratio"].iloc[0] > 0.8 > points["impact_ratio"].iloc[-1]
+    assert points["score"].iloc[0] > 0.75
+    assert points["leakage"].iloc[-1] == pytest.approx(points["cutoff_gap"].iloc[-1], abs=0.07)
+
+
+@pytest.mark.filterwarnings("ignore:.*tie at the cut-off")
+def test_the_curve_and_the_audit_select_the_same_rows(pipeline, fresh):
     X, y = fresh[0][:1500], fresh[1][:1500]
-    own = FairScoreTransformer(LogisticRegression(), sensitive_columns="sex", random_state=0)
-    model = piped(own).fit(numeric(train[0]), train[1])
-    X = numeric(X)
-    assert parity_gap(model.predict(X), X["sex"]) < certify(model, X).bound < 0.2
-    ratios = tradeoff_curve(model, X, y, selection_rate=0.3).points["impact_ratio"]
-    assert ratios.iloc[0] > 0.8 > ratios.iloc[-1]
+    curve = tradeoff_curve(pipeline, X, y, selection_rate=0.3)
+    scores = curve.adopt(1.0).predict_proba(X)[:, 1]  # of few cells, so nearly all tie
+    report = audit_predictions(scores, sensitive_features=X["sex"], selection_rate=0.3)
+    assert curve.points["impact_ratio"].iloc[-1] == pytest.approx(
+        report.impact["impact_ratio"].min()
+    )
+
+
+def test_the_curve_warns_once_and_takes_any_scorer(own):
+    (X, y), (other, truth) = numeric(600, 1), numeric(200, 2)
+    X.loc[:9, "sex"] = "x"
+    with pytest.warns(FairnessWarning, match="Too small") as caught:
+        curve = tradeoff_curve(own, X, y, scoring=lambda model, *_: model.score(other, truth))
+    assert len(caught) == 1
+    assert curve.points["score"].iloc[-1] == curve.adopt(1.0).score(other, truth)
+
+
+def test_a_frozen_part_is_named_as_an_assumption():
+    X, y = numeric(600, 0)
+    guess = FrozenEstimator(LogisticRegression().fit(X[["income", "height"]], X["sex"]))
+    fair = own_score(group_estimator=guess).fit(*numeric(600, 2))
+    assert "the frozen LogisticRegression never learned from these rows" in str(certify(fair, X))
+    # A frozen fair transformer recognises its own rows, so nothing is taken on trust.
+    whole = piped(FrozenEstimator(own_score().fit(X, y))).fit(X, y)
+    assert certify(whole, numeric(600, 1)[0]).assumptions == []

@@ -57,6 +57,16 @@ def test_weighted_certificates_cover_the_population(unfair, truth):
     assert abs(certify(unfair, survey(6000, 1)[0]).observed - truth) > 0.04  # so weights matter
 
 
+def test_heavy_persons_that_only_fit_saw_widen_the_bound(unfair):
+    (X, y), new = people(1500), people(1000, 1)[0]
+    weighted = quick(max_epochs=1).fit(X, y, sample_weight=np.where(X.index < 2, 30.0, 1))
+    plain, wary = (certify(model, new, sample_weight=np.ones(1000)) for model in (unfair, weighted))
+    assert wary.by_pair["margin"][0] > 2 * plain.by_pair["margin"][0]
+    assert "nobody in the population weighs more than 1.0 times" in str(plain)
+    assert certify(weighted, new).by_pair["margin"][0] == pytest.approx(plain.by_pair["margin"][0])
+
+
+@pytest.mark.filterwarnings("ignore:Too small to measure")
 def test_certificates_count_persons(unfair, truth):
     draws = [visits(500, seed) for seed in range(10, 40)]
     found = [certify(unfair, X, person_ids=ids, confidence=0.8) for X, _, ids in draws]
@@ -130,6 +140,7 @@ def test_probes_are_not_judged_on_persons_whom_they_know():
     assert measure_leakage(Z, group, person_ids=ids, probes="boosted_trees").interval[0] == 0
 
 
+@pytest.mark.filterwarnings("ignore:Too small to measure")
 def test_scorers_get_routed_weights_and_persons(routing):
     X, y, ids = visits(1000, 1)
     X, sex, weights = X[["income"]], X["sex"], 1.0 + y

@@ -64,15 +64,16 @@ def chunks_of(X: Any, *companions: Any) -> Iterator[tuple[Any, ...]]:
         raise ValueError("X is a Dask DataFrame without rows. Pass at least one row.")
 
 
-def steady_noise(partition: pd.DataFrame, n_axes: int, secret: int, number: int) -> np.ndarray:
+def steady_noise(partition: pd.DataFrame, n_axes: int, secret: int, *_: Any) -> np.ndarray:
     """Draw normal noise for each row, the same whenever this partition is computed.
 
-    It follows from a `secret` of one call of `transform`. The draws are dealt in an order that the
-    rows' contents set, since a shuffle may deliver them in another order each time.
+    It follows from a `secret` of one call of `transform`, and from the rows. Their order and the
+    partition's number would not do: a shuffle changes one, and taking some partitions the other.
     """
-    order = np.argsort(pd.util.hash_pandas_object(partition).to_numpy(), kind="stable")
+    hashes = pd.util.hash_pandas_object(partition).to_numpy()
+    draws = np.random.default_rng([secret, int(hashes.sum())])
     noise = np.empty((len(partition), n_axes))
-    noise[order] = np.random.default_rng([secret, number]).standard_normal(noise.shape)
+    noise[np.argsort(hashes, kind="stable")] = draws.standard_normal(noise.shape)
     return noise
 
 

@@ -4,7 +4,7 @@ Counts would not do: a person's rows, or the copies of a row, can lie in differe
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, cast
 
 import numpy as np
@@ -67,7 +67,8 @@ def gather(estimator: Any, given: Given, control_features: Any) -> tuple[Observa
         person_hashes=persons,
     )
     observed = observe_columns(estimator, located, columns)
-    sample = _GatheredSample(**vars(observed.sample), sent_hashes=hashes)
+    parts = {part.name: getattr(observed.sample, part.name) for part in fields(Sample)}
+    sample = _GatheredSample(**parts, sent_hashes=hashes)
     return replace(observed, given=first.given, sample=sample), emitted
 
 

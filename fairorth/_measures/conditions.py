@@ -121,7 +121,7 @@ def heaviest_known(observed: Observations) -> float:
     here = heaviest_person(sample.group_codes, sample.weights, sample.persons)
     if sample.given_weights is None and sample.person_hashes is None:
         return here
-    return max(here, getattr(cast(Model, observed.model).provenance, "heaviest", 1.0))
+    return max(here, cast(Model, observed.model).provenance.heaviest)
 
 
 def assumptions(observed: Observations, heaviest: float) -> list[str]:

@@ -179,7 +179,7 @@ def probe_leakage(
 
     def run(job: tuple[str, tuple[GroupedRows, np.ndarray]]) -> dict[str, Any]:
         name, (rows, large) = job
-        folds = deal_folds(rows.groups, rows.persons, seed)
+        folds = deal_folds(rows, seed)
         with one_thread():
             chances = cross_fit(chosen[name], Z[rows.rows], codes[rows.rows], rows, folds, seed)
         on_probe()

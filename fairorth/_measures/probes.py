@@ -24,6 +24,7 @@ _MAX_COUNTED_CODES = 256
 _ROWS_PER_COUNTED_CODE = 20
 _MAX_NEIGHBOR_ROWS = 10_000
 _MAX_TREE_FEATURES = 500
+_SMALL_STRATUM = 0.02  # of the rows; each fold then still gets about ten strata
 
 
 def choose_probes(probes: Any, n_codes: int, n_rows: int) -> dict[str, Any]:
@@ -48,11 +49,11 @@ def choose_probes(probes: Any, n_codes: int, n_rows: int) -> dict[str, Any]:
     return dict(probes)
 
 
-def deal_folds(groups: np.ndarray, persons: np.ndarray, seed: int) -> np.ndarray:
+def deal_folds(rows: GroupedRows, seed: int) -> np.ndarray:
     """Return each row's fold. A person stays in one, and each fold gets some of every group."""
-    persons, rarity = pd.factorize(persons)[0], np.bincount(groups)[groups]
-    rows = np.lexsort((rarity, persons))
-    rarest = groups[rows[np.unique(persons[rows], return_index=True)[1]]]
+    groups, persons = rows.groups, pd.factorize(_kept_together(rows))[0]
+    order = np.lexsort((rows.counts[groups], persons))
+    rarest = groups[order[np.unique(persons[order], return_index=True)[1]]]
     n_folds, folds = 5 if len(groups) < 6000 else 3, np.empty(len(rarest), dtype=int)
     # A group whose persons nearly all count for rarer ones is dealt with the commonest.
     sizes = np.bincount(rarest)
@@ -61,6 +62,19 @@ def deal_folds(groups: np.ndarray, persons: np.ndarray, seed: int) -> np.ndarray
     for fold, (_, test) in enumerate(splitter.split(labels, labels)):
         folds[test] = fold
     return folds[persons]
+
+
+def _kept_together(rows: GroupedRows) -> np.ndarray:
+    """Treat a small stratum as one person, unless people have rows in several strata.
+
+    Its groups weigh the same, so what a probe learns from one part is wrong for the other, and
+    would hide a leak.
+    """
+    controls = rows.controls
+    if controls is None or pd.Series(controls).groupby(rows.persons).nunique().max() > 1:
+        return rows.persons
+    is_small = np.bincount(controls)[controls] <= _SMALL_STRATUM * len(controls)
+    return np.where(is_small, -1 - controls, rows.persons)
 
 
 def cross_fit(

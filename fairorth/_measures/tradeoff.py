@@ -1,18 +1,28 @@
 """Accuracy against leakage over a range of budgets, from one fit."""
 
 import copy
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import accuracy_score, check_scoring, r2_score
+from tqdm import tqdm
 
 from fairorth._decisions import find_cutoff, is_among
 from fairorth._grouped import GroupedRows
 from fairorth._input.sample import Given
+from fairorth._input.table import Table
 from fairorth._input.target import Target
-from fairorth._inspect.locate import locate, require_output, the_transformer, unwrap_search
+from fairorth._inspect.locate import (
+    Located,
+    is_decision,
+    locate,
+    require_output,
+    the_transformer,
+    unwrap_search,
+)
 from fairorth._inspect.observing import Observations, observe
 from fairorth._inspect.responses import (
     emitted_by,
@@ -21,15 +31,21 @@ from fairorth._inspect.responses import (
     is_predictor,
     predict,
     read_answers,
+    replaying,
     representation_of,
+    told_groups,
 )
 from fairorth._measures.leakage import probe_leakage
 from fairorth._measures.pairs import comparable, compare, selection_rates
-from fairorth._messages import listing, warn
+from fairorth._messages import each_warning_once, listing, warn
+from fairorth._model import Model
 from fairorth._parameters import RULES, check, draw_seed, options
 from fairorth._stats.distances import shares_of_bins
-from fairorth._stats.ranks import auc
-from fairorth.exceptions import FairnessWarning
+from fairorth._stats.ranks import auc, mid_ranks
+from fairorth.exceptions import FairnessWarning, InputWarning
+
+_QUIET_SECONDS = 3
+_MAX_BINS = 256  # finer ones are mostly noise
 
 
 @dataclass(frozen=True)
@@ -42,7 +58,8 @@ class TradeoffCurve:
         Per "leakage_budget": the "score", and the "leakage" with its interval, "leakage_low" and
         "leakage_high". A score adds "cutoff_gap", its widest gap at any cut-off, which is what its
         budget aims at. A selection rate adds "impact_ratio", the lowest group's rate over the
-        highest's. Those two are among the groups that are large enough to measure.
+        highest's. Those two are among the groups that are large enough to measure. A score's
+        "leakage" comes from quicker probes than those of `leakage_score`, and differs by noise.
     score_name : str
         What "score" is: "accuracy", "R²", "AUC", or the scorer's name.
 
@@ -97,6 +114,7 @@ def tradeoff_curve(
     control_features: Any = None,
     scoring: Any = None,
     selection_rate: float | None = None,
+    verbose: bool = True,
 ) -> TradeoffCurve:
     """Measure accuracy and leakage under each budget from 0 to 1, without retraining.
 
@@ -125,6 +143,8 @@ def tradeoff_curve(
         The share of rows to select from the top. It adds the impact ratio there, and makes AUC the
         default score of a classifier. As in `audit`, equal scores are never parted, so ties at
         the cut-off go whichever way comes nearer to the share.
+    verbose : bool, default=True
+        Whether to show progress once this has run for three seconds.
 
     Returns
     -------
@@ -142,11 +162,33 @@ def tradeoff_curve(
     check(
         {"selection_rate": selection_rate}, {"selection_rate": RULES["confidence"] | options(None)}
     )
-    output = require_output(estimator, "tradeoff_curve", "balanced", "score")
+    budgets = require_output(estimator, "tradeoff_curve", "balanced", "score").budgets
     if y is None:
         raise ValueError("tradeoff_curve requires y to be passed, but the target y is None.")
     given = Given(X, y, sensitive_features, sample_weight, person_ids)
-    observed = observe(estimator, given, control_features=control_features)
+    with each_warning_once(FairnessWarning, InputWarning):
+        observed = observe(unwrap_search(estimator), given, control_features=control_features)
+        _check(observed)
+        records, stages = [], zip(budgets, _emitted_by_budget(observed), strict=True)
+        quiet = {"delay": _QUIET_SECONDS, "leave": False, "disable": not verbose}
+        for budget, emitted in tqdm(stages, "Measuring", len(budgets), unit=" budgets", **quiet):
+            if callable(scoring):  # it may ask about other rows
+                variant = _observe_under(observed, budget)
+            else:
+                variant = replaying(observed, emitted)
+            name, figures = _measure(variant, emitted, scoring, selection_rate)
+            records.append({"leakage_budget": budget, **figures})
+    return TradeoffCurve(pd.DataFrame(records), name, copy.deepcopy(observed.estimator))
+
+
+def _check(observed: Observations) -> None:
+    located = cast(Located, observed.located)
+    the_transformer(observed.estimator)  # there must be only one
+    if any(map(is_decision, located.wrappers)):
+        raise ValueError(
+            "A FairDecisionClassifier has chosen and proven its score, and has no budget left to "
+            "vary. Read its alternatives_, or pass a transformer that was fitted on its own."
+        )
     observed.require_varied_targets()
     if observed.has_training_rows:
         warn(
@@ -154,25 +196,45 @@ def tradeoff_curve(
             "optimistic. Pass validation rows.",
             FairnessWarning,
         )
-    fitted = copy.deepcopy(unwrap_search(estimator))
-    grouped, records = observed.grouped(), []
-    for budget in output.budgets:
-        changed = _with_budget(fitted, budget)
-        variant = replace(observed, estimator=changed, located=locate(changed, observed.given.X))
-        ranking = None if selection_rate is None else _ranking(variant)
-        name, score = _quality(variant, scoring, ranking)
-        seed = draw_seed(0)  # that of leakage_score
-        found = probe_leakage(representation_of(variant), observed.groups, grouped, seed=seed)
-        record = {"leakage_budget": budget, "score": score, "leakage": found.leakage}
-        record["leakage_low"], record["leakage_high"] = found.interval
-        if output.name == "score":
-            record["cutoff_gap"] = _cutoff_gap(emitted_by(variant), grouped)
-        if ranking is not None:
-            cutoff = find_cutoff(ranking, observed.sample.weights, selection_rate=selection_rate)
-            everyone = observed.grouped("demographic_parity")
-            record["impact_ratio"] = _impact_ratio(cutoff.selects(ranking), everyone)
-        records.append(record)
-    return TradeoffCurve(pd.DataFrame(records), name, fitted)
+
+
+def _emitted_by_budget(observed: Observations) -> Iterable[np.ndarray]:
+    model, features = cast(Model, observed.model), observed.sample.features
+    told = told_groups(model, features, observed.given.sensitive_features)
+    if model.output.name == "score":
+        return model.stage_scores(features, told).T
+    return (model.with_budget(b).cells(features, told) for b in cast(Any, model.output).budgets)
+
+
+def _measure(
+    observed: Observations, emitted: np.ndarray, scoring: Any, selection_rate: float | None
+) -> tuple[str, dict[str, float]]:
+    """Return the name of the score, and the figures of one point."""
+    located, weights = cast(Located, observed.located), observed.sample.weights
+    is_score, grouped = located.model.output.name == "score", observed.grouped()
+    ranking = None if selection_rate is None else _ranking(observed)
+    name, score = _quality(observed, scoring, ranking)
+    if is_score and not located.bypassed_by:
+        # On one column, a histogram and a cut-off find as much as the slow probes.
+        n_bins = min(np.sqrt(observed.sample.effective_size), _MAX_BINS)
+        seen = Table(np.floor(n_bins * mid_ranks(emitted, weights))[:, None])
+        probes: Any = ["counting", "linear"]
+    else:
+        seen, probes = representation_of(observed), "auto"
+    found = probe_leakage(seen, observed.groups, grouped, probes, seed=draw_seed(0))
+    figures = {"score": score, "leakage": found.leakage}
+    figures["leakage_low"], figures["leakage_high"] = found.interval
+    if is_score:
+        figures["cutoff_gap"] = _cutoff_gap(emitted, grouped)
+    if ranking is not None:
+        selected = find_cutoff(ranking, weights, selection_rate=selection_rate).selects(ranking)
+        figures["impact_ratio"] = _impact_ratio(selected, observed.grouped("demographic_parity"))
+    return name, figures
+
+
+def _observe_under(observed: Observations, budget: float) -> Observations:
+    estimator = _with_budget(observed.estimator, budget)
+    return replace(observed, estimator=estimator, located=locate(estimator, observed.given.X))
 
 
 def _with_budget(estimator: Any, budget: float) -> Any:
