@@ -12,8 +12,9 @@ from fairorth._measures.leakage import Leakage, measure_leakage
 from fairorth._measures.scorers import leakage_score, make_leakage_scorer
 from fairorth._measures.selection import best_within
 from fairorth._measures.tradeoff import TradeoffCurve, tradeoff_curve
+from fairorth._requirement.classifier import FairDecisionClassifier
 from fairorth._version import __version__
-from fairorth.exceptions import CollapseWarning, FairnessWarning, InputWarning
+from fairorth.exceptions import CollapseWarning, FairnessWarning, InputWarning, RequirementError
 
 if TYPE_CHECKING:
     from fairorth import baselines, datasets, metrics, networks, plotting
@@ -32,11 +33,13 @@ __all__ = [
     "AuditReport",
     "Certificate",
     "CollapseWarning",
+    "FairDecisionClassifier",
     "FairScoreTransformer",
     "FairnessWarning",
     "InputWarning",
     "Leakage",
     "OrthogonalFairTransformer",
+    "RequirementError",
     "TradeoffCurve",
     "__version__",
     "audit",

@@ -1,6 +1,16 @@
-"""The warnings that fairorth raises."""
+"""The warnings and the error that fairorth raises."""
 
-__all__ = ["CollapseWarning", "FairnessWarning", "InputWarning"]
+__all__ = ["CollapseWarning", "FairnessWarning", "InputWarning", "RequirementError"]
+
+
+class RequirementError(ValueError):
+    """No model could be proven to meet a requirement. The message says what could help.
+
+    Examples
+    --------
+    >>> issubclass(RequirementError, ValueError)
+    True
+    """
 
 
 class FairnessWarning(UserWarning):

@@ -1,0 +1,221 @@
+"""Test the candidates on rows that they have never seen, and put the result into words.
+
+The candidates are tested in a fixed order, the likeliest to pass first, until one fails. A false
+claim then needs the first candidate that is truly under the line to pass, so the whole search has
+the risk of one test (Angelopoulos et al., Learn then Test, 2021).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from fairorth._grouped import GroupedRows
+from fairorth._messages import listing, warn
+from fairorth._requirement.requirement import Requirement
+from fairorth._stats.ranks import auc
+from fairorth._stats.ratios import Ratios, SelectionRates, impact_ratios, pooled_impact_ratios
+from fairorth.exceptions import FairnessWarning
+
+_RATE_MISSED = 0.015  # beyond the noise; a larger miss is reported
+_ON_ITS_OWN = 0.1  # the share of the risk for the unadjusted model, if the order is only a guess
+_AS_IF_INDEPENDENT = 0.99  # of the rows' worth; a few chance duplicates cost less than this
+_POWER = 0.9  # the chance of a proof, with the number of rows that an error suggests
+
+
+class Proof(pd.DataFrame):
+    """A table that prints with the sentence that sums it up."""
+
+    _metadata: ClassVar = ["statement"]
+    statement = ""
+
+    def __repr__(self) -> str:
+        return f"{self.statement}\n\n{super().__repr__()}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(self.statement)}</p>{self.to_html()}"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The candidates on the rows of the proof, from the unadjusted one to the most adjusted."""
+
+    requirement: Requirement
+    grouped: list[GroupedRows]  # by each factor
+    weights: np.ndarray
+    size: float  # the effective number of persons
+    favourable: np.ndarray  # marks the rows whose y is the favourable class
+    chances: np.ndarray  # (candidates, rows)
+    thresholds: np.ndarray
+    ordered_on_data: bool  # whether other rows showed each candidate likelier to pass than the last
+
+    @cached_property
+    def selected(self) -> np.ndarray:
+        return self.chances >= self.thresholds[:, None]
+
+    @cached_property
+    def rates(self) -> np.ndarray:
+        return np.average(self.selected, axis=1, weights=self.weights)
+
+    @cached_property
+    def tables(self) -> list[pd.DataFrame]:
+        return [self._table(selected) for selected in self.selected]
+
+    @cached_property
+    def passed(self) -> np.ndarray:
+        risk = 1 - self.requirement.confidence
+        spared = 0 if self.ordered_on_data or len(self.chances) == 1 else _ON_ITS_OWN * risk
+        passed = np.zeros(len(self.chances), dtype=bool)
+        for at in reversed(range(len(passed))):
+            if not self._meets(self.selected[at], risk - spared):
+                break
+            passed[at] = True
+        # Full balance can fail where the unadjusted model is far above the line.
+        passed[0] |= spared > 0 and self._meets(self.selected[0], spared)
+        return passed
+
+    @property
+    def chosen(self) -> int:
+        """The least adjusted candidate that passed."""
+        return int(self.passed.argmax())
+
+    def alternatives(self) -> pd.DataFrame:
+        weights, favourable = self.weights, self.favourable
+        with np.errstate(invalid="ignore"):
+            precision = self.selected @ (weights * favourable) / (self.selected @ weights)
+        varied = favourable.any() and not favourable.all()
+        columns = {
+            "selection_rate": self.rates,
+            "changed": (self.selected != self.selected[0]) @ weights / weights.sum(),
+            "precision": precision,
+            "auc": [auc(own, favourable, weights) if varied else np.nan for own in self.chances],
+            "cost": precision[0] - precision,
+            "impact_ratio": [table["impact_ratio"].min() for table in self.tables],
+            "impact_ratio_low": [table["impact_ratio_low"].min() for table in self.tables],
+            "passed": self.passed,
+            "chosen": self.passed & (np.arange(len(self.passed)) == self.chosen),
+        }
+        return pd.DataFrame(columns).rename_axis("candidate")
+
+    def statement(self, favoured: Any, controls: str | None) -> str:
+        """Say what was proven of the chosen candidate, for whom, and on what assumptions."""
+        requirement, n_rows, table = self.requirement, len(self.weights), self.tables[self.chosen]
+        claims, left_out = [], []
+        for coverage in requirement.coverage:
+            against = "every other" if coverage.named is None else coverage.name(coverage.named)
+            if coverage.covered.any():
+                claims.append(f"every group of {coverage.factor.name} against {against}")
+            left_out += map(coverage.name, np.flatnonzero(~coverage.covered))
+        sentences = [
+            f"With {100 * requirement.confidence:g}% confidence, the "
+            f"{'adjusted' if self.chosen else 'unadjusted'} model has an impact ratio of at least "
+            f"{requirement.min_ratio:g} for {', and for '.join(claims)}.",
+            f"On {n_rows:,} rows that it did not learn from, it gave the favourable decision "
+            f"({favoured!r}) to {self.rates[self.chosen]:.1%}, and the lowest ratio was "
+            f"{table['impact_ratio'].min():.3f}.",
+        ]
+        if controls is not None:
+            sentences.append(f"The ratios are pooled within {controls}, and may not hold overall.")
+        if left_out:
+            sentences.append(f"The proof leaves out {', '.join(left_out)}.")
+        n_unknown = n_rows - min(len(rows.rows) for rows in self.grouped)
+        if n_unknown:
+            sentences.append(f"It says nothing of {n_unknown:,} rows whose group is unknown.")
+        if controls is not None or self.size < _AS_IF_INDEPENDENT * n_rows:
+            sentences.append("Weights, repeated persons or controls make it approximate.")
+        return " ".join(sentences)
+
+    def warn_of_missed_rate(self) -> None:
+        wish, rate = self.requirement.selection_rate, self.rates[self.chosen]
+        if wish and abs(rate - wish) > _RATE_MISSED + 4 * np.sqrt(wish * (1 - wish) / self.size):
+            warn(
+                f"selection_rate={wish} was asked for, but the model selects {rate:.1%} of the "
+                "rows of the proof, and is proven at that rate. Many rows may share one score, or "
+                "these rows differ from those that the transformer learned from.",
+                FairnessWarning,
+            )
+
+    def failure(self, n_rows: int) -> str:
+        """Say why the first candidate to be tested failed, and what could help."""
+        line, table = self.requirement.min_ratio, self.tables[-1].sort_values("impact_ratio_low")
+        attribute, group, reference, _, ratio, low = table.iloc[0]
+        at = [rows.factor.name for rows in self.grouped].index(attribute)
+        coverage, rows = self.requirement.coverage[at], self.grouped[at]
+        pair = [rows.factor.labels.index(label) for label in (group, reference)]
+        seen = (
+            f"No model could be proven to meet min_ratio={line:g}. Under the most adjusted "
+            f"candidate, {coverage.name(pair[0])} has an impact ratio of {ratio:.2f} against "
+            f"{reference!r}. With their {rows.counts[pair[0]]:,} and {rows.counts[pair[1]]:,} rows "
+            f"in the proof, it could be as low as {low:.3f}."
+        )
+        others = table["group"][table["impact_ratio_low"] < line][1:]
+        if len(others):
+            seen += f" Also unproven: {listing(others)}."
+        ways = [self._more_rows(rows.pair(*pair).sizes[pair], ratio, n_rows)]
+        smaller = pair[coverage.shares[pair].argmin()]
+        if coverage.covered.sum() > 2 and smaller != coverage.named:
+            share, name = (
+                np.floor(coverage.shares[smaller] * 1000 + 1) / 1000,
+                coverage.name(smaller),
+            )
+            ways.append(f"leave out {name} and any smaller group, with min_share={share:g}")
+        else:
+            ways.append("merge groups (min_share cannot leave these out)")
+        ways.append("compare with one large group only, by naming it as reference_group")
+        # Another line has other candidates, so leave a little room.
+        ways.append(f"ask for a lower min_ratio, such as {np.floor(19 * low) / 20:g}")
+        return f"{seen} You can " + "; or ".join(ways) + "."
+
+    def _more_rows(self, sizes: np.ndarray, seen: float, n_rows: int) -> str:
+        """Estimate the rows that would prove a pair at parity, or else at the ratio seen."""
+        line, rate = self.requirement.min_ratio, self.rates[-1]
+        for ratio in (1, seen):
+            if ratio > line and rate > 0:
+                margin = np.log(ratio / line) / ndtri([self.requirement.confidence, _POWER]).sum()
+                growth = (1 - rate) / rate * (1 / sizes.clip(0.5)).sum() / margin**2
+                if growth > 1:
+                    return f"fit on about {float(f'{growth * n_rows:.2g}'):,.0f} rows or more"
+        return "let the transformer read the group (group_aware=True), as more rows may not help"
+
+    def _ratios(self, selected: np.ndarray, risk: float) -> list[Ratios]:
+        found = []
+        for coverage, every in zip(self.requirement.coverage, self.grouped, strict=True):
+            rows = every.where(coverage.covered[every.groups])
+            own, whose = selected[rows.rows], (rows.weights, rows.persons)
+            if rows.controls is None:
+                rates = SelectionRates.of_rows(own, rows.groups, rows.n_groups, *whose)
+                ratios = impact_ratios(rates, coverage.references, risk)
+            else:
+                strata = rows.controls, coverage.references
+                ratios = pooled_impact_ratios(own, rows.groups, *whose, *strata, risk)
+            # Of a group that could be compared with nobody, nothing is known.
+            found.append(ratios._replace(low=np.nan_to_num(ratios.low)))
+        return found
+
+    def _meets(self, selected: np.ndarray, risk: float) -> bool:
+        factors = zip(self.requirement.coverage, self._ratios(selected, risk), strict=True)
+        return all((r.low[c.covered] >= self.requirement.min_ratio).all() for c, r in factors)
+
+    def _table(self, selected: np.ndarray) -> pd.DataFrame:
+        records, found = [], self._ratios(selected, 1 - self.requirement.confidence)
+        for coverage, rows, ratios in zip(
+            self.requirement.coverage, self.grouped, found, strict=True
+        ):
+            labels = coverage.factor.labels
+            records += [
+                {
+                    "attribute": coverage.factor.name,
+                    "group": labels[group],
+                    "reference": labels[ratios.against[group]],
+                    "rows": rows.counts[group],
+                    "impact_ratio": ratios.values[group],
+                    "impact_ratio_low": ratios.low[group],
+                }
+                for group in np.flatnonzero(coverage.covered)
+            ]
+        kinds = {"rows": int, "impact_ratio": float, "impact_ratio_low": float}
+        return pd.DataFrame(records, dtype=object).astype(kinds)
