@@ -66,7 +66,7 @@ def test_heavy_persons_that_only_fit_saw_widen_the_bound(unfair):
     assert certify(weighted, new).by_pair["margin"][0] == pytest.approx(plain.by_pair["margin"][0])
 
 
-@pytest.mark.filterwarnings("ignore:Too small to measure")
+@pytest.mark.filterwarnings("ignore:Too small to")
 def test_certificates_count_persons(unfair, truth):
     draws = [visits(500, seed) for seed in range(10, 40)]
     found = [certify(unfair, X, person_ids=ids, confidence=0.8) for X, _, ids in draws]
@@ -140,7 +140,7 @@ def test_probes_are_not_judged_on_persons_whom_they_know():
     assert measure_leakage(Z, group, person_ids=ids, probes="boosted_trees").interval[0] == 0
 
 
-@pytest.mark.filterwarnings("ignore:Too small to measure")
+@pytest.mark.filterwarnings("ignore:Too small to")
 def test_scorers_get_routed_weights_and_persons(routing):
     X, y, ids = visits(1000, 1)
     X, sex, weights = X[["income"]], X["sex"], 1.0 + y
@@ -191,7 +191,7 @@ def test_a_rare_group_is_named_after_the_others_bound(fitted, fresh):
     assert at_rate.ratio < 0.3 < 0.75 < at_rate.by_attribute["ratio"].item()
 
 
-@pytest.mark.filterwarnings("ignore:Too small to measure")
+@pytest.mark.filterwarnings("ignore:Too small to")
 def test_a_small_group_counts_only_beyond_its_noise():
     rng, group = np.random.default_rng(0), np.repeat(range(8), [3000] * 2 + [25] * 6)
     runs = [measure_leakage(rng.integers(12, size=len(group)), group) for _ in range(10)]

@@ -33,7 +33,7 @@ from fairorth._audit.terms import FOUR_FIFTHS, Terms
 from fairorth._input.sample import Given
 from fairorth._input.table import Table, read_loosely
 from fairorth._inspect.locate import is_decision, unwrap_search
-from fairorth._inspect.observing import Observations, _target_type, observe
+from fairorth._inspect.observing import Observations, observe, target_type_of
 from fairorth._inspect.responses import is_predictor
 from fairorth._messages import each_warning_once, plain
 from fairorth._version import __version__
@@ -301,7 +301,9 @@ def audit(
         decides = is_predictor(observed) or baseline is not None or terms.cuts
         decides = decides or "periods" in columns or "group_probabilities" in columns
         kind = (
-            _target_type(estimator, observed.located, y, read_loosely(X, "X")) if decides else None
+            target_type_of(estimator, observed.located, y, read_loosely(X, "X"))
+            if decides
+            else None
         )
         audited = audited_rows(columns, observed.sample, observed.controls, kind, terms)
         assessment = Assessment()

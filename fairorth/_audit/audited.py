@@ -21,7 +21,7 @@ from fairorth._input.sample import Given, Sample, read_sample
 from fairorth._input.table import Table, read_aligned, read_loosely
 from fairorth._input.target import Target, read_target
 from fairorth._input.weights import read_weights
-from fairorth._inspect.observing import _strata_of
+from fairorth._inspect.observing import strata_of_controls
 from fairorth._messages import warn
 from fairorth.exceptions import InputWarning
 
@@ -190,7 +190,7 @@ def read_audited(columns: dict[str, Table], terms: Terms) -> Audited:
     sample = read_sample(table, given, "auto", None)
     if "control_features" in columns:
         values = Attribute.from_argument(columns["control_features"], table)
-        controls = _strata_of(values, terms.sensitive_bins, sample.weights, None)
+        controls = strata_of_controls(values, terms.sensitive_bins, sample.weights, None)
     return audited_rows(columns, sample, controls, "auto", terms)
 
 

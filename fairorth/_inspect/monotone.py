@@ -96,7 +96,7 @@ def _passes_order_on(step: Any, function: str = "func") -> bool:
 
 def _are_constrained_trees(settings: dict[str, Any]) -> bool:
     """A constraint binds the leaves as they are grown, but not if they are refitted afterwards."""
-    constraints = settings.get("monotonic_cst", settings.get("monotone_constraints"))
+    constraints: Any = settings.get("monotonic_cst", settings.get("monotone_constraints"))
     if isinstance(constraints, Mapping):
         constraints = list(constraints.values())
     loss = str(settings.get("loss", settings.get("objective")))

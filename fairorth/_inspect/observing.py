@@ -163,9 +163,9 @@ def observe_columns(
     attribution = cut_into_groups(columns.attribute, located, own_bins, intersections, weights)
     strata = None
     if controls:
-        strata = _strata_of(controls, bins, weights, columns.fitted_controls)
+        strata = strata_of_controls(controls, bins, weights, columns.fitted_controls)
 
-    kinds = _target_type(estimator, located, given.y, table)
+    kinds = target_type_of(estimator, located, given.y, table)
     rest = given._replace(person_ids=None)
     sample = read_sample(
         table, rest, kinds, attribution.groups, person_hashes=columns.person_hashes
@@ -181,7 +181,7 @@ def observe_columns(
     return observed
 
 
-def _strata_of(
+def strata_of_controls(
     values: Attribute, bins: Any, weights: np.ndarray | None, fitted: Controls | None = None
 ) -> Strata:
     """Cut the controls as `fitted`, unless `bins` say how. Keep the strata that have rows."""
@@ -193,7 +193,7 @@ def _strata_of(
     return Strata(codes, [controls.labels[code] for code in present], controls.name)
 
 
-def _target_type(estimator: Any, located: Located | None, y: Any, table: Table) -> Any:
+def target_type_of(estimator: Any, located: Located | None, y: Any, table: Table) -> Any:
     if hasattr(estimator, "predict") and hasattr(estimator, "__sklearn_tags__"):
         if is_regressor(estimator):
             return "continuous"

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, fields, replace
+from itertools import zip_longest
 from typing import Any, cast
 
 import numpy as np
@@ -81,7 +82,7 @@ def replaying(observed: Observations, emitted: np.ndarray) -> Observations:
     """
     located = cast(Located, observed.located)
     learned = {field.name: getattr(located.model, field.name) for field in fields(Model)}
-    stand_in = object.__new__(type(located.transformer))  # a copy would go through saving
+    stand_in: Any = object.__new__(type(located.transformer))  # a copy would go through saving
     vars(stand_in).update(vars(located.transformer), _model=_Replay(**learned, emitted=emitted))
     shared = {id(step): step for step in (*located.earlier, *located.later)}
     estimator = copy.deepcopy(observed.estimator, shared | {id(located.transformer): stand_in})
@@ -184,8 +185,8 @@ def read_answers(observed: Observations, made: np.ndarray, targets: list[Target]
             f"The model predicts {len(columns)} target(s), but y has {len(targets)}. Pass those "
             "that it was fitted on."
         )
-    truths = targets or [None] * len(columns)
-    return [_read_column(observed, *pair) for pair in zip(columns, truths, strict=True)]
+    pairs = zip_longest(columns, targets)
+    return [_read_column(observed, column, truth) for column, truth in pairs]
 
 
 def favourable_score(observed: Observations, favourable: list[Any]) -> Ranking | None:

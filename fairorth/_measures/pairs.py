@@ -37,7 +37,7 @@ def comparable(
     if rows.controls is None:
         yield rows, groups, rows.large
         return
-    pairs = {(a, b): rows.pair(a, b) for a, b in combinations(groups, 2)}
+    pairs = {(a, b): rows.pair(a, b) for a, b in combinations(groups.tolist(), 2)}
     best = max(pair.sizes[[a, b]].min() for (a, b), pair in pairs.items())
     for both, pair in pairs.items():
         large = large_enough(np.append(pair.sizes, [best, best]))[:-2]
