@@ -78,7 +78,7 @@ def test_copies_of_a_person_and_the_scale_of_weights_change_nothing():
 def heavy_among_the_selected(rng):
     groups = np.arange(800) % 2
     selected = rng.random(800) < 0.4 + 0.1 * groups
-    weights = np.where(selected & (groups == 0), rng.lognormal(-1.125, 1.5, 800), 1)
+    weights = np.where(selected & (groups == 0), rng.lognormal(-2, 2, 800), 1)
     return selected, groups, weights, np.arange(800), None
 
 
@@ -126,7 +126,8 @@ def test_approximate_limits_cover_a_ratio_on_the_line_without_being_loose(draw):
             found.append(pooled_impact_ratios(*rows, SECOND, RISK))
     values, low, high = np.log(np.array(found)[:, :3, 0].T / 0.8)
     assert max(np.mean(low > 0), np.mean(high < 0)) < MOST
-    assert np.median(high - low) < 1.4 * 2 * stats.norm.isf(RISK) * values.std()
+    room = 2 if draw is heavy_among_the_selected else 1.4  # for heavy persons who were not drawn
+    assert np.median(high - low) < room * 2 * stats.norm.isf(RISK) * values.std()
 
 
 @pytest.mark.parametrize("shape", [(5, 300), (300, 4)])

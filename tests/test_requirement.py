@@ -358,14 +358,16 @@ def test_a_damaged_state_is_refused(model):
         (decide(linear(constraint="equalized_odds")), None, "needs constraint="),
         (decide(linear(sensitive_columns=None)), None, "needs the groups"),
         (decide(reference_group="z"), None, "reference_group names 'z'"),
+        (decide(selection_rate=None, threshold=1 - 1e-9), None, "Nobody"),
         (decide(min_share=0.6), None, "no two groups"),
-        (decide(FairScoreTransformer(sensitive_columns="group")), np.arange(300) / 7, "continuous"),
-        (decide(), np.arange(300) % 3, "has the classes"),
-        (decide(), np.resize(["good", "bad"], 300), "pos_label"),
+        (decide(FairScoreTransformer(sensitive_columns="group")), np.arange(600) / 7, "continuous"),
+        (decide(), np.arange(600) % 3, "has the classes"),
+        (decide(), np.resize(["good", "bad"], 600), "pos_label"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Too small")
 def test_refusals(model, y, message):
-    X, outcomes = applicants(300)
+    X, outcomes = applicants(600)
     with pytest.raises(ValueError, match=message):
         model.fit(X, outcomes if y is None else y)
 

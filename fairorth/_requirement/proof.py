@@ -34,7 +34,7 @@ class Proof(pd.DataFrame):
     statement = ""
 
     def __repr__(self) -> str:
-        return f"{self.statement}\n\n{super().__repr__()}"
+        return f"{self.statement}\n\n{self.to_string()}"
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(self.statement)}</p>{self.to_html()}"
@@ -108,8 +108,8 @@ class Trial:
         for coverage in requirement.coverage:
             against = "every other" if coverage.named is None else coverage.name(coverage.named)
             if coverage.covered.any():
-                claims.append(f"every group of {coverage.factor.name} against {against}")
-            left_out += map(coverage.name, np.flatnonzero(~coverage.covered))
+                claims.append(f"every group by {coverage.factor.name} against {against}")
+            left_out += [coverage.name(g) for g in np.flatnonzero(~coverage.covered).tolist()]
         sentences = [
             f"With {100 * requirement.confidence:g}% confidence, the "
             f"{'adjusted' if self.chosen else 'unadjusted'} model has an impact ratio of at least "
@@ -141,6 +141,11 @@ class Trial:
 
     def failure(self, n_rows: int) -> str:
         """Say why the first candidate to be tested failed, and what could help."""
+        if not self.rates[-1]:
+            return (
+                "Nobody in the rows of the proof is selected, so there is no impact ratio to "
+                "prove. Lower threshold, or raise selection_rate."
+            )
         line, table = self.requirement.min_ratio, self.tables[-1].sort_values("impact_ratio_low")
         attribute, group, reference, _, ratio, low = table.iloc[0]
         at = [rows.factor.name for rows in self.grouped].index(attribute)
@@ -166,15 +171,15 @@ class Trial:
         else:
             ways.append("merge groups (min_share cannot leave these out)")
         ways.append("compare with one large group only, by naming it as reference_group")
-        # Another line has other candidates, so leave a little room.
-        ways.append(f"ask for a lower min_ratio, such as {np.floor(19 * low) / 20:g}")
+        lower = np.floor(19 * low) / 20  # another line has other candidates, so leave some room
+        ways.append("ask for a lower min_ratio" + (f", such as {lower:g}" if lower else ""))
         return f"{seen} You can " + "; or ".join(ways) + "."
 
     def _more_rows(self, sizes: np.ndarray, seen: float, n_rows: int) -> str:
         """Estimate the rows that would prove a pair at parity, or else at the ratio seen."""
         line, rate = self.requirement.min_ratio, self.rates[-1]
         for ratio in (1, seen):
-            if ratio > line and rate > 0:
+            if ratio > line:
                 margin = np.log(ratio / line) / ndtri([self.requirement.confidence, _POWER]).sum()
                 growth = (1 - rate) / rate * (1 / sizes.clip(0.5)).sum() / margin**2
                 if growth > 1:

@@ -4,7 +4,7 @@ Clopper and Pearson's exact limit for one rate is a quantile of a beta distribut
 a ratio is a quantile of the quotient of two such betas: the melded interval of Fay, Proschan and
 Brittain (2015), which agrees with Fisher's exact test. For independent rows it keeps its risk in
 samples of any size. With weights, persons or strata the betas only match a mean and a variance, so
-the limits are approximate, and assume that nobody weighs much more than the heaviest person seen.
+the limits are approximate, and assume that nobody weighs many times more than anyone seen.
 
 Every limit is one-sided: `risk` is the chance that the truth lies beyond that one limit.
 """
@@ -20,6 +20,8 @@ from fairorth._stats.means import variances_by_person
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)  # for a mean over a normal score
 _SEARCH_STEPS = 6  # of false position, on a function that is nearly straight
 _CONTENDERS = 2  # references whose limits are worked out, after a rough limit has ranked them all
+# By simulation, these keep a risk of 5% under weights as wild as exp(2 Z) on the selected alone.
+_UNSEEN_SLOPE, _MOST_UNSEEN = 8, 3
 _TINY = 1e-12
 
 
@@ -56,7 +58,7 @@ class SelectionRates:
 
     values: np.ndarray
     variances: np.ndarray  # of the rates
-    heaviest: np.ndarray  # the largest share of the group's weight that one person has
+    heaviest: np.ndarray  # the largest share of the group's weight that one person may have
 
     @classmethod
     def of_counts(cls, selected: np.ndarray, totals: np.ndarray) -> Self:
@@ -81,8 +83,12 @@ class SelectionRates:
         shares = np.nan_to_num(weights / totals[groups])
         errors = np.nan_to_num(shares * (selected - rates[groups]))
         shape = n_groups, persons.max(initial=0) + 1
-        heaviest = sparse.csr_array((shares, (groups, persons)), shape).max(axis=1).toarray()
-        return cls(rates, variances_by_person(errors, groups, persons, n_groups), heaviest.ravel())
+        by_person = sparse.csr_array((shares, (groups, persons)), shape)
+        heaviest = by_person.max(axis=1).toarray().ravel()
+        # Where one person makes up much of the variance, a heavier one may well be unseen.
+        excess = heaviest / by_person.power(2).sum(axis=1).clip(_TINY)  # 1 for equal weights
+        unseen = np.minimum(excess, 1 + _UNSEEN_SLOPE * heaviest * excess).clip(max=_MOST_UNSEEN)
+        return cls(rates, variances_by_person(errors, groups, persons, n_groups), heaviest * unseen)
 
     def _with_one_more(self, selected: int) -> _Beta:
         """Return the beta of each rate, had there been one more person of the heaviest weight.
