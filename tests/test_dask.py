@@ -162,9 +162,15 @@ def test_the_attribute_is_traced_whatever_rows_come_first(train):
     with dask.config.set({"dataframe.convert-string": False}):
         spread = dd.from_pandas(X, npartitions=4)
         with pytest.warns(FairnessWarning, match="missing in 300 of"):
-            assert certify(model, spread, control_features=spread["job"]) == certify(
-                model, X, control_features=X["job"]
-            )
+            assert certify(model, spread) == certify(model, X)
+
+
+def test_strata_count_across_partitions(pipeline, fresh):
+    X = fresh[0].sort_values("job", ignore_index=True)
+    spread = dd.from_pandas(X, npartitions=4)
+    local, found = (certify(pipeline, t, control_features=t["children"]) for t in (X, spread))
+    assert found == local
+    pd.testing.assert_frame_equal(found.by_stratum, local.by_stratum)
 
 
 def test_fresh_noise_is_drawn_once_for_each_transform(train):

@@ -25,6 +25,7 @@ from sklearn.preprocessing import (
 from sklearn.svm import LinearSVC
 
 from fairorth import (
+    FairDecisionClassifier,
     FairnessWarning,
     FairScoreTransformer,
     audit_predictions,
@@ -35,6 +36,7 @@ from fairorth import (
     tradeoff_curve,
 )
 from fairorth._stats import distances
+from fairorth.metrics import demographic_parity_score
 from fairorth.plotting import TradeoffDisplay
 
 
@@ -312,3 +314,19 @@ def test_a_frozen_part_is_named_as_an_assumption():
     # A frozen fair transformer recognises its own rows, so nothing is taken on trust.
     whole = piped(FrozenEstimator(own_score().fit(X, y))).fit(X, y)
     assert certify(whole, numeric(600, 1)[0]).assumptions == []
+
+
+def test_a_proven_decision_is_measured_by_its_score():
+    (X, y), (new, truth) = numeric(2000, 0), numeric(1000, 1)
+    told = own_score(group_aware=True).set_params(sensitive_columns=None)
+    model = FairDecisionClassifier(told, selection_rate=0.5, min_ratio=0.6, random_state=0)
+    model.fit(X.drop(columns="sex"), y, sensitive_features=X["sex"])
+    new, given = new.drop(columns="sex"), {"sensitive_features": new["sex"]}
+    certificate, decided = certify(model, new, **given), model.predict(new, **given)
+    gap = parity_gap(decided, given["sensitive_features"])
+    assert certificate == certify(model.transformer_, new, **given)
+    assert -demographic_parity_score(model, new, **given) == pytest.approx(gap)
+    assert gap <= certificate.observed
+    assert np.mean(decided == truth) > 0.7
+    with pytest.raises(ValueError, match="Read its alternatives_"):
+        tradeoff_curve(model, new, truth, **given)

@@ -4,7 +4,7 @@ Counts would not do: a person's rows, or the copies of a row, can lie in differe
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +14,7 @@ from fairorth._input.copies import combine
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
 from fairorth._input.partitions import chunks_of, delayed_partitions
-from fairorth._input.sample import Given, Sample
+from fairorth._input.sample import Given
 from fairorth._input.table import Table, read_table
 from fairorth._inspect.locate import Located, locate
 from fairorth._inspect.observing import Observations, find_columns, observe_columns
@@ -23,17 +23,6 @@ from fairorth._optional import require
 
 _ROWS_TO_TRACE = 100_000  # at most, unless there are very many partitions
 _KINDS = 30  # of rows in a partition; more values of the attribute share them
-
-
-@dataclass(frozen=True)
-class _GatheredSample(Sample):
-    """Rows whose features stayed on the workers, which sent their hashes."""
-
-    sent_hashes: np.ndarray = field(kw_only=True)
-
-    @property
-    def hashes(self) -> np.ndarray:
-        return self.sent_hashes
 
 
 def gather(estimator: Any, given: Given, control_features: Any) -> tuple[Observations, np.ndarray]:
@@ -65,11 +54,9 @@ def gather(estimator: Any, given: Given, control_features: Any) -> tuple[Observa
         attribute=replace(first.attribute, reached=attribute, originals=originals),
         controls=replace(first.controls, columns=controls) if first.controls else None,
         person_hashes=persons,
+        row_hashes=hashes,
     )
-    observed = observe_columns(estimator, located, columns)
-    parts = {part.name: getattr(observed.sample, part.name) for part in fields(Sample)}
-    sample = _GatheredSample(**parts, sent_hashes=hashes)
-    return replace(observed, given=first.given, sample=sample), emitted
+    return replace(observe_columns(estimator, located, columns), given=first.given), emitted
 
 
 def _first_chunk(given: Given, control_features: Any) -> list[Any]:

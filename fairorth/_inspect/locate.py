@@ -110,7 +110,7 @@ def is_search(estimator: Any) -> bool:
 
 def is_decision(estimator: Any) -> bool:
     """Tell our own classifier, which cuts its transformer's score and reads nothing else."""
-    ours = type(estimator).__module__.startswith("fairorth.")
+    ours = type(estimator).__module__.partition(".")[0] == "fairorth"
     return ours and hasattr(estimator, "transformer_")
 
 

@@ -16,7 +16,7 @@ from fairorth._inspect.observing import Observations
 from fairorth._inspect.responses import ask, replaying
 
 # By name, which spares importing them; only the libraries' own classes count, not subclasses.
-_LIBRARIES = ("sklearn.", "imblearn.", "lightgbm.", "xgboost.", "fairorth.")
+_LIBRARIES = ("sklearn", "imblearn", "lightgbm", "xgboost", "fairorth")
 _ALWAYS = {
     *("Binarizer", "MaxAbsScaler", "MinMaxScaler", "PowerTransformer", "QuantileTransformer"),
     *("RobustScaler", "SimpleImputer", "StandardScaler"),
@@ -47,7 +47,7 @@ def doubtful_steps(observed: Observations, scores: np.ndarray) -> list[Any]:
         replayed = replaying(observed, rising)
         methods = [method for method in _METHODS if hasattr(observed.estimator, method)]
         if not all(_keeps_direction(ask(replayed, method)) for method in methods):
-            return [*later, *located.wrappers]
+            return later or list(located.wrappers)
     return []
 
 
@@ -56,9 +56,14 @@ def _keeps_direction(answers: np.ndarray) -> bool:
     if answers.dtype.kind not in "iuf":
         answers = pd.factorize(answers.ravel())[0]
     answers = answers.reshape(len(answers), -1).astype(float)
-    falls = (np.maximum.accumulate(answers) - answers).max(axis=0)
-    rises = (answers - np.minimum.accumulate(answers)).max(axis=0)
-    return bool((np.minimum(falls, rises) <= _ROUNDING * np.abs(answers).max(axis=0)).all())
+    answers = answers[
+        ~np.isnan(answers).any(axis=1)
+    ]  # isotonic regression has none beyond its ends
+    falls = (np.maximum.accumulate(answers) - answers).max(axis=0, initial=0)
+    rises = (answers - np.minimum.accumulate(answers)).max(axis=0, initial=0)
+    return bool(
+        (np.minimum(falls, rises) <= _ROUNDING * np.abs(answers).max(axis=0, initial=0)).all()
+    )
 
 
 def _is_skipped(step: Any) -> bool:
@@ -76,7 +81,7 @@ def _passes_order_on(step: Any, function: str = "func") -> bool:
     name, module = type(step).__name__, type(step).__module__
     if _is_skipped(step):
         return True
-    if not module.startswith(_LIBRARIES) or len(getattr(step, "classes_", ())) > 2:
+    if module.partition(".")[0] not in _LIBRARIES or len(getattr(step, "classes_", ())) > 2:
         return False
     if is_plain_wrapper(step):
         # A mean of several fits may rise and fall, if they disagree about the direction.

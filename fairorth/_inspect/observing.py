@@ -1,6 +1,6 @@
 """Read some rows as an estimator meets them. Every measure starts from `observe`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -96,6 +96,18 @@ class Columns:
     fitted_controls: Controls | None  # how fit cut them, if they are the transformer's own
     features: Features | None
     person_hashes: np.ndarray | None
+    row_hashes: np.ndarray | None = None  # given if `features` holds only some of the rows
+
+
+@dataclass(frozen=True)
+class _GatheredSample(Sample):
+    """Rows whose features stayed on the workers, which sent their hashes."""
+
+    sent_hashes: np.ndarray = field(kw_only=True)
+
+    @property
+    def hashes(self) -> np.ndarray:
+        return self.sent_hashes
 
 
 def observe(
@@ -171,6 +183,9 @@ def observe_columns(
         table, rest, kinds, attribution.groups, person_hashes=columns.person_hashes
     )
     sample = replace(sample, encoded=columns.features, controls=strata.of_row if strata else None)
+    if columns.row_hashes is not None:
+        parts = {part.name: getattr(sample, part.name) for part in fields(Sample)}
+        sample = _GatheredSample(**parts, sent_hashes=columns.row_hashes)
     attribution.groups.require_several()
     attribution.groups.warn_of_missing()
     if located:

@@ -225,7 +225,7 @@ def _rows_to_probe(
         raise ValueError(
             f"Leakage needs two groups of at least {MIN_GROUP} rows each, but found "
             f"{listing(small_groups(grouped), quote=False)}. Pass more rows, use fewer folds, or "
-            "merge groups."
+            "merge groups or strata."
         )
     if all(large.sum() < 2 for _, large in tasks):  # a noisy figure is better than none
         return [(rows, np.ones_like(large)) for rows, large in tasks]
