@@ -68,7 +68,7 @@ class Certificate:
     >>> from fairorth.datasets import load_german
     >>> X, y = load_german(return_X_y=True)
     >>> fair = OrthogonalFairTransformer(sensitive_columns="sex", random_state=0)
-    >>> certificate = certify(fair.fit(X[:700], y[:700]), X[700:])
+    >>> certificate = certify(fair.fit(X[:600], y[:600]), X[600:])
     >>> certificate.by_pair[["group_a", "group_b"]].to_numpy().tolist()
     [['female', 'male']]
     >>> certificate.rows_needed(0.9 * certificate.bound) > certificate.n_rows
@@ -117,7 +117,7 @@ class Certificate:
         >>> from fairorth.datasets import load_german
         >>> X, y = load_german(return_X_y=True)
         >>> fair = OrthogonalFairTransformer(sensitive_columns="sex", random_state=0)
-        >>> certificate = certify(fair.fit(X[:700], y[:700]), X[700:])
+        >>> certificate = certify(fair.fit(X[:600], y[:600]), X[600:])
         >>> certificate.at_selection_rate(0.7).gap <= certificate.bound
         True
         """

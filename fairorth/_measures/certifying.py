@@ -106,7 +106,7 @@ def certify(
     >>> from fairorth.datasets import load_german
     >>> X, y = load_german(return_X_y=True)
     >>> fair = OrthogonalFairTransformer(sensitive_columns="sex", random_state=0)
-    >>> print(certify(fair.fit(X[:700], y[:700]), X[700:]))
+    >>> print(certify(fair.fit(X[:600], y[:600]), X[600:]))
     With 95% confidence, no model on this code has a gap in demographic parity above 0...
     """
     check({"confidence": confidence})

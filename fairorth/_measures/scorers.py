@@ -92,7 +92,7 @@ class LeakageScorer(Scorer):
     >>> from fairorth.datasets import load_german
     >>> X, y = load_german(return_X_y=True)
     >>> fair = OrthogonalFairTransformer(sensitive_columns="sex", random_state=0)
-    >>> -1 <= leakage_score(fair.fit(X[:700], y[:700]), X[700:]) <= 0
+    >>> -1 <= leakage_score(fair.fit(X[:600], y[:600]), X[600:]) <= 0
     True
     """
 

@@ -69,7 +69,7 @@ class TradeoffCurve:
     >>> from fairorth.datasets import load_german
     >>> X, y = load_german(return_X_y=True)
     >>> fair = OrthogonalFairTransformer(sensitive_columns="sex", random_state=0)
-    >>> curve = tradeoff_curve(fair.fit(X[:700], y[:700]), X[700:], y[700:])
+    >>> curve = tradeoff_curve(fair.fit(X[:600], y[:600]), X[600:], y[600:])
     >>> curve.adopt(0.05).leakage_budget
     0.05
     """
@@ -156,7 +156,7 @@ def tradeoff_curve(
     >>> from fairorth.datasets import load_german
     >>> X, y = load_german(return_X_y=True)
     >>> fair = OrthogonalFairTransformer(sensitive_columns="sex", random_state=0)
-    >>> list(tradeoff_curve(fair.fit(X[:700], y[:700]), X[700:], y[700:]).points)
+    >>> list(tradeoff_curve(fair.fit(X[:600], y[:600]), X[600:], y[600:]).points)
     ['leakage_budget', 'score', 'leakage', 'leakage_low', 'leakage_high']
     """
     check(
