@@ -62,7 +62,7 @@ class Constraint:
     """A group that is to be spread over the output like its peers.
 
     A logistic model gives each row's chance q of belonging to it. The row's contrast is
-    (q − centre) / scale, where the centre is the mean of q in the row's stratum of the controls.
+    gain · (q − centre), where the centre is the mean of q in the row's stratum of the controls.
     """
 
     factor: int
@@ -72,10 +72,10 @@ class Constraint:
     size: float  # the group's effective number of persons
     penalty: float  # κ
     coefficients: np.ndarray
-    # These two have a value for each stratum of the controls, and last one for all other rows.
+    # These have a value for each stratum of the controls, and last one for all other rows.
     intercepts: np.ndarray
     centres: np.ndarray
-    scale: float
+    gains: np.ndarray
 
     def chances(self, guess: np.ndarray, covariates: np.ndarray, told: Told) -> np.ndarray:
         odds, chance, rest = self.coefficients[0], self.coefficients[1], self.coefficients[2:]
@@ -83,8 +83,7 @@ class Constraint:
         return expit(odds * logit(guess) + chance * guess + rest @ covariates + intercepts)
 
     def contrast(self, chances: np.ndarray, told: Told) -> np.ndarray:
-        contrast = (chances - _by_control(self.centres, told)) / self.scale
-        return contrast if self.control < 0 else contrast * (told.controls == self.control)
+        return _by_control(self.gains, told) * (chances - _by_control(self.centres, told))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from scipy.special import logit, ndtri
 from scipy.stats import chi2
 from sklearn.linear_model import LogisticRegression
 
-from fairorth._balance.calibration import Calibration, Constraint, TargetModel
+from fairorth._balance.calibration import Calibration, Constraint, TargetModel, Told
 from fairorth._balance.held_out import HeldOut, true_contrast
 from fairorth._balance.problem import penalty
 from fairorth._grouped import GroupedRows
@@ -61,12 +61,11 @@ def calibrate(
         is_peer = np.ones(len(chances))
         if len(calibration.class_strata):
             is_peer = expected[calibration.class_strata.tolist().index(constraint.stratum)]
-        constraint = _centred(rows, peers, constraint, chances, is_peer * rows.weights)
         truth = true_contrast(peers, constraint.group, len(chances))
-        evidence = _evidence(rows, peers.rows, constraint.contrast(chances, rows.told), truth)
-        if evidence > by_chance:
-            reliability = float(1 - by_chance / evidence)
-            constraints.append(replace(constraint, penalty=constraint.penalty * reliability))
+        if_new = calibration.chances(constraint, guesses, covariates, Told(rows.told.groups))
+        constraint = _centred(rows, constraint, chances, if_new, truth, is_peer * rows.weights)
+        if _evidence(rows, peers.rows, constraint.contrast(chances, rows.told), truth) > by_chance:
+            constraints.append(constraint)
             truths.append(truth)
     calibration = replace(calibration, constraints=constraints)
     if group_aware or len(constraints) < 3:
@@ -127,7 +126,10 @@ def _candidates(rows: HeldOut, least: float) -> Iterator[tuple[GroupedRows, Cons
             for group in np.flatnonzero(enough).tolist():
                 key, size = (factor, group, stratum, control), float(peers.sizes[group])
                 blank = np.zeros(1)
-                yield peers, Constraint(*key, size, penalty(peers, group), blank, blank, blank, 1.0)
+                yield (
+                    peers,
+                    Constraint(*key, size, penalty(peers, group), blank, blank, blank, blank),
+                )
 
 
 def _fit_membership(
@@ -173,20 +175,36 @@ def _fit_membership(
 
 
 def _centred(
-    rows: HeldOut, peers: GroupedRows, constraint: Constraint, chances: np.ndarray, weights: Any
+    rows: HeldOut,
+    constraint: Constraint,
+    chances: np.ndarray,
+    if_new: np.ndarray,
+    truth: np.ndarray,
+    weights: np.ndarray,
 ) -> Constraint:
-    """Set the centres and the scale, so that the estimated contrast mirrors the true one."""
-    if constraint.control >= 0:
-        weights = weights * (rows.told.controls == constraint.control)
-    if not rows.controls or constraint.control >= 0:
-        centre = np.average(chances, weights=weights)
-        return replace(constraint, centres=np.array([centre]), scale=float(weights @ chances))
-    # Small strata cannot be centred exactly, so the scale is that of a regression on the truth.
-    constraint = replace(constraint, centres=_stratum_means(rows, chances, weights))
-    estimated = constraint.contrast(chances, rows.told)
-    truth = true_contrast(peers, constraint.group, len(chances))
-    covariance = max(rows.weights @ (estimated * truth), 1e-12)
-    return replace(constraint, scale=float(max(weights @ estimated**2, 1e-12) / covariance))
+    """Set the centres and the gains, so that the estimated contrast mirrors the true one.
+
+    `if_new` holds the chances that the rows would have in a stratum that fit did not see.
+    """
+    overall = np.average(if_new, weights=weights)
+    if rows.controls is None:
+        return replace(
+            constraint, centres=np.array([overall]), gains=1 / np.atleast_1d(weights @ chances)
+        )
+    strata, n_strata = rows.controls.of_row, len(rows.controls.labels)
+    if constraint.control >= 0:  # a new stratum is taken for a mixture of the known ones
+        own = weights * (strata == constraint.control)
+        centres, gains = np.full(n_strata + 1, overall), np.zeros(n_strata + 1)
+        centres[constraint.control] = np.average(chances, weights=own)
+        gains[[constraint.control, -1]] = np.array([1, own.sum() / weights.sum()]) / (own @ chances)
+        return replace(constraint, centres=centres, gains=gains)
+    # Small strata cannot be centred exactly, so the gain is the slope of the truth on the estimate.
+    centres = _stratum_means(rows, chances, weights)
+    centres[-1], centred = overall, chances - centres[strata]
+    known, new = (max(rows.weights @ (own * truth), 1e-12) for own in (centred, if_new))
+    gains = np.full(n_strata + 1, known / max(weights @ centred**2, 1e-12))
+    gains[-1] *= min(known / new, 1)
+    return replace(constraint, centres=centres, gains=gains)
 
 
 def _stratum_means(rows: HeldOut, values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -14,23 +14,21 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fairorth._balance.calibration import Calibration, Estimates
 from fairorth._balance.cells import Cells, CellStage, pick
-from fairorth._balance.correction import Correction
+from fairorth._balance.cooling import Correction, cool
 from fairorth._balance.gaps import Gaps, Pairs, meet_budgets
 from fairorth._balance.held_out import HeldOut
 from fairorth._balance.merging import merge_cells
-from fairorth._balance.problem import CLOSE_ENOUGH, Problem
+from fairorth._balance.problem import Problem
 from fairorth._stats.curve import fit_curve
 
 _DECISION_WEIGHT = 1.5  # the cost of a wrong class, next to the squared error in its chances
 _FEW_CELLS = 10  # fewer, as small tables have, are each held as firmly as these: fairness first
 _MIN_TEMPERATURE = 1e-3
 # Temperatures, in units of the clustering's distortion, from smooth to all but a plain choice.
-_COOLING = (16, 4, 1, 0.5, 0.25)
-_WITH_LOTS = (16, 4, 1, 1, 1)
-_COLDER = (0.12, 0.06, 0.03)  # for as long as the plain choice misses the smooth one's balance
-_WORTH_LOTS = 0.02  # the gap beyond noise that lots must remove, since they treat like rows unlike
+_COOLING = (16, 4, 1, 0.5, 0.2)
+_RANDOMISED = (16, 4, 1, 1, 1)  # it stays warm, and rows draw among their cheap cells
+_WORTH_DRAWS = 0.02  # the gap beyond noise that draws must remove, since they part like rows
 _LOOSENING = (0.15, 0.03, 0.01, 0.003, 0.001, 0.0003)  # shares of the penalty, for the budgets
-_UNCORRECTED = 3  # the first steps, while the multipliers are still far off
 
 
 @dataclass(frozen=True)
@@ -57,9 +55,10 @@ def fit_cells(
     budget: float,
     seed: int,
 ) -> tuple[Cells, Gaps]:
-    """Fit cells that emit means of the (rows, components) `codes`; `draws` are the rows' lots."""
-    correction = Correction(rows, calibration)
-    estimates, expected = correction.held_out, correction.held_out.expected.astype(float)
+    """Fit cells that emit means of the (rows, components) `codes`; `draws` are uniform."""
+    estimates = calibration.read(rows.scores, rows.told)
+    expected, contrasts = estimates.expected, calibration.contrasts(estimates.single())
+    correction = Correction(rows, calibration.constraints, contrasts)
     clusters, pairs = (
         _cluster(rows, expected, n_cells, seed),
         Pairs.of(rows, calibration.group_aware),
@@ -67,7 +66,7 @@ def fit_cells(
     n_cells, constraints = len(clusters.centers), calibration.constraints
     problem = Problem(
         clusters.costs(estimates),
-        calibration.contrasts(estimates),
+        contrasts,
         rows.weights.astype(np.float32),
         penalty=max(n_cells, _FEW_CELLS) * np.array([c.penalty for c in constraints]),
         errors=1 / np.sqrt([n_cells * constraint.size for constraint in constraints]),
@@ -76,33 +75,12 @@ def fit_cells(
         progress=progress,
     )
 
-    def degrees(multipliers: np.ndarray, temperature: float, estimates: Estimates) -> np.ndarray:
-        own = replace(problem, costs=clusters.costs(estimates), temperature=temperature)
-        return replace(own, contrasts=calibration.contrasts(estimates)).degrees(multipliers)
+    def balance(heats: tuple[float, ...]) -> tuple[Problem, np.ndarray]:
+        def at(heat: float, _: np.ndarray) -> list[Problem]:
+            return [replace(problem, temperature=heat * clusters.distortion)]
 
-    def corrected(heat: float, multipliers: np.ndarray) -> Problem:
-        temperature = heat * clusters.distortion
-        offsets = correction.offsets(partial(degrees, multipliers, temperature))
-        return replace(problem, temperature=temperature, offsets=offsets)
-
-    def balance(
-        heats: tuple[float, ...], colder: tuple[float, ...] = ()
-    ) -> tuple[Problem, np.ndarray]:
-        """Solve at each of the `heats` in turn, and at as many `colder` ones as it takes."""
-        solved, multipliers = problem, problem.offsets
-        for step, heat in enumerate(heats if constraints else (), start=1):
-            rough = replace(problem, temperature=heat * clusters.distortion)
-            solved = corrected(heat, multipliers) if step > _UNCORRECTED else rough
-            multipliers = solved.solve(multipliers, rough=step < len(heats))
-        for heat in colder:
-            if solved.survives_rounding(multipliers):
-                break
-            cooled = corrected(heat, multipliers)
-            found, distance = cooled.attempt(multipliers)
-            if distance >= CLOSE_ENOUGH:  # with few distinct rows, float32 runs out of digits
-                break
-            solved, multipliers = cooled, found
-        return solved, multipliers
+        solved, multipliers = cool(at, heats, problem.offsets, correction)
+        return solved[0], multipliers
 
     def cells_at(multipliers: np.ndarray, temperature: float) -> np.ndarray:
         return pick(problem.totals(multipliers), temperature, draws)
@@ -120,11 +98,11 @@ def fit_cells(
             progress()
             yield CellStage(allowed, multipliers, temperature, merged_into, quality)
 
-    solved, multipliers = balance(_COOLING, _COLDER)
+    solved, multipliers = balance(_COOLING)
     stages, gaps = list(stages_from(solved, multipliers, 0.0)), gaps_at(multipliers, 0.0)
-    if gaps.excess > _WORTH_LOTS and not solved.survives_rounding(multipliers):
-        solved, multipliers = balance(_WITH_LOTS)
-        if gaps_at(multipliers, clusters.distortion).excess < gaps.excess - _WORTH_LOTS:
+    if gaps.excess > _WORTH_DRAWS:
+        solved, multipliers = balance(_RANDOMISED)
+        if gaps_at(multipliers, clusters.distortion).excess < gaps.excess - _WORTH_DRAWS:
             both = zip(stages, stages_from(solved, multipliers, clusters.distortion), strict=True)
             stages = [plain if plain.budget >= gaps.expected else drawn for plain, drawn in both]
     output = Cells(

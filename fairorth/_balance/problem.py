@@ -27,7 +27,7 @@ _PENALTY = 600.0
 _FULL_WEIGHT = 20_000  # in a larger table, a group counts by its share of this many persons
 _TOLERANCE = 0.1  # in standard errors of an imbalance: solving more exactly would only fit noise
 _ROUGH_TOLERANCE = 0.5
-CLOSE_ENOUGH = 1.0  # for a search that stalls before its tolerance
+_CLOSE_ENOUGH = 1.0  # for a search that stalls before its tolerance
 _MAX_BLOCK = 400  # multipliers whose joint curvature is quick to compute
 _LEAST_CURVATURE = 0.003
 _MAX_STARTS, _MAX_ITERATIONS = 3, 100
@@ -83,34 +83,22 @@ class Problem:
         """Return r without b."""
         return (degrees * self.weights) @ self.contrasts.T
 
-    def survives_rounding(self, multipliers: np.ndarray) -> bool:
-        """Tell whether the imbalances stay about the same when each row takes a single option."""
-        degrees = self.degrees(multipliers)
-        moved = self.imbalance((degrees == degrees.max(axis=0)) - degrees) / self.errors
-        return bool(np.mean(moved**2, axis=0).max(initial=0) < _ROUGH_TOLERANCE**2)
-
-    def solve(self, start: np.ndarray, *, rough: bool = False) -> np.ndarray:
+    def solve(self, multipliers: np.ndarray, *, rough: bool = False) -> np.ndarray:
         """Return the multipliers that maximise the dual. Unless `rough`, warn of a failure."""
-        multipliers, distance = self.attempt(start, _ROUGH_TOLERANCE if rough else _TOLERANCE)
-        if distance >= CLOSE_ENOUGH and not rough:
+        if multipliers.size == 0:
+            return multipliers
+        tolerance = _ROUGH_TOLERANCE if rough else _TOLERANCE
+        for _ in range(_MAX_STARTS):  # far from its start, a search may need other units
+            multipliers, distance = self._search(multipliers, tolerance)
+            if distance < _CLOSE_ENOUGH:
+                return multipliers
+        if not rough:
             warn(
                 f"Balancing did not converge: an imbalance is still {distance:.1f} standard errors "
                 "from its aim. Check the result with certify, and try fewer n_cells or groups.",
                 ConvergenceWarning,
             )
         return multipliers
-
-    def attempt(
-        self, multipliers: np.ndarray, tolerance: float = _TOLERANCE
-    ) -> tuple[np.ndarray, float]:
-        """Return better multipliers, and how many standard errors an imbalance is from its aim."""
-        if multipliers.size == 0:
-            return multipliers, 0.0
-        for _ in range(_MAX_STARTS):  # far from its start, a search may need other units
-            multipliers, distance = self._search(multipliers, tolerance)
-            if distance < CLOSE_ENOUGH:
-                break
-        return multipliers, distance
 
     def _search(self, start: np.ndarray, tolerance: float) -> tuple[np.ndarray, float]:
         units, distances = self._units(start), []

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from fairorth._balance.calibration import Calibration, Estimates
-from fairorth._balance.correction import Correction
+from fairorth._balance.calibration import Calibration
+from fairorth._balance.cooling import Correction, cool
 from fairorth._balance.gaps import Gaps, Pairs, meet_budgets
 from fairorth._balance.held_out import HeldOut
 from fairorth._balance.merging import merge_ranks
@@ -39,34 +39,26 @@ def fit_score(
     budget: float,
 ) -> tuple[Score, Gaps]:
     """Return the score, and the gaps that it leaves on these rows."""
-    correction = Correction(rows, calibration)
-    estimates = correction.held_out
+    stages = Stages(rows, calibration, positive)
+    estimates = stages.estimates.single()
     n_rates = int(np.clip(rows.size**0.5 / 2, 4, _MAX_RATES))
     contrasts = calibration.contrasts(estimates)
+    correction = Correction(rows, calibration.constraints, contrasts)
 
     # Under a conditional constraint, a second pass could undo the order that the first one keeps.
     passes = _ONE_PASS if calibration.keeps_order_within_classes or not len(contrasts) else _PASSES
     free: list[CutOffs] = []
     balanced: list[CutOffs] = []
-
-    def offsets_of(cut_offs: CutOffs) -> np.ndarray:
-        def choose(estimates: Estimates) -> np.ndarray:
-            merit = soft_ranks(calibration, estimates, positive, balanced)
-            return (cut_offs.sides(calibration, estimates, positive, merit) + 1) / 2
-
-        return correction.offsets(choose)
-
     for number, bands in enumerate(passes):
         rates = even_angles(n_rates + 1 + number)  # one more puts the middle ones in between
         merit = soft_ranks(calibration, estimates, positive, balanced)
         problem = _problem(rows, calibration, merit, contrasts, progress)
         free.append(_unbalanced(problem, rates))
-        balanced.append(_balance(problem, offsets_of, free[-1], rates, bands))
+        balanced.append(_balance(problem, correction, free[-1], rates, bands))
 
     def passes_at(strength: float) -> list[CutOffs]:
         return [ours.toward(theirs, strength) for ours, theirs in zip(free, balanced, strict=True)]
 
-    stages = Stages(rows, calibration, positive)
     strengths = meet_budgets(_STRENGTHS, lambda share: stages.gaps(passes_at(share)), budget)
     found = {b: stages.finish(passes_at(strength), b) for b, strength in strengths.items()}
     return stages.score([stage for stage, _ in found.values()], budget), found[budget][1]
@@ -154,30 +146,23 @@ def _unbalanced(problem: Problem, rates: np.ndarray) -> CutOffs:
 
 
 def _balance(
-    problem: Problem,
-    offsets_of: Callable[[CutOffs], np.ndarray],
-    start: CutOffs,
-    rates: np.ndarray,
-    bands: tuple,
+    problem: Problem, correction: Correction, start: CutOffs, rates: np.ndarray, bands: tuple
 ) -> CutOffs:
     if len(problem.contrasts) == 1:
         return start
-    multipliers, offsets = start.multipliers.copy(), np.zeros_like(start.multipliers)
-    offsets[:, 0] = -rates[1:-1]
-    for step, band in enumerate(bands, start=1):
-        temperatures = _temperatures(problem, multipliers, rates, band)
-        if step == len(bands):
-            offsets[:, 1:] = offsets_of(CutOffs(multipliers, temperatures))
-        for at, variance in enumerate(rates[1:-1] * (1 - rates[1:-1])):
-            at_rate = replace(
-                problem,
-                penalty=problem.penalty / variance,
-                errors=problem.errors * np.sqrt(variance + _LEAST_VARIANCE),
-                offsets=offsets[[at]],
-                temperature=float(temperatures[at, 0]),
-            )
-            multipliers[[at]] = at_rate.solve(multipliers[[at]], rough=step < len(bands))
-    return CutOffs(multipliers, temperatures)
+
+    def at(band: float, multipliers: np.ndarray) -> list[Problem]:
+        problems, temperatures = [], _temperatures(problem, multipliers, rates, band)
+        for rate, temperature in zip(rates[1:-1], temperatures[:, 0].tolist(), strict=True):
+            variance, offsets = rate * (1 - rate), np.zeros_like(problem.offsets)
+            offsets[0, 0] = -rate
+            errors = problem.errors * np.sqrt(variance + _LEAST_VARIANCE)
+            terms = {"errors": errors, "offsets": offsets, "temperature": temperature}
+            problems.append(replace(problem, penalty=problem.penalty / variance, **terms))
+        return problems
+
+    solved, multipliers = cool(at, bands, start.multipliers, correction)
+    return CutOffs(multipliers, np.array([[own.temperature] for own in solved]))
 
 
 def _temperatures(

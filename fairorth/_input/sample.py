@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils import _safe_indexing, indexable  # both public
 
 from fairorth._input import persons as ids
@@ -177,5 +178,6 @@ def read_sample(
 def _take(values: Any, rows: np.ndarray) -> Any:
     if values is None:
         return None
-    values = pd.DataFrame(values) if isinstance(values, Mapping) else indexable(values)[0]
+    is_dict = isinstance(values, Mapping) and not sparse.issparse(values)
+    values = pd.DataFrame(values) if is_dict else indexable(values)[0]
     return _safe_indexing(values, rows)

@@ -26,7 +26,8 @@ class MemberCalibration(Calibration):
 
 
 def _members(scores: Scores) -> list[Scores]:
-    return [scores.member(member) for member in range(len(scores.target))]
+    pairs = zip(scores.target, scores.group, strict=True)
+    return [Scores(target[None], group[None]) for target, group in pairs]
 
 
 def upgrade(state: State) -> State:
@@ -91,5 +92,5 @@ def _constraint(saved: State) -> State:
         "coefficients": saved["coefficients"],
         "intercepts": np.zeros(1),
         "centres": np.array([saved["share"] / saved["stratum_share"]]),
-        "scale": saved["share"],
+        "gains": np.array([1 / saved["share"]]),
     }

@@ -33,7 +33,7 @@ _CONSTRAINT = Record(
     coefficients=ARRAY,
     intercepts=ARRAY,
     centres=ARRAY,
-    scale=NUMBER,
+    gains=ARRAY,
 )
 _CALIBRATION_KEYS: dict[str, Schema] = {
     "targets": ListOf(Record(TargetModel, slope=NUMBER, coefficients=ARRAY, curve=Maybe(CURVE))),

@@ -1,6 +1,6 @@
 """What any scoring model says about rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,13 +13,6 @@ class Scores:
     group: np.ndarray  # (members, rows, groups): the logits of one factor after another
     are_chances: bool = False  # whether logits are the logs of chances, and are averaged as such
     tie_breaker: np.ndarray | None = None  # (members, rows): a tiny term for the last output
-
-    def member(self, member: int) -> "Scores":
-        """Return one member's scores, in the form that `blend` gives."""
-        own = slice(member, member + 1)
-        tie_breaker = None if self.tie_breaker is None else self.tie_breaker[own]
-        alone = replace(self, target=self.target[own], group=self.group[own])
-        return replace(alone, tie_breaker=tie_breaker).blend()
 
     def blend(self, shares: np.ndarray | None = None) -> "Scores":
         """Average the members into one, by (members, rows) `shares` or else equally."""
