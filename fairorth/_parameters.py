@@ -124,7 +124,7 @@ RULES = {
     "encoder": _MODULE,
     "head": _MODULE,
     "hidden_layer_sizes": _LAYERS,
-    "private_layer_sizes": _LAYERS,
+    "private_layer_sizes": _AUTO | _LAYERS,
     "predictor_layer_sizes": _LAYERS,
     "discriminator_layer_sizes": _LAYERS,
     "max_epochs": _AUTO | COUNT,

@@ -12,7 +12,7 @@ from fairorth._parameters import check
 # Elsewhere "auto" is one choice among several, and stays as it is.
 _CHOSEN_FROM_THE_DATA = {
     *("n_components", "step_size", "n_cells", "max_epochs", "batch_size", "alpha"),
-    *("encoder_learning_rate_init", "encoder_alpha", "lambda_r"),
+    *("encoder_learning_rate_init", "encoder_alpha", "lambda_r", "private_layer_sizes"),
 }
 
 
@@ -46,7 +46,7 @@ class Settings:
     n_components: int | None = None
     encoder: Any = None  # a torch module
     hidden_layer_sizes: tuple[int, ...] = ()
-    private_layer_sizes: tuple[int, ...] = ()
+    private_layer_sizes: tuple[int, ...] | None = ()
     predictor_layer_sizes: tuple[int, ...] = ()
     discriminator_layer_sizes: tuple[int, ...] = ()
     orthogonal: bool = True
@@ -102,6 +102,6 @@ class Settings:
 def _typed(name: str, kind: Any, value: Any) -> Any:
     if name in _CHOSEN_FROM_THE_DATA and isinstance(value, str):
         return None
-    if kind == tuple[int, ...]:
+    if kind in (tuple[int, ...], tuple[int, ...] | None):
         return tuple(int(size) for size in np.atleast_1d(value))
     return float(value) if kind in (float, float | None) else plain(value)

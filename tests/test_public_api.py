@@ -35,9 +35,11 @@ def public_objects():
 
 def describe():
     for name, value in public_objects():
-        is_warning = inspect.isclass(value) and issubclass(value, Warning)
+        is_exception = inspect.isclass(value) and issubclass(value, Exception)
         is_result = hasattr(value, "__dataclass_fields__") and inspect.isclass(value)
-        yield name + (signature(value) if callable(value) and not (is_warning or is_result) else "")
+        yield name + (
+            signature(value) if callable(value) and not (is_exception or is_result) else ""
+        )
         for member in sorted(set(own_members(value))) if inspect.isclass(value) else ():
             method = getattr(value, member, None)
             yield f"{name}.{member}{signature(method) if callable(method) else ''}"

@@ -244,12 +244,11 @@ def _transform_partition(
     secret: int | None,
     X: pd.DataFrame,
     sensitive_features: Any = None,
-    partition_info: Any = None,
 ) -> pd.DataFrame:
     Z = np.empty((0, len(names)))
     if len(X):
         features, noise = model.reader.features(X), None
         if secret is not None:
-            noise = steady_noise(X, len(names), secret, partition_info["number"])
+            noise = steady_noise(X, len(names), secret)
         Z = model.transform(features, model.told_groups(features, sensitive_features), noise)
     return pd.DataFrame(Z, index=X.index, columns=names)

@@ -64,7 +64,7 @@ def chunks_of(X: Any, *companions: Any) -> Iterator[tuple[Any, ...]]:
         raise ValueError("X is a Dask DataFrame without rows. Pass at least one row.")
 
 
-def steady_noise(partition: pd.DataFrame, n_axes: int, secret: int, *_: Any) -> np.ndarray:
+def steady_noise(partition: pd.DataFrame, n_axes: int, secret: int) -> np.ndarray:
     """Draw normal noise for each row, the same whenever this partition is computed.
 
     It follows from a `secret` of one call of `transform`, and from the rows. Their order and the
