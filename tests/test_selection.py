@@ -3,9 +3,11 @@ import pickle
 import numpy as np
 import pytest
 from helpers import people, piped, quick
-from sklearn.model_selection import GridSearchCV
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 
-from fairorth import FairnessWarning, best_within, leakage_score
+from fairorth import FairnessWarning, best_within, certify, leakage_score
 
 pytestmark = pytest.mark.usefixtures("two_probes")
 
@@ -18,15 +20,38 @@ def results(accuracy, leakage, spread=0.0):
     }
 
 
-def test_a_search_refits_the_most_accurate_candidate_inside_the_budget():
+def test_a_search_ends_in_the_best_model_inside_the_budget_and_it_can_be_certified(fresh):
     search = GridSearchCV(
-        piped(quick()),
-        {"fair__leakage_budget": [0.0, 0.1, 1.0]},
+        piped(quick(output="sample", noise="fresh", max_epochs=4)),
+        {"fair__lambda_e": [0.0, 1.0, 10.0]},
         scoring={"auc": "roc_auc", "leak": leakage_score},
-        refit=pickle.loads(pickle.dumps(best_within(0.18))),
-        cv=2,
+        refit=pickle.loads(pickle.dumps(best_within(0.2))),
+        cv=ShuffleSplit(1, test_size=0.5, random_state=0),
     )
-    assert search.fit(*people(6000)).best_params_ == {"fair__leakage_budget": 0.1}
+    search, (X, y) = pickle.loads(pickle.dumps(search.fit(*people(4000, seed=2)))), fresh
+    assert search.best_params_ == {"fair__lambda_e": 1.0}
+    assert search.score(X, y) > 0.8  # 0.89 without any fairness
+    assert certify(search, X).bound < 0.25  # the budget and sampling noise; 0.4 without fairness
+
+
+def constant(value):
+    return lambda estimator, X, y: value
+
+
+@pytest.mark.parametrize(
+    ("scoring", "score_key", "expected"),
+    [
+        ({"accuracy": constant(0.7), "auc": constant(0.9), "leak": constant(0)}, None, 0.7),
+        ({"accuracy": constant(0.7), "auc": constant(0.9), "leak": constant(0)}, "auc", 0.9),
+        ({"leak": constant(0), "recall": constant(0.6)}, None, 0.6),
+        (constant({"leak": 0, "recall": 0.6}), None, 0.6),
+    ],
+)
+def test_a_search_scores_by_what_it_maximised(train, scoring, score_key, expected):
+    rule = best_within(0.1, score_key=score_key)
+    search = GridSearchCV(DummyClassifier(), {}, scoring=scoring, refit=rule, cv=2)
+    assert clone(search).fit(*train).score(*train) == expected
+    assert rule == best_within(0.1, score_key=score_key) != best_within(0.2, score_key=score_key)
 
 
 @pytest.mark.parametrize(

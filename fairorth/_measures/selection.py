@@ -1,7 +1,7 @@
 """Pick the most accurate candidate of a search that stays within a leakage budget."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,11 @@ def scoring_names(
 ) -> tuple[str, str]:
     """Return the keys of the `scoring` dict that hold quality and leakage."""
     names = [key.removeprefix(_MEAN) for key in results if key.startswith(_MEAN)]
-    leakage = _pick(
-        "leakage_key", leakage, [name for name in names if "leak" in name.lower()], names
-    )
+    leaks = [name for name in names if "leak" in name.lower()]
+    leakage = _pick("leakage_key", leakage, leaks, names)
     others = [name for name in names if name != leakage]
-    return _pick(
-        "score_key", score, ["accuracy"] if "accuracy" in others else others, names
-    ), leakage
+    guesses = ["accuracy"] if "accuracy" in others else others
+    return _pick("score_key", score, guesses, names), leakage
 
 
 def read_means(
@@ -54,16 +52,22 @@ def _pick(argument: str, given: str | None, guesses: list[str], names: list[str]
     )
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(eq=False, repr=False)
 class BestWithin:
-    """The rule that `best_within` returns."""
+    """The rule that `best_within` returns.
+
+    A search's `score` looks up `refit` among the keys of `scoring`, even if it is a callable. So
+    the rule hashes like, and is equal to, the key of the score that it maximises.
+    """
 
     leakage_budget: float
     score_key: str | None
     leakage_key: str | None
+    _guessed_key = "accuracy"  # until the rule has seen a search's results
 
     def __call__(self, cv_results: Mapping[str, Any]) -> int:
         score, leakage = scoring_names(cv_results, self.score_key, self.leakage_key)
+        self._guessed_key = score
         scores, leakages = read_means(cv_results, score, leakage)
         scored = ~np.isnan(scores + leakages)
         if not scored.all():
@@ -76,7 +80,7 @@ class BestWithin:
             raise ValueError(
                 f"No candidate has a leakage within {self.leakage_budget:g}; the lowest is "
                 f"{leakages[scored].min():.3f}. Raise the budget, use larger folds, or search "
-                'settings that leak less, such as output="balanced" with fewer n_cells.'
+                'settings that leak less, such as a larger lambda_e or output="balanced".'
             )
         return int(np.where(inside, scores, -np.inf).argmax())
 
@@ -90,9 +94,18 @@ class BestWithin:
                 FairnessWarning,
             )
 
+    def __hash__(self) -> int:
+        return hash(self.score_key or self._guessed_key)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, BestWithin):
+            return astuple(self) == astuple(other)
+        return other == (self.score_key or self._guessed_key)
+
     def __repr__(self) -> str:
-        keys = "".join(f", {k}={v!r}" for k, v in vars(self).items() if isinstance(v, str))
-        return f"best_within({self.leakage_budget!r}{keys})"
+        keys = {"score_key": self.score_key, "leakage_key": self.leakage_key}
+        given = [f"{name}={key!r}" for name, key in keys.items() if key is not None]
+        return f"best_within({', '.join([repr(self.leakage_budget), *given])})"
 
 
 def best_within(
@@ -101,7 +114,9 @@ def best_within(
     """Make a `refit=` rule that picks the best candidate whose leakage is within a budget.
 
     The rule raises if no candidate is within it or all scores are NaN. It warns if leakage
-    varies so much between folds that the budget cannot be told from noise.
+    varies so much between folds that the budget cannot be told from noise. The search's
+    `score` method then gives the score that was maximised. The rule remembers which that was, so
+    make a new one for a search with other scores.
 
     Parameters
     ----------
