@@ -91,9 +91,10 @@ default="demographic_parity"
         uint8 is divided by 255. If it learns, a fifth of the rows is held out for balancing.
     hidden_layer_sizes : tuple of int, default=(64,)
         Layers of the shared trunk.
-    private_layer_sizes : tuple of int, default=(64,)
+    private_layer_sizes : tuple of int or "auto", default="auto"
         Hidden layers of a second path from x to z_S, which sharpens the estimate of the group.
-        The paper has none: ``()``. With one, cells and scores of 10,000 rows or more train the
+        The paper has none: ``()``. "auto" is one layer of 32 units; for cells and scores, of 16 per
+        group, from 32 to 128. With such a path, cells and scores of 10,000 rows or more train the
         layers that estimate the group at three times the learning rate.
     predictor_layer_sizes : tuple of int, default=()
         Hidden layers of the predictor of y, which the paper calls the target discriminator.
@@ -225,7 +226,7 @@ default="demographic_parity"
         sensitive_bins: Any = "auto",
         encoder: Any = None,
         hidden_layer_sizes: tuple[int, ...] = (64,),
-        private_layer_sizes: tuple[int, ...] = (64,),
+        private_layer_sizes: tuple[int, ...] | str = "auto",
         predictor_layer_sizes: tuple[int, ...] = (),
         discriminator_layer_sizes: tuple[int, ...] = (32,),
         max_epochs: int | str = "auto",

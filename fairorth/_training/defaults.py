@@ -42,7 +42,7 @@ def architecture(
         target_sizes=tuple(len(labels or [None]) for labels in classes),
         group_sizes=tuple(max(len(factor.labels), 1) for factor in sample.factors),
         hidden_layer_sizes=settings.hidden_layer_sizes,
-        private_layer_sizes=settings.private_layer_sizes,
+        private_layer_sizes=_private_layer_sizes(settings, n_groups),
         predictor_layer_sizes=settings.predictor_layer_sizes,
         discriminator_layer_sizes=settings.discriminator_layer_sizes,
         orthogonal=settings.orthogonal,
@@ -98,7 +98,7 @@ def training(settings: Settings, sample: Sample, n_members: int, deep: bool, see
         batch_size=batch_size,
         learning_rate=settings.learning_rate,
         learning_rate_init=rate,
-        group_speed=_GROUP_SPEED if quiet and settings.private_layer_sizes else 1.0,
+        group_speed=_GROUP_SPEED if quiet and settings.private_layer_sizes != () else 1.0,
         momentum=0.7 if quiet else 0.9,
         alpha=alpha,
         encoder_learning_rate_init=float(
@@ -115,6 +115,13 @@ def weight_decay(settings: Settings, sample: Sample, n_rows: int) -> float:
     # It stands for a prior, so it is in proportion to the weight of the likelihood.
     likelihood = 1.0 if sample.targets else _auto(settings.lambda_r, _LAMBDA_R)
     return float(_auto(settings.alpha, likelihood * min(8 / n_rows, 0.015) / _target_bits(sample)))
+
+
+def _private_layer_sizes(settings: Settings, n_groups: int) -> tuple[int, ...]:
+    """A balance needs an estimate of each group, so more groups get a wider path to z_S."""
+    if settings.private_layer_sizes is not None:
+        return settings.private_layer_sizes
+    return (min(max(16 * n_groups, 32), 128) if settings.balances else 32,)
 
 
 def _batch_size(settings: Settings, n_rows: int, deep: bool) -> int:
