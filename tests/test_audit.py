@@ -1,5 +1,7 @@
+import html
 import json
 import re
+import warnings
 from html.parser import HTMLParser
 
 import numpy as np
@@ -14,12 +16,15 @@ from scipy import stats
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import accuracy_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from fairorth import (
+    FairDecisionClassifier,
     FairnessWarning,
     FairScoreTransformer,
     audit,
@@ -27,10 +32,23 @@ from fairorth import (
     certify,
     measure_leakage,
 )
+from fairorth._measures import probes
 
-pytestmark = pytest.mark.usefixtures("two_probes")
 X, y = people(900, seed=1)
 NUMBERS = ["income", "children"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_probe():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(probes, "BUILT_IN", ("linear",))
+        yield
+
+
+def linear_scores(**options):
+    linear = make_pipeline(StandardScaler(), LogisticRegression())
+    options |= {"sensitive_columns": "sex", "random_state": 0}
+    return FairScoreTransformer(linear, group_estimator=linear, **options)
 
 
 @pytest.fixture(scope="module")
@@ -89,10 +107,10 @@ def test_the_three_renderings_hold_the_same_figures(report, tmp_path):
 
 
 class Page(HTMLParser):
-    def __init__(self, html):
+    def __init__(self, page):
         super().__init__()
         self.tags, self.texts = set(), []
-        self.feed(html)
+        self.feed(page)
 
     def handle_starttag(self, tag, attrs):
         self.tags.add(tag)
@@ -156,7 +174,7 @@ def warnings_of(*args, **kwargs):
     with pytest.warns(FairnessWarning):
         found = audit(*args, **kwargs)
     json.dumps(found.to_dict(), allow_nan=False)
-    assert "Needs attention" in found.to_html()
+    assert all(text in html.unescape(found.to_html()) for text in found.warnings)
     return found, " ".join(found.warnings)
 
 
@@ -359,3 +377,46 @@ def test_a_shared_code_is_certified_whatever_it_was_fitted_for(target):
     assert found.impact is None
     assert "one draw" in found.certificate.covers
     assert "z_T" in found.leakage.index
+
+
+def test_a_decision_is_held_to_its_own_requirement_and_shows_its_record():
+    columns, (rows, outcomes), (fresh, truth) = (
+        ["sex", "height", *NUMBERS],
+        people(4000),
+        people(1500, seed=3),
+    )
+    fair = FrozenEstimator(linear_scores().fit(rows[columns], outcomes))
+    wish = {"selection_rate": 0.5, "min_ratio": 0.7, "reference_group": "male"}
+    model = make_pipeline(FairDecisionClassifier(fair, **wish)).fit(fresh[columns], truth)
+    found, proof = audit(model, fresh[columns], truth), model[-1].proof_
+    women = found.impact.iloc[0]
+    assert women["selection_rate"] == model.predict(fresh[columns])[fresh["sex"] == "female"].mean()
+    assert women["impact_ratio_low"] == pytest.approx(proof["impact_ratio_low"][0])
+    assert found.summary[0].startswith("sex: meets")
+    assert (found.settings["min_ratio"], found.settings["reference_group"]) == (0.7, "male")
+    assert proof.statement in html.unescape(found.to_html())
+    assert len(found.to_dict()["alternatives"]) == len(model[-1].alternatives_)
+    assert audit(model, X[columns], min_ratio=0.8).settings["min_ratio"] == 0.8
+
+
+def test_the_transformers_controls_are_followed(train):
+    columns = ["sex", "children", "income"]
+    fair = linear_scores(control_columns="children", leakage_budget=0.3).fit(
+        train[0][columns], train[1]
+    )
+    options = {"sensitive_features": X["sex"], "control_features": X["children"]}
+    with warnings.catch_warnings(action="ignore", category=FairnessWarning):
+        found = audit(fair, X[columns])
+    expected = audit_predictions(fair.transform(X[columns])[:, 0], **options)
+    assert_frame_equal(found.impact, expected.impact)
+    assert len(found.by_stratum) == len(expected.by_stratum)
+
+
+@pytest.mark.parametrize("rule", [{}, {"threshold": 0.3}])
+def test_a_model_of_a_risk_with_outcomes_for_some_rows(plain, rule):
+    options = rule | {"sensitive_features": X["sex"], "lower_is_better": True}
+    some = pd.Series(y).where(X.index % 4 > 0)
+    found = audit(plain, X[NUMBERS], some, **options)
+    risks, options = plain.predict_proba(X[NUMBERS])[:, 1], {"threshold": 0.5} | options
+    assert_frame_equal(found.by_group, audit_predictions(risks, y=some, **options).by_group)
+    assert found.settings["pos_label"] == 0

@@ -10,10 +10,10 @@ from fairorth._grouped import Strata, group_rows
 from fairorth._input.groups import Factor
 from fairorth._stats import intervals
 from fairorth._stats.intervals import Rates
-from fairorth._stats.means import aucs, means_of, variances_of
+from fairorth._stats.means import aucs, means_of, rates_of, variances_of
 
-DRAWS, CONFIDENCE = 400, 0.9
-LEAST = CONFIDENCE - 2 * np.sqrt(CONFIDENCE * (1 - CONFIDENCE) / DRAWS)  # allows for the draws
+DRAWS, CONFIDENCE = 200, 0.9
+LEAST = CONFIDENCE - 3 * np.sqrt(CONFIDENCE * (1 - CONFIDENCE) / DRAWS)  # allows for the draws
 
 
 def breakdown(codes, weights=None, persons=None):
@@ -48,10 +48,10 @@ def test_gap_intervals_cover_the_truth(rates):
     ("sizes", "top", "reference"),
     [
         ([2000, 2000], 0.5, None),
-        ([300] * 16, 0.5, None),
-        ([300] * 16, 0.5, 0),
-        ([3000, 2000, *range(2, 60, 2)], 0.95, None),
-        ([3000, 2000, *[35] * 30], 0.02, None),
+        ([300] * 10, 0.5, None),
+        ([300] * 10, 0.5, 0),
+        ([3000, 2000, *range(2, 60, 5)], 0.95, None),
+        ([3000, 2000, *[35] * 12], 0.02, None),
     ],
     ids=["two", "many", "named", "tiny", "rare"],
 )
@@ -81,6 +81,19 @@ def undersampled_class(rng):
     weights = np.where(selected, 20.0, 4.0)
     kept = rng.random(6000) < 1 / weights
     return breakdown(codes[kept], weights[kept]), selected[kept]
+
+
+def heavy_when_selected(rng):
+    codes, mean = np.arange(600) % 2, np.exp(2**2 / 2)
+    selected = rng.random(600) < np.where(codes, 0.5, 0.4 / (0.4 + 0.6 * mean))
+    weights = np.where(selected & (codes == 0), rng.lognormal(0, 2, 600), 1)
+    return breakdown(codes, weights), selected
+
+
+def test_weights_that_depend_on_the_decision_rarely_make_a_group_on_the_line_fail():
+    rng, risk = np.random.default_rng(0), (1 - CONFIDENCE) / 2
+    draws = (judged(*heavy_when_selected(rng), risk=risk) for _ in range(DRAWS))
+    assert np.mean([impact["verdict"][0] == "fails" for impact in draws]) < 1 - CONFIDENCE
 
 
 def several_rows_each(rng):

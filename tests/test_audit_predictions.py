@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from fairlearn import metrics
 from hypothesis import given
@@ -348,6 +349,11 @@ def test_decisions_and_scores_as_files_hold_them(y_pred, options):
         (SCORE, {"periods": ["03/04/2025"] * len(Y)}, "ambiguous date"),
         (SCORE, {"periods": ROWS["day"].mask(Y == 1)}, "periods is missing"),
         (SCORE, {"sample_weight": -SCORE}, "negative"),
+        (SCORE, {"counts": SCORE}, "Pass whole numbers"),
+        (SCORE, {"counts": Y, "person_ids": Y}, "cannot be combined"),
+        (SCORE, {"y": Y.where(Y > 1)}, "missing in every row"),
+        (SCORE, {"group_names": {1: "Men"}}, "the groups are"),
+        (Y, {"pos_label": 1, "lower_is_better": True}, "Pass only one"),
     ],
 )
 def test_bad_input_is_refused_with_the_fix(y_pred, options, message):
@@ -360,6 +366,10 @@ def test_bad_input_is_refused_with_the_fix(y_pred, options, message):
     [
         (0 * Y, {}, FairnessWarning, "constant predictor"),
         (SCORE, {"threshold": 50}, FairnessWarning, "selects 0.0% of the scores"),
+        (100 * SCORE**6, {"threshold": 0.5}, FairnessWarning, "looks like a chance"),
+        (300 + 550 * SCORE, {"threshold": 330}, FairnessWarning, "another scale"),
+        (SCORE - 0.2, {"threshold": 0.5, "baseline": SCORE}, FairnessWarning, "two scales"),
+        (SCORE, {"periods": 45658 + Y}, InputWarning, "count days or seconds"),
         (-SCORE, {"y": Y}, FairnessWarning, "Higher scores go with the other outcome"),
         (SCORE, {"pos_label": "hire"}, InputWarning, "has no effect"),
         (SCORE, {"periods": np.where(Y, "before", "after")}, InputWarning, "order of the periods"),
@@ -397,3 +407,193 @@ def test_the_users_words_stay_text():
     parser.feed(audit_predictions(SCORE, sensitive_features=groups, **named).to_html())
     assert "table" in tags
     assert not tags & {"b", "i", "u", "script", "img"}
+
+
+FAVOURED = audit_predictions(SCORE, sensitive_features=SEX, y=Y, threshold=0.6)
+DEFAULTED = np.where(Y, "repaid", "default")
+
+
+@pytest.mark.parametrize(
+    ("y_pred", "options"),
+    [
+        (1 - SCORE, {"y": 1 - Y, "lower_is_better": True}),
+        (1 - SCORE, {"y": Y, "lower_is_better": True}),
+        (1 - SCORE, {"y": 1 - Y, "pos_label": 0}),
+        (1 - SCORE, {"y": DEFAULTED, "pos_label": "repaid"}),
+        (1 - SCORE, {"y": np.where(Y, 1 + Y.index % 2, 0), "pos_label": [1, 2]}),
+    ],
+)
+def test_a_risk_is_judged_as_the_merit_that_it_mirrors(y_pred, options):
+    report = audit_predictions(y_pred, sensitive_features=SEX, threshold=0.4, **options)
+    assert_frame_equal(report.impact, FAVOURED.impact)
+    assert_frame_equal(report.by_group, FAVOURED.by_group)
+    assert "With a score of at most 0.4 as favourable" in report.summary[0]
+
+
+@pytest.mark.parametrize(
+    ("y_pred", "options"),
+    [
+        (1 - SCORE, {"threshold": 0.4, "pos_label": False}),
+        (SCORE, {"threshold": 0.6, "pos_label": 0, "y": 1 - Y}),
+        (np.where(SCORE < 0.6, "Y", "N"), {"lower_is_better": True}),
+        (np.digitize(SCORE, [0.3, 0.6, 0.8]), {"pos_label": [2, 3]}),
+        (np.where(SCORE < 0.6, "deny", "lend"), {"y": DEFAULTED, "pos_label": ["lend", "repaid"]}),
+        (SCORE > 0.6, {"baseline": np.where(Y, "yes", "no")}),
+        (np.where(SCORE > 0.6, "yes", "no"), {"baseline": Y}),
+    ],
+)
+def test_ways_to_say_what_is_favourable(y_pred, options):
+    report = audit_predictions(y_pred, sensitive_features=SEX, **options)
+    assert_allclose(report.impact["impact_ratio"], FAVOURED.impact["impact_ratio"])
+
+
+def test_where_few_are_refused_the_ratio_is_shown_both_ways():
+    report = counted({"a": (980, 1000), "b": (920, 1000)})
+    assert "With a decision of True as favourable" in report.summary[0]
+    assert "2.0% of 'a' and 8.0% of 'b' are not selected: a ratio of 0.250" in report.summary[0]
+
+
+@pytest.mark.parametrize(
+    "label", ["Unknown/Invalid", "(null)", "--", "I don't wish to answer", "Race Not Available"]
+)
+def test_people_of_unknown_group_are_counted_and_set_no_bar(label):
+    counts = {("a", "f"): (490, 1000), ("b", "m"): (500, 1000), (label, "m"): (240, 250)}
+    with pytest.warns(InputWarning, match="taken to mean that the group is unknown"):
+        report = counted(counts)
+    assert report.impact["group"].tolist() == ["a", "b", "f", "m", "a & f", "b & m"]
+    assert report.summary[0].startswith("race: meets")
+    assert report.impact["unknown_rows"].tolist() == [250, 250, 0, 0, 250, 250]
+
+
+def test_a_label_that_may_be_unknown_gets_a_word_and_a_real_one_none():
+    for label in ("U", "Other or unknown"):
+        with pytest.warns(InputWarning, match="was read as a group"):
+            counted({"a": (50, 100), "b": (50, 100), label: (90, 100)})
+    with pytest.warns(InputWarning, match="look alike"):
+        counted({"Male": (5, 10), "Male.": (5, 10)})
+    assert len(counted({"Not Hispanic": (5, 10), "Other": (5, 10), "+": (5, 10)}).impact) == 3
+
+
+def test_outcomes_for_some_rows_serve_the_error_rates_only():
+    known = Y.index % 3 > 0
+    report = audit_predictions(SCORE, sensitive_features=SEX, y=Y.where(known), threshold=0.6)
+    alone = audit_predictions(
+        SCORE[known], sensitive_features=SEX[known], y=Y[known], threshold=0.6
+    )
+    assert_frame_equal(report.impact, FAVOURED.impact)
+    errors = alone.by_group.loc[:, "true_positive_rate":]
+    assert_frame_equal(report.by_group[errors.columns], errors)
+    assert "Error rates use the 2,000 that have an outcome" in " ".join(report.summary)
+
+
+def test_outcomes_for_the_selected_alone_give_precision_and_no_false_parity():
+    lent = SCORE > 0.6
+    report = audit_predictions(lent, sensitive_features=SEX, y=Y.where(lent), periods=ROWS["day"])
+    assert_allclose(report.by_group["precision"], Y[lent].groupby(SEX).mean())
+    assert np.isnan(report.gaps["value"]["equalized_odds_difference"])
+    assert "depends on its decision" in report.to_html()
+
+
+def test_a_table_of_counts_gives_the_result_of_as_many_rows():
+    rows = BOTH.assign(score=SCORE.round(1), y=Y)
+    table = rows.value_counts().reset_index()
+
+    def audited(rows, **options):
+        given = {"sensitive_features": rows[["sex", "race"]], "y": rows["y"]}
+        return audit_predictions(rows["score"], **given, **options)
+
+    found, expected = audited(table, counts=table["count"]), audited(rows)
+    assert_frame_equal(found.by_group, expected.by_group)
+    assert found.summary == expected.summary
+    with pytest.warns(InputWarning, match="pass counts= instead"):
+        audited(table, sample_weight=table["count"])
+    assert "counts" not in str(audited(rows, sample_weight=np.ceil(9 * ROWS["weight"])).warnings)
+
+
+def test_every_table_leaves_out_the_same_groups():
+    before = [row < k for k, n in [(400, 500), (200, 500), (0, 1)] for row in range(n)]
+    report = counted(
+        {"a": (300, 500), "b": (300, 500), "c": (0, 1)}, baseline=before, min_share=0.02
+    )
+    assert "'b' is selected at 60.0% and 'a' at 60.0%" in report.summary[0]
+    assert report.gaps["value"]["demographic_parity_ratio"] == 1
+    assert report.price.loc["demographic_parity_ratio", ["baseline", "model"]].tolist() == [0.5, 1]
+
+
+def test_a_ratio_and_its_interval_have_one_reference():
+    row = counted({"a": (2100, 5000), "b": (555, 900), "tiny": (12, 17)}).impact.iloc[0]
+    assert row["against"] == "b"
+    assert row["impact_ratio_low"] + 0.02 < row["impact_ratio"] < row["impact_ratio_high"] - 0.02
+
+
+def test_a_ratio_under_the_line_is_called_so():
+    assert verdicts(counted({"a": (48, 80), "b": (12, 40)}))["b"] == "fails"
+    text = counted({"a": (24, 40), "b": (6, 20)}).summary[0]
+    assert text.startswith("race: unclear")
+    assert "below the four-fifths line as observed" in text
+
+
+def test_the_headline_leads_with_a_failing_latest_period():
+    periods = np.tile(np.repeat(["Q4", "Q1", "Q2", "Q3"], 1000), 2)
+    hired = np.concatenate([np.arange(1000) < k for k in [450] + [750] * 7])
+    report = audit_predictions(
+        hired, sensitive_features=np.repeat(["a", "b"], 4000), periods=periods
+    )
+    assert set(report.impact["verdict"]) == {"meets"}
+    assert report.summary[0].startswith("attribute: fails. In the latest period, Q4, 'a'")
+
+
+DAYS = pd.Series(pd.to_datetime(["2025-02-01 00:30", "2024-12-31 23:30", "2025-01-15 12:00"]))
+MONTHS = ["2024-12", "2025-01", "2025-02"]
+
+
+@pytest.mark.parametrize(
+    ("periods", "expected"),
+    [
+        (DAYS.dt.strftime("%Y%m%d").astype(int), MONTHS),
+        (DAYS.dt.strftime("%d.%m.%Y").astype("category"), MONTHS),
+        (DAYS.dt.strftime("%m/%d/%y %H:%M"), MONTHS),
+        (DAYS.dt.strftime("%d-%b-%y"), MONTHS),
+        (DAYS.dt.strftime("%Y-%m-%dT%H:%M+01:00"), MONTHS),
+        (pl.from_pandas(DAYS.dt.tz_localize("Europe/Berlin")), MONTHS),
+        (pa.chunked_array([pa.array(DAYS.dt.tz_localize("America/Denver"))]), MONTHS),
+        (DAYS.dt.strftime("%m/%Y"), ["12/2024", "01/2025", "02/2025"]),
+        (DAYS.dt.strftime("%b-%y"), ["Dec-24", "Jan-25", "Feb-25"]),
+        (["Sept", "April", "May"], ["April", "May", "Sept"]),
+        (["Jan", "Nov", "Dec"], ["Nov", "Dec", "Jan"]),
+        (["Q2 2025", "Q4 2024", "Q1 2025"], ["Q4 2024", "Q1 2025", "Q2 2025"]),
+        (pl.Series(list("acb"), dtype=pl.Enum(list("cba"))), list("cba")),
+    ],
+)
+def test_periods_as_exports_spell_them(periods, expected):
+    which = np.arange(600) % 3
+    if isinstance(periods, pa.ChunkedArray):
+        column = periods.take(which)
+    else:
+        column = np.array(periods)[which] if isinstance(periods, list) else periods[which]
+    report = audit_predictions(
+        np.array(SCORE[:600]), sensitive_features=[*SEX[:600]], periods=column
+    )
+    assert report.by_period["period"].unique().tolist() == expected
+
+
+def test_shuffled_companions_of_an_array_and_empty_files_are_refused():
+    with pytest.raises(ValueError, match="reordering"):
+        audit_predictions(SCORE.to_numpy(), sensitive_features=SEX.sort_values(), baseline=SCORE)
+    with pytest.raises(ValueError, match="no rows"):
+        audit_predictions(SCORE[:0], sensitive_features=SEX[:0], periods=ROWS["day"][:0])
+
+
+def test_a_report_to_sign():
+    counts = {(1, 1): (300, 600), (1, 2): (300, 600), (2, 1): (300, 600), (2, 2): (2, 5)}
+    names = {"race": {1: "White", 2: "Black"}, "sex": {1: "Men", 2: "Women"}}
+    options = {"group_names": names, "reference_group": {"race": 1}, "purpose": "<b>Yearly</b>"}
+    report = counted(counts, **options)
+    assert report.impact.query("reference")["group"].iloc[0] == "White"
+    shown, folded = report.to_html(conclusion="Keep it.").split("<details>")[:2]
+    assert all(text in shown for text in ["&lt;b&gt;Yearly", "Keep it.", "<td>White &amp; Men"])
+    assert "<td>Black &amp; Women" in folded
+    assert "<td>Black &amp; Women" not in shown
+    apart = counted(counts, intersections=False)
+    assert set(apart.by_group["attribute"]) == {"race", "sex"}
+    assert apart.gaps["value"].iloc[0] == pytest.approx(0.5 - 302 / 605)

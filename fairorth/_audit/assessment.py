@@ -18,6 +18,7 @@ from fairorth._audit.terms import Terms
 from fairorth._decisions import is_among, obvious_class
 from fairorth._grouped import GroupedRows, Strata, warn_of_revealing_controls
 from fairorth._input.references import find_references
+from fairorth._input.target import Target
 from fairorth._messages import listing, warn
 from fairorth._stats.means import are_probabilities
 from fairorth.exceptions import FairnessWarning
@@ -106,8 +107,9 @@ def assess(
             tables["estimates"] = audited.estimated.rates(decisions.selected, audited.weights)
             remarks = []
     is_guess = terms.pos_label is None and not terms.lower_is_better and not decisions.cutoff
-    if is_guess and ours.classes and "fails" not in set(tables["impact"]["verdict"]):
-        failing = _failures_by_class(audited, ours, decisions, standards)
+    passes = "fails" not in set(tables["impact"]["verdict"])
+    if is_guess and passes and ours.classes and not audited.estimated:
+        failing = _failures_by_class(breakdowns, ours.classes, favourable[0], standards)
         is_obvious = obvious_class(ours.classes.labels or []) is not None
         guess = pitfalls.about_a_guessed_class(failing, favourable[0], terms.min_ratio)
         (remarks if is_obvious else doubts).extend(guess)
@@ -177,16 +179,16 @@ def _split(groups: GroupedRows, strata: Strata) -> Iterator[GroupedRows]:
 
 
 def _failures_by_class(
-    audited: Audited, ours: Predictions, decisions: Decisions, standards: dict[str, Standard]
+    breakdowns: list[GroupedRows], classes: Target, guess: Any, standards: dict[str, Standard]
 ) -> dict[Any, float]:
     """Return the lowest ratio that would fail, had another class been the favourable one."""
     found = {}
-    for label in (ours.classes and ours.classes.labels) or []:
-        other = Decisions(is_among(ours.classes, [label]), decisions.has_outcome)
-        if audited.known and not audited.estimated and (other.selected != decisions.selected).any():
-            failing = _impact(audited.known, other, standards).query("verdict == 'fails'")
-            if len(failing):
-                found[label] = failing["impact_ratio"].min()
+    for label in classes.labels or []:
+        if label != guess:
+            selected = is_among(classes, [label])
+            impact = _impact(breakdowns, Decisions(selected, np.zeros_like(selected)), standards)
+            if (impact["verdict"] == "fails").any():
+                found[label] = impact["impact_ratio"][impact["verdict"] == "fails"].min()
     return found
 
 

@@ -44,6 +44,7 @@ _COLUMNS = (
     *("X", "y_pred", "y", "sensitive_features", "group_probabilities", "control_features"),
     *("baseline", "periods", "counts", "sample_weight", "person_ids"),
 )
+_PREDICTIONS = ["y_pred", "baseline"]
 _REQUIREMENT = {
     "min_ratio": FOUR_FIFTHS,
     "min_share": 0.0,
@@ -177,7 +178,7 @@ def audit_predictions(
             {name: arguments[name] for name in _COLUMNS} | {"X": None if X is None else table},
         )
         audited = read_audited(columns, terms)
-        made = {name: columns[name].column(0) for name in ("y_pred", "baseline") if name in columns}
+        made = {name: columns[name].column(0) for name in columns if name in _PREDICTIONS}
         predictions = read_predictions(made, audited.target, terms)
         assessment = assess(audited, *favourable_among(predictions, audited, terms), terms)
         observed, probed = None, {"why_no_certificate": "Only predictions were audited."}
@@ -282,9 +283,9 @@ def audit(
     >>> from fairorth.datasets import load_german
     >>> X, y = load_german(return_X_y=True)
     >>> fair = OrthogonalFairTransformer(sensitive_columns="sex", random_state=0)
-    >>> model = make_pipeline(fair, LogisticRegression()).fit(X[:700], y[:700])
-    >>> audit(model, X[700:], y[700:], pos_label=1).by_group["count"].tolist()
-    [94, 206]
+    >>> model = make_pipeline(fair, LogisticRegression()).fit(X[:600], y[:600])
+    >>> audit(model, X[600:], y[600:], pos_label=1).by_group["count"].tolist()
+    [122, 278]
     """
     arguments, decider = dict(locals()), _decider_in(estimator)
     _require_estimator(estimator, "estimator")

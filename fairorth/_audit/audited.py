@@ -14,7 +14,7 @@ from fairorth._audit.terms import Terms
 from fairorth._grouped import GroupedRows, Strata, group_rows
 from fairorth._input.controls import without_controls
 from fairorth._input.groups import Attribute, Factor, Groups, read_groups
-from fairorth._input.levels import read_levels
+from fairorth._input.levels import key_of, read_levels
 from fairorth._input.numbers import parse_numbers, sniff
 from fairorth._input.references import compared_factors
 from fairorth._input.sample import Given, Sample, read_sample
@@ -22,7 +22,7 @@ from fairorth._input.table import Table, read_aligned, read_loosely
 from fairorth._input.target import Target, read_target
 from fairorth._input.weights import read_weights
 from fairorth._inspect.observing import strata_of_controls
-from fairorth._messages import warn
+from fairorth._messages import listing, warn
 from fairorth.exceptions import InputWarning
 
 MAX_COUNTED = 20_000_000  # rows that `counts` may stand for; they take about 3 GB
@@ -178,6 +178,13 @@ def has_outcome(y: Table) -> np.ndarray:
     else:
         levels = read_levels(column, "y")
         known = levels.codes >= 0
+        awaited = [label for label in levels.labels if key_of(label) in ("unknown", "pending")]
+        if awaited:
+            warn(
+                f"In y, {listing(awaited)} was read as an outcome. If it means that there is none "
+                "yet, replace it with a missing value.",
+                InputWarning,
+            )
     if not known.any():
         raise ValueError("y is missing in every row. Leave it out; selection rates do not need it.")
     return known
@@ -211,7 +218,7 @@ def audited_rows(
                 "Pass each large stratum's decisions to audit_predictions on their own."
             )
         estimated, attribute = read_estimated_groups(columns["group_probabilities"], attributes)
-        groups = attribute and _read_groups(attribute, columns, sample.weights, terms)
+        groups = _read_groups(attribute, columns, sample.weights, terms) if attribute else None
     elif groups is None:
         if attributes is None:
             raise TypeError("Pass the groups as sensitive_features=, or as group_probabilities=.")

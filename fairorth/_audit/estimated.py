@@ -175,6 +175,11 @@ def read_estimated_groups(
         strays = [label for label, code in pairs if code < 0 and not means_unknown(label)]
         is_sparse = np.mean(levels.codes < 0) > 0.5
         if (codes >= 0).any() and not strays and not (truth >= 0).any():
+            if table.labels is None and (levels.codes >= 0).all():
+                raise ValueError(
+                    f"{attributes.describe(position)} could be the true group or another "
+                    "attribute, since group_probabilities has no column names. Pass a data frame."
+                )
             truth, label = codes[levels.codes], attributes.label(position)
             name = label if isinstance(label, str) else "attribute"
             spelt = {code: label for label, code in pairs}

@@ -30,6 +30,7 @@ class Evidence:
     estimates: pd.DataFrame | None = field(default=None, kw_only=True)
     proof: pd.DataFrame | None = field(default=None, kw_only=True)
     alternatives: pd.DataFrame | None = field(default=None, kw_only=True)
+    _about_the_probes: list[str] = field(default_factory=list, kw_only=True)  # among the warnings
 
 
 def strongest_probes(leakage: pd.DataFrame) -> pd.DataFrame:

@@ -41,7 +41,7 @@ def worst_first(table: pd.DataFrame) -> pd.DataFrame:
     keys = {
         "passes": table["verdict"] != "fails",
         "is_set_aside": table["small"] | table["excluded"],
-        "leads": table["group"] == table["against"],
+        "leads": table["reference"] & ~(table["impact_ratio"] < 1),
         "meets": table["verdict"] == "meets",
     }
     return table.assign(**keys).sort_values([*keys, "impact_ratio"], kind="stable")
@@ -72,7 +72,8 @@ def _finding(name: str, table: pd.DataFrame, evidence: Evidence) -> Finding:
                 f"In the latest period, {worst['period']}, {group_name(worst['group'])} has a "
                 f"ratio of {_ratio(worst)}, which is below {the_line(settings['min_ratio'])}.",
             )
-        elif len(failed := periods["period"][periods["verdict"] == "fails"].unique()):
+        elif (periods["verdict"] == "fails").any():
+            failed = periods["period"][periods["verdict"] == "fails"].unique()
             sentences.append(f"It fails in {listing(failed, quote=False, most=_MOST_NAMED)}.")
     unjudged = small[~in_doubt & (small["verdict"] == "unclear")]
     leading = small[~in_doubt & (small["verdict"] == "meets") & (small["impact_ratio"] > 1)]
@@ -83,7 +84,8 @@ def _finding(name: str, table: pd.DataFrame, evidence: Evidence) -> Finding:
         ("Left out of the ratios", table[table["excluded"]]),
     ]:
         if len(rows):
-            sentences.append(f"{heading}: {_named(rows)}.")
+            names = _named(rows) if len(rows) <= _MOST_NAMED else f"{len(rows):,} groups"
+            sentences.append(f"{heading}: {names}.")
     if table["unknown_rows"].iloc[0]:
         sentences.append(f"The group is unknown in {counted(table['unknown_rows'].iloc[0])}.")
     return Finding(name, verdict, " ".join(sentences))
@@ -101,14 +103,22 @@ def _in_doubt(large: pd.DataFrame, small: pd.DataFrame, settings: dict[str, Any]
 def _comparison(table: pd.DataFrame, evidence: Evidence) -> Iterator[str]:
     """Describe the group that settles the verdict, against its reference."""
     settings, ranked = evidence.settings, worst_first(table)
-    line, rule = the_line(settings["min_ratio"]), f"With {favoured(settings)} as favourable"
+    line, cutoff = the_line(settings["min_ratio"]), settings["cutoff"]
+    rule = f"With {favoured(settings)} as favourable"
+    if cutoff and cutoff["rule"] != "threshold":
+        end = "lowest" if cutoff["lower_is_better"] else "highest"
+        rule = f"With the {end} {percent(cutoff['selected_share'])} of scores as favourable"
     worst, rest = ranked.iloc[0], ranked[1:]
-    rival = table[table["group"] == worst["against"]].iloc[0]
+    is_rival = (table["group"] == worst["against"]) & (table["group"] != worst["group"])
+    rival = table[is_rival if is_rival.any() else table["reference"]].iloc[0]
+    if not table["selection_rate"].gt(0).any():
+        yield f"{rule}, nobody is selected, so no ratio can be taken."
+        return
     if worst["passes"] and (worst["is_set_aside"] or worst["leads"]):
         yield f"{rule}, no two groups are large enough to compare."
         return
     name, rival_name = group_name(worst["group"]), group_name(rival["group"])
-    if np.isnan(worst["impact_ratio"]):
+    if not np.isfinite(worst["impact_ratio"]):
         why = f"nobody in {rival_name} is selected"
         if worst.get("compared_rows") == 0:
             why = f"{name} shares no stratum with {rival_name}"

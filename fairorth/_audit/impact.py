@@ -64,8 +64,13 @@ def impact_table(groups: GroupedRows, decisions: Decisions, standard: Standard) 
     of_others = (1 - _FOR_SMALL_GROUPS) / max(n_comparisons, 1)
     risks_of_high = standard.risk_of_failing * np.where(small, of_small, of_others)
     *limits, against = _ratios(groups, selected, references, 1 - standard.confidence, risks_of_high)
-    ratios = Limits(*np.where(counted, limits, np.nan))
+    ratios = Limits(*np.where(counted & selected.any(), limits, np.nan))
 
+    reference = int(np.bincount(against, ~np.isnan(ratios.values)).argmax())
+    if standard.named is not None:
+        reference = standard.named
+    if groups.controls is None:  # or groups that tie would each be their own reference
+        against = np.full_like(against, reference)
     rates = rates_of(groups, selected)
     labels = pd.Series(groups.factor.labels, dtype=object)
     refusals = np.where(counted, 1 - rates.values, np.nan)
@@ -82,7 +87,7 @@ def impact_table(groups: GroupedRows, decisions: Decisions, standard: Standard) 
         differences = standardized_differences(groups, decisions.merits[groups.rows], against)
         columns["standardized_mean_difference"] = np.where(counted, differences, np.nan)
     columns |= {
-        "reference": codes == np.bincount(against, counted).argmax(),
+        "reference": codes == reference,
         "excluded": standard.excluded,
         "effective_rows": groups.sizes,
         "unknown_rows": np.sum(groups.factor.codes < 0),
@@ -155,11 +160,13 @@ def _within_controls(
     unpooled = replace(groups, controls=np.zeros_like(groups.groups))
     for name, rows in [("mean_difference", unpooled), ("adjusted_mean_difference", groups)]:
         found = np.full((groups.n_groups, 2), np.nan)
-        for group in np.flatnonzero(groups.counts):
+        for group in np.flatnonzero(groups.counts).tolist():
             found[group] = pooling.mean_difference(*_two(rows, decisions.scores, group, highest))
         found[highest] = 0
         sizes = np.minimum(groups.sizes, groups.sizes[highest])
-        table = table.assign(**Means(*found.T, sizes).limits(confidence).columns(name))
+        table = table.assign(
+            **Means(found[:, 0], found[:, 1], sizes).limits(confidence).columns(name)
+        )
     return table
 
 

@@ -74,7 +74,7 @@ class Outcomes:
 def measure(groups: GroupedRows, decisions: Decisions) -> Outcomes:
     """Rates of selection use all rows, and whatever needs y uses those that have it."""
     metrics: dict[str, Means] = {}
-    judged, known = _with_outcomes(groups, decisions)
+    judged, known = with_outcomes(groups, decisions)
     if decisions.scale == "quantity" and decisions.scores is not None:
         metrics["mean_prediction"] = means_of(groups, decisions.scores[groups.rows])
         if known.truth is not None:
@@ -90,7 +90,7 @@ def measure(groups: GroupedRows, decisions: Decisions) -> Outcomes:
             ("false_positive_rate", known.selected, ~known.positive & is_telling),
             ("accuracy", known.correct, is_telling),
         ]:
-            metrics[name] = rates_of(judged.where(rows), events[rows])
+            metrics[name] = rates_of(judged if rows.all() else judged.where(rows), events[rows])
         if known.chances is not None and known.merits is not None:
             metrics["auc"] = aucs(judged, known.merits, known.positive)[0]
             metrics["calibration_gap"] = means_of(judged, known.chances - known.positive)
@@ -100,9 +100,12 @@ def measure(groups: GroupedRows, decisions: Decisions) -> Outcomes:
     return Outcomes(groups, judged, known, metrics)
 
 
-def _with_outcomes(groups: GroupedRows, decisions: Decisions) -> tuple[GroupedRows, Decisions]:
+def with_outcomes(groups: GroupedRows, decisions: Decisions) -> tuple[GroupedRows, Decisions]:
+    """Return the rows that have an outcome, and their decisions."""
     if isinstance(groups, SharedRows):  # shares of a row, which can be negative, have no ranks
         decisions = replace(decisions, chances=None)
+    elif len(groups.rows) == len(decisions.selected) and decisions.has_outcome.all():
+        return groups, decisions
     has_outcome = decisions.has_outcome[groups.rows]
     judged = groups if has_outcome.all() else groups.where(has_outcome)
     return judged, decisions.rows(judged.rows)
@@ -180,7 +183,7 @@ def _quality(
     groups: GroupedRows, baseline: Decisions, model: Decisions
 ) -> dict[str, tuple[np.ndarray, np.ndarray, Means]]:
     """Return, for each measure of quality, the baseline's, the model's, and the change."""
-    (judged, baseline), (_, model) = (_with_outcomes(groups, one) for one in (baseline, model))
+    (judged, baseline), (_, model) = (with_outcomes(groups, one) for one in (baseline, model))
     if model.truth is None:
         return {}
     if model.positive is None:

@@ -21,7 +21,9 @@ _ENOUGH = (
 _NO_COUNTER = 10_000  # a number this large counts no weeks or years; it may be a day or a second
 _COMPACT_DAY = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(t?\d{4,6}z?)?")
 _COMPACT_MONTH_OR_WEEK = re.compile(r"(19|20)\d\d[0-5]?\d")
-_DAY = re.compile(r"(\d+)[-/. ]+([a-z]{3,9}|\d+)[-/. ]+(\d+)([ t,].*)?")
+_LOCAL_DAY = re.compile(r"(\d\d?|\d{4}(?=\.))[-/.]([a-z]{3}|\d\d?)[-/.](\d+)([ t,].*)?")
+_LOCAL_FORMS = ("%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y", "%Y %m %d")
+_MONTH_ALONE = (0, 1)  # the form of a label with no number and one month
 _MONTHS = {
     name[:length].casefold(): month
     for month, name in enumerate(calendar.month_name)
@@ -41,14 +43,11 @@ def with_its_calendar(values: Any) -> Any:
         return values
     if isinstance(column.dtype, nw.Datetime):
         return column.dt.replace_time_zone(None).to_native()
-    if column.dtype == nw.Enum or (column.dtype == nw.Categorical and _is_ordered(column)):
-        order = column.cat.get_categories().to_list()
-        return pd.Categorical(column.cast(nw.String).to_numpy(), order, ordered=True)
-    return values
-
-
-def _is_ordered(column: nw.Series) -> bool:
-    return getattr(getattr(column.to_native(), "type", None), "ordered", False)
+    native = column.to_native()
+    if isinstance(column.dtype, nw.Enum):
+        return pd.Categorical(column.to_list(), list(column.dtype.categories), ordered=True)
+    is_ordered_arrow = getattr(getattr(native, "type", None), "ordered", False)
+    return native.to_pandas() if is_ordered_arrow else values
 
 
 def read_periods(column: pd.Series) -> Strata:
@@ -84,10 +83,10 @@ def _months_if_dates(column: pd.Series) -> pd.Series:
         return column
     if present.str.fullmatch(_COMPACT_DAY).all():
         months = pd.to_datetime(texts.str[:6], format="%Y%m")
+    elif present.str.fullmatch(_LOCAL_DAY).mean() > 0.5:
+        months = _months_of_local_days(texts)
     elif sniff(texts, "periods") == "date":
         months = pd.to_datetime(read_numbers(texts, "periods", "date"), unit="s")
-    elif present.str.fullmatch(_DAY).mean() > 0.5:
-        months = _months_of_local_days(texts)
     else:
         numbers = pd.to_numeric(present, errors="coerce")
         if numbers.min() >= _NO_COUNTER and not present.str.fullmatch(_COMPACT_MONTH_OR_WEEK).all():
@@ -102,10 +101,10 @@ def _months_if_dates(column: pd.Series) -> pd.Series:
 
 def _months_of_local_days(texts: pd.Series) -> pd.Series:
     """Read dates such as 31/01/2025, if only one order of day, month and year fits them all."""
-    parts = texts.str.extract(f"^{_DAY.pattern}$")
+    parts = texts.str.extract(f"^{_LOCAL_DAY.pattern}$")
     days = parts[0] + " " + parts[1] + " " + parts[2]
     readings = []
-    for form in ("%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %y", "%Y %m %d"):
+    for form in _LOCAL_FORMS:
         dates = pd.to_datetime(days, format=form, errors="coerce")
         if dates.notna().equals(texts.notna()):
             readings.append(dates)
@@ -126,7 +125,12 @@ def _in_order_of_time(column: pd.Series, codes: np.ndarray, labels: list[Any]) -
         return column.iloc[first_rows].argsort().to_numpy()
     forms, times = zip(*map(_form_and_time, labels), strict=True)
     if len(set(forms)) == 1 and all(times):
-        return np.lexsort(np.array(times).T[::-1])
+        order = np.lexsort(np.array(times).T[::-1])
+        if forms[0] != _MONTH_ALONE:
+            return order
+        # November to February run across a new year, so start after the longest pause.
+        months = np.ravel(times)[order]
+        return np.roll(order, -np.diff(months, prepend=months[-1] - 12).argmax())
     order = np.argsort(first_rows)
     if np.count_nonzero(np.diff(codes)) >= len(labels):
         warn(
@@ -147,15 +151,14 @@ def _form_and_time(label: Any) -> tuple[tuple[Any, ...], list[int]]:
     words = [token for token in tokens if not token.isdigit() and token not in _MONTHS]
     numbers = [token for token in tokens if token.isdigit()]
     months = [_MONTHS[token] for token in tokens if token in _MONTHS]
-    longest_first = sorted(numbers, key=len, reverse=True)
-    form = (*words, len(numbers), len(months))
-    if len(numbers) + len(months) == 1 or (months and len(numbers) == 1):
-        return form, [*map(int, numbers), *months]
-    has_year = numbers and (len(longest_first[0]) == 4 or {"q", "h"} & {*words})
-    is_clear = has_year and not months and (len(numbers) == 2 or len(numbers[0]) == 4)
-    if len(numbers) > 2:
-        return form, [*map(int, numbers)] if is_clear else []
-    return form, [*map(int, longest_first)] if is_clear else []
+    form, values = (*words, len(numbers), len(months)), [*map(int, numbers)]
+    if months:
+        is_year = not numbers or (len(numbers) == 1 and values[0] > 12)
+        return form, [*values, *months] if is_year else []
+    if len(numbers) == 1 or (numbers and len(numbers[0]) == 4):
+        return form, values
+    has_year = len(numbers) == 2 and (max(values) > 1000 or min(values) <= 12 < max(values))
+    return form, sorted(values, reverse=True) if has_year else []
 
 
 def pooled(periods: Strata, sizes: np.ndarray) -> tuple[Strata, list[bool]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairorth._audit.audited import Audited
 from fairorth._audit.estimated import EstimatedGroups
-from fairorth._audit.outcomes import Outcomes
+from fairorth._audit.outcomes import Outcomes, with_outcomes
 from fairorth._audit.predictions import Decisions
 from fairorth._audit.terms import Terms
 from fairorth._audit.wording import counted, number, percent, the_line
@@ -31,8 +31,7 @@ def about_the_decisions(audited: Audited, decisions: Decisions, terms: Terms) ->
         yield "The model is a constant predictor: it has no gaps, and no use."
         return
     yield from _about_a_cutoff(decisions, terms, "the scores")
-    judged = audited.everyone.where(decisions.has_outcome)
-    known = decisions.rows(judged.rows)
+    judged, known = with_outcomes(audited.everyone, decisions)
     if known.positive is None or known.truth is None:
         return
     if known.cutoff and known.merits is not None:
@@ -59,11 +58,12 @@ def about_the_outcomes(outcomes: list[Outcomes], compared: list[np.ndarray]) -> 
         positive, labels = one.decisions.positive, one.groups.factor.labels
         if positive is None or one.decisions.is_censored:
             continue
+        is_there = among & (one.groups.counts > 0)
         for side, rate, rows in [
             ("positives", "true", positive),
             ("negatives", "false", ~positive),
         ]:
-            lacking = np.flatnonzero(among & (one.judged.where(rows).counts == 0))
+            lacking = np.flatnonzero(is_there & (one.judged.where(rows).counts == 0))
             if len(lacking):
                 yield (
                     f"Groups without {side}: {listing(labels[code] for code in lacking)}. Their "

@@ -88,7 +88,7 @@ def decide(
     elif merits is not None:
         given = merits[known], positive[known], audited.weights[known]
         chances = in_all_rows(pooled_chances(*given))
-    is_censored = len(set(selected[known].tolist())) < len(set(selected.tolist()))
+    is_censored = bool(np.ptp(1 * selected[known]) < np.ptp(1 * selected))
     outcomes = {"truth": truth, "predicted": predicted, "positive": positive, "chances": chances}
     return replace(found, **outcomes, is_censored=is_censored)
 
@@ -284,8 +284,8 @@ def _favourable_for(
             raise _contradiction(terms.pos_label)
         return favourable
     is_fitted = observed.model is not None and observed.model.provenance.pos_label is not None
-    if len(labels) > 2 and terms.lower_is_better and not is_fitted:
-        raise ValueError(f"Name the favourable ones among {listing(labels)} with pos_label=.")
+    if terms.lower_is_better and not is_fitted:  # which only yes and no have
+        return favourable_classes(labels, None, lower_is_better=True)
     if len(labels) > 2 and classes and not is_fitted:
         return [max(labels, key=lambda label: _spread(is_among(classes, [label]), audited))]
     scored = responses.favourable_class(observed, labels)

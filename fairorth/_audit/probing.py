@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from fairorth._audit.evidence import MODEL_INPUT, RAW, SENSITIVE_CODE, TARGET_CODE
 from fairorth._audit.terms import Terms
+from fairorth._audit.wording import bluntness
 from fairorth._input.encoding import fit_encoding
 from fairorth._input.features import Features
 from fairorth._input.levels import read_levels
@@ -21,7 +22,7 @@ from fairorth._inspect.responses import code_of, representation_of
 from fairorth._measures.certificate import Certificate
 from fairorth._measures.certifying import try_certify
 from fairorth._measures.leakage import Leakage, probe_leakage
-from fairorth._messages import listing, warn
+from fairorth._messages import each_warning_once, listing, warn
 from fairorth._parameters import draw_seed
 from fairorth.exceptions import FairnessWarning
 
@@ -119,9 +120,14 @@ def examine(observed: Observations, terms: Terms) -> dict[str, Any]:
     inputs = read_inputs(observed)
     for pitfall in about_the_model(observed, inputs):
         warn(pitfall, FairnessWarning)
-    leakage, proxies = _probe(observed, inputs, terms)
-    certificate, why_not = _certify(observed, terms.confidence)
-    found = {"leakage": leakage, "proxies": proxies}
+    with each_warning_once(FairnessWarning) as noted:
+        leakage, proxies = _probe(observed, inputs, terms)
+        certificate, why_not = _certify(observed, terms.confidence)
+    found = {
+        "leakage": leakage,
+        "proxies": proxies,
+        "_about_the_probes": noted + bluntness(leakage),
+    }
     return found | {"certificate": certificate, "why_no_certificate": why_not}
 
 

@@ -26,6 +26,7 @@ from fairorth._audit.render import (
     plain,
     words,
 )
+from fairorth._audit.terms import renamed
 from fairorth._audit.wording import counted, percent, the_line
 
 _MAX_ROWS = 15  # of ranked tables
@@ -169,8 +170,7 @@ def _controls(table: pd.DataFrame, controls: str, tiny: set[Any]) -> Iterator[Se
 
 
 def _strata(table: pd.DataFrame, min_ratio: float) -> Section:
-    compared = table[~table["alone"]].assign(against=table["group"].where(table["reference"]))
-    worst = worst_first(compared).drop_duplicates(["attribute", "stratum"])
+    worst = worst_first(table[~table["alone"]]).drop_duplicates(["attribute", "stratum"])
     shown = worst.groupby("attribute", sort=False).head(_MAX_ROWS)
     note = "The group that fares worst in each stratum."
     if len(shown) < len(worst):
@@ -331,9 +331,14 @@ def _certificate(evidence: Evidence) -> Section:
     pairs = certificate.by_pair
     shown = pairs if len(pairs) <= _MAX_ROWS else certificate.by_attribute
     names = [name for name in _PAIR if name in pairs]
+
+    def label_of(pair: Any, name: str) -> str:
+        new_names = evidence.settings["group_names"] if name.startswith("group") else None
+        return str(renamed(pair[name], pair.get("attribute"), new_names))
+
     rows = [
         [
-            *(Cell(str(pair[name])) for name in names),
+            *(Cell(label_of(pair, name)) for name in names),
             Cell(f"{pair['rows_a']:,} / {pair['rows_b']:,}", numeric=True),
             plain(pair["observed"]),
             plain(pair["bound"]),
@@ -386,5 +391,9 @@ def page_of(
     if findings:  # after the selection rates, and their folded rows
         title, place = "Other findings", 1 if parts[1].title else 2
     parts.insert(place, Section(title, "", bullets=remarks))
+    if findings and evidence.leakage is not None:  # the first page is about the decisions
+        place = [section.title for section in parts].index("Leakage")
+        parts[place] = replace(parts[place], bullets=evidence._about_the_probes)
+        warnings = [text for text in warnings if text not in evidence._about_the_probes]
     authored = settings["purpose"], settings["conclusion"]
     return Page(settings["title"], facts, *authored, findings, warnings, parts)

@@ -42,6 +42,16 @@ _RULES = RULES | {
 }
 
 
+def renamed(label: Any, attribute: Any, group_names: Mapping[Any, Any] | None) -> Any:
+    """Return the name of a group of one `attribute`, or with None, of any."""
+    for key, entry in (group_names or {}).items():
+        if not isinstance(entry, Mapping):
+            return (group_names or {}).get(label, label)
+        if label in entry and attribute in (key, None):
+            return entry[label]
+    return label
+
+
 @dataclass(frozen=True, kw_only=True)
 class Terms:
     """The arguments of `audit_predictions` that hold no rows."""
@@ -79,18 +89,10 @@ class Terms:
     @property
     def named_reference(self) -> Any:
         """The `reference_group`, under its name if `group_names` gives it one."""
-        names = self.group_names or {}
-
-        def renamed(label: Any, attribute: Any = None) -> Any:
-            for key, entry in names.items():
-                own = entry if isinstance(entry, Mapping) else {key: entry}
-                if label in own and (attribute in (key, None) or own is not entry):
-                    return own[label]
-            return label
-
-        if isinstance(self.reference_group, Mapping):
-            return {name: renamed(label, name) for name, label in self.reference_group.items()}
-        return renamed(self.reference_group)
+        named = self.reference_group
+        if isinstance(named, Mapping):
+            return {key: renamed(label, key, self.group_names) for key, label in named.items()}
+        return renamed(named, None, self.group_names)
 
     @property
     def cuts(self) -> bool:

@@ -140,10 +140,13 @@ def about_the_rows(settings: dict[str, Any]) -> str:
 
 def about_the_ranges(settings: dict[str, Any]) -> str:
     level = 100 * settings["confidence"]
-    return (
+    text = (
         f"Ranges are {level:g}% confidence intervals, from {about_the_rows(settings)}. For an "
         "impact ratio, each end on its own has at least that confidence."
     )
+    if settings["weighted"] or settings["persons"]:
+        text += " They assume that nobody weighs far more than the heaviest person in these rows."
+    return text
 
 
 def favoured(settings: dict[str, Any], which: str = "cutoff") -> str:
@@ -178,13 +181,17 @@ def selection(settings: dict[str, Any], which: str = "cutoff") -> str:
     return f"{favoured(settings, which)}, which {percent(cutoff['selected_share'])} have. {ties}"
 
 
+def bluntness(leakage: pd.DataFrame) -> list[str]:
+    chance = strongest_probes(leakage)["chance"].min()
+    leak = "any leak" if chance >= 1 else f"a leak of up to {chance:.2f}"
+    return [f"With groups this small, {leak} could pass for chance."] if chance > _BLUNT else []
+
+
 def concerns(evidence: Evidence) -> Iterator[str]:
     """Yield the results that a reviewer should not miss."""
     if evidence.leakage is not None:
         strongest = strongest_probes(evidence.leakage)
-        if (chance := strongest["chance"].min()) > _BLUNT:
-            leak = "any leak" if chance >= 1 else f"a leak of up to {chance:.2f}"
-            yield f"With groups this small, {leak} could pass for chance."
+        yield from bluntness(evidence.leakage)
         proved = strongest["low"].filter([TARGET_CODE, MODEL_INPUT]).to_dict()
         if evidence.certificate and _is_certified_score(evidence):  # its budget is for cut-offs
             proved = {TARGET_CODE: evidence.certificate.by_pair.eval("observed - margin").max()}

@@ -1,11 +1,13 @@
 """Which groups get an impact ratio, and against whom. An audit and a proof read both alike."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairorth._input.copies import combine
 from fairorth._input.groups import Factor, Groups
@@ -68,6 +70,7 @@ def compared_factors(
     for name, part, new_names in zip(names, groups.parts, wishes, strict=True):
         labels = [new_names.get(key_of(label), label) for label in part.labels]
         unknown = _unknown_among(labels, name, set(map(key_of, named)))
+        _warn_of_twins(labels, name)
         codes = np.where(np.isin(part.codes, unknown), -1, part.codes)
         factors.append(_for_display([name], codes, labels))
     return [*factors, crossed(factors)] if intersections and len(factors) > 1 else factors
@@ -76,7 +79,7 @@ def compared_factors(
 def crossed(factors: list[Factor]) -> Factor:
     """Return the intersections of several factors, for the rows that have a group in each."""
     joint = combine([factor.codes for factor in factors], len(factors[0].codes))
-    first_rows = np.unique(joint, return_index=True)[1]
+    first_rows = pd.Series(joint).drop_duplicates().sort_values().index
     known = np.logical_and.reduce([factor.codes >= 0 for factor in factors])
     labels = [" & ".join(str(f.labels[f.codes[row]]) for f in factors) for row in first_rows]
     columns = [column for factor in factors for column in factor.columns]
@@ -115,6 +118,22 @@ def _unknown_among(labels: list[Any], name: str, kept: set[str | None]) -> list[
             InputWarning,
         )
     return unknown
+
+
+def _warn_of_twins(labels: list[Any], name: str) -> None:
+    """Warn of labels such as "Male" and "Male.", which split a group and may set its bar."""
+    spellings: dict[str, set[str]] = {}
+    for label in labels:
+        if isinstance(label, str):
+            bare = re.sub(r"[\s*_]|\.$", "", unicodedata.normalize("NFKC", label).casefold())
+            spellings.setdefault(bare, set()).add(label)
+    twins = sorted(label for same in spellings.values() if len(same) > 1 for label in same)
+    if twins:
+        warn(
+            f"In {name}, {listing(twins)} look alike, but were read as different groups. If they "
+            "are one, spell them alike or give them one name with group_names=.",
+            InputWarning,
+        )
 
 
 def _names_by_attribute(group_names: Mapping[Any, Any], groups: Groups) -> list[dict[Any, Any]]:

@@ -36,11 +36,9 @@ def averages(rows: Grouped, values: np.ndarray) -> np.ndarray:
 
 def means_of(rows: Grouped, values: np.ndarray) -> Means:
     found = averages(rows, values)
-    errors = values - found[rows.groups]
-    influence = np.nan_to_num(_per(rows.weights, rows.totals[rows.groups]) * errors)
-    return Means(
-        found, np.where(rows.totals > 0, variances_of(rows, influence), np.nan), rows.sizes
-    )
+    influence = rows.weights * (values - np.nan_to_num(found)[rows.groups])
+    scales = np.where(rows.totals > 0, rows.totals**2, 0)
+    return Means(found, _per(variances_of(rows, influence), scales), rows.sizes)
 
 
 def rates_of(rows: Grouped, events: np.ndarray) -> Rates:
@@ -77,7 +75,7 @@ def standardized_differences(rows: Grouped, scores: np.ndarray, against: np.ndar
 def aucs(rows: Grouped, scores: np.ndarray, positive: np.ndarray) -> tuple[Rates, np.ndarray]:
     """Return each group's ROC AUC, and each row's influence on it, as DeLong defines it."""
     values, influence = np.full(len(rows.totals), np.nan), np.zeros(len(scores))
-    for group, members in _members(rows):
+    for group, members in _members(rows, scores):
         weights, is_positive = rows.weights[members], positive[members]
         if is_positive.all() or not is_positive.any():
             continue
@@ -108,19 +106,19 @@ def pooled_chances(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray
 def calibration_errors(rows: Grouped, scores: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """Return each group's mean distance between chance and outcome rate, over its deciles."""
     found = np.full(len(rows.totals), np.nan)
-    for group, members in _members(rows):
+    for group, members in _members(rows, scores):
         shares = rows.weights[members] / rows.totals[group]
         bins = (mid_ranks(scores[members], shares) * _CALIBRATION_BINS).round(9).astype(int)
         found[group] = np.abs(np.bincount(bins, shares * errors[members])).sum()
     return found
 
 
-def _members(rows: Grouped) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield each group that has rows, with their positions."""
-    order = np.argsort(rows.groups, kind="stable")
+def _members(rows: Grouped, scores: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each group that has rows, with their positions by rising score."""
+    order = np.argsort(rows.groups.astype(np.min_scalar_type(len(rows.totals))), kind="stable")
     for group, members in enumerate(np.split(order, np.bincount(rows.groups).cumsum())):
         if len(members):
-            yield group, members
+            yield group, members[np.argsort(scores[members])]
 
 
 def _per(amounts: np.ndarray, bases: np.ndarray) -> np.ndarray:
