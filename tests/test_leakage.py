@@ -10,7 +10,7 @@ from helpers import people, piped, quick
 from scipy.stats import norm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.model_selection import GridSearchCV, ShuffleSplit, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
@@ -129,7 +129,8 @@ def test_the_scorer_picks_the_fairer_candidate(train):
 )
 def test_a_search_is_told_once_if_its_winner_is_noise(output, grid, n_warnings):
     X, y = people(1000)
-    options = {"cv": 2, "refit": False, "return_train_score": True, "error_score": "raise"}
+    cv = ShuffleSplit(1 + n_warnings, test_size=0.5, random_state=0)
+    options = {"cv": cv, "refit": False, "return_train_score": True, "error_score": "raise"}
     scorer = make_leakage_scorer(probes="linear")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

@@ -73,7 +73,7 @@ def test_the_limits_at_selection_rates_cover_the_truth(lender, population):
     scores, covered = lender.decision_function(population), []
     truths = {rate: rates_at(scores, population["sex"], rate) for rate in (0.1, 0.4, 0.7)}
     for seed in range(10, 30):
-        certificate = certify(lender, people(3000, seed)[0], confidence=0.8)
+        certificate = certify(lender["fair"], people(3000, seed)[0], confidence=0.8)
         found = {rate: certificate.at_selection_rate(rate) for rate in truths}
         covered.append(
             all(
