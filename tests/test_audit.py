@@ -17,7 +17,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import accuracy_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -420,3 +420,9 @@ def test_a_model_of_a_risk_with_outcomes_for_some_rows(plain, rule):
     risks, options = plain.predict_proba(X[NUMBERS])[:, 1], {"threshold": 0.5} | options
     assert_frame_equal(found.by_group, audit_predictions(risks, y=some, **options).by_group)
     assert found.settings["pos_label"] == 0
+
+
+def test_margins_that_are_cut_like_chances_are_flagged(train):
+    model = RidgeClassifier().fit(train[0][NUMBERS], train[1])
+    _, text = warnings_of(model, X[NUMBERS], sensitive_features=X["sex"], threshold=0.5)
+    assert "looks like a chance, but the scale is margin" in text

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from fairorth._audit import probing, wording
 from fairorth._audit.assessment import Assessment, assess
@@ -173,10 +172,8 @@ def audit_predictions(
     terms = Terms.among(arguments)
     with each_warning_once(FairnessWarning, InputWarning) as noted:
         table = rows_of(y_pred, X)
-        columns = read_columns(
-            table,
-            {name: arguments[name] for name in _COLUMNS} | {"X": None if X is None else table},
-        )
+        passed = {name: arguments[name] for name in _COLUMNS}
+        columns = read_columns(table, passed if X is None else passed | {"X": table})
         audited = read_audited(columns, terms)
         made = {name: columns[name].column(0) for name in columns if name in _PREDICTIONS}
         predictions = read_predictions(made, audited.target, terms)
@@ -292,20 +289,18 @@ def audit(
     if baseline is not None:
         _require_estimator(baseline, "baseline")
     required = _REQUIREMENT | (_requirement_of(decider) if decider else {})
-    terms = Terms.among(arguments | {k: v for k, v in required.items() if arguments[k] is None})
+    defaults = {name: value for name, value in required.items() if arguments[name] is None}
+    terms = Terms.among(arguments | defaults)
     with each_warning_once(FairnessWarning, InputWarning) as noted:
         beside = {name: arguments.get(name) for name in _COLUMNS if name not in ("X", "baseline")}
-        columns = read_columns(read_loosely(X, "X"), beside)
+        table = read_loosely(X, "X")
+        columns = read_columns(table, beside)
         observed = _observe(estimator, arguments, columns, terms)
         if decider and reference_group is None and observed.attribution.is_fitted:
             terms = replace(terms, reference_group=decider.reference_group)
         decides = is_predictor(observed) or baseline is not None or terms.cuts
         decides = decides or "periods" in columns or "group_probabilities" in columns
-        kind = (
-            target_type_of(estimator, observed.located, y, read_loosely(X, "X"))
-            if decides
-            else None
-        )
+        kind = target_type_of(estimator, observed.located, y, table) if decides else None
         audited = audited_rows(columns, observed.sample, observed.controls, kind, terms)
         assessment = Assessment()
         if decides:
@@ -342,7 +337,6 @@ def _decider_in(estimator: Any) -> Any:
 
 
 def _requirement_of(decider: Any) -> dict[str, Any]:
-    check_is_fitted(decider)
     own = {name: getattr(decider, name) for name in ("min_ratio", "min_share", "confidence")}
     own["min_ratio"] = own["min_ratio"] or FOUR_FIFTHS  # a line of 0 asks for nothing
     own["pos_label"] = plain(decider.classes_[decider._proven.favourable])
@@ -356,16 +350,11 @@ def _observe(
     given = Given(*(arguments[name] for name in Given._fields))
     if "y" in columns and not has_outcome(columns["y"]).all():
         given = given._replace(y=None)
-    if arguments["group_probabilities"] is not None:
-        given = given._replace(
-            sensitive_features=likeliest_groups(
-                arguments["group_probabilities"], arguments["sensitive_features"]
-            )
-        )
-    controls = arguments["control_features"]
-    observed = observe(
-        estimator, given, control_features=controls, sensitive_bins=terms.sensitive_bins
-    )
+    if "group_probabilities" in columns:
+        likeliest = likeliest_groups(arguments["group_probabilities"], given.sensitive_features)
+        given = given._replace(sensitive_features=likeliest)
+    controls, bins = arguments["control_features"], terms.sensitive_bins
+    observed = observe(estimator, given, control_features=controls, sensitive_bins=bins)
     observed.require_varied_targets()
     return observed
 

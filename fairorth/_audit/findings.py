@@ -196,7 +196,8 @@ def _about_the_controls(
             part = "all" if share >= 0.995 else f"{share:.0%}" if share > 0.005 else "none"
             text += f"; the controls explain {part} of that gap"
         yield f"{text}."
-    if "adjusted_mean_difference" in large and large["adjusted_mean_difference"].abs().max() > 0:
+    is_quantity = not settings.get("scores_are_probabilities", True)
+    if is_quantity and large["adjusted_mean_difference"].abs().max() > 0:
         row = large.loc[large["adjusted_mean_difference"].abs().idxmax()]
         base = large.loc[large["mean_difference"].abs().idxmin()]
         reach = span(row["adjusted_mean_difference_low"], row["adjusted_mean_difference_high"])

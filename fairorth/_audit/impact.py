@@ -206,6 +206,8 @@ def stratum_table(
     leads_others = is_leader & (n_groups[stratum] > 1)
     limits[0, leads_others] = limits[2, leads_others] = 1
     limits[1, leads_others] = np.fmin(limits[1, leads_others], 1)
+    if standard.named is None:  # no rate is above the highest
+        limits[2] = np.minimum(limits[2], np.fmax(limits[0], 1))
 
     ratios = Limits(*limits)
     columns = {

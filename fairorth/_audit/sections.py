@@ -170,7 +170,9 @@ def _controls(table: pd.DataFrame, controls: str, tiny: set[Any]) -> Iterator[Se
 
 
 def _strata(table: pd.DataFrame, min_ratio: float) -> Section:
-    worst = worst_first(table[~table["alone"]]).drop_duplicates(["attribute", "stratum"])
+    worst = worst_first(table[~table["alone"]].assign(small=False)).drop_duplicates(
+        ["attribute", "stratum"]
+    )
     shown = worst.groupby("attribute", sort=False).head(_MAX_ROWS)
     note = "The group that fares worst in each stratum."
     if len(shown) < len(worst):
