@@ -18,6 +18,7 @@ from fairorth.baselines import AdversarialTransformer, VariationalFairTransforme
 from fairorth.plotting import TrainingCurveDisplay
 
 NAMED = {"sensitive_columns": "sex", "random_state": 0}
+BRIEF = NAMED | {"max_epochs": 8, "batch_size": 128, "learning_rate_init": 0.03}
 
 
 class BuiltError(Exception):
@@ -115,7 +116,7 @@ def test_the_vfae_adds_the_mmd_between_groups(untrained):
     [
         (AdversarialTransformer(objective="minimax", **NAMED), 3),
         (AdversarialTransformer(objective="mixed", **NAMED), 0.8),
-        (VariationalFairTransformer(**NAMED), 300),
+        (VariationalFairTransformer(**BRIEF), 300),
     ],
 )
 def test_the_fairness_weight_lowers_leakage(rival, weight, train, fresh):
@@ -139,7 +140,7 @@ def test_the_entropy_objective_makes_its_adversary_unsure(train):
 
 @pytest.mark.parametrize("rival", [AdversarialTransformer, VariationalFairTransformer])
 def test_rivals_save_and_plot_but_are_not_certified(rival, train, fresh):
-    model = rival(**NAMED).fit(*train)
+    model = rival(max_epochs=2, **NAMED).fit(*train)
     saved = pickle.dumps(model)
     assert re.findall(rb"fairorth[\w.]*", saved) == [b"fairorth.baselines"]
     assert_array_equal(pickle.loads(saved).transform(fresh[0]), model.transform(fresh[0]))
@@ -150,7 +151,7 @@ def test_rivals_save_and_plot_but_are_not_certified(rival, train, fresh):
 
 def test_the_published_vfae_reads_the_group(train):
     X = train[0]
-    model = VariationalFairTransformer(group_aware=True, **NAMED).fit(*train)
+    model = VariationalFairTransformer(group_aware=True, max_epochs=2, **NAMED).fit(*train)
     assert not np.allclose(model.transform(X), model.transform(X.assign(sex="male")))
     with pytest.raises(ValueError, match="group_aware=True reads the group"):
         model.transform(X.drop(columns="sex"))

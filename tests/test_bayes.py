@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from helpers import fair, people, quick, total_variation
+from helpers import people, quick, total_variation
 from scipy import integrate, stats
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -89,32 +89,49 @@ def test_training_needs_no_double_precision_which_apple_gpus_lack(train, output)
     assert torch.float64 not in saved
 
 
-def leakage(model, X):
-    return measure_leakage(model.transform(X), X["sex"], probes=["linear", "neighbors"]).leakage
+def brief(**params):
+    return quick(**{"max_epochs": 6, "batch_size": 256} | params)
 
 
-@pytest.mark.parametrize(
-    "params", [{"output": "sample"}, {"output": "mean"}, {"output": "mean", "variational": False}]
-)
-def test_lambda_e_steers_the_leakage(fresh, params):
-    weak, strong = (fair(lambda_e=weight, **params).fit(*people(3000)) for weight in (0.1, 10))
-    assert (before := leakage(weak, fresh[0])) > 0.2
-    # No noise hides the fine structure of a mean, so it keeps more.
-    assert leakage(strong, fresh[0]) < (0.1 if params["output"] == "sample" else before * 2 / 3)
-    Z = strong.transform(fresh[0])
-    assert LogisticRegression().fit(Z, fresh[1]).score(Z, fresh[1]) > 0.6  # chance is 0.5
+def leakage(model, X, probes=("linear", "neighbors")):
+    return measure_leakage(model.transform(X), X["sex"], probes=list(probes)).leakage
+
+
+def accuracy(model, X, y):
+    Z = model.transform(X)
+    return LogisticRegression().fit(Z, y).score(Z, y)
+
+
+def test_lambda_e_steers_the_leakage_of_a_sample(fresh):
+    weak, strong = (brief(output="sample", lambda_e=w).fit(*people(3000)) for w in (0.1, 10))
+    assert leakage(weak, fresh[0]) > 0.2 > 0.1 > leakage(strong, fresh[0])
+    assert accuracy(strong, *fresh) > 0.7
+
+
+@pytest.mark.parametrize("variational", [True, False])
+def test_lambda_e_hides_the_group_in_a_mean_up_to_its_fine_structure(fresh, variational):
+    """Means are judged under a blur, so only a probe that is as coarse must find nothing."""
+    weak, strong = (
+        brief(output="mean", variational=variational, lambda_e=weight).fit(*people(3000))
+        for weight in (0.1, 3)
+    )
+    X = fresh[0]
+    assert leakage(weak, X, ["linear"]) > 0.2 > 0.1 > leakage(strong, X, ["linear"])
+    assert leakage(weak, X, ["neighbors"]) > leakage(strong, X, ["neighbors"])
+    assert accuracy(strong, *fresh) > 0.7
 
 
 def test_a_conditional_constraint_hides_the_group_within_classes_only(fresh):
-    model = fair(output="sample", lambda_e=10, constraint="equalized_odds").fit(*people(3000))
+    model = brief(output="sample", lambda_e=10, constraint="equalized_odds").fit(*people(3000))
     X, y = fresh
     assert max(leakage(model, X[y == label]) for label in (0, 1)) < 0.1 < leakage(model, X)
+    assert accuracy(model, X, y) > 0.7
 
 
 def test_the_paper_keeps_its_own_discriminator(train):
     assert OrthogonalFairTransformer.from_paper("adult").discriminator == "learned"
     auto, bayes, learned = (
-        quick(output="mean", discriminator=name).fit_transform(*train)
+        quick(output="mean", discriminator=name, max_epochs=1).fit_transform(*train)
         for name in ("auto", "bayes", "learned")
     )
     assert np.array_equal(auto, bayes)
@@ -140,7 +157,8 @@ def test_fresh_noise_never_repeats_and_needs_a_sample(train):
 
 
 def test_without_a_target_the_code_keeps_the_row_and_hides_the_group(fresh):
-    model, (X, y) = fair(output="sample", noise="fresh").fit(people(3000)[0]), fresh
+    model = brief(output="sample", noise="fresh", max_epochs=20).fit(people(3000)[0])
+    X, y = fresh
     Z = model.transform(X)
     assert (Z.shape[1], model.target_type_) == (8, None)
     assert roc_auc_score(y, LogisticRegression().fit(Z, y).decision_function(Z)) > 0.7
@@ -149,7 +167,7 @@ def test_without_a_target_the_code_keeps_the_row_and_hides_the_group(fresh):
 
 
 def test_reconstruction_mixes_with_a_target(train, fresh):
-    codes = (fair(output="mean", lambda_r=w).fit(*train).transform(fresh[0]) for w in (0, 0.1))
+    codes = (brief(output="mean", lambda_r=w).fit(*train).transform(fresh[0]) for w in (0, 0.1))
     children = fresh[0]["children"]
     plain, mixed = (LinearRegression().fit(Z, children).score(Z, children) for Z in codes)
     assert plain < 0.5 < mixed

@@ -19,7 +19,13 @@ class Watch(skorch.Callback):
 
 
 def output(train, *callbacks, **params):
-    return quick(output="mean", callbacks=list(callbacks), **params).fit_transform(*train)
+    model = quick(output="mean", discriminator="learned", batch_size=500, callbacks=list(callbacks))
+    return model.set_params(**params).fit_transform(*train)
+
+
+@pytest.fixture(scope="module")
+def undisturbed(train):
+    return output(train)
 
 
 def test_a_scheduler_sets_the_rates(train):
@@ -50,8 +56,8 @@ def test_a_checkpoint_restores_the_best_epoch(train, tmp_path):
         (skorch.LRScheduler("ReduceLROnPlateau"), True),
     ],
 )
-def test_common_callbacks_act(train, callback, changes):
-    assert np.array_equal(output(train, callback), output(train)) != changes
+def test_common_callbacks_act(train, undisturbed, callback, changes):
+    assert np.array_equal(output(train, callback), undisturbed) != changes
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ X = X.assign(
 
 
 def tiny(**params):
-    return quick(output="mean", **params)
+    return quick(**{"output": "mean", "max_epochs": 1} | params)
 
 
 @pytest.fixture(scope="module")
@@ -124,11 +124,19 @@ LABELS = {
 }
 
 
+@pytest.fixture(scope="module")
+def clean_cells():
+    cells = quick(max_epochs=2).fit_transform(X, y)
+    assert len(np.unique(cells, axis=0)) > 1
+    return cells
+
+
 @pytest.mark.parametrize("convert", LABELS.values(), ids=LABELS)
-def test_any_coding_of_targets_and_groups_gives_the_same_result(convert):
+def test_any_coding_of_targets_and_groups_gives_the_same_result(clean_cells, convert):
     rest, male = X.drop(columns="sex"), (X["sex"] == "male").to_numpy().astype(int)
-    found = quick(sensitive_columns=None).fit(rest, convert(y), sensitive_features=convert(male))
-    assert_array_equal(found.transform(rest), quick().fit_transform(X, y))
+    model = quick(sensitive_columns=None, max_epochs=2)
+    model.fit(rest, convert(y), sensitive_features=convert(male))
+    assert_array_equal(model.transform(rest), clean_cells)
 
 
 def test_spellings_are_merged_and_reported(clean):
@@ -306,14 +314,14 @@ def test_the_encoding_is_finite_and_ignores_labels_containers_and_order(rows, na
     assert_allclose(shuffled @ shuffled.T, (encoded @ encoded.T)[np.ix_(order, order)], atol=1e-9)
 
 
-@pytest.mark.parametrize(("limit", "packed"), [(130_000, True), (1000, False)])
-def test_a_table_too_large_to_keep_encoded_gives_the_same_model(monkeypatch, train, limit, packed):
+def test_a_table_too_large_to_keep_encoded_gives_the_same_model(monkeypatch, train):
     X, y = train[0].assign(town=np.arange(1500) % 50).astype({"town": "category"}), train[1]
     expected = quick().fit_transform(X, y)
-    monkeypatch.setattr(features, "_MAX_CACHE_BYTES", limit)
-    read = fit_reader(Given(X, y), Settings.of(quick().get_params()))[1].features
-    assert (read.packed, read.cache is not None) == (packed, packed)
-    assert np.isclose(quick().fit_transform(X, y), expected, atol=1e-3).mean() > 0.99
+    for limit, packed in [(130_000, True), (1000, False)]:
+        monkeypatch.setattr(features, "_MAX_CACHE_BYTES", limit)
+        read = fit_reader(Given(X, y), Settings.of(quick().get_params()))[1].features
+        assert (read.packed, read.cache is not None) == (packed, packed)
+        assert np.isclose(quick().fit_transform(X, y), expected, atol=1e-3).mean() > 0.99
 
 
 def test_people_with_several_rows_are_reported_but_branches_are_not(train):
@@ -338,6 +346,6 @@ def test_numbers_that_are_read_as_labels_are_reported(train, form):
     X, y = train
     weight = X["height"].map(form.format).mask(X.index % 6 == 0, "unknown")
     with pytest.warns(InputWarning, match="'weight' of X looks like numbers.*such as 'unknown'"):
-        quick().fit(X.assign(weight=weight), y)
-    model = quick(categorical_features=["weight"]).fit(X.assign(weight=weight), y)
+        tiny().fit(X.assign(weight=weight), y)
+    model = tiny(categorical_features=["weight"]).fit(X.assign(weight=weight), y)
     assert model.column_types_["weight"] == "category"

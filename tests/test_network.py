@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import fair, piped, quick
+from helpers import fair, people, piped, quick
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 from scipy.special import softmax
+from sklearn.base import clone
+from skorch.callbacks import Callback
 
 from fairorth import OrthogonalFairTransformer
 from fairorth._training import losses
@@ -134,16 +136,19 @@ def test_the_default_schedule_spans_the_whole_run(train, max_epochs):
     assert_allclose([epoch["lambda_e"] for epoch in history], expected)
 
 
-@pytest.mark.parametrize("name", ["lambda_e", "lambda_od", "gamma_e", "gamma_od"])
-def test_each_of_the_four_weights_changes_the_result(train, name):
-    base = quick(output="mean")
-    changed = quick(output="mean", **{name: 5 * base.get_params()[name]})
-    assert np.abs(base.fit_transform(*train) - changed.fit_transform(*train)).max() > 0.01
+def test_each_of_the_four_weights_changes_the_result(train):
+    base = quick(output="mean", max_epochs=2)
+    unchanged = base.fit_transform(*train)
+    for name in ("lambda_e", "lambda_od", "gamma_e", "gamma_od"):
+        changed = clone(base).set_params(**{name: 5 * base.get_params()[name]})
+        assert np.abs(changed.fit_transform(*train) - unchanged).max() > 0.01, name
 
 
 @pytest.mark.parametrize(("weight", "term"), [("lambda_e", "loss_e"), ("lambda_od", "loss_od")])
 def test_a_weight_lowers_its_own_term(train, weight, term):
-    off, on = (fair(output="mean", **{weight: value}).fit(*train) for value in (0, 0.1))
+    off, on = (
+        quick(output="mean", max_epochs=6, **{weight: value}).fit(*train) for value in (0, 0.1)
+    )
     assert on.history_[-1][term] < 0.7 * off.history_[-1][term]
 
 
@@ -157,14 +162,15 @@ def test_the_six_ablation_variants_all_differ(train):
         {},
     ]
     outputs = {
-        quick(output="mean", **params).fit_transform(*train).tobytes() for params in variants
+        quick(output="mean", max_epochs=1, **params).fit_transform(*train).tobytes()
+        for params in variants
     }
     assert len(outputs) == 6
 
 
 def test_the_baseline_variant_ignores_the_groups(train):
     X, y = train
-    baseline = quick(output="mean", lambda_e=0, lambda_od=0, variational=False)
+    baseline = quick(output="mean", lambda_e=0, lambda_od=0, variational=False, max_epochs=1)
     shuffled = X.assign(sex=X["sex"].to_numpy()[::-1])
     assert_allclose(baseline.fit_transform(X, y), baseline.fit_transform(shuffled, y))
 
@@ -187,3 +193,29 @@ def test_an_unknown_preset_lists_the_known_ones():
 def test_the_adult_preset_reaches_the_papers_accuracy(adult):
     preset = OrthogonalFairTransformer.from_paper("adult", sensitive_columns="sex", random_state=0)
     assert piped(preset).fit(*adult[0]).score(*adult[1]) >= 0.845
+
+
+def learning_rates(model, X, y):
+    """Return the peak learning rate of each part, without training."""
+
+    class Inspect(Callback):
+        def on_train_begin(self, net, **kwargs):
+            names = {id(weight): name for name, weight in net.module_.named_parameters()}
+            for group in net.optimizer_.param_groups:
+                rates.update({names[id(w)].split(".")[0]: group["lr"] for w in group["params"]})
+            raise InterruptedError
+
+    rates = {}
+    with pytest.raises(InterruptedError):
+        model.set_params(callbacks=[Inspect()]).fit(X, y)
+    return rates
+
+
+def test_only_a_large_table_learns_the_group_faster_and_never_the_papers_model(train):
+    large = people(10_000)
+    rates = learning_rates(fair(), *large)
+    faster = {part for part, rate in rates.items() if rate > rates["trunk"]}
+    assert faster == {"private_path", "sensitive_branch", "sensitive_discriminator"}
+    paper = OrthogonalFairTransformer.from_paper("adult", sensitive_columns="sex", output="score")
+    assert set(learning_rates(paper, *large).values()) == {1e-3}
+    assert set(learning_rates(fair(), *train).values()) == {0.01}

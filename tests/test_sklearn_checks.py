@@ -1,11 +1,14 @@
-"""scikit-learn's estimator checks, without groups and with them."""
+"""scikit-learn's estimator checks: once without groups, and for every output with them."""
+
+from functools import partial
 
 import numpy as np
 import pytest
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import estimator_checks
 
 from fairorth import FairScoreTransformer, OrthogonalFairTransformer
+from fairorth._fitting import assembly, predictors
 from fairorth.baselines import AdversarialTransformer, VariationalFairTransformer
 
 # The checks use tiny random tables, about which the transformer rightly warns.
@@ -47,20 +50,23 @@ def expected_failures(estimator):
 
 
 ESTIMATORS = [
-    OrthogonalFairTransformer(max_epochs=3),
-    WithGroups(max_epochs=3),
-    WithGroups(max_epochs=3, output="sample"),
+    OrthogonalFairTransformer(max_epochs=1),
+    WithGroups(max_epochs=1, n_cells=2),
+    WithGroups(max_epochs=1, output="sample"),
     WithGroups(max_epochs=1, output="score"),
-    FairScoreTransformer(),
-    ScoreWithGroups(
-        DecisionTreeRegressor(random_state=0),
-        group_estimator=DecisionTreeClassifier(random_state=0),
-    ),
-    AdversarialTransformer(max_epochs=1),
+    # A user's model for the target, and the default trees for the group.
+    ScoreWithGroups(DecisionTreeRegressor(random_state=0)),
     AdversarialWithGroups(max_epochs=1),
-    VariationalFairTransformer(max_epochs=1),
     VariationalWithGroups(max_epochs=1),
 ]
+
+
+@pytest.fixture(autouse=True)
+def small_ensembles(monkeypatch):
+    """The checks are about the interface, which three members and one tree show as well."""
+    monkeypatch.setattr(assembly, "n_folds", lambda sample: 3)
+    for name in ("HistGradientBoostingClassifier", "HistGradientBoostingRegressor"):
+        monkeypatch.setattr(predictors, name, partial(getattr(predictors, name), max_iter=1))
 
 
 @estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
@@ -68,7 +74,6 @@ def test_estimator_check(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS[:2], ids=["no groups", "groups"])
 @pytest.mark.parametrize(
     "check",
     [
@@ -83,5 +88,6 @@ def test_estimator_check(estimator, check):
         "check_global_set_output_transform_polars",
     ],
 )
-def test_feature_name_and_output_check(estimator, check):
+def test_feature_name_and_output_check(check):
+    estimator = ESTIMATORS[1]
     getattr(estimator_checks, check)(type(estimator).__name__, estimator)

@@ -38,8 +38,8 @@ BRIEF = {"sensitive_columns": "sex", "max_epochs": 2, "random_state": 0}
 @pytest.mark.parametrize(
     "model",
     [
-        quick(),
-        quick(output="mean", hidden_layer_sizes=()),
+        quick(max_epochs=2),
+        quick(output="mean", hidden_layer_sizes=(), max_epochs=1),
         AdversarialTransformer(**BRIEF),
         VariationalFairTransformer(**BRIEF),
     ],

@@ -1,5 +1,6 @@
 """The estimator's behaviour: the attribute, randomness, failures and callbacks."""
 
+import copy
 import doctest
 import inspect
 import random
@@ -8,7 +9,7 @@ import signal
 import numpy as np
 import pytest
 import torch
-from helpers import fair, people, piped, quick
+from helpers import fair, parity_gap, people, piped, quick
 from joblib import Parallel, delayed
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -34,20 +35,21 @@ def test_the_class_docstring_runs(estimator):
 
 @pytest.mark.parametrize("keyword", ["fair__sensitive_features", "sensitive_features"])
 def test_all_spellings_of_the_attribute_give_the_same_models(train, keyword, request):
-    X, y = train
+    X, y = (part[:600] for part in train)
     if keyword == "sensitive_features":
         request.getfixturevalue("routing")
-    named, passed = piped(quick()), piped(quick(sensitive_columns=None))
+    named, passed = piped(quick(n_cells=4)), piped(quick(n_cells=4, sensitive_columns=None))
     rest, params = X.drop(columns="sex"), {keyword: X["sex"]}
     assert_array_equal(named.fit(X, y).predict(rest), passed.fit(rest, y, **params).predict(rest))
     expected = cross_validate(named, X, y, cv=2, params={})["test_score"]
     assert_array_equal(cross_validate(passed, rest, y, cv=2, params=params)["test_score"], expected)
-    search = GridSearchCV(passed, {"fair__lambda_e": [0.1]}, cv=2).fit(rest, y, **params)
-    assert search.best_score_ == expected.mean()
+    search = GridSearchCV(passed, {"fair__lambda_e": [0.1]}, cv=2, refit=False)
+    assert search.fit(rest, y, **params).best_score_ == expected.mean() > 0.6
 
 
 def test_the_named_column_does_not_reach_the_output(fitted, fresh):
     X = fresh[0]
+    assert len(np.unique(fitted.transform(X), axis=0)) > 1
     assert_array_equal(fitted.transform(X), fitted.transform(X.assign(sex="other")))
     assert_array_equal(fitted.transform(X), fitted.transform(X.drop(columns="sex")))
 
@@ -59,7 +61,7 @@ def test_a_sensitive_position_may_be_absent_from_an_array(train):
 
 
 def test_no_attribute_warns_and_drops_the_fairness_terms(train):
-    spellings = "NOT fair.*sensitive_columns=.*fair__sensitive_features=.*enable_metadata_routing"
+    spellings = "NOT fair.*sensitive_columns=.*sensitive_features=.*enable_metadata_routing"
     with pytest.warns(FairnessWarning, match=spellings):
         model = quick(sensitive_columns=None).fit(*train)
     assert model.history_[-1]["lambda_e"] == model.history_[-1]["lambda_od"] == 0
@@ -136,9 +138,8 @@ class PressCtrlC(Callback):
         ({"gamma_e": 1e300, "step_size": 1}, ValueError, "diverged"),
     ],
 )
-def test_a_failed_fit_raises_and_keeps_the_earlier_model(train, params, error, message):
-    X, y = train
-    model = quick().fit(X, y)
+def test_a_failed_fit_raises_and_keeps_the_earlier_model(train, fitted, params, error, message):
+    (X, y), model = train, copy.deepcopy(fitted)
     before = model.transform(X)
     with pytest.raises(error, match=message):
         model.set_params(**params).fit(X.drop(columns="job"), y)
@@ -153,7 +154,7 @@ def test_early_stopping_ends_training_normally(train):
 
 def test_a_collapsed_code_warns(train):
     with pytest.warns(CollapseWarning, match="collapsed.*lambda_od"):
-        fair(output="mean", lambda_od=3).fit(*train)
+        quick(output="mean", lambda_od=3).fit(*train)
 
 
 @pytest.mark.parametrize("verbose", [0, 1])
@@ -168,6 +169,7 @@ INVALID = {
     "pos_label": [1, 2],
     "sensitive_columns": 1.5,
     "person_column": 1.5,
+    "control_columns": 1.5,
     "categorical_features": 1.5,
     "device": 1.5,
 }
@@ -188,7 +190,9 @@ def test_a_missing_device_is_named(train, device):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_training_on_a_gpu(train, fresh):
-    assert piped(fair(device="cuda")).fit(*train).score(*fresh) > 0.7
+    model = piped(fair(device="cuda")).fit(*train)
+    assert model.score(*fresh) > 0.7
+    assert parity_gap(model.predict(fresh[0]), fresh[0]["sex"]) < 0.1
 
 
 def test_a_rows_cell_does_not_depend_on_the_size_of_its_batch(fitted):
@@ -199,4 +203,4 @@ def test_a_rows_cell_does_not_depend_on_the_size_of_its_batch(fitted):
 
 def test_a_budget_on_the_papers_output_is_not_ignored_in_silence(train):
     with pytest.warns(FairnessWarning, match="not balanced, so it ignores leakage_budget=0.05"):
-        quick(output="mean", leakage_budget=0.05).fit(*train)
+        quick(output="mean", leakage_budget=0.05, max_epochs=1).fit(*train)
