@@ -1,11 +1,9 @@
 import gc
 
 import pytest
-from helpers import fair, people
+from helpers import fair, people, piped
 from hypothesis import settings
 from sklearn import config_context
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import Pipeline
 
 from fairorth._measures import probes
 from fairorth.datasets import load_adult
@@ -49,7 +47,7 @@ def fitted(train):
 
 @pytest.fixture(scope="session")
 def pipeline(train):
-    return Pipeline([("fair", fair()), ("clf", LogisticRegression())]).fit(*train)
+    return piped(fair()).fit(*train)
 
 
 @pytest.fixture(scope="session")

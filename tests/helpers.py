@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import expit
 from scipy.stats import ks_2samp
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import Pipeline
 
 from fairorth import OrthogonalFairTransformer
@@ -51,6 +52,12 @@ def total_variation(Z, groups):
     """Return the largest distance between two groups' distributions over the rows of Z."""
     shares = pd.crosstab(np.asarray(groups), cells_of(Z), normalize="index").to_numpy()
     return max(np.abs(a - b).sum() / 2 for a, b in combinations(shares, 2))
+
+
+def auc_of(Z, y):
+    """Return the AUC of a linear model on an output. A constant, which is fair, gets 0.5."""
+    Z = np.reshape(Z, (len(Z), -1))
+    return roc_auc_score(y, LogisticRegression().fit(Z, y).decision_function(Z))
 
 
 def parity_gap(predictions, groups):

@@ -1,8 +1,9 @@
 """The default output hides the group on unseen rows, and stays useful."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import cells_of, fair, parity_gap, people, piped, quick, total_variation
+from helpers import auc_of, cells_of, fair, parity_gap, people, piped, quick, total_variation
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -25,7 +26,7 @@ def adult_pipeline(adult):
     return piped(fair()).fit(*adult[0])
 
 
-def test_prices_solve_the_same_problem_as_a_linear_programme():
+def test_multipliers_solve_the_same_problem_as_a_linear_programme():
     rng = np.random.default_rng(0)
     n, k = 200, 3
     group = np.arange(n) % 2
@@ -109,7 +110,6 @@ def test_many_copies_of_each_row_cost_little_accuracy(adult):
     assert often > once - 0.03  # scales and knots still take the copies for evidence
 
 
-@pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")
 @pytest.mark.parametrize("group_aware", [False, True])
 def test_balance_holds_when_few_rows_are_distinct(group_aware):
     rng = np.random.default_rng(0)
@@ -120,12 +120,13 @@ def test_balance_holds_when_few_rows_are_distinct(group_aware):
     model.fit(X[:10_000], y[:10_000], sensitive_features=group[:10_000])
     Z = model.transform(X[10_000:], sensitive_features=group[10_000:])
     assert total_variation(Z, group[10_000:]) < 0.06
+    assert auc_of(Z, y[10_000:]) > 0.7  # the last column, which is fair, gives 0.71 alone
 
 
 @pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")
 def test_a_small_table_is_balanced_even_when_that_is_costly():
     """The only clue to the group is the best clue to y, as in recidivism data."""
-    gaps = []
+    gaps, accuracies = [], []
     for seed in range(4):
         rng = np.random.default_rng(seed)
         group = rng.random(8500) < 0.5
@@ -136,27 +137,26 @@ def test_a_small_table_is_balanced_even_when_that_is_costly():
             X[500:]
         )
         gaps.append(predicted[group[500:]].mean() - predicted[~group[500:]].mean())
+        accuracies.append(np.mean(predicted == y[500:]))
     assert abs(np.mean(gaps)) < 0.08  # 0.26 without balancing; the standard error is 0.02
+    assert np.mean(accuracies) > 0.57  # a constant gives 0.5, and the fair column 0.62
 
 
 @pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")
-@pytest.mark.parametrize(
-    "params", [{"max_epochs": 2}, {"learning_rate_init": 1e-4, "max_epochs": 15}]
-)
-@pytest.mark.filterwarnings("ignore:The groups could be balanced only by lot")
+@pytest.mark.parametrize("params", [{"max_epochs": 2}, {"learning_rate_init": 1e-4}])
 def test_an_undertrained_network_is_still_balanced(params):
     rng = np.random.default_rng(0)
     group = rng.random(11_000) < 0.5
     X = rng.normal(size=(11_000, 3)) + np.outer(group, [1, 0, 1.5])
     y = X[:, 0] + X[:, 1] + 0.5 * rng.normal(size=11_000) > 0.5
-    gaps = []
+    found = []
     for seed in range(3):
         model = fair(sensitive_columns=None, random_state=seed, **params)
-        model.fit(X[:1000], y[:1000], sensitive_features=group[:1000])
-        gaps.append(total_variation(model.transform(X[1000:]), group[1000:]))
-    # Merging acts on what 1,000 rows show clearly, 0.11, and they err by 0.02.
-    assert np.mean(gaps) < 0.11 + 0.02
-    assert max(gaps) < 0.11 + 3 * 0.02
+        Z = model.fit(X[:1000], y[:1000], sensitive_features=group[:1000]).transform(X[1000:])
+        found.append([total_variation(Z, group[1000:]), auc_of(Z, y[1000:])])
+    gaps, aucs = np.transpose(found)
+    assert gaps.max() < 0.06 + 3 * 0.02  # what sampling leaves after 1,000 rows, and its error
+    assert aucs.mean() > 0.65
 
 
 def test_features_unrelated_to_the_group_lose_little():
@@ -199,6 +199,7 @@ def test_conditional_constraints_balance_within_classes(constraint, classes, gro
     Z, sex = model.transform(X_new), X_new["sex"]
     within = max(total_variation(Z[y_new == label], sex[y_new == label]) for label in classes)
     assert within < 0.08 < total_variation(Z, sex)
+    assert auc_of(Z, y_new) > 0.8
     assert -leakage_score(model, X_new, y_new) < 0.08
     certificate = certify(model, X_new, y_new)
     assert sorted(certificate.by_pair["class"]) == classes
@@ -246,6 +247,7 @@ def test_a_continuous_attribute_is_binned(train, fresh):
     distance = total_variation(model.transform(fresh[0]), fresh[0]["height"] >= 172)
     assert certify(model, fresh[0]).observed == pytest.approx(distance)
     assert distance < 0.1
+    assert auc_of(model.transform(fresh[0]), fresh[1]) > 0.8
 
 
 def test_bins_leave_the_other_sensitive_columns_whole(train):
@@ -268,6 +270,7 @@ def test_rows_without_a_group_are_counted_and_kept_out_of_the_balance(fresh, gro
         model = piped(fair(group_aware=group_aware)).fit(X, y)
     assert model["fair"].groups_ == ["female", "male"]
     assert total_variation(model["fair"].transform(fresh[0]), fresh[0]["sex"]) < 0.11
+    assert model.score(*fresh) > 0.74
 
 
 def test_group_aware_reads_the_group_and_says_when_it_cannot(train):
@@ -331,7 +334,7 @@ def test_the_cell_table_matches_a_group_by(fitted, fresh):
     assert_array_equal(table["typical", "job"], by_cell["job"].agg(lambda jobs: jobs.mode()[0]))
 
 
-def test_with_three_rows_per_cell_prices_do_not_create_a_leak_and_the_user_is_warned():
+def test_with_three_rows_per_cell_balancing_adds_no_leak_and_the_user_is_warned():
     added = []
     for seed in range(3):
         rng = np.random.default_rng(seed)
@@ -341,7 +344,9 @@ def test_with_three_rows_per_cell_prices_do_not_create_a_leak_and_the_user_is_wa
         model = fair(sensitive_columns=None)
         with pytest.warns(FairnessWarning, match="fewer than 240 rows.*fewer classes"):
             model.fit(X[:240], y[:240], sensitive_features=group[:240])
-        balanced = total_variation(model.transform(X[240:]), group[240:])
+        Z = model.transform(X[240:])
+        balanced = total_variation(Z, group[240:])
+        assert pd.crosstab(cells_of(Z), y[240:]).max(axis=1).sum() > 0.5 * 8000  # chance is 0.05
         model._model = model._model.with_budget(1.0)
         added.append(balanced - total_variation(model.transform(X[240:]), group[240:]))
     assert np.mean(added) < 0.1  # 0.24 if chance imbalance is removed too

@@ -59,6 +59,8 @@ def test_a_fault_gives_one_message_everywhere(conditional, fault, message):
     with pytest.raises((ValueError, TypeError), match=message) as expected:
         quick().fit(**arguments)
     for measure in MEASURES:
+        if measure is audit and "y is missing" in message:
+            continue  # an audit takes outcomes for only some rows
         with pytest.raises(expected.type) as found:
             measure(conditional, **arguments)
         assert str(found.value) == str(expected.value)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fair, people, piped, quick, total_variation, widest_gap
+from helpers import auc_of, fair, people, piped, quick, total_variation, widest_gap
 from numpy.testing import assert_allclose
 from scipy.special import expit
 from scipy.stats import spearmanr
@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
-from fairorth import CollapseWarning, FairnessWarning, FairScoreTransformer
+from fairorth import CollapseWarning, FairnessWarning, FairScoreTransformer, certify
 from fairorth._balance import cell_fitting, problem
 
 SMALL = "ignore:Too small:fairorth.FairnessWarning"
@@ -42,7 +42,7 @@ def test_a_few_lone_rows_cost_the_others_nothing(train, fresh, output, budget):
     rare = X.assign(sex=X["sex"].mask(X.index < 5, pd.Series(list("ppqrs"))))
     models = (piped(quick(output=output, leakage_budget=budget)).fit(rows, y) for rows in (X, rare))
     without, beside = (roc_auc_score(fresh[1], m.decision_function(fresh[0])) for m in models)
-    assert beside > without - 0.01
+    assert beside > max(without - 0.01, 0.8)
 
 
 def test_a_rare_group_with_a_real_gap_is_balanced_and_a_tiny_one_is_named():
@@ -54,11 +54,12 @@ def test_a_rare_group_with_a_real_gap_is_balanced_and_a_tiny_one_is_named():
         X["income"] -= 10 * rare
         return X, X["income"] + rng.normal(0, 5, n) > 55
 
-    (X, y), (new, _) = table(10_000, 0), table(30_000, 1)
+    (X, y), (new, truth) = table(10_000, 0), table(30_000, 1)
     with pytest.warns(FairnessWarning, match=r"Unprotected.*'tiny' \(3 rows\)"):
         model = quick().fit(X.assign(sex=X["sex"].mask(X.index < 3, "tiny")), y)
     # 0.35 unbalanced; sampling 400 rows of the group, and 1,200 new ones, leaves about 0.07.
     assert total_variation(model.transform(new), new["sex"]) < 0.15
+    assert auc_of(model.transform(new), truth) > 0.85
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -66,16 +67,18 @@ def test_an_unrelated_attribute_costs_nothing(seed):
     X, y = unrelated(3000, seed, lambda X: 2 * X.a - X.b)
     balanced, free = (quick(leakage_budget=budget).fit_transform(X, y) for budget in (0, 1))
     assert np.array_equal(balanced, free)
+    assert auc_of(balanced, y) > 0.8
 
 
 def test_separate_attributes_are_each_protected_and_share_rows_that_lack_one():
-    (X, y), (new, _) = two_attributes(6000, 0), two_attributes(20_000, 1)
+    (X, y), (new, truth) = two_attributes(6000, 0), two_attributes(20_000, 1)
     X = X.assign(sex=X["sex"].where(X.index % 2 == 0), age=X["age"].where(X.index % 2 == 1))
     with pytest.warns(FairnessWarning, match="'sex' in 3,000, 'age' in 3,000"):
         model = fair(sensitive_columns=["sex", "age"], intersections=False).fit(X, y)
     assert model.groups_ == ["sex = female", "sex = male", "age = old", "age = young"]
     for column in ("sex", "age"):  # 3,000 rows leave 0.05 ± 0.012
         assert total_variation(model.transform(new), new[column]) < 0.09
+    assert auc_of(model.transform(new), truth) > 0.7
 
 
 def test_only_intersections_remove_a_gap_that_no_attribute_shows_alone():
@@ -86,11 +89,12 @@ def test_only_intersections_remove_a_gap_that_no_attribute_shows_alone():
         X = X.assign(a=odd + rng.normal(size=n), b=2 * odd + rng.normal(size=n))
         return X, X["a"] + 0.5 * rng.normal(size=n) > 0.5
 
-    new, gaps = table(20_000, 1)[0], []
+    (new, truth), gaps = table(20_000, 1), []
     for intersections in (True, False):
         model = quick(sensitive_columns=["sex", "age"], intersections=intersections)
         Z = model.fit(*table(5000, 0)).transform(new)
         gaps.append(total_variation(Z, 2 * new["sex"] + new["age"]))
+        assert auc_of(Z, truth) > 0.8
     assert gaps[0] < 0.12 < 0.3 < gaps[1]
 
 
@@ -99,7 +103,7 @@ def test_intersections_that_nothing_tells_apart_cost_nothing(fresh):
     X, y = people(3000)
     models = [piped(quick(sensitive_columns=c)).fit(X, y) for c in ("sex", ["sex", "children"])]
     alone, crossed = (roc_auc_score(fresh[1], m.decision_function(fresh[0])) for m in models)
-    assert crossed > alone - 0.015
+    assert crossed > max(alone - 0.015, 0.8)
     assert total_variation(models[1]["fair"].transform(fresh[0]), fresh[0]["sex"]) < 0.1
 
 
@@ -154,13 +158,13 @@ def test_noise_that_trees_learn_by_heart_is_not_taken_for_signal():
     assert finish.quality_["before"] == pytest.approx(0.5, abs=0.05)  # its standard error is 0.013
 
 
+@pytest.mark.filterwarnings("ignore::fairorth.FairnessWarning", "ignore::fairorth.CollapseWarning")
 def test_a_solver_that_stops_short_says_so(monkeypatch, train):
     monkeypatch.setattr(problem, "_MAX_ITERATIONS", 1)
     monkeypatch.setattr(problem, "_MAX_STARTS", 1)
     monkeypatch.setattr(cell_fitting, "_COOLING", (0.25,))
-    with pytest.warns((ConvergenceWarning, FairnessWarning, CollapseWarning)) as caught:
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
         quick().fit(*train)
-    assert any("did not converge" in str(warning.message) for warning in caught)
 
 
 def test_lots_are_drawn_only_if_nothing_else_balances_and_the_user_is_told():
@@ -176,6 +180,7 @@ def test_lots_are_drawn_only_if_nothing_else_balances_and_the_user_is_told():
     X, y = table(30_000, 1)
     Z = model.transform(X)
     assert max(total_variation(Z[y == c], X["sex"][y == c]) for c in (0, 1)) < 0.09
+    assert auc_of(Z, y) > 0.7  # the blurred score allows 0.76
     # A budget that needs no lots draws none, and so does not warn.
     quick(constraint="equalized_odds", group_aware=True, leakage_budget=1).fit(*table(8000, 0))
 
@@ -209,3 +214,21 @@ def test_a_timid_estimate_of_the_group_serves_as_well_as_a_bold_one(output):
         scores = LogisticRegression().fit(Z, y[:600]).decision_function(model.transform(X[600:]))
         found.append([roc_auc_score(y[600:], scores), widest_gap(scores, group[600:])])
     assert_allclose(*found, atol=0.04)  # the standard error of a gap on 600 rows
+    assert found[0][0] > 0.7
+    assert found[0][1] < 0.07 + 3 * 0.02
+
+
+def test_a_group_that_fit_cannot_check_is_named_as_the_certificate_names_it():
+    X, y = people(2120)
+    X["sex"] = X["sex"].mask(X.index >= 2000, "other")
+    with pytest.warns(FairnessWarning, match=r"for fit to check.*'other' \(120 rows\)"):
+        model = quick().fit(X, y)
+    new = people(2120, seed=1)[0].assign(sex=X["sex"])
+    with pytest.warns(FairnessWarning, match=r"'other' \(120 rows\)"):
+        assert "other" not in certify(model, new).by_attribute[["group_a", "group_b"]].to_numpy()
+
+
+def test_a_budget_below_the_sampling_error_is_said_to_change_nothing(fitted, train):
+    with pytest.warns(FairnessWarning, match="leakage_budget=0.01 changes nothing"):
+        model = fair(leakage_budget=0.01).fit(*train)
+    assert np.array_equal(model.transform(train[0]), fitted.transform(train[0]))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import fair, people, piped, quick, total_variation
+from helpers import auc_of, fair, people, piped, quick, total_variation
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
@@ -44,12 +44,14 @@ def test_a_row_of_weight_zero_is_not_even_read(train):
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_weights_undo_an_undersampling(method):
-    new, gaps = people(30_000, seed=9)[0], []
+    (new, truth), gaps = people(30_000, seed=9), []
     for X, y in (people(20_000, seed) for seed in range(3)):
         kept = (y == 1) | (np.arange(20_000) % 8 == 0)
         for weights in (None, np.where(y == 1, 1, 8)[kept]):
             model = getattr(quick(), method)(X[kept], y[kept], sample_weight=weights)
-            gaps.append(total_variation(model.transform(new), new["sex"]))
+            Z = model.transform(new)
+            gaps.append(total_variation(Z, new["sex"]))
+            assert auc_of(Z, truth) > 0.8
     plain, weighted = np.reshape(gaps, (3, 2)).mean(axis=0)
     assert weighted < 0.07 < plain  # the weighted rows are worth 4,400: a mean of 0.045 ± 0.008
 
@@ -68,9 +70,11 @@ def test_weights_reach_the_bins_and_the_scales(train):
     )
 
 
-@pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")
+@pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")  # a few persons show no signal
 def test_evidence_follows_the_effective_size(train):
-    with pytest.warns(FairnessWarning, match=r"worth of evidence.*'male' \([1-9] rows?\)"):
+    with pytest.warns(
+        FairnessWarning, match=r"worth of evidence.*'male' \(\d+ rows, worth [1-9]\)"
+    ):
         quick(output="balanced", leakage_budget=1.0).fit(
             *train,
             sample_weight=np.where(np.arange(1500) == train[0]["sex"].eq("male").argmax(), 700, 1),

@@ -26,11 +26,9 @@ class Gaps:
 
     names: list[tuple[str, str]]
     by_bin: np.ndarray  # (pairs, bins): the difference between their shares
-    errors: np.ndarray  # the standard error of a gap between two rates of a half
     observed: np.ndarray
     floor: np.ndarray  # what sampling alone shows under perfect balance, on average
-    spread: np.ndarray  # and its standard deviation
-    noise_share: float  # how much of that noise the balance leaves on the rows that it was found on
+    noise: np.ndarray  # the most that it plausibly shows on these rows
 
     @property
     def expected(self) -> float:
@@ -39,8 +37,7 @@ class Gaps:
 
     @property
     def beyond_noise(self) -> np.ndarray:
-        reach = norm.isf(_FALSE_ALARM / max(len(self.names), 1))
-        return self.observed - self.noise_share * (self.floor + reach * self.spread)
+        return self.observed - self.noise
 
     @property
     def excess(self) -> float:
@@ -86,9 +83,10 @@ class Pairs:
             shares.append(sparse.csr_array(entries, shape))
         sizes = np.array([grouped.sizes[group] for grouped, group in sides])
         matrix = sparse.csr_array(sparse.vstack(shares))
-        # An output that reads the groups is fitted to their very noise, so little of that shows,
-        # unless single members stand in for it.
-        noise_share = 0.5 + 0.5 * rows.share_stood_in if group_aware else 1.0
+        # The balance is fitted to the very noise of common rows, and of all rows if it reads their
+        # groups. Little of that noise is then left to excuse a gap.
+        fitted = ~rows.stood_in if group_aware else rows.common
+        noise_share = 1 - 0.5 * float(rows.weights @ fitted)
         return cls(names, np.array(ends, dtype=int).reshape(-1, 2), matrix, sizes, noise_share)
 
     def shares(self, bins: np.ndarray, n_bins: int) -> np.ndarray:
@@ -100,9 +98,9 @@ class Pairs:
         """Measure the gap of the worst cut-off on `ordered` bins, or else of the worst set."""
         (a, b), (size_a, size_b) = shares[self.ends.T], self.sizes[self.ends.T]
         found = (kolmogorov if ordered else total_variation)(a, b, size_a, size_b)
-        errors = np.sqrt(1 / size_a + 1 / size_b) / 2
-        noise = found.floor, found.spread, self.noise_share
-        return Gaps(self.names, a - b, errors, found.observed, *noise)
+        reach = norm.isf(_FALSE_ALARM / max(len(self.names), 1))
+        noise = self.noise_share * (found.floor + reach * found.spread)
+        return Gaps(self.names, a - b, found.observed, found.floor, noise)
 
 
 def meet_budgets(

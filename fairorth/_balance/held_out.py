@@ -40,6 +40,7 @@ class HeldOut:
     controls: Strata | None
     weights: np.ndarray  # they sum to 1
     persons: np.ndarray
+    common: np.ndarray  # marks the rows that many persons share
 
     @cached_property
     def member_shares(self) -> np.ndarray:
@@ -48,9 +49,9 @@ class HeldOut:
         return np.where(self.folds < 0, 1 / len(members), self.folds == members)
 
     @property
-    def share_stood_in(self) -> float:
-        """The share of the rows on which one member stands in for the mean of several."""
-        return float(self.weights @ (self.folds >= 0)) if len(self.members.target) > 1 else 0.0
+    def stood_in(self) -> np.ndarray:
+        """Mark the rows on which one member stands in for the mean of several."""
+        return (self.folds >= 0) & (len(self.members.target) > 1)
 
     @cached_property
     def scores(self) -> Scores:

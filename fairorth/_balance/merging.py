@@ -42,13 +42,9 @@ def merge_cells(
 def merge_ranks(
     gaps: Gaps, ranks: np.ndarray, bins: np.ndarray, budget: float
 ) -> list[tuple[float, float]]:
-    """Return the ranges of the ranks that must tie, since a cut-off within them makes a gap.
-
-    Once a pair's gap is beyond noise, only the cut-offs that are close to fair for it are kept.
-    """
-    failing = gaps.beyond_noise > budget
-    allowed = budget + np.maximum(1.5 * gaps.errors[failing], _TOLERANCE)
-    unfair = (np.abs(gaps.by_bin[failing].cumsum(axis=1)) > allowed[:, None]).any(axis=0)
+    """Return the ranges of the ranks that must tie, since a cut-off within them makes a gap."""
+    allowed = budget + np.maximum(gaps.noise, _TOLERANCE)
+    unfair = (np.abs(gaps.by_bin.cumsum(axis=1)) > allowed[:, None]).any(axis=0)
     # A range reaches halfway to its neighbours, so that rounding moves no tie out of it.
     lowest, highest = np.full((2, len(unfair)), [[np.inf], [-np.inf]])
     np.minimum.at(lowest, bins, ranks)

@@ -54,6 +54,12 @@ class ScoreStage:
     quality: list[Quality]
     quantiles: np.ndarray | None = None  # of the held-out scores, at `QUANTILES`
 
+    @property
+    def merged_share(self) -> float:
+        """About what share of the rows were merged into ties, where the curve is flat."""
+        levels = self.curve.y[1:][np.diff(self.curve.y) == 0]
+        return 0.0 if self.quantiles is None else float(np.isin(self.quantiles, levels).mean())
+
 
 @dataclass(frozen=True)
 class Score:

@@ -15,6 +15,7 @@ from fairorth.exceptions import CollapseWarning, FairnessWarning
 _ROWS_PER_CELL = 8  # that a group needs, if that is more than any group does
 _NO_SIGNAL = 2.5  # standard errors
 _GAP_LEFT = 0.02  # beyond the budget and the noise
+_MANY_MERGED = 0.1  # of the rows
 _RESAMPLED = 1.2  # how much more weight one class has per person than another, at most
 
 
@@ -145,4 +146,12 @@ def warn_of_output(output: Cells | Score, gaps: Gaps, sample: Sample) -> None:
                 f'to {after.value:.2f}. Try group_aware=True, constraint="equalized_odds", a '
                 "larger leakage_budget, intersections=False, or columns less tied to the group.",
                 CollapseWarning,
+            )
+        elif isinstance(output, Score) and output.stage.merged_share > _MANY_MERGED:
+            warn(
+                f"The score gave up resolution: about {output.stage.merged_share:.0%} of the rows "
+                "tie with their neighbours, since a cut-off between them would part the groups. "
+                f"On new rows, expect a gap near {gaps.expected:.2f}. Columns with finer values, "
+                "or a leakage_budget, would keep more of the order.",
+                FairnessWarning,
             )

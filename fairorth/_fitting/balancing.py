@@ -87,9 +87,10 @@ class Balancing:
             scores.append(found[0])
             codes += [] if found[1] is None else [found[1]]
             draws += [row_uniforms(chunk.matrix, 1, seed)[:, 0]] if self.n_cells else []
+        common = common_rows(sample)[chosen]
         rows = HeldOut(
             join_scores(scores),
-            np.where(common_rows(sample), -1, self.folds)[chosen],
+            np.where(common, -1, self.folds[chosen]),
             [Target(target.values[chosen], target.labels) for target in sample.targets],
             [outcomes[chosen] for outcomes in sample.outcomes],
             [replace(factor, codes=factor.codes[chosen]) for factor in sample.factors],
@@ -97,6 +98,7 @@ class Balancing:
             self.controls.take(chosen) if self.controls else None,
             weights,
             sample.persons[chosen],
+            common,
         )
         if not learned_by_heart(rows):
             rows = replace(rows, folds=np.full_like(rows.folds, -1))

@@ -96,8 +96,8 @@ def members_disagree(rows: HeldOut, *, on_groups: bool) -> bool:
 
     The error that this causes grows with the disagreement, and with the gap that is to be closed.
     """
-    stood_in, n_members = rows.folds >= 0, len(rows.members.target)
-    if rows.share_stood_in < _MANY:
+    stood_in, n_members = rows.stood_in, len(rows.members.target)
+    if rows.weights @ stood_in < _MANY:
         return False
     if rows.members.tie_breaker is not None and np.ptp(rows.members.target, axis=0).any():
         return True  # the mean would tie on other scores
