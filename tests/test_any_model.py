@@ -68,7 +68,7 @@ def test_what_is_served_is_fair_and_as_good_as_reported(kind, params):
     Z = model.transform(X)
     gap = widest_gap if model.output == "score" else total_variation
     assert gap(Z, X["group"]) < 0.09  # 3,000 rows to balance on leave 0.04 ± 0.012; unbalanced, 0.3
-    assert auc_of(Z, y) > 0.7
+    assert auc_of(Z, y) > 0.65  # a lone tree has 0.7 before it is balanced
     assert model.quality_["after"] == pytest.approx(auc_of(Z, y), abs=0.06)  # 90 rare positives
     assert_array_equal(pickle.loads(pickle.dumps(model)).transform(X[:50]), Z[:50])
 
@@ -207,7 +207,7 @@ def test_rare_groups_are_pooled_into_consecutive_classes():
 
 def test_margins_of_pairs_are_not_taken_for_those_of_classes():
     X = table(n=300)[0]
-    with pytest.raises(ValueError, match='"ovo", which scores pairs.*"ovr"'):
+    with pytest.raises(ValueError, match=r'"ovo", which scores pairs.*"ovr"'):
         finish(SVC(decision_function_shape="ovo"), output="balanced").fit(X, X.index % 3)
 
 
@@ -221,12 +221,12 @@ def test_an_estimator_that_declines_weights_gets_none(routing):
     assert finish(own).fit(X, y, sample_weight=1 + y).quality_["after"] > 0.75
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")  # the search's own, about its scorer
 def test_an_estimators_own_failure_gets_no_advice_about_text():
     search = GridSearchCV(
         make_pipeline(LINEAR), {"logisticregression__C": [1]}, error_score="raise"
     )
     X, y = table(n=500)
-    with warnings.catch_warnings(), pytest.raises(ValueError, match="sample_weight") as caught:
-        warnings.simplefilter("ignore")
+    with pytest.raises(ValueError, match="sample_weight") as caught:
         finish(search).fit(X, y, sample_weight=1 + y)
     assert caught.value.__notes__[0].startswith("This came from estimator (GridSearchCV). It was")

@@ -19,8 +19,9 @@ from fairorth._stats.curve import Curve, fit_curve
 from fairorth._stats.ranks import mid_ranks
 from fairorth._stats.sizes import RELIABLE_GROUP
 
-PERSONS_PER_CELL = 3  # with fewer, the balance would fit single rows
+_PERSONS_PER_CELL = 3  # with fewer, the balance would fit single rows
 _FALSE_ALARM = 0.01  # the chance that a group which the scores know nothing about is balanced
+_LOG_ODDS = 0.1, 8  # the range of their typical size, within which a slope can calibrate them
 _MAX_OWN_STRATA = 20  # with a constraint of their own; more would slow the solver for little gain
 
 
@@ -52,7 +53,7 @@ def calibrate(
     # Chance can lend evidence through each coefficient, and through each output that is balanced.
     by_chance = chi2.isf(_FALSE_ALARM, len(covariates) + len(expected))
     constraints, truths = [], []
-    for peers, constraint in _candidates(rows, max(by_chance, PERSONS_PER_CELL * n_cells)):
+    for peers, constraint in _candidates(rows, max(by_chance, _PERSONS_PER_CELL * n_cells)):
         progress()
         guess = guesses[constraint.factor][constraint.group]
         constraint = _fit_membership(rows, peers, constraint, guess, covariates)
@@ -74,14 +75,19 @@ def calibrate(
     return replace(calibration, projection=projection)
 
 
-def _fit_scale(rows: HeldOut, head: np.ndarray, outcomes: np.ndarray) -> Curve:
-    """Calibrate a user's model by its ranks alone, since its scale can be anything.
+def _fit_scale(rows: HeldOut, head: np.ndarray, outcomes: np.ndarray) -> Curve | None:
+    """Calibrate a user's model by its ranks, unless it already gives something like log-odds.
 
     This also spreads out the rows that only the tie-breaker tells apart.
     """
     scores, y = (head[0], outcomes) if len(head) == 1 else (head[1] - head[0], outcomes == 1)
+    narrowest, widest = _LOG_ODDS
+    like_log_odds = len(head) == 2 and narrowest < scores.std() and np.mean(scores**2) < widest**2
+    if like_log_odds and rows.members.tie_breaker is None:
+        return None
     guide = ndtri(mid_ranks(scores, rows.weights).clip(1e-9, 1 - 1e-9))
-    return fit_curve(scores, guide, y, rows.weights, rows.size)
+    # A stretch that chance made nearly flat would part the groups as a tie does.
+    return fit_curve(scores, guide, y, rows.weights, rows.size, least_slope=0.5)
 
 
 def _fit_target(

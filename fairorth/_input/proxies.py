@@ -33,9 +33,9 @@ def warn_of_proxies(sample: Sample) -> None:
         zip(sample.groups.by_column[rows].T, sample.groups.grouping.edges, strict=True)
     )
 
-    def reveals(values: np.ndarray) -> bool:
-        # Any correlate tells the outer bins of a quantity apart, so none may be set aside.
-        return any(_determines(values, codes, edges is None) for codes, edges in attributes)
+    def reveals(values: np.ndarray, *, is_code: bool) -> bool:
+        # A quantity tells outer groups apart without giving the group away, so none is set aside.
+        return any(_determines(values, codes, is_code and not cut) for codes, cut in attributes)
 
     proxies: list[Any] = []
     identifiers: list[Any] = []
@@ -49,9 +49,9 @@ def warn_of_proxies(sample: Sample) -> None:
             ranks = pd.Series(read_numbers(column, table.describe(position))).rank(pct=True)
             bins = (ranks * _N_BINS).fillna(-1).to_numpy(dtype=int)
         personal = many and len(rows) < _ROWS_PER_PERSON * values.max()
-        if bins is not values and reveals(bins):
+        if bins is not values and reveals(bins, is_code=False):
             proxies.append(table.label(position))
-        elif (personal or bins is values) and reveals(values):
+        elif (personal or bins is values) and reveals(values, is_code=True):
             (identifiers if personal else proxies).append(table.label(position))
     if proxies:
         warn(
