@@ -43,7 +43,7 @@ class TargetModel:
 
     slope: float
     coefficients: np.ndarray  # (outputs, covariates)
-    curve: Curve | None = None  # from a user's model to log-odds or normal scores
+    curve: Curve | None = None  # from a user's model to the normal scores of its ranks
 
     def rescaled(self, scores: np.ndarray) -> np.ndarray:
         if self.curve is None:

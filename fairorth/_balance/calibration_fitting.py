@@ -42,7 +42,7 @@ def calibrate(
     heads, guesses = calibration.split(rows.scores)
     covariates, targets = calibration.target_covariates(heads, guesses, rows.told), []
     for blank, head, outcomes in zip(calibration.targets, heads, rows.outcomes, strict=True):
-        curve = _fit_scale(rows, head, outcomes) if monotone and len(head) <= 2 else None
+        curve = _fit_scale(rows, head) if monotone and len(head) <= 2 else None
         rescaled = replace(blank, curve=curve).rescaled(head)
         slope, coefficients = _fit_target(rescaled, covariates, outcomes, rows.size * rows.weights)
         targets.append(TargetModel(slope, coefficients, curve))
@@ -75,19 +75,17 @@ def calibrate(
     return replace(calibration, projection=projection)
 
 
-def _fit_scale(rows: HeldOut, head: np.ndarray, outcomes: np.ndarray) -> Curve | None:
-    """Calibrate a user's model by its ranks, unless it already gives something like log-odds.
+def _fit_scale(rows: HeldOut, head: np.ndarray) -> Curve | None:
+    """Map a user's model to the normal scores of its ranks, unless it gives plain log-odds.
 
-    This also spreads out the rows that only the tie-breaker tells apart.
+    That suits any scale, and spreads out the rows that only the tie-breaker tells apart.
     """
-    scores, y = (head[0], outcomes) if len(head) == 1 else (head[1] - head[0], outcomes == 1)
-    narrowest, widest = _LOG_ODDS
+    scores, (narrowest, widest) = head[0] if len(head) == 1 else head[1] - head[0], _LOG_ODDS
     like_log_odds = len(head) == 2 and narrowest < scores.std() and np.mean(scores**2) < widest**2
     if like_log_odds and rows.members.tie_breaker is None:
         return None
-    guide = ndtri(mid_ranks(scores, rows.weights).clip(1e-9, 1 - 1e-9))
-    # A stretch that chance made nearly flat would part the groups as a tie does.
-    return fit_curve(scores, guide, y, rows.weights, rows.size, least_slope=0.5)
+    normal = ndtri(mid_ranks(scores, rows.weights).clip(1e-9, 1 - 1e-9))
+    return fit_curve(scores, normal, normal, rows.weights, rows.size)
 
 
 def _fit_target(

@@ -21,7 +21,8 @@ class Scores:
             if len(values) == 1:
                 return values.astype(float)
             if of_chances:
-                return np.log(mean(np.exp(values), False).clip(1e-300))
+                top = values.max(axis=0)
+                return top + np.log(mean(np.exp(values - top), False).clip(1e-300))
             if shares is None:
                 return values.mean(axis=0, dtype=float, keepdims=True)
             return np.einsum("mr,mrc->rc", shares, values)[None]

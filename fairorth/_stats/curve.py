@@ -51,13 +51,11 @@ def fit_curve(
     y: np.ndarray,
     weights: np.ndarray,
     size: float,
-    least_slope: float = 0.0,
 ) -> Curve:
     """Fit the mean of y, or its log-odds if it is boolean, as a rising function of `values`.
 
     y is noisy, so it fixes only a few knots. The shape between and beyond them comes from the
     `guide`, a prediction of y or another smooth quantity. Means stay within the range of y.
-    Against the guide, no slope is below the share `least_slope` of the mean one.
     """
     counts = size * weights / weights.sum()
     fine = _isotonic(values, guide, counts, int(np.clip(2 * size**0.5, 3, _MAX_FINE_BINS)))
@@ -66,9 +64,7 @@ def fit_curve(
     x = np.concatenate([fine.x[0] - span * _BEYOND[::-1], fine.x, fine.x[-1] + span * _BEYOND])
     # The slope between the last two knots would be mostly noise, so the ends take the mean slope.
     guided, slope = fine(x), np.ptp(coarse.y) / np.ptp(coarse.x)
-    rises = np.maximum(np.diff(coarse.y), least_slope * slope * np.diff(coarse.x))
-    steps = np.append(0, rises.cumsum()) * np.ptp(coarse.y) / rises.sum()
-    inner = np.interp(guided, coarse.x, coarse.y[0] + steps)
+    inner = np.interp(guided, coarse.x, coarse.y)
     beyond = slope * (guided - guided.clip(coarse.x[0], coarse.x[-1]))
     if y.dtype == bool:
         return Curve(x, inner + beyond)
