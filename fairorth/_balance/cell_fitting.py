@@ -25,7 +25,7 @@ _DECISION_WEIGHT = 1.5  # the cost of a wrong class, next to the squared error i
 _FEW_CELLS = 10  # fewer, as small tables have, are each held as firmly as these: fairness first
 _MIN_TEMPERATURE = 1e-3
 # Temperatures, in units of the clustering's distortion, from smooth to all but a plain choice.
-_COOLING = (16, 4, 1, 0.5, 0.2)
+_COOLING = (16, 4, 1, 0.3, 0.08)
 _RANDOMISED = (16, 4, 1, 1, 1)  # it stays warm, and rows draw among their cheap cells
 _WORTH_DRAWS = 0.02  # the gap beyond noise that draws must remove, since they part like rows
 _LOOSENING = (0.15, 0.03, 0.01, 0.003, 0.001, 0.0003)  # shares of the penalty, for the budgets
