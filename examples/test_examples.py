@@ -1,10 +1,15 @@
 """Run every notebook, and every script at a tiny size. Nothing here is downloaded."""
 
+import contextlib
+import io
 import os
 import re
+import runpy
 import subprocess
 import sys
+import warnings
 from pathlib import Path
+from unittest import mock
 
 import nbclient
 import nbformat
@@ -17,17 +22,29 @@ from fairorth import OrthogonalFairTransformer
 from fairorth.datasets import fetch_compas
 
 ROOT = Path(__file__).parent.parent
+START = ROOT / "docs/start.md"
 
 # What the best method must beat even on 300 rows. Always guessing no scores 0.76 on Adult; one
 # epoch on German credit, as the paper's scripts get, only learns to guess yes.
 LEARNED = {"adult": 0.78, "field": 0.6, "comparison": 0.6, "ablation": 0.6, "sensitivity": 0.6}
 
 
-def run(*arguments, cwd=ROOT):
+def run(module, *arguments):
+    """Return what a script prints. It runs here, since a new process takes seconds to import."""
+    with (
+        mock.patch("sys.argv", [module, *map(str, arguments)]),
+        contextlib.redirect_stdout(io.StringIO()) as output,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        runpy.run_module(f"examples.{module}", run_name="__main__", alter_sys=True)
+    return output.getvalue()
+
+
+def run_apart(module, *arguments):
+    """Likewise in a new process, for a script that starts processes of its own."""
     environment = os.environ | {"MPLBACKEND": "Agg", "OMP_NUM_THREADS": "1"}
-    return subprocess.check_output(
-        [sys.executable, *arguments], cwd=cwd, env=environment, text=True
-    )
+    command = [sys.executable, "-m", f"examples.{module}", *arguments]
+    return subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
 
 
 def small_table():
@@ -38,11 +55,12 @@ def small_table():
     return "compas"
 
 
-@pytest.mark.parametrize("name", ["audit_adult", "audit_scores", "tune_adult"])
+@pytest.mark.parametrize("name", ["audit_adult", "audit_scores", "proven_decision", "tune_adult"])
 def test_notebook(name):
     path = ROOT / f"examples/{name}.ipynb"
     notebook = nbclient.execute(nbformat.read(path, as_version=4), timeout=600)
-    assert "With 95% confidence" in "".join(output.text for output in notebook.cells[-1].outputs)
+    last = [cell for cell in notebook.cells if cell.cell_type == "code"][-1]
+    assert "With 95% confidence" in "".join(output.text for output in last.outputs)
 
 
 @pytest.mark.parametrize(
@@ -59,13 +77,17 @@ def test_notebook(name):
         "benchmarks.settings",
         "benchmarks.peers",
         "benchmarks.codes",
+        "benchmarks.decisions",
+        "tune_front",
     ],
 )
 def test_experiment(module, tmp_path):
-    name = module.split(".")[1]
+    name = module.split(".")[-1]
     tables = {"field": [small_table()], "comparison": ["german"], "ablation": ["german"]}
-    tables = (tables | {"peers": ["adult"]}).get(name, [])
-    run("-m", f"examples.{module}", *tables, "--smoke", "--jobs", "1", "--out", tmp_path)
+    tables = (tables | {key: ["adult"] for key in ("peers", "decisions", "tune_front")}).get(
+        name, []
+    )
+    run(module, *tables, "--smoke", "--jobs", "1", "--out", tmp_path)
     accuracy = pd.read_csv(tmp_path / f"{name}.csv").filter(like="accuracy").max(axis=1)
     assert len(accuracy) > 1
     if name in ("yaleb", "cifar10", "cifar100", "attribute_pairs"):
@@ -80,9 +102,8 @@ def test_experiment(module, tmp_path):
     [("speed", "search"), ("scale", "0"), ("stream", "1"), ("audit_speed", "tenfold")],
 )
 def test_speed_benchmark(module, last_row):
-    assert (
-        run("-m", f"examples.benchmarks.{module}", "--smoke").splitlines()[-1].startswith(last_row)
-    )
+    runner = run_apart if module in ("scale", "stream") else run
+    assert runner(f"benchmarks.{module}", "--smoke").splitlines()[-1].startswith(last_row)
 
 
 def test_the_bare_loop_takes_the_same_steps():
@@ -93,14 +114,12 @@ def test_the_bare_loop_takes_the_same_steps():
 
 
 def test_demo():
-    before, after = (
-        map(float, row.split()[-3:]) for row in run("examples/demo.py").splitlines()[3:5]
-    )
+    before, after = (map(float, row.split()[-3:]) for row in run("demo").splitlines()[3:5])
     assert list(after)[-1] < 0.05 < 0.5 < list(before)[-1]
 
 
 def test_tuning():
-    assert "Least leakage" in run("examples/tune_paper_weights.py", "--rows", "600", "--smoke")
+    assert "Least leakage" in run("tune_paper_weights", "--rows", "600", "--smoke")
 
 
 def snippets(page):
@@ -121,14 +140,20 @@ def test_the_readme_shows_its_real_output(capsys, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def started():
-    exec(snippets(ROOT / "docs/start.md"), names := {})
+    """Run "Getting started", which is thereby tested too, and return the names that it defines."""
+    names = {}
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        exec(snippets(START), names)
+    assert output.getvalue()
     return names
 
 
 @pytest.mark.xdist_group("manual")
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning:shap")
 @pytest.mark.parametrize(
-    "page", list(filter(snippets, sorted(ROOT.glob("docs/*.md")))), ids=lambda path: path.stem
+    "page",
+    [page for page in sorted(ROOT.glob("docs/*.md")) if snippets(page) and page != START],
+    ids=lambda path: path.stem,
 )
 def test_snippets(page, started, tmp_path, monkeypatch, capsys):
     """Each page's snippets run in order after those of "Getting started", without a warning."""

@@ -240,8 +240,8 @@ def test_a_threshold_is_a_calibrated_chance():
 
 @pytest.mark.filterwarnings("ignore:Too small")
 def test_a_rare_group_is_named_with_ways_out_that_work():
-    X, y = applicants(6000, shifts=(0, -1, 0), shares=(0.5, 0.47, 0.03))
-    with pytest.raises(RequirementError, match=r"'c'.* rows or more.*min_share=0.0[23]") as error:
+    X, y = applicants(16_000, shifts=(0, -1, 0), shares=(0.5, 0.49, 0.01))
+    with pytest.raises(RequirementError, match=r"'c'.* rows or more.*min_share=0.0[01]") as error:
         decide().fit(X, y)
     assert "reference_group" in str(error.value)
     share, line = map(float, re.findall(r"(?:min_share=|such as )(0\.\d+)", str(error.value)))

@@ -1,0 +1,154 @@
+"""Ask each tool for an impact ratio of 0.8, and count how often it misses that on fresh rows."""
+
+import numpy as np
+import pandas as pd
+from fairlearn.postprocessing import ThresholdOptimizer
+from sklearn.base import BaseEstimator
+
+from examples.benchmarks.postprocessing import BoostedTrees
+from examples.common.runner import Experiment
+from examples.common.tables import GROUP, Split
+from fairorth import FairDecisionClassifier, FairScoreTransformer, RequirementError
+from fairorth.datasets import fetch_acs, load_adult
+
+LINE = 0.8
+RATES = {"adult": 0.25, "acs": 0.4}
+N_ROWS = 10_000  # to fit on; all the others are fresh
+
+
+def draw(task):
+    """Return Adult by sex, or the Black and White people of two years of ACS, split at random."""
+    if task.table == "adult":
+        parts = [load_adult(part, return_X_y=True) for part in ("train", "test")]
+        X, y = (pd.concat(both, ignore_index=True) for both in zip(*parts, strict=True))
+        X = X.rename(columns={"sex": GROUP})
+    else:
+        parts = [fetch_acs(year, return_X_y=True) for year in (2018, 2019)]
+        X, income = (pd.concat(both, ignore_index=True) for both in zip(*parts, strict=True))
+        kept = X["RAC1P"].isin([1, 2])
+        X, y = X[kept].rename(columns={"RAC1P": GROUP}), income[kept] > 50_000
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    X, y = X.assign(**{GROUP: X[GROUP].astype(str)}), y.to_numpy(dtype=int)
+    order = np.random.default_rng(task.seed).permutation(len(X))
+    rows, fresh = (order[:2000], order[-2000:]) if task.smoke else np.split(order, [N_ROWS])
+    return Split(X.iloc[rows], y[rows], X.iloc[fresh], y[fresh])
+
+
+def ours(split, rate, seed, group_aware):
+    scores = FairScoreTransformer(sensitive_columns=GROUP, group_aware=group_aware)
+    model = FairDecisionClassifier(scores, selection_rate=rate, min_ratio=LINE, random_state=seed)
+    try:
+        return model.fit(split.X, split.y).predict(split.X_held)
+    except RequirementError:
+        return None
+
+
+def estimates(split, target, seed):
+    """Return boosted trees' out-of-fold chances, and their mean chances for the fresh rows."""
+    trees = BoostedTrees([GROUP], seed)
+    trees.quantity_ = False
+    members, held_out = trees.cross_fit(split.X, target)
+    return held_out, np.mean([trees.ask(member, split.X_held) for member in members], axis=0)
+
+
+def oxonfair(split, rate, chances, guesses=None):
+    """Maximise precision, at no less than the rate and the line. With `guesses` it is blind."""
+    from oxonfair import FairPredictor, group_metrics
+
+    columns = chances if guesses is None else map(np.hstack, zip(chances, guesses, strict=True))
+    held_out, fresh = (
+        {"data": own, "target": y, "groups": X[GROUP].to_numpy(dtype=object)}
+        for own, X, y in zip(columns, split[::2], [split.y, None], strict=True)
+    )
+    inferred = guesses is not None and (lambda rows: rows[:, 2:])
+    model = FairPredictor(lambda rows: rows[:, :2].copy(), held_out, inferred_groups=inferred)
+    line = [(group_metrics.disparate_impact, LINE, ">")]
+    model.fit(
+        group_metrics.precision,
+        group_metrics.pos_pred_rate,
+        rate,
+        greater_is_better_const=True,
+        additional_constraints=line,
+        grid_width=200,  # finer than its default, which overshoots the line
+    )
+    return np.asarray(model.predict(fresh))
+
+
+class Given(BaseEstimator):
+    """A fitted model whose input is already its chances."""
+
+    def fit(self, X, y):
+        return self
+
+    def predict_proba(self, X):
+        return X
+
+    def __sklearn_is_fitted__(self):
+        return True
+
+
+def threshold_optimizer(split, chances, seed):
+    """It takes a difference and no rate, so find the widest difference that meets the line."""
+    groups, low, high = split.X[GROUP], 0.0, 1 - LINE
+
+    def fit(tol):
+        model = ThresholdOptimizer(estimator=Given(), prefit=True, tol=tol, grid_size=500)
+        return model.fit(chances[0], split.y, sensitive_features=groups)
+
+    for _ in range(6):
+        middle = (low + high) / 2
+        selected = fit(middle).predict(chances[0], sensitive_features=groups, random_state=seed)
+        low, high = (middle, high) if ratio(selected, groups) >= LINE else (low, middle)
+    return fit(low).predict(chances[1], sensitive_features=split.X_held[GROUP], random_state=seed)
+
+
+def ratio(selected, groups):
+    rates = pd.Series(selected).groupby(groups.to_numpy()).mean()
+    return rates.min() / rates.max()
+
+
+def fairorth_rows(task):
+    split, rate = draw(task), RATES[task.table]
+    ways = {"fairorth": False, "fairorth †": True}
+    return judge(task, split, {name: ours(split, rate, task.seed, ways[name]) for name in ways})
+
+
+def peer_rows(task):
+    split, rate, seed = draw(task), RATES[task.table], task.seed
+    chances = estimates(split, split.y, seed)
+    guesses = estimates(split, pd.factorize(split.X[GROUP], sort=True)[0], seed)
+    decisions = {
+        "OxonFair": oxonfair(split, rate, chances, guesses),
+        "OxonFair †": oxonfair(split, rate, chances),
+        "ThresholdOptimizer †": threshold_optimizer(split, chances, seed),
+        "unadjusted": chances[1][:, 1] >= np.quantile(chances[0][:, 1], 1 - rate),
+    }
+    return judge(task, split, decisions)
+
+
+def judge(task, split, decisions):
+    runs = []
+    for method, selected in decisions.items():
+        row = {"table": task.table, "method": method, "seed": task.seed}
+        row["refuses"] = float(selected is None)
+        if selected is not None:
+            found = ratio(selected, split.X_held[GROUP])
+            row |= {
+                "misses the line": float(found < LINE),
+                "impact ratio": found,
+                "selection rate": np.mean(selected),
+                "precision": split.y_held[selected == 1].mean(),
+                "accuracy": np.mean(selected == split.y_held),
+            }
+        runs.append(row)
+    return runs
+
+
+if __name__ == "__main__":
+    experiment = Experiment(__doc__, {"adult": 30, "acs": 30})
+    jobs = [(task,) for task in experiment.tasks]
+    theirs = experiment.run(peer_rows, jobs)
+    found = experiment.run(fairorth_rows, jobs) + theirs
+    runs = pd.DataFrame(row for rows in found for row in rows)
+    runs = runs.sort_values("table", ascending=False, kind="stable")
+    experiment.report("decisions", runs, ["table", "method"], "† needs the attribute to predict")
