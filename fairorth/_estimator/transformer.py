@@ -329,7 +329,8 @@ default="demographic_parity"
         settings = self._checked_settings()
         chunks = chunks_of(X, y, sensitive_features, sample_weight, person_ids)
         with self._repeatable(settings):
-            if (stream := extend_stream(None, chunks, settings)) is None:
+            stream = extend_stream(None, chunks, settings)
+            if stream is None:
                 raise ValueError("X is a Dask DataFrame without rows of any weight. Pass some.")
             model = stream.finished(settings)
         return self._keep(model.reader, _model=model)
