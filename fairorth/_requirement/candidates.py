@@ -20,7 +20,7 @@ from scipy.special import expit, log_ndtr, ndtri
 from fairorth._balance.calibration import Calibration
 from fairorth._balance.gaps import Gaps
 from fairorth._balance.held_out import HeldOut
-from fairorth._balance.score import CutOffs, Score, soft_ranks
+from fairorth._balance.score import CutOffs, Score, ScoreStage, soft_ranks
 from fairorth._balance.score_fitting import Stages
 from fairorth._requirement.requirement import Requirement
 from fairorth._stats.ranks import quantiles
@@ -106,7 +106,7 @@ def fit_candidates(
     def rates_of(selected: np.ndarray) -> np.ndarray:
         return np.hstack([part.rates(selected) for part in parts])
 
-    def candidate(multipliers: np.ndarray) -> tuple[Any, Gaps, float, float]:
+    def candidate(multipliers: np.ndarray) -> tuple[ScoreStage, Gaps, float, float]:
         """Return a stage, its gaps, its selection rate, and its log chance of passing the proof."""
         passes = [_ranking(merit, contrasts, multipliers)] if multipliers.any() else []
         stage, gaps = stages.finish(passes, budget)
@@ -118,7 +118,7 @@ def fit_candidates(
         return stage, gaps, rate, log_ndtr(margins - ndtri(requirement.confidence)).sum()
 
     stage, gaps, rate, best = candidate(np.zeros(len(contrasts)))
-    found, prices, aims = [stage], np.zeros(len(variances)), np.zeros(len(variances))
+    found, lambdas, aims = [stage], np.zeros(len(variances)), np.zeros(len(variances))
     for margin in _MARGINS if len(contrasts) else ():
         rate = requirement.selection_rate or rate
         higher = np.minimum(line + margin * np.sqrt((1 - rate) / rate * variances), 1)
@@ -127,12 +127,12 @@ def fit_candidates(
         aims = higher
         directions = own - aims[:, None] * other
         for _ in range(_ROUNDS):
-            prices = _solve(
-                merit, contrasts, rows.weights, directions, prices, rate, rates_of, aims
+            lambdas = _solve(
+                merit, contrasts, rows.weights, directions, lambdas, rate, rates_of, aims
             )
             progress()
-        if prices.any():
-            stage, _, rate, chance = candidate(prices @ directions)
+        if lambdas.any():
+            stage, _, rate, chance = candidate(lambdas @ directions)
             if chance > best:
                 found.append(stage)
                 best = chance
@@ -167,11 +167,11 @@ def _solve(
     units = np.append(temperature, units)
 
     def dual(steps: np.ndarray) -> tuple[float, np.ndarray]:
-        level, prices = steps[0] * units[0], steps[1:] * units[1:]
-        margins = (merit - level + prices @ directions @ contrasts) / temperature
-        taken, slack = weights * expit(margins), prices / _PENALTY
+        level, lambdas = steps[0] * units[0], steps[1:] * units[1:]
+        margins = (merit - level + lambdas @ directions @ contrasts) / temperature
+        taken, slack = weights * expit(margins), lambdas / _PENALTY
         value = temperature * weights @ np.logaddexp(0, margins)
-        value += level * rate + prices @ (offsets + slack / 2)
+        value += level * rate + lambdas @ (offsets + slack / 2)
         gradient = np.append(rate - taken.sum(), directions @ (contrasts @ taken) + offsets + slack)
         return value / (temperature * blur), gradient * units / (temperature * blur)
 
