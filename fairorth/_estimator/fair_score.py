@@ -47,15 +47,18 @@ class FairScoreTransformer(BalancingTransformer):
 
     It balances a model's scores as :class:`OrthogonalFairTransformer` balances its network's, and
     needs no torch. For a fixed estimate of the group, the fair score never falls when the model's
-    score rises. Use :func:`certify` on fresh rows to bound the gap that is left.
+    score rises. Rows that the model scores alike are ordered by a linear model of the columns
+    that it reads. Use :func:`certify` on fresh rows to bound the gap that is left.
 
     Parameters
     ----------
-    estimator : classifier, regressor or pipeline, default=None
+    estimator : classifier, regressor, pipeline or "passthrough", default=None
         Predicts y from your own columns, without those of the attribute and the persons. Copies
-        of it are cross-fitted, and `transform` averages them. One that is wrapped in
-        ``FrozenEstimator`` is used as it is: call `fit` on rows that it did not learn from. None
-        takes scikit-learn's boosted trees, on our reading of the table.
+        of it are cross-fitted, and `transform` averages them. If they disagree much, as single
+        trees do, one copy learns from part of the rows and is balanced on the rest. One that is
+        wrapped in ``FrozenEstimator`` is used as it is: call `fit` on rows that it did not learn
+        from. With "passthrough", X holds one column of scores, and y is optional. None takes
+        scikit-learn's boosted trees, on our reading of the table.
     group_estimator : classifier or pipeline, default=None
         Predicts the group from the same columns; None takes the boosted trees. A frozen one must
         not have learned from the rows of `fit` either, or the balance fails on new ones. With

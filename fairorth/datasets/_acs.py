@@ -39,6 +39,7 @@ def fetch_acs(
 
     The download has not been tried against NIST's server, and its archive may lack 2018. A file
     from github.com/usnistgov/SDNist can be put in the data folder instead; the error says where.
+    That repository keeps its files in Git LFS, so run ``git lfs pull`` in a clone to get them.
 
     Parameters
     ----------
