@@ -232,3 +232,14 @@ def test_a_budget_below_the_sampling_error_is_said_to_change_nothing(fitted, tra
     with pytest.warns(FairnessWarning, match="leakage_budget=0.01 changes nothing"):
         model = fair(leakage_budget=0.01).fit(*train)
     assert np.array_equal(model.transform(train[0]), fitted.transform(train[0]))
+
+
+@pytest.mark.filterwarnings(SMALL)
+def test_a_table_with_few_rows_of_each_class_keeps_them_all_for_learning():
+    rng = np.random.default_rng(0)
+    y, light = np.arange(1150) % 30, np.arange(1150) // 30 % 5
+    X = rng.normal(size=(30, 60))[y] + rng.normal(size=(5, 60))[light] + rng.normal(size=(1150, 60))
+    model = piped(fair(sensitive_columns=None, target_type="multiclass"))
+    model.fit(X[:150], y[:150], fair__sensitive_features=light[:150])
+    assert model["fair"]._model.scoring.n_members == 5
+    assert model.score(X[150:], y[150:]) > 0.8

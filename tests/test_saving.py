@@ -134,7 +134,9 @@ def fixture(folder, name):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # the stored rows are few, and some untidy
 @pytest.mark.parametrize(
-    "path", sorted(SAVED.glob("*/*.xz")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+    "path",
+    [path for path in sorted(SAVED.glob("*/*.xz")) if path.stem != "decision"],
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
 )
 def test_every_kind_of_released_model_keeps_its_output(path):
     if path.stem.startswith("estimators"):  # scikit-learn's own, which older versions cannot read
@@ -166,3 +168,13 @@ def test_a_released_stream_goes_on_with_the_rows_that_it_kept(folder):
     assert LogisticRegression().fit(Z, y).score(Z, y) > 0.62  # chance on 150 rows is 0.5 ± 0.04
     with pytest.raises(ValueError, match="fitted on"):
         certify(model, as_given(stored["seen"]))
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/decision.xz")), ids=lambda p: p.parent.name)
+def test_a_released_decision_keeps_its_answers_and_its_proof(path):
+    model, stored = fixture(path.parent.name, path.stem)
+    X = as_given(stored["fresh"])
+    assert_array_equal(model.predict(X), stored["predicted"])
+    assert_allclose(model.predict_proba(X), stored["chances"], atol=1e-6)
+    assert model.proof_.statement == stored["proof"]
+    assert model.alternatives_["passed"].any()

@@ -23,6 +23,7 @@ from fairorth._input.fingerprints import scramble
 from fairorth._input.sample import Sample
 from fairorth._input.target import MAX_CLASSES
 from fairorth._stats.ranks import mid_ranks
+from fairorth._stats.sizes import RELIABLE_GROUP
 
 _COMMON = 10  # persons with the same row: it will be met again, and no one's label matters much
 _BY_HEART = 2.0  # standard errors by which members fit their own rows better than skipped ones
@@ -99,6 +100,8 @@ def members_disagree(rows: HeldOut, *, on_groups: bool) -> bool:
     stood_in, n_members = rows.stood_in, len(rows.members.target)
     if rows.weights @ stood_in < _MANY:
         return False
+    if rows.size < RELIABLE_GROUP * max(rows.n_outputs):  # too few of each class to spare any
+        return False
     if rows.members.tie_breaker is not None and np.ptp(rows.members.target, axis=0).any():
         return True  # the mean would tie on other scores
     other = replace(rows, folds=np.where(stood_in, (rows.folds + 1) % n_members, -1)).scores
@@ -127,10 +130,12 @@ def _disagreement(first: np.ndarray, second: np.ndarray, weights: np.ndarray) ->
 
 
 def _explained(ranks: np.ndarray, grouped: GroupedRows) -> float:
-    """Return the correlation between some ranks and the groups."""
+    """Return the correlation between some ranks and the groups, less what chance explains."""
     sums = np.bincount(grouped.groups, grouped.weights * ranks[grouped.rows], grouped.n_groups)
     totals = grouped.totals.clip(1e-300)
-    return float(np.sqrt(12 * max(np.sum(sums**2 / totals) - sums.sum() ** 2 / totals.sum(), 0)))
+    share = 12 * (np.sum(sums**2 / totals) - sums.sum() ** 2 / totals.sum())  # of their variance
+    by_chance = (np.count_nonzero(grouped.counts) - 1) / max(grouped.sizes.sum(), 1)
+    return float(np.sqrt(max(share - by_chance, 0)))
 
 
 def balancing_rows(

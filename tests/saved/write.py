@@ -14,10 +14,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import expit
+from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import KBinsDiscretizer
 
 import fairorth
-from fairorth import FairScoreTransformer, OrthogonalFairTransformer
+from fairorth import FairDecisionClassifier, FairScoreTransformer, OrthogonalFairTransformer
 from fairorth.baselines import AdversarialTransformer, VariationalFairTransformer
 
 N_TRAINING, N_KEPT = 600, 150
@@ -95,6 +99,22 @@ def numbers(seed):
     return np.column_stack([male, scaled]), y
 
 
+def one_score(seed):
+    rows, y = numbers(seed)
+    return rows[:, :2], y
+
+
+def rounded(seed):
+    rows, y = numbers(seed)
+    return rows.round(), y
+
+
+def frozen_stump():
+    """It is given the attribute and drops it, and it ties on most rows."""
+    kept = make_column_transformer((KBinsDiscretizer(3, quantile_method="linear"), [1]))
+    return FrozenEstimator(make_pipeline(kept, LogisticRegression()).fit(*numbers(2)))
+
+
 def fair(**params):
     sizes = {"private_layer_sizes": (4,), "discriminator_layer_sizes": (4,)}
     return OrthogonalFairTransformer(**{"sensitive_columns": "sex"} | SMALL | sizes | params)
@@ -103,7 +123,7 @@ def fair(**params):
 def finish(**params):
     """Only linear models, whose pickles outlive scikit-learn's releases."""
     linear = {"estimator": LogisticRegression(), "group_estimator": LogisticRegression()}
-    return FairScoreTransformer(sensitive_columns=0, random_state=0, **linear, **params)
+    return FairScoreTransformer(sensitive_columns=0, random_state=0, **linear | params)
 
 
 def module():
@@ -116,6 +136,7 @@ def module():
 def cases():
     """Return each fixture's model and table."""
     rivals = {"sensitive_columns": "sex"} | SMALL
+    requirement = {"selection_rate": 0.6, "min_ratio": 0.6, "random_state": 0}
     return {
         "group_aware": (fair(group_aware=True, leakage_budget=0.12), tidy),
         "equalized_odds": (fair(constraint="equalized_odds", group_aware=True), tidy),
@@ -146,6 +167,15 @@ def cases():
         "fresh_noise": (fair(output="sample", noise="fresh"), tidy),
         "estimators": (finish(constraint="equalized_odds"), numbers),
         "estimators_as_cells": (finish(output="balanced"), numbers),
+        "estimators_that_tie": (finish(estimator=frozen_stump()), numbers),
+        "estimators_merged": (finish(group_aware=True), rounded),
+        "estimators_passthrough": (finish(estimator="passthrough", group_aware=True), one_score),
+        "controls": (fair(control_columns="job"), tidy),
+        "binned_controls": (
+            fair(output="score", control_columns=["job", "age"], sensitive_bins={"age": [40]}),
+            tidy,
+        ),
+        "decision": (FairDecisionClassifier(fair(output="score"), **requirement), tidy),
     }
 
 
@@ -170,6 +200,9 @@ def record(name, model, make):
     )
     found = {"seen": as_stored(seen), "fresh": as_stored(fresh), "y": y_fresh[:N_KEPT]}
     X = as_given(found["fresh"])
+    if name == "decision":
+        found |= {"predicted": model.predict(X), "chances": model.predict_proba(X)}
+        return found | {"proof": model.proof_.statement, "model": pickle.dumps(model)}
     if name == "fresh_noise":
         found["bound"] = fairorth.certify(model, X).bound
     else:
