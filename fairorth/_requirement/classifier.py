@@ -109,18 +109,15 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
 
     Examples
     --------
-    >>> from sklearn.linear_model import LogisticRegression
     >>> from fairorth import FairDecisionClassifier, FairScoreTransformer
     >>> from fairorth.datasets import load_adult
     >>> X, y = load_adult("test", return_X_y=True)
-    >>> X = X[["sex", "age", "education-num", "hours-per-week"]]
-    >>> linear = LogisticRegression()
-    >>> scores = FairScoreTransformer(linear, group_estimator=linear, sensitive_columns="sex")
-    >>> model = FairDecisionClassifier(scores, selection_rate=0.25, random_state=0).fit(X, y)
+    >>> scores = FairScoreTransformer(sensitive_columns="sex")
+    >>> model = FairDecisionClassifier(scores, selection_rate=0.5, random_state=0).fit(X, y)
     >>> print(model.proof_.statement)
     With 95% confidence, the adjusted model has an impact ratio of at least 0.8 ...
     >>> model.predict(X.drop(columns="sex")).shape
-    (16281,)
+    (15060,)
     """
 
     __module__ = "fairorth"  # the path that saved models refer to
