@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairorth._grouped import GroupedRows
 from fairorth._input.levels import key_of
 from fairorth._input.target import Target
 from fairorth._messages import listing, plain
+from fairorth._stats.ratios import Ratios, SelectionRates, impact_ratios, pooled_impact_ratios
 
 _ROUNDING = 1e-9  # of a running sum of shares
 _NO_AND_YES = ((0, 1), ("no", "yes"), ("n", "y"))
@@ -71,6 +73,25 @@ def _shares_from_the_top(scores: np.ndarray, weights: np.ndarray) -> tuple[np.nd
     """Return the distinct scores, highest first, and the share that scores at least each."""
     values, codes = np.unique(scores, return_inverse=True)
     return values[::-1], np.bincount(codes, weights)[::-1].cumsum() / weights.sum()
+
+
+def ratios_among(
+    rows: GroupedRows,
+    selected: np.ndarray,
+    references: np.ndarray,
+    risk: float,
+    risk_of_high: np.ndarray | None = None,
+) -> Ratios:
+    """Return each group's `impact_ratios`, pooled if there are controls.
+
+    `selected` marks the rows of the whole table. An audit and a proof share these limits.
+    """
+    selected, whose = selected[rows.rows], (rows.weights, rows.persons)
+    if rows.controls is None:
+        rates = SelectionRates.of_rows(selected, rows.groups, rows.n_groups, *whose)
+        return impact_ratios(rates, references, risk, risk_of_high)
+    pooled = selected, rows.groups, *whose, rows.controls
+    return pooled_impact_ratios(*pooled, references, risk, risk_of_high)
 
 
 def obvious_class(labels: list[Any]) -> Any:

@@ -13,7 +13,6 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from fairorth._counting import count_rows
 from fairorth._input.groups import Factor
 from fairorth._input.levels import display_order
 from fairorth._input.sample import Sample
@@ -43,7 +42,10 @@ class Strata:
         return replace(self, of_row=self.of_row[rows])
 
     def group_sizes(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
-        return count_rows((self.of_row, groups), (len(self.labels), n_groups))
+        """Count the rows of each group, in a row for each stratum."""
+        shape = len(self.labels), n_groups
+        cells = (self.of_row * n_groups + groups)[(self.of_row >= 0) & (groups >= 0)]
+        return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
 
     def name(self, stratum: int, group: Any) -> str:
         """Name a group within a stratum, for a message."""

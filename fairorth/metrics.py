@@ -6,9 +6,10 @@ from sklearn.base import is_regressor
 from fairorth._decisions import is_among
 from fairorth._inspect.observing import Observations
 from fairorth._inspect.responses import predict
-from fairorth._measures.pairs import comparable, selection_rates, small_groups
+from fairorth._measures.pairs import comparable, small_groups
 from fairorth._measures.scorers import Scorer
 from fairorth._messages import listing, warn
+from fairorth._stats.means import averages
 from fairorth.exceptions import FairnessWarning
 
 __all__ = ["demographic_parity_score", "equalized_odds_score"]
@@ -34,12 +35,13 @@ class _GapScorer(Scorer):
         for rows in grouped:
             for part, groups, _ in comparable(rows):
                 if len(part.rows):  # or else the two groups share no stratum
-                    gaps += [np.ptp(selection_rates(one, part)[groups]) for one in selections]
+                    gaps += [np.ptp(averages(part, one[part.rows])[groups]) for one in selections]
         if not gaps:
             raise ValueError(
                 "No stratum holds two groups, so none can be compared. Pass more rows."
             )
-        if small := small_groups(grouped):
+        small = small_groups(grouped)
+        if small:
             warn(f"Too small to compare well: {listing(small, quote=False)}.", FairnessWarning)
         return float(max(gaps))
 

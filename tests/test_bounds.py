@@ -13,7 +13,7 @@ from fairorth._measures.pairs import compare
 from fairorth._stats import distances
 from fairorth._stats.bounds import bound_pairs
 from fairorth._stats.precision import Precision
-from fairorth._stats.rates import RateLimits
+from fairorth._stats.rate_limits import RateLimits
 
 RISK = 0.2  # high enough for a bound that is too tight to fail visibly
 

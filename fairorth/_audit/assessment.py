@@ -73,18 +73,14 @@ def assess(
     if decisions.scores is not None:
         settings["scores_are_probabilities"] = are_probabilities(decisions.scores)
     if audited.target and not audited.has_outcome.all():
-        settings["outcomes_follow_the_decision"] = pitfalls.depends_on(
-            audited.has_outcome, decisions
-        )
+        settings["outcomes_follow_the_decision"] = pitfalls.outcomes_follow(decisions)
     doubts = list(pitfalls.about_the_decisions(audited, decisions, terms))
     doubts += pitfalls.about_the_outcomes(in_detail, counted)
     for before in baselines:
         settings["baseline_cutoff"] = before.cutoff and asdict(before.cutoff)
         doubts += pitfalls.about_the_baseline(before, decisions, terms)
-        their_gaps = gap_table(
-            [measure(g, before) for g in finest(breakdowns)], counted, confidence
-        )
-        gaps = [their_gaps, tables["gaps"]]
+        theirs = [measure(groups, before) for groups in finest(breakdowns)]
+        gaps = [gap_table(theirs, counted, confidence), tables["gaps"]]
         tables["price"] = price_table(audited.everyone, before, decisions, gaps, confidence)
         tables["price_by_group"] = _joined(price_by_group(g, before, decisions) for g in breakdowns)
     if audited.periods:
@@ -154,10 +150,7 @@ def _by_period(
     """Judge each attribute in each period. All its periods share one risk of a false "fails"."""
     tables = []
     for groups in audited.breakdowns(decisions.selected, periods):
-        standard, measurable = (
-            standards[groups.factor.name],
-            _measurable(groups, decisions),
-        )
+        standard, measurable = standards[groups.factor.name], _measurable(groups, decisions)
         sizes = np.array([part.sizes for part in _split(groups, periods)]) * ~standard.excluded
         pools, are_pooled = pooled(periods, sizes)
         standard = standard.shared_by(len(pools.labels))

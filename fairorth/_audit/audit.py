@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
 from fairorth._audit import probing, wording
 from fairorth._audit.assessment import Assessment, assess
@@ -31,7 +29,7 @@ from fairorth._audit.report import AuditReport
 from fairorth._audit.terms import FOUR_FIFTHS, Terms
 from fairorth._input.sample import Given
 from fairorth._input.table import Table, read_loosely
-from fairorth._inspect.locate import is_decision, unwrap_search
+from fairorth._inspect.locate import is_decision, last_step, unwrap_search
 from fairorth._inspect.observing import Observations, observe, target_type_of
 from fairorth._inspect.responses import is_predictor
 from fairorth._messages import each_warning_once, plain
@@ -43,7 +41,6 @@ _COLUMNS = (
     *("X", "y_pred", "y", "sensitive_features", "group_probabilities", "control_features"),
     *("baseline", "periods", "counts", "sample_weight", "person_ids"),
 )
-_PREDICTIONS = ["y_pred", "baseline"]
 _REQUIREMENT = {
     "min_ratio": FOUR_FIFTHS,
     "min_share": 0.0,
@@ -175,7 +172,7 @@ def audit_predictions(
         passed = {name: arguments[name] for name in _COLUMNS}
         columns = read_columns(table, passed if X is None else passed | {"X": table})
         audited = read_audited(columns, terms)
-        made = {name: columns[name].column(0) for name in columns if name in _PREDICTIONS}
+        made = {name: columns[name].column(0) for name in columns if name in ("y_pred", "baseline")}
         predictions = read_predictions(made, audited.target, terms)
         assessment = assess(audited, *favourable_among(predictions, audited, terms), terms)
         observed, probed = None, {"why_no_certificate": "Only predictions were audited."}
@@ -241,18 +238,15 @@ def audit(
         classes in sorted order, or the most unequally predicted of several. The report names it.
     baseline : fitted estimator, default=None
         A model to compare with, for the price of fairness.
-    periods, sample_weight : array-like, default=None
+    periods, sample_weight, title, data_source, group_names, purpose, conclusion
         As in `audit_predictions`.
     person_ids : array-like, default=None
         Whose row each is, unless the transformer's `person_column` says so.
-    reference_group, min_ratio, min_share : default=None
+    reference_group, min_ratio, min_share, confidence, intersections : default=None
         As in `audit_predictions`, with the same defaults, or those of a `FairDecisionClassifier`.
+        `confidence` is the certificate's too.
     sensitive_bins : "auto", None, int, list of float or dict, default="auto"
         How to cut a numeric attribute; "auto" follows the transformer if there is one.
-    confidence : float, default=None
-        Level of the intervals and the certificate: 0.95, or the classifier's own.
-    title, data_source : str, default="Fairness audit" and None
-        The report's heading, and where its data come from.
     verbose : bool, default=True
         Whether to show progress once the audit has run for three seconds.
     random_state : int, generator or None, default=0
@@ -264,8 +258,6 @@ def audit(
         As in `audit_predictions`. None takes the transformer's `control_columns`.
     group_probabilities : data frame, default=None
         As in `audit_predictions`. Only the decisions are then audited, not the features.
-    intersections, group_names, purpose, conclusion : default=None
-        As in `audit_predictions`.
 
     Returns
     -------
@@ -284,7 +276,8 @@ def audit(
     >>> audit(model, X[600:], y[600:], pos_label=1).by_group["count"].tolist()
     [122, 278]
     """
-    arguments, decider = dict(locals()), _decider_in(estimator)
+    arguments, last = dict(locals()), last_step(estimator)
+    decider = last if is_decision(last) else None
     _require_estimator(estimator, "estimator")
     if baseline is not None:
         _require_estimator(baseline, "baseline")
@@ -326,14 +319,6 @@ def _require_estimator(estimator: Any, argument: str) -> None:
             f"{argument} must be a fitted model or transformer; got {type(estimator).__name__}. "
             "For decisions or scores, call audit_predictions(y_pred, sensitive_features=...)."
         )
-
-
-def _decider_in(estimator: Any) -> Any:
-    """Return the `FairDecisionClassifier` that makes an estimator's decisions, if one does."""
-    last = unwrap_search(estimator)
-    while isinstance(last, Pipeline | FrozenEstimator):
-        last = unwrap_search(last[-1] if isinstance(last, Pipeline) else last.estimator)
-    return last if is_decision(last) else None
 
 
 def _requirement_of(decider: Any) -> dict[str, Any]:

@@ -155,11 +155,8 @@ def _look_like_counts(columns: dict[str, Table]) -> bool:
     """A table of counts has whole weights, and few rows or no two alike, though decisions recur."""
     decisions = columns["y_pred"]
     weights = read_weights(columns["sample_weight"], decisions)
-    if (
-        (weights % 1).any()
-        or weights.mean() < 2
-        or decisions.column(0).nunique() > len(weights) / 2
-    ):
+    are_distinct = decisions.column(0).nunique() > len(weights) / 2
+    if (weights % 1).any() or weights.mean() < 2 or are_distinct:
         return False
     if len(weights) <= _SHORT_TABLE and weights.min() < weights.max():
         return True

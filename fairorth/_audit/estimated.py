@@ -19,7 +19,6 @@ from fairorth._stats import memberships
 from fairorth._stats.sizes import MIN_GROUP
 
 _ROUNDED_SUM = 0.1  # how far from a whole a row may add up, once its probabilities are rounded
-_PLAINLY = 0.001  # the chance that a random sample of labels is taken for one that is not
 _VAGUE = 0.1  # the share of a membership's variance, under which its probability says little
 _LEAST_SHARPNESS = 1e-3  # keeps constant probabilities from dividing by 0
 _ASSUMPTIONS = {
@@ -120,16 +119,8 @@ class EstimatedGroups:
             values.repeat(n_groups) for values in (known.rows, known.weights, known.persons)
         )
         shares, squares = shares[known.rows].ravel(), weights**2 * squares[known.rows].ravel()
-        whose = rows, groups.ravel(), weights * shares, persons
-        return SharedRows(
-            factor,
-            0,
-            list(map(repr, labels)),
-            *whose,
-            shares=shares,
-            squares=squares,
-            is_corrected=is_corrected,
-        )
+        plain = factor, 0, list(map(repr, labels)), rows, groups.ravel(), weights * shares, persons
+        return SharedRows(*plain, shares=shares, squares=squares, is_corrected=is_corrected)
 
     def rates(self, selected: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
         """Return each group's selection rate by each of the estimators that need no labels."""
@@ -149,11 +140,9 @@ class EstimatedGroups:
         likeliest = np.where(self.has_probabilities, self.probabilities.argmax(axis=1), -1)
         is_sure = self.probabilities.max(axis=1) > np.median(self.probabilities.max(axis=1))
         traits = {"probabilities": 2 * (likeliest + 1) + is_sure, **traits}
-        return [
-            name
-            for name, codes in traits.items()
-            if memberships.chance_of_a_random_draw(self.truth >= 0, codes) < _PLAINLY / len(traits)
-        ]
+        labelled, risk = self.truth >= 0, memberships.PLAINLY / len(traits)
+        test = memberships.chance_of_a_random_draw
+        return [name for name, codes in traits.items() if test(labelled, codes) < risk]
 
 
 def read_estimated_groups(

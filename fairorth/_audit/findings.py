@@ -229,9 +229,8 @@ def _in_stratum(row: Any) -> str:
 
 
 def _ratio(row: pd.Series) -> str:
-    return (
-        f"{number(row['impact_ratio'])} ({span(row['impact_ratio_low'], row['impact_ratio_high'])})"
-    )
+    reach = span(row["impact_ratio_low"], row["impact_ratio_high"])
+    return f"{number(row['impact_ratio'])} ({reach})"
 
 
 def _named(table: pd.DataFrame, *, sized: bool = True) -> str:

@@ -8,18 +8,20 @@ import pandas as pd
 
 from fairorth._audit.estimated import SharedRows
 from fairorth._audit.predictions import Decisions
+from fairorth._decisions import ratios_among
 from fairorth._grouped import GroupedRows, Strata
 from fairorth._input.copies import combine
 from fairorth._input.levels import display_order
 from fairorth._stats import pooling
 from fairorth._stats.intervals import Limits, Means, n_pairs
 from fairorth._stats.means import averages, rates_of, standardized_differences
-from fairorth._stats.ratios import SelectionRates, impact_ratios, pair_ratios, pooled_impact_ratios
+from fairorth._stats.ratios import SelectionRates, impact_ratios, pair_ratios
 from fairorth._stats.sizes import MIN_GROUP, RELIABLE_GROUP, large_enough
 
 # The share of the risk of a false "fails" that small groups get. It is set aside whether or not
 # there are any, so that they change no other group's limits.
 _FOR_SMALL_GROUPS = 0.1
+_WITHIN_CONTROLS = ("overall_ratio", "explained_share", "shortfall", "p_value", "agreement_p_value")
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,12 @@ def impact_table(groups: GroupedRows, decisions: Decisions, standard: Standard) 
     of_small = _FOR_SMALL_GROUPS / max(np.sum(counted & small) * references.sum(), 1)
     of_others = (1 - _FOR_SMALL_GROUPS) / max(n_comparisons, 1)
     risks_of_high = standard.risk_of_failing * np.where(small, of_small, of_others)
-    *limits, against = _ratios(groups, selected, references, 1 - standard.confidence, risks_of_high)
+    rates, risk = rates_of(groups, selected), 1 - standard.confidence
+    if isinstance(groups, SharedRows):  # approximate, so half the risk is kept in reserve
+        tosses = SelectionRates.of_counts(rates.values * rates.trials, rates.trials)
+        *limits, against = impact_ratios(tosses, references, risk / 2, risks_of_high)
+    else:
+        *limits, against = ratios_among(groups, decisions.selected, references, risk, risks_of_high)
     ratios = Limits(*np.where(counted & selected.any(), limits, np.nan))
 
     reference = int(np.bincount(against, ~np.isnan(ratios.values)).argmax())
@@ -71,7 +78,6 @@ def impact_table(groups: GroupedRows, decisions: Decisions, standard: Standard) 
         reference = standard.named
     if groups.controls is None:  # or groups that tie would each be their own reference
         against = np.full_like(against, reference)
-    rates = rates_of(groups, selected)
     labels = pd.Series(groups.factor.labels, dtype=object)
     refusals = np.where(counted, 1 - rates.values, np.nan)
     most_refused = np.max(refusals[counted & ~small], initial=0)
@@ -81,7 +87,7 @@ def impact_table(groups: GroupedRows, decisions: Decisions, standard: Standard) 
         "rows": groups.counts,
         **rates.limits(standard.confidence).columns("selection_rate"),
         **ratios.columns("impact_ratio"),
-        "verdict": verdicts_on(ratios, standard.min_ratio),
+        "verdict": _verdicts(ratios, standard.min_ratio),
     }
     if decisions.merits is not None:
         differences = standardized_differences(groups, decisions.merits[groups.rows], against)
@@ -103,27 +109,7 @@ def impact_table(groups: GroupedRows, decisions: Decisions, standard: Standard) 
     return table.join(found[counted])
 
 
-def _ratios(
-    groups: GroupedRows,
-    selected: np.ndarray,
-    references: np.ndarray,
-    risk: float,
-    risks_of_high: np.ndarray,
-) -> tuple[np.ndarray, ...]:
-    """Return ratios, their limits and whom they are against, as a proof on these rows would."""
-    whose = groups.weights, groups.persons
-    if groups.controls is not None:
-        rows = selected, groups.groups, *whose, groups.controls
-        return pooled_impact_ratios(*rows, references, risk, risks_of_high)
-    if isinstance(groups, SharedRows):
-        seen = rates_of(groups, selected)
-        rates = SelectionRates.of_counts(seen.values * seen.trials, seen.trials)
-        return impact_ratios(rates, references, risk / 2, risks_of_high)  # as it is approximate
-    rates = SelectionRates.of_rows(selected, groups.groups, groups.n_groups, *whose)
-    return impact_ratios(rates, references, risk, risks_of_high)
-
-
-def verdicts_on(ratios: Any, line: float) -> np.ndarray:
+def _verdicts(ratios: Limits, line: float) -> np.ndarray:
     return np.select([ratios.high < line, ratios.low >= line], ["fails", "meets"], "unclear")
 
 
@@ -131,30 +117,27 @@ def _within_controls(
     groups: GroupedRows, decisions: Decisions, against: np.ndarray, highest: int, confidence: float
 ) -> pd.DataFrame:
     """Say what the controls change. `highest` is the group that is the reference without them."""
-    overall = averages(groups, decisions.selected[groups.rows])
-    records: list[dict[str, float]] = []
+    selected, records = decisions.selected, []
+    overall = averages(groups, selected[groups.rows])
     for group, rival in enumerate(against):
-        record = {
-            "overall_ratio": overall[group] / overall[highest] if overall[highest] else np.nan
-        }
-        record |= dict.fromkeys(["explained_share", "shortfall", "p_value", "agreement"], np.nan)
-        pair = groups.pair(group, highest)
-        rates, gap = (
-            averages(pair, decisions.selected[pair.rows]),
-            overall[highest] - overall[group],
-        )
+        record = dict.fromkeys(_WITHIN_CONTROLS, np.nan)
+        if overall[highest]:
+            record["overall_ratio"] = overall[group] / overall[highest]
+        gap = overall[highest] - overall[group]
         if gap > 0:
+            pair = groups.pair(group, highest)
+            rates = averages(pair, selected[pair.rows])
             record["explained_share"] = 1 - (rates[highest] - rates[group]) / gap
         pair = groups.pair(group, rival)
         record["compared_rows"] = pair.counts[group]
         if group != rival and len(pair.rows):
-            rates = averages(pair, decisions.selected[pair.rows])
+            rates = averages(pair, selected[pair.rows])
             record["shortfall"] = pair.totals[group] * (rates[rival] - rates[group])
-            tables = pooling.stratified_tables(*_two(groups, decisions.selected, group, rival))
+            tables = pooling.stratified_tables(*_two(groups, selected, group, rival))
             record["p_value"] = pooling.chance_of_no_gap(tables)
-            record["agreement"] = pooling.chance_of_agreement(tables)
+            record["agreement_p_value"] = pooling.chance_of_agreement(tables)
         records.append(record)
-    table = pd.DataFrame(records).rename(columns={"agreement": "agreement_p_value"})
+    table = pd.DataFrame(records)
     if decisions.scores is None:
         return table
     unpooled = replace(groups, controls=np.zeros_like(groups.groups))
@@ -164,9 +147,8 @@ def _within_controls(
             found[group] = pooling.mean_difference(*_two(rows, decisions.scores, group, highest))
         found[highest] = 0
         sizes = np.minimum(groups.sizes, groups.sizes[highest])
-        table = table.assign(
-            **Means(found[:, 0], found[:, 1], sizes).limits(confidence).columns(name)
-        )
+        differences = Means(found[:, 0], found[:, 1], sizes).limits(confidence)
+        table = table.assign(**differences.columns(name))
     return table
 
 
@@ -217,7 +199,7 @@ def stratum_table(
         "rows": rows.counts,
         **rates_of(rows, selected).limits(standard.confidence).columns("selection_rate"),
         **ratios.columns("impact_ratio"),
-        "verdict": verdicts_on(ratios, standard.min_ratio),
+        "verdict": _verdicts(ratios, standard.min_ratio),
         "reference": is_leader,
         "excluded": excluded,
         "effective_rows": rows.sizes,

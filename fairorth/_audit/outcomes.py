@@ -43,7 +43,7 @@ class Outcomes:
         labels = pd.Series(groups.factor.labels, dtype=object)
         columns = {"attribute": groups.factor.name, "group": labels, "count": groups.counts}
         if decisions.positive is not None:
-            columns["positives"] = judged.where(decisions.positive).counts
+            columns["positives"] = judged.where(np.flatnonzero(decisions.positive)).counts
         for name, means in self.metrics.items():
             columns |= means.limits(confidence).columns(name)
         if decisions.chances is not None and decisions.merits is not None:
@@ -75,6 +75,11 @@ def measure(groups: GroupedRows, decisions: Decisions) -> Outcomes:
     """Rates of selection use all rows, and whatever needs y uses those that have it."""
     metrics: dict[str, Means] = {}
     judged, known = with_outcomes(groups, decisions)
+
+    def rates_among(marked: np.ndarray, events: np.ndarray) -> Means:
+        rows = np.flatnonzero(marked)  # many times quicker to take than a mask
+        return rates_of(judged if marked.all() else judged.where(rows), events[rows])
+
     if decisions.scale == "quantity" and decisions.scores is not None:
         metrics["mean_prediction"] = means_of(groups, decisions.scores[groups.rows])
         if known.truth is not None:
@@ -85,18 +90,13 @@ def measure(groups: GroupedRows, decisions: Decisions) -> Outcomes:
     if known.positive is not None:
         # If only the selected have an outcome, all who deserved it seem to have been selected.
         is_telling = np.full(len(known.selected), not known.is_censored)
-        for name, events, rows in [
-            ("true_positive_rate", known.selected, known.positive & is_telling),
-            ("false_positive_rate", known.selected, ~known.positive & is_telling),
-            ("accuracy", known.correct, is_telling),
-        ]:
-            metrics[name] = rates_of(judged if rows.all() else judged.where(rows), events[rows])
+        metrics["true_positive_rate"] = rates_among(known.positive & is_telling, known.selected)
+        metrics["false_positive_rate"] = rates_among(~known.positive & is_telling, known.selected)
+        metrics["accuracy"] = rates_among(is_telling, known.correct)
         if known.chances is not None and known.merits is not None:
             metrics["auc"] = aucs(judged, known.merits, known.positive)[0]
             metrics["calibration_gap"] = means_of(judged, known.chances - known.positive)
-        metrics["precision"] = rates_of(
-            judged.where(known.selected), known.positive[known.selected]
-        )
+        metrics["precision"] = rates_among(known.selected, known.positive)
     return Outcomes(groups, judged, known, metrics)
 
 

@@ -9,15 +9,13 @@ import numpy as np
 import pandas as pd
 
 from fairorth._grouped import Strata
-from fairorth._input.levels import distinct, key_of, read_levels
+from fairorth._input.levels import distinct, key_of, read_levels, refuse_missing
 from fairorth._input.numbers import read_numbers, sniff
 from fairorth._messages import listing, warn
+from fairorth._stats.sizes import fill_a_period
 from fairorth.exceptions import InputWarning
 
 MAX_PERIODS = 1000
-_ENOUGH = (
-    30  # persons of a group in a period; with fewer, a rate's interval spans a third of 0 to 1
-)
 _NO_COUNTER = 10_000  # a number this large counts no weeks or years; it may be a day or a second
 _COMPACT_DAY = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(t?\d{4,6}z?)?")
 _COMPACT_MONTH_OR_WEEK = re.compile(r"(19|20)\d\d[0-5]?\d")
@@ -56,12 +54,8 @@ def read_periods(column: pd.Series) -> Strata:
     if not (is_ordered or isinstance(column.dtype, pd.PeriodDtype)):
         column = _months_if_dates(column)
     levels = read_levels(column, "periods")
-    missing = levels.codes < 0
-    if missing.any():
-        raise ValueError(
-            f"periods is missing in {missing.sum():,} rows, first at position {missing.argmax()}. "
-            "Fill in their dates, or drop those rows."
-        )
+    advice = "Fill in their dates, or drop those rows."
+    refuse_missing(levels.codes < 0, "periods is missing in", advice)
     if len(levels.labels) > MAX_PERIODS:
         raise ValueError(
             f"periods has {len(levels.labels):,} labels ({listing(levels.labels, most=3)}), and "
@@ -168,10 +162,7 @@ def pooled(periods: Strata, sizes: np.ndarray) -> tuple[Strata, list[bool]]:
     """
     starts = [0]
     for stop in range(1, len(sizes) + 1):
-        together = sizes[starts[-1] : stop].sum(axis=0)
-        # A group that is a tenth of the largest would have them wait for too long.
-        awaited = together[together >= min(_ENOUGH, together.max() / 10)]
-        if len(awaited) > 1 and awaited.min() >= _ENOUGH:
+        if fill_a_period(sizes[starts[-1] : stop].sum(axis=0)):
             starts.append(stop)
     starts = starts[:-1] or [0]
     spans = np.split(np.array(periods.labels, dtype=object), starts[1:])

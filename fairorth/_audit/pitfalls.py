@@ -12,14 +12,14 @@ from fairorth._audit.predictions import Decisions
 from fairorth._audit.terms import Terms
 from fairorth._audit.wording import counted, number, percent, the_line
 from fairorth._messages import listing
-from fairorth._stats.means import are_probabilities, aucs
-from fairorth._stats.memberships import chance_of_a_random_draw
+from fairorth._stats.means import are_probabilities, lean_of
+from fairorth._stats.memberships import PLAINLY, chance_of_a_random_draw
+from fairorth._stats.ranks import auc
 from fairorth._stats.sizes import MIN_GROUP
 
 _MISSED_RATE = 0.05  # a selection rate this far from the one asked for is another policy
 _NEARLY_ALL = 0.99  # with so many selected, no group that is large can be under the line
 _LOPSIDED = 0.05  # a share on one side of a cut-off that is suspect in any case
-_PLAINLY = 0.001  # the chance that outcomes which are missing at random seem not to be
 _POINTS = 5  # positive scores that reach this are ratings or percentages
 
 
@@ -35,11 +35,12 @@ def about_the_decisions(audited: Audited, decisions: Decisions, terms: Terms) ->
     if known.positive is None or known.truth is None:
         return
     if known.cutoff and known.merits is not None:
-        area = aucs(judged, known.merits, known.positive)[0].limits(0.95)
-        if area.high[0] < 0.5:
+        is_varied = known.positive.any() and not known.positive.all()
+        area = auc(known.merits, known.positive, judged.weights) if is_varied else 0.5
+        if area < 0.5 and lean_of(judged, known.merits, known.positive) < 0:
             side = "Lower" if known.cutoff.lower_is_better else "Higher"
             yield (
-                f"{side} scores go with the other outcome (AUC {number(area.values[0])}), so the "
+                f"{side} scores go with the other outcome (AUC {number(area)}), so the "
                 "wrong people count as selected. Check lower_is_better and pos_label."
             )
     elif not known.is_censored:
@@ -48,22 +49,20 @@ def about_the_decisions(audited: Audited, decisions: Decisions, terms: Terms) ->
             yield "The model is no more accurate than always predicting the commonest class."
 
 
-def depends_on(has_outcome: np.ndarray, decisions: Decisions) -> bool:
-    chance = chance_of_a_random_draw(has_outcome, 1 * decisions.selected)
-    return decisions.is_censored or chance < _PLAINLY
+def outcomes_follow(decisions: Decisions) -> bool:
+    """Tell whether having an outcome depends on the decision."""
+    chance = chance_of_a_random_draw(decisions.has_outcome, 1 * decisions.selected)
+    return decisions.is_censored or chance < PLAINLY
 
 
 def about_the_outcomes(outcomes: list[Outcomes], compared: list[np.ndarray]) -> Iterator[str]:
     for one, among in zip(outcomes, compared, strict=True):
-        positive, labels = one.decisions.positive, one.groups.factor.labels
-        if positive is None or one.decisions.is_censored:
+        if one.decisions.positive is None or one.decisions.is_censored:
             continue
-        is_there = among & (one.groups.counts > 0)
-        for side, rate, rows in [
-            ("positives", "true", positive),
-            ("negatives", "false", ~positive),
-        ]:
-            lacking = np.flatnonzero(is_there & (one.judged.where(rows).counts == 0))
+        is_there, labels = among & (one.groups.counts > 0), one.groups.factor.labels
+        for side, rate in [("positives", "true"), ("negatives", "false")]:
+            is_undefined = np.isnan(one.metrics[f"{rate}_positive_rate"].values)
+            lacking = np.flatnonzero(is_there & is_undefined)
             if len(lacking):
                 yield (
                     f"Groups without {side}: {listing(labels[code] for code in lacking)}. Their "

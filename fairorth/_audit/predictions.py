@@ -9,15 +9,16 @@ import pandas as pd
 from fairorth._audit.audited import Audited
 from fairorth._audit.terms import Terms
 from fairorth._decisions import Cutoff, favourable_classes, find_cutoff, is_among, obvious_class
-from fairorth._input.levels import key_of, read_levels
+from fairorth._input.levels import key_of, read_levels, refuse_missing
 from fairorth._input.numbers import read_numbers, sniff
 from fairorth._input.target import MAX_CLASSES, Target
 from fairorth._inspect import responses
 from fairorth._inspect.observing import Observations
 from fairorth._messages import listing, warn
-from fairorth._stats.means import are_probabilities, aucs, averages, pooled_chances
-from fairorth._stats.sizes import large_enough
+from fairorth._stats.means import are_probabilities, averages, lean_of, pooled_chances
 from fairorth.exceptions import InputWarning
+
+_FILL_IN = "Fill in what was decided for them, or drop those rows."
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def favourable_among(
         means_no = terms.lower_is_better
         if means_no and named is None and ours.scores is not None and obvious_class(labels):
             # y may flag the risk that the scores predict, or the success that low scores earn.
-            means_no = lean_of(ours.scores, audited, [obvious_class(labels)]) >= 0
+            means_no = _lean_in_y(ours.scores, audited, [obvious_class(labels)]) >= 0
         favourable = favourable_classes(labels, named, lower_is_better=means_no)
     elif named is not None:
         favourable = favourable_classes([], named)
@@ -125,23 +126,19 @@ def favourable_among(
     def runs_downward(scores: np.ndarray | None) -> bool:
         if scores is None or terms.lower_is_better or named is None or is_yes:
             return terms.lower_is_better
-        lean = lean_of(scores, audited, favourable)
+        lean = _lean_in_y(scores, audited, favourable)
         return lean < 0 or (lean == 0 and is_no)  # scores are those of "yes" by custom
 
     directed = [replace(one, lower_is_better=runs_downward(one.scores)) for one in predictions]
     return directed, favourable if labels else []
 
 
-def lean_of(scores: np.ndarray, audited: Audited, classes: list[Any]) -> int:
-    """Return 1 if higher scores clearly go with some `classes` of y, -1 if lower ones do, or 0."""
+def _lean_in_y(scores: np.ndarray, audited: Audited, classes: list[Any]) -> int:
+    """Return the `lean_of` the scores towards some `classes` of y, or 0 if it has none."""
     if audited.target is None or audited.target.labels is None:
         return 0
-    judged, positive = (
-        audited.everyone.where(audited.has_outcome),
-        is_among(audited.target, classes),
-    )
-    area = aucs(judged, scores[judged.rows], positive)[0].limits(0.95)
-    return int(area.low[0] > 0.5) - int(area.high[0] < 0.5)
+    judged = audited.everyone.where(audited.has_outcome)
+    return lean_of(judged, scores[judged.rows], is_among(audited.target, classes))
 
 
 def _contradiction(pos_label: Any) -> ValueError:
@@ -164,11 +161,11 @@ def read_predictions(
     columns: dict[str, pd.Series], target: Target | None, terms: Terms
 ) -> list[Predictions]:
     """Tell decisions from scores, and spell all decisions like y, or else like the first."""
-    found, model = [], ("y", target)
+    found, owner, spelling = [], "y", target
     for name, column in columns.items():
         if sniff(column, name) == "number":
             scores = read_numbers(column, name)
-            _refuse_missing(np.isnan(scores), name)
+            refuse_missing(np.isnan(scores), f"{name} is missing in", _FILL_IN)
             # A baseline's zeros and ones, such as the decisions made so far, stay decisions.
             is_cut = terms.cuts and (name == "y_pred" or not np.isin(scores, (0, 1)).all())
             if is_cut or not _are_classes(scores, target, terms.pos_label):
@@ -178,10 +175,10 @@ def read_predictions(
         elif terms.pos_label is None or terms.cuts:
             _refuse_words_among_scores(column, name)
         classes = _read_classes(column, name)
-        if model[1] is None:
-            model = name, classes
+        if spelling is None:
+            owner, spelling = name, classes
         else:
-            classes = _spelt_like(model[0], model[1], name, classes, terms.pos_label)
+            classes = _spelt_like(owner, spelling, name, classes, terms.pos_label)
         found.append(Predictions(classes))
     return found
 
@@ -200,7 +197,7 @@ def _are_classes(numbers: np.ndarray, target: Target | None, pos_label: Any) -> 
 
 def _read_classes(column: pd.Series, name: str) -> Target:
     levels = read_levels(column, name)
-    _refuse_missing(levels.codes < 0, name)
+    refuse_missing(levels.codes < 0, f"{name} is missing in", _FILL_IN)
     levels.report_merges(name)
     if len(levels.labels) > MAX_CLASSES:
         raise ValueError(
@@ -217,14 +214,6 @@ def _refuse_words_among_scores(column: pd.Series, name: str) -> None:
         raise ValueError(
             f"{name} holds {listing(words, most=3)} among its numbers. Give those rows a score, or "
             "drop them. If these are all labels, name the favourable one with pos_label=."
-        )
-
-
-def _refuse_missing(missing: np.ndarray, name: str) -> None:
-    if missing.any():
-        raise ValueError(
-            f"{name} is missing in {missing.sum():,} rows, first at position {missing.argmax()}. "
-            "Fill in what was decided for them, or drop those rows."
         )
 
 
@@ -294,7 +283,7 @@ def _favourable_for(
 
 def _spread(selected: np.ndarray, audited: Audited) -> float:
     groups = audited.breakdowns(selected)[-1]
-    rates, large = averages(groups, selected[groups.rows]), large_enough(groups.sizes)
+    rates, large = averages(groups, selected[groups.rows]), groups.large
     return float(np.ptp(rates[large] if large.any() else rates))
 
 
@@ -309,5 +298,6 @@ def _scored(observed: Observations, answers: Predictions, favourable: list[Any])
     ranking = responses.favourable_score(observed, scored) if scored else None
     if ranking is None:
         return answers
+    scores, scale = ranking
     classes = answers.classes if hasattr(observed.estimator, "predict") else None
-    return replace(answers, classes=classes, scores=ranking.values, scale=ranking.scale)
+    return replace(answers, classes=classes, scores=scores, scale=scale)

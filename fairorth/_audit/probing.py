@@ -1,9 +1,8 @@
 """What the features reveal about the group: leakage, proxies and the certificate."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from tqdm import tqdm
 from fairorth._audit.evidence import MODEL_INPUT, RAW, SENSITIVE_CODE, TARGET_CODE
 from fairorth._audit.terms import Terms
 from fairorth._audit.wording import bluntness
-from fairorth._input.encoding import fit_encoding
+from fairorth._input.encoding import TableEncoding, fit_encoding
 from fairorth._input.features import Features
 from fairorth._input.levels import read_levels
 from fairorth._input.numbers import read_numbers, sniff
@@ -31,34 +30,8 @@ _BINS = 10
 _QUIET_SECONDS = 3
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """The columns of X, without those that are the attribute itself."""
-
-    features: Features
-    readable_attribute: list[Any]  # columns that hold the attribute, where the model may read it
-    unreadable: list[Any]  # columns whose labels are too varied for the probes
-
-    @property
-    def n_columns(self) -> int:
-        return len(
-            self.features.encoding.layout.positions("number", "date", "category", "sparse number")
-        )
-
-    def binned_columns(self) -> Iterator[tuple[Any, np.ndarray]]:
-        """Yield each column's label and its values as a few codes."""
-        layout, table = self.features.encoding.layout, self.features.table.by_column()
-        readings = list(layout.to_dict().values())
-        for position in layout.positions("number", "date", "category")[:MAX_PROXIES]:
-            column, name = table.column(position), table.describe(position)
-            if readings[position] == "category":
-                codes = read_levels(column, name).codes + 1
-            else:
-                codes = _deciles(read_numbers(column, name, readings[position]))
-            yield table.label(position), codes
-
-
-def read_inputs(observed: Observations) -> Inputs:
+def _read_inputs(observed: Observations) -> tuple[Features, list[Any]]:
+    """Return the columns of X without those that hold the attribute, and the labels of those."""
     table, model = observed.sample.table, observed.model
     declared = dict.fromkeys(_not_numbers_after_all(table), True)
     if model and model.reader.encoding.layout.labels and table.labels:
@@ -69,21 +42,26 @@ def read_inputs(observed: Observations) -> Inputs:
     encode = partial(fit_encoding, table, declared=declared, for_probes=True)
     encoding = encode(sensitive=[], groups=observed.groups)
     copies = encoding.layout.positions("copy of the attribute").tolist()
-    if (
-        all(isinstance(name, str) for name in observed.attribution.attribute.labels)
-        and table.labels
-    ):
+    names = observed.attribution.attribute.labels
+    if table.labels and all(isinstance(name, str) for name in names):
         # Under another name, a copy is a perfect proxy rather than the attribute.
-        own = [at for at in copies if table.label(at) in observed.attribution.attribute.labels]
+        own = [at for at in copies if table.label(at) in names]
         encoding = encoding if own == copies else encode(sensitive=own)
-    shielded = (
-        observed.located and not observed.located.bypassed_by and observed.attribution.is_fitted
-    )
-    return Inputs(
-        Features(encoding, table, np.arange(table.n_columns)),
-        readable_attribute=[] if shielded else [table.label(at) for at in copies],
-        unreadable=[] if shielded else encoding.unreadable(table),
-    )
+    features = Features(encoding, table, np.arange(table.n_columns))
+    return features, [table.label(at) for at in copies]
+
+
+def _binned_columns(inputs: Features) -> Iterator[tuple[Any, np.ndarray]]:
+    """Yield each column's label and its values as a few codes."""
+    layout, table = inputs.encoding.layout, inputs.table.by_column()
+    readings = list(layout.to_dict().values())
+    for position in layout.positions("number", "date", "category")[:MAX_PROXIES]:
+        column, name = table.column(position), table.describe(position)
+        if readings[position] == "category":
+            codes = read_levels(column, name).codes + 1
+        else:
+            codes = _deciles(read_numbers(column, name, readings[position]))
+        yield table.label(position), codes
 
 
 def _not_numbers_after_all(table: Table) -> Iterator[int]:
@@ -92,7 +70,8 @@ def _not_numbers_after_all(table: Table) -> Iterator[int]:
         return
     for position in range(table.n_columns):
         column, name = table.column(position), table.describe(position)
-        if column.dtype.kind in "OSU" and (kind := sniff(column, name)) != "category":
+        kind = sniff(column, name) if column.dtype.kind in "OSU" else "category"
+        if kind != "category":
             try:
                 read_numbers(column, name, kind)
             except ValueError:
@@ -117,28 +96,30 @@ def measured_constraint(observed: Observations) -> str:
 
 def examine(observed: Observations, terms: Terms) -> dict[str, Any]:
     """Return these parts of the evidence, by name."""
-    inputs = read_inputs(observed)
-    for pitfall in about_the_model(observed, inputs):
+    inputs, copies = _read_inputs(observed)
+    for pitfall in _about_the_model(observed, inputs, copies):
         warn(pitfall, FairnessWarning)
     with each_warning_once(FairnessWarning) as noted:
         leakage, proxies = _probe(observed, inputs, terms)
         certificate, why_not = _certify(observed, terms.confidence)
-    found = {
+    return {
         "leakage": leakage,
         "proxies": proxies,
         "_about_the_probes": noted + bluntness(leakage),
+        "certificate": certificate,
+        "why_no_certificate": why_not,
     }
-    return found | {"certificate": certificate, "why_no_certificate": why_not}
 
 
 def _probe(
-    observed: Observations, inputs: Inputs, terms: Terms
+    observed: Observations, inputs: Features, terms: Terms
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the leakage of each representation, and of each column alone."""
     groups, grouped = observed.groups, observed.grouped(measured_constraint(observed))
     seed = draw_seed(terms.random_state)
-    views: dict[str, Any] = {RAW: inputs.features}
-    if observed.located and (model := observed.model):
+    views: dict[str, Any] = {RAW: inputs}
+    if observed.located:
+        model = observed.located.model
         views[TARGET_CODE] = Table(code_of(observed))
         if observed.located.bypassed_by:
             views[MODEL_INPUT] = representation_of(observed)
@@ -156,7 +137,7 @@ def _probe(
             for name, view in views.items()
         }
         proxies = []
-        for label, codes in inputs.binned_columns():
+        for label, codes in _binned_columns(inputs):
             found = probe(Table(codes[:, None]), "counting")
             proxies.append((label, found.leakage, *found.interval))
     ranked = pd.DataFrame(proxies, columns=["column", "leakage", "low", "high"])
@@ -173,8 +154,9 @@ def _certify(observed: Observations, confidence: float) -> tuple[Certificate | N
     return (None, found) if isinstance(found, str) else (found, None)
 
 
-def about_the_model(observed: Observations, inputs: Inputs) -> Iterator[str]:
-    model = observed.model
+def _about_the_model(observed: Observations, inputs: Features, copies: list[Any]) -> Iterator[str]:
+    model, located = observed.model, observed.located
+    encoding = cast(TableEncoding, inputs.encoding)
     if model and model.reader.grouping is None:
         yield "The transformer was fitted without groups, so nothing made its output fair."
     elif model and not observed.attribution.is_fitted:
@@ -189,16 +171,18 @@ def about_the_model(observed: Observations, inputs: Inputs) -> Iterator[str]:
             "These rows include rows or people that the transformer was fitted on, so every "
             "figure is too optimistic. Audit fresh ones."
         )
-    if observed.located and observed.located.bypassed_by:
-        yield f"{listing(observed.located.bypassed_by)} can bypass the transformer."
-    if inputs.readable_attribute and observed.estimator is not None:
-        columns = listing(inputs.readable_attribute)
-        yield f"X holds the attribute in {columns}, where the model may read it."
-    if inputs.unreadable:
+    if located and located.bypassed_by:
+        yield f"{listing(located.bypassed_by)} can bypass the transformer."
+    is_shielded = located and not located.bypassed_by and observed.attribution.is_fitted
+    if copies and observed.estimator is not None and not is_shielded:
+        yield f"X holds the attribute in {listing(copies)}, where the model may read it."
+    unreadable = [] if is_shielded else encoding.unreadable(inputs.table)
+    if unreadable:
         yield (
-            f"Probes cannot read {listing(inputs.unreadable)}, whose labels are too varied, as in "
+            f"Probes cannot read {listing(unreadable)}, whose labels are too varied, as in "
             "free text. The raw features may reveal more than is shown; leakage_score measures "
             "them as the model's last step sees them."
         )
-    if inputs.n_columns > MAX_PROXIES:
-        yield f"Of {inputs.n_columns:,} columns, at most {MAX_PROXIES} were ranked as proxies."
+    n_columns = len(encoding.layout.positions("number", "date", "category", "sparse number"))
+    if n_columns > MAX_PROXIES:
+        yield f"Of {n_columns:,} columns, at most {MAX_PROXIES} were ranked as proxies."

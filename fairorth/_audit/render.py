@@ -138,22 +138,21 @@ def _cell(cell: Cell) -> str:
     return f"{cell.text} ({unbreakable})" if cell.interval else cell.text
 
 
+def _least_width(cell: Cell) -> int:
+    """A figure may wrap before its interval, but never within it."""
+    return max(_NARROWEST, len(cell.interval) + 2, len(cell.text) if cell.numeric else 0)
+
+
 def _table(section: Section) -> Iterator[str]:
     """Yield aligned lines, wrapping the widest columns until the table fits."""
     if not section.rows:
         return
     texts = [[_cell(cell) for cell in row] for row in section.body]
     widths = [max(map(len, column)) for column in zip(section.header, *texts, strict=True)]
-    # A figure may wrap before its interval, but never within it.
-    least = [
-        max(
-            _NARROWEST,
-            *(max(len(cell.interval) + 2, len(cell.text) * cell.numeric) for cell in column),
-        )
-        for column in zip(*section.body, strict=True)
-    ]
+    least = [max(map(_least_width, column)) for column in zip(*section.body, strict=True)]
     while sum(widths) + 2 * len(widths) > _LINE:
-        if not (roomy := [i for i, width in enumerate(widths) if width > least[i]]):
+        roomy = [i for i, width in enumerate(widths) if width > least[i]]
+        if not roomy:
             break
         widths[max(roomy, key=lambda i: widths[i] - 2 * least[i])] -= 1
     rule = ["-" * width for width in widths]

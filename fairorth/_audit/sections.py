@@ -7,13 +7,7 @@ from typing import Any
 import pandas as pd
 
 from fairorth._audit import wording
-from fairorth._audit.evidence import (
-    OF_SCORES,
-    SENSITIVE_CODE,
-    TARGET_CODE,
-    Evidence,
-    metrics_in,
-)
+from fairorth._audit.evidence import OF_SCORES, SENSITIVE_CODE, TARGET_CODE, Evidence, metrics_in
 from fairorth._audit.findings import Finding, worst_first
 from fairorth._audit.render import (
     Cell,
@@ -117,12 +111,8 @@ def _impact(
 def _proof(proof: pd.DataFrame, alternatives: pd.DataFrame, statement: str) -> Iterator[Section]:
     def cells(row: Any) -> list[Cell]:
         names = Cell(str(row["group"])), Cell(str(row["reference"]))
-        return [
-            *names,
-            count(row["rows"]),
-            plain(row["impact_ratio"]),
-            plain(row["impact_ratio_low"]),
-        ]
+        ratios = plain(row["impact_ratio"]), plain(row["impact_ratio_low"])
+        return [*names, count(row["rows"]), *ratios]
 
     note = "These figures come from the rows that were set aside when the model was fitted."
     header = ["Group", "Against", "Rows", "Impact ratio", "At least"]
@@ -130,12 +120,12 @@ def _proof(proof: pd.DataFrame, alternatives: pd.DataFrame, statement: str) -> I
     figures = ["precision", "auc", "impact_ratio", "impact_ratio_low"]
     rows = [
         [
-            Cell(str(number or "unadjusted")),
+            Cell(str(candidate or "unadjusted")),
             plain(row["changed"], percent),
             *(plain(row[name]) for name in figures),
             Cell("chosen" if row["chosen"] else "proven" if row["passed"] else "not proven"),
         ]
-        for number, row in alternatives.iterrows()
+        for candidate, row in alternatives.iterrows()
     ]
     note = (
         "The search for a less discriminatory alternative: each candidate on the rows of the "
@@ -170,9 +160,8 @@ def _controls(table: pd.DataFrame, controls: str, tiny: set[Any]) -> Iterator[Se
 
 
 def _strata(table: pd.DataFrame, min_ratio: float) -> Section:
-    worst = worst_first(table[~table["alone"]].assign(small=False)).drop_duplicates(
-        ["attribute", "stratum"]
-    )
+    compared = table[~table["alone"]].assign(small=False)
+    worst = worst_first(compared).drop_duplicates(["attribute", "stratum"])
     shown = worst.groupby("attribute", sort=False).head(_MAX_ROWS)
     note = "The group that fares worst in each stratum."
     if len(shown) < len(worst):
@@ -261,7 +250,7 @@ def _by_group(table: pd.DataFrame, settings: dict[str, Any], tiny: set[Any]) -> 
         )
         yield from section("Error rates", note, metrics, [])
     elif metrics:
-        note = "An error is the prediction minus the true value." * (len(metrics) > 1)
+        note = "An error is the prediction minus the true value." if len(metrics) > 1 else ""
         yield from section("Predictions", note, metrics, [])
     if "auc" in table:
         note = (
@@ -328,7 +317,8 @@ def _proxies(table: pd.DataFrame) -> Section:
 
 
 def _certificate(evidence: Evidence) -> Section:
-    if (certificate := evidence.certificate) is None:
+    certificate = evidence.certificate
+    if certificate is None:
         return Section("Certificate", f"None applies. {evidence.why_no_certificate}")
     pairs = certificate.by_pair
     shown = pairs if len(pairs) <= _MAX_ROWS else certificate.by_attribute
@@ -380,7 +370,10 @@ def page_of(
 ) -> Page:
     """Lead with the verdicts and their rates. Other sentences follow, or head their own table."""
     settings = evidence.settings
-    leads = wording.leads(evidence) if findings else {}
+    leads = {}  # the sentences of the summary that head a table
+    if findings:
+        leads = wording.about_the_inputs(evidence)
+        leads["impact"] = wording.about_the_selected(settings)
     elsewhere = {*map(str, findings), *leads.values()}
     facts = {
         "Date": settings["date"],

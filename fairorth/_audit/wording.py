@@ -6,13 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairorth._audit.evidence import (
-    MODEL_INPUT,
-    RAW,
-    TARGET_CODE,
-    Evidence,
-    strongest_probes,
-)
+from fairorth._audit.evidence import MODEL_INPUT, RAW, TARGET_CODE, Evidence, strongest_probes
 from fairorth._audit.terms import FOUR_FIFTHS
 from fairorth._messages import listing
 
@@ -59,9 +53,10 @@ def the_line(min_ratio: float) -> str:
 
 
 def about_the_decisions(evidence: Evidence) -> Iterator[str]:
-    if (impact := evidence.impact) is None:
+    impact = evidence.impact
+    if impact is None:
         return
-    yield _selected(evidence.settings)
+    yield about_the_selected(evidence.settings)
     if evidence.price is not None and evidence.price_by_group is not None:
         by_group = evidence.price_by_group.assign(small=impact["small"] | impact["excluded"])
         yield _price(evidence.price, by_group)
@@ -110,8 +105,8 @@ def about_the_inputs(evidence: Evidence) -> dict[str, str]:
         )
     if evidence.certificate:
         sentences["certificate"] = str(evidence.certificate)
-    if evidence.proxies is not None and len(strong := evidence.proxies.query(f"low > {_PROXY}")):
-        columns = listing(strong["column"][:3])
+    if evidence.proxies is not None and (evidence.proxies["low"] > _PROXY).any():
+        columns = listing(evidence.proxies.query(f"low > {_PROXY}")["column"][:3])
         sentences["proxies"] = f"The strongest proxies for the group are {columns}."
     return sentences
 
@@ -120,12 +115,7 @@ def _is_certified_score(evidence: Evidence) -> bool:
     return bool(evidence.certificate) and evidence.settings["transformer"].get("output") == "score"
 
 
-def leads(evidence: Evidence) -> dict[str, str]:
-    """Return the sentences of the summary that head a table, by that table."""
-    return {"impact": _selected(evidence.settings), **about_the_inputs(evidence)}
-
-
-def _selected(settings: dict[str, Any]) -> str:
+def about_the_selected(settings: dict[str, Any]) -> str:
     return f"Selected means {selection(settings)}"
 
 
@@ -154,9 +144,9 @@ def favoured(settings: dict[str, Any], which: str = "cutoff") -> str:
     cutoff = settings[which]
     if cutoff is None:
         return f"a decision of {either(settings['pos_label'])}"
-    up_to, beyond = (
-        ("of at most", "under") if cutoff["lower_is_better"] else ("of at least", "above")
-    )
+    up_to, beyond = "of at least", "above"
+    if cutoff["lower_is_better"]:
+        up_to, beyond = "of at most", "under"
     score = f"{cutoff['score']:.6g}"
     if cutoff["rule"] == "median":
         score = f"the median of {score}"
@@ -218,8 +208,9 @@ def concerns(evidence: Evidence) -> Iterator[str]:
         (evidence.by_period, " in some periods"),
         (evidence.impact, ""),
     ]:
-        if table is not None and len(failing := table.query("verdict == 'fails'")):
-            line, names = the_line(evidence.settings["min_ratio"]), failing["attribute"].unique()
+        if table is not None and (table["verdict"] == "fails").any():
+            names = table["attribute"][table["verdict"] == "fails"].unique()
+            line = the_line(evidence.settings["min_ratio"])
             yield f"An impact ratio is clearly below {line}{when} for {listing(names)}."
 
 
@@ -280,7 +271,8 @@ def _periods(table: pd.DataFrame, min_ratio: float) -> Iterator[str]:
             f"{name} in {listing(labels, quote=False, most=4)}" for name, labels in periods.items()
         )
 
-    if len(failing := table.query("verdict == 'fails'")):
+    failing = table[table["verdict"] == "fails"]
+    if len(failing):
         yield f"Period by period, these fail: {where(failing)}."
     else:
         yield f"In no single period does a group clearly fail {the_line(min_ratio)}."

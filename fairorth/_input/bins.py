@@ -37,7 +37,8 @@ def choose_edges(
     """Return each column's inner edges, or None if its values are groups as they are."""
     _refuse_probabilities(columns, labels)
     if isinstance(bins, Mapping):
-        if unknown := [label for label in bins if label not in labels]:
+        unknown = [label for label in bins if label not in labels]
+        if unknown:
             raise ValueError(
                 f"sensitive_bins names {listing(unknown)}, but the sensitive columns are "
                 f"{listing(labels)}. Use those as keys."

@@ -1,6 +1,7 @@
 """Read the sensitive attribute as groups: labels, bins of a quantity, or their intersections."""
 
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -76,26 +77,16 @@ class Grouping:
         if len(attribute.columns) != len(self.columns):
             return False
         attribute = self.in_order(attribute)
-        if named := all(isinstance(label, str) for label in (*self.columns, *attribute.labels)):
-            ours, theirs = (
-                [name.split("__")[-1] for name in names]
-                for names in (self.columns, attribute.labels)
-            )
-            if ours != theirs:
+        named = all(isinstance(label, str) for label in (*self.columns, *attribute.labels))
+        if named and _without_prefixes(self.columns) != _without_prefixes(attribute.labels):
+            return False
+        parts = zip(attribute.columns, attribute.names, self.edges, self.levels, strict=True)
+        for column, name, edges, keys in parts:
+            if edges and not spans(column, name, None if named else edges):
                 return False
-        parts = zip(
-            attribute.columns,
-            attribute.names,
-            self.edges,
-            self.levels,
-            strict=True,
-        )
-        return all(
-            spans(column, name, None if named else edges)
-            if edges
-            else bool({*read_levels(column, name).keys} & {*keys})
-            for column, name, edges, keys in parts
-        )
+            if not edges and set(keys).isdisjoint(read_levels(column, name).keys):
+                return False
+        return True
 
     def read(self, attribute: Attribute) -> "Groups":
         """Group other rows in the same way; groups not seen before are appended."""
@@ -126,6 +117,12 @@ class Factor:
     def name(self) -> Any:
         return self.columns[0] if len(self.columns) == 1 else " & ".join(map(str, self.columns))
 
+    def only(self, kept: list[int]) -> "Factor":
+        """Keep some groups, and number them from 0 in that order."""
+        new_codes = np.full(len(self.labels) + 1, -1)
+        new_codes[kept] = range(len(kept))
+        return Factor(self.columns, new_codes[self.codes], [self.labels[code] for code in kept])
+
 
 @dataclass(frozen=True)
 class Groups:
@@ -145,10 +142,8 @@ class Groups:
     @property
     def factors(self) -> list[Factor]:
         """What is protected: each of several columns, and last their intersections."""
-        columns, whole = (
-            self.grouping.columns,
-            Factor(self.grouping.columns, self.codes, self.labels),
-        )
+        columns = self.grouping.columns
+        whole = Factor(columns, self.codes, self.labels)
         if len(columns) == 1:
             return [whole]
         own = [Factor([c], p.codes, p.labels) for c, p in zip(columns, self.parts, strict=True)]
@@ -165,9 +160,6 @@ class Groups:
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes[self.codes >= 0], minlength=len(self.labels))
 
-    def sorted_codes(self) -> list[int]:
-        return display_order(self.labels)
-
     def require_several(self) -> None:
         if self.grouping.uncut:
             column = self.grouping.uncut[0]
@@ -177,35 +169,34 @@ class Groups:
                 "from column to edges if there are several columns."
             )
         if all(len(np.unique(p.codes[p.codes >= 0])) < 2 for p in self.factors):
-            require_several_groups(self.labels, self.counts)
+            present = list(compress(self.labels, self.counts))
+            found = f"only one group, {present[0]!r}" if present else "only missing values"
+            raise ValueError(
+                f"The sensitive attribute has {found}. Pass rows from at least two groups."
+            )
 
     def warn_of_missing(self) -> None:
         missing = (self.by_column < 0).sum(axis=0)
-        if len(missing) == 1:
-            warn_of_missing_groups(int(missing[0]), len(self.codes))
-        elif missing.any():
-            counts = (
-                f"{c!r} in {n:,}" for c, n in zip(self.grouping.columns, missing, strict=True) if n
-            )
-            warn(
-                f"The group is missing in {(self.codes < 0).sum():,} of {len(self.codes):,} rows: "
-                f"{listing(counts, quote=False)}. They count only for the attributes that they "
-                "have; fill in a label of their own to make them a group.",
-                FairnessWarning,
-            )
+        if not missing.any():
+            return
+        effect = ". They count for no group"
+        if len(missing) > 1:
+            by_column = zip(self.grouping.columns, missing, strict=True)
+            counts = listing((f"{column!r} in {n:,}" for column, n in by_column if n), quote=False)
+            effect = f": {counts}. They count only for the attributes that they have"
+        warn(
+            f"The group is missing in {(self.codes < 0).sum():,} of {len(self.codes):,} rows"
+            f"{effect}; fill in a label of their own to make them a group.",
+            FairnessWarning,
+        )
+
+
+def _without_prefixes(names: list[str]) -> list[str]:
+    return [name.split("__")[-1] for name in names]  # which a ColumnTransformer adds
 
 
 def _in_display_order(labels: list[Any]) -> list[Any]:
     return [labels[code] for code in display_order(labels)]
-
-
-def require_several_groups(labels: list[Any], counts: np.ndarray) -> None:
-    present = [label for label, count in zip(labels, counts, strict=True) if count]
-    if len(present) < 2:
-        found = f"only one group, {present[0]!r}" if present else "only missing values"
-        raise ValueError(
-            f"The sensitive attribute has {found}. Pass rows from at least two groups."
-        )
 
 
 def require_same_groups(named: Groups, passed: Groups) -> None:
@@ -215,15 +206,6 @@ def require_same_groups(named: Groups, passed: Groups) -> None:
         raise ValueError(
             f"sensitive_columns ({listing(named.grouping.columns)}) and sensitive_features give "
             "different groups. Pass only one of them, with every column to protect."
-        )
-
-
-def warn_of_missing_groups(n_missing: int, n_rows: int) -> None:
-    if n_missing:
-        warn(
-            f"The group is missing in {n_missing:,} of {n_rows:,} rows. They count for no "
-            "group; fill in a label of their own to make them a group.",
-            FairnessWarning,
         )
 
 
@@ -239,7 +221,8 @@ def read_groups(
     groups, parts = _intersect(attribute, blank)
     for name, levels in zip(attribute.names, parts, strict=True):
         levels.report_merges(name)
-        if doubtful := [v for v in levels.labels if str(v).casefold() in ("na", "none")]:
+        doubtful = [label for label in levels.labels if str(label).casefold() in ("na", "none")]
+        if doubtful:
             warn(
                 f"In {name}, {listing(doubtful)} was read as a group. If it means that the group "
                 "is unknown, replace it with a missing value.",
@@ -276,7 +259,8 @@ def _intersect(attribute: Attribute, known: Grouping) -> tuple[Groups, list[Leve
         if len(labels) > MAX_GROUPS and (known.intersections or len(parts) == 1):
             raise _too_many(attribute, len(counts))
     levels, by_column = zip(*map(_after, known.levels, parts), strict=True)
-    if (n_levels := sum(map(len, levels))) > MAX_GROUPS:
+    n_levels = sum(map(len, levels))
+    if n_levels > MAX_GROUPS:
         raise _too_many(attribute, n_levels)
     grouping = replace(known, keys=[list(key) for key in code_of], labels=labels, levels=[*levels])
     return Groups(recode[joint], grouping, np.column_stack(by_column), quantities), parts

@@ -55,7 +55,8 @@ def key_of(value: Any) -> str | None:
     text = unicodedata.normalize("NFC", str(value)).strip().casefold()
     if text in MISSING_LABELS:
         return None
-    if match := _WHOLE_NUMBER.fullmatch(text):
+    match = _WHOLE_NUMBER.fullmatch(text)
+    if match:
         return match[1]
     return {"true": "1", "false": "0"}.get(text, text)
 
@@ -79,7 +80,8 @@ def read_levels(column: pd.Series, name: str) -> Levels:
     counts = np.bincount(codes[codes >= 0], minlength=len(values)).tolist()
     spellings: dict[str, list[int]] = defaultdict(list)
     for code, value in enumerate(values):
-        if (key := key_of(value)) is not None:
+        key = key_of(value)
+        if key is not None:
             spellings[key].append(code)
     keys = sorted(spellings, key=lambda key: -sum(counts[code] for code in spellings[key]))
     recode = np.full(len(values) + 1, -1)
@@ -92,6 +94,13 @@ def read_levels(column: pd.Series, name: str) -> Levels:
         if len(same) > 1:
             merged.append([values[code] for code in same])
     return Levels(recode[codes], keys, labels, merged)
+
+
+def refuse_missing(missing: np.ndarray, problem: str, advice: str) -> None:
+    if missing.any():
+        raise ValueError(
+            f"{problem} {missing.sum():,} rows, first at position {missing.argmax()}. {advice}"
+        )
 
 
 def match_levels(column: pd.Series, name: str, keys: dict[str | None, int]) -> np.ndarray:

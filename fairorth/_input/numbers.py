@@ -85,7 +85,8 @@ def parse_numbers(column: pd.Series, name: str, kind: str = "number") -> np.ndar
     else:
         codes, values = distinct(column, name)
         forms = [_form(value) for value in values]
-        if stray := [code for code, form in enumerate(forms) if form not in (kind, "missing")]:
+        stray = [code for code, form in enumerate(forms) if form not in (kind, "missing")]
+        if stray:
             words = [values[code] for code in stray if forms[code] == "text"]
             raise ValueError(_unreadable(name, values[stray[0]], forms[stray[0]], kind, words))
         values = [None if form == "missing" else v for v, form in zip(values, forms, strict=True)]
@@ -95,7 +96,8 @@ def parse_numbers(column: pd.Series, name: str, kind: str = "number") -> np.ndar
 
 
 def refuse_infinity(numbers: np.ndarray, name: str) -> None:
-    if (infinite := np.isinf(numbers)).any():
+    infinite = np.isinf(numbers)
+    if infinite.any():
         raise ValueError(
             f"{name} contains infinity ({numbers[infinite][0]}). Replace it with a finite "
             "number, or with NaN to mark it as missing."
@@ -148,11 +150,12 @@ def _numbers(values: list[Any], name: str) -> np.ndarray:
 def _dates(values: list[Any], name: str) -> np.ndarray:
     texts = pd.Series([v if v is None else _text(v).upper() for v in values], dtype=object)
     dates = pd.to_datetime(texts, utc=True, format="ISO8601", errors="coerce")
-    if (spelt := texts.str.lower().str.fullmatch(_SPELT_DATE, na=False)).any():
-        dates = dates.mask(
-            spelt, pd.to_datetime(texts[spelt], utc=True, format="mixed", errors="coerce")
-        )
-    if (invalid := dates.isna() & texts.notna()).any():
+    spelt = texts.str.lower().str.fullmatch(_SPELT_DATE, na=False)
+    if spelt.any():
+        in_words = pd.to_datetime(texts[spelt], utc=True, format="mixed", errors="coerce")
+        dates = dates.mask(spelt, in_words)
+    invalid = dates.isna() & texts.notna()
+    if invalid.any():
         raise ValueError(_unreadable(name, values[invalid.argmax()], "text", "date", []))
     return _seconds(dates)
 

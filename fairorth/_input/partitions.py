@@ -53,7 +53,8 @@ def chunks_of(X: Any, *companions: Any) -> Iterator[tuple[Any, ...]]:
     n_rows, waiting = 0, []
     partitions = delayed_partitions(X, *companions)
     for number, partition in enumerate(partitions, start=1):
-        if len((computed := partition.compute())[0]):
+        computed = partition.compute()
+        if len(computed[0]):
             waiting.append(computed)
         size = sum(len(rows) for rows, *_ in waiting)
         if size >= (_FEW_ROWS if number < len(partitions) else 1):

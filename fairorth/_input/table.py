@@ -266,7 +266,8 @@ def _as_array(X: Any, argument: str) -> np.ndarray:
 
 
 def _refuse_duplicates(labels: list[Any], argument: str) -> None:
-    if repeated := [label for label, count in Counter(labels).items() if count > 1]:
+    repeated = [label for label, count in Counter(labels).items() if count > 1]
+    if repeated:
         raise ValueError(
             f"{argument} has duplicate column names: {listing(repeated)}. Rename or drop them."
         )

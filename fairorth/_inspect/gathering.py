@@ -32,10 +32,8 @@ def gather(estimator: Any, given: Given, control_features: Any) -> tuple[Observa
     """
     dask = require("dask", "dask")
     shared, work = dask.delayed(estimator, traverse=False), dask.delayed(_on_partition)
-    partitions, some = (
-        delayed_partitions(*given, control_features),
-        _first_chunk(given, control_features),
-    )
+    partitions = delayed_partitions(*given, control_features)
+    some = _first_chunk(given, control_features)
     if given.sensitive_features is None and cast(Located, locate(estimator, some[0])).earlier:
         # The attribute must be traced, and the first rows may all be of one group.
         n_rows, pick = _ROWS_TO_TRACE // len(partitions), dask.delayed(_varied_rows)

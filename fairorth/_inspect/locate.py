@@ -53,15 +53,13 @@ class Located:
 
 def locate(estimator: Any, X: Any) -> Located | None:
     """Return the first fair transformer in a fitted estimator, or None if it holds none."""
-    if hasattr(estimator, "fit") and not isinstance(estimator, Pipeline):
-        check_is_fitted(estimator)
+    _require_fitted(estimator)
     return _descend(estimator, X, _column_names(X)) if holds(estimator) else None
 
 
 def require_model(estimator: Any, caller: str) -> Model:
     """Return what the first fair transformer in an estimator has learned."""
-    if hasattr(estimator, "fit") and not isinstance(estimator, Pipeline):
-        check_is_fitted(estimator)
+    _require_fitted(estimator)
     transformer = next(transformers_in(estimator), None)
     if transformer is None:
         raise ValueError(
@@ -70,6 +68,11 @@ def require_model(estimator: Any, caller: str) -> Model:
         )
     check_is_fitted(transformer)
     return transformer._model
+
+
+def _require_fitted(estimator: Any) -> None:
+    if hasattr(estimator, "fit") and not isinstance(estimator, Pipeline):
+        check_is_fitted(estimator)
 
 
 def require_output(estimator: Any, caller: str, *names: str) -> Any:
@@ -99,6 +102,14 @@ def the_transformer(estimator: Any) -> FairTransformer | None:
 
 def unwrap_search(estimator: Any) -> Any:
     return getattr(estimator, "best_estimator_", estimator)
+
+
+def last_step(estimator: Any) -> Any:
+    """Return what gives an estimator's answers, inside any pipelines, searches and freezing."""
+    last = unwrap_search(estimator)
+    while isinstance(last, Pipeline | FrozenEstimator):
+        last = unwrap_search(last[-1] if isinstance(last, Pipeline) else last.estimator)
+    return last
 
 
 def is_search(estimator: Any) -> bool:
@@ -163,7 +174,8 @@ def children(estimator: Any) -> list[Any]:
         raise ValueError("The search kept no fitted model. Set its refit= and fit it again.")
     if hasattr(estimator, "fit"):  # vars(), because a FrozenEstimator forwards other look-ups
         for name in ("best_estimator_", "estimators_", "estimator_", "regressor_", "estimator"):
-            if (inner := vars(estimator).get(name)) is not None:
+            inner = vars(estimator).get(name)
+            if inner is not None:
                 return list(inner) if isinstance(inner, list) else [inner]
     return []
 

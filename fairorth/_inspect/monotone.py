@@ -56,14 +56,12 @@ def _keeps_direction(answers: np.ndarray) -> bool:
     if answers.dtype.kind not in "iuf":
         answers = pd.factorize(answers.ravel())[0]
     answers = answers.reshape(len(answers), -1).astype(float)
-    answers = answers[
-        ~np.isnan(answers).any(axis=1)
-    ]  # isotonic regression has none beyond its ends
+    is_known = ~np.isnan(answers).any(axis=1)  # isotonic regression has no answer beyond its ends
+    answers = answers[is_known]
     falls = (np.maximum.accumulate(answers) - answers).max(axis=0, initial=0)
     rises = (answers - np.minimum.accumulate(answers)).max(axis=0, initial=0)
-    return bool(
-        (np.minimum(falls, rises) <= _ROUNDING * np.abs(answers).max(axis=0, initial=0)).all()
-    )
+    slack = _ROUNDING * np.abs(answers).max(axis=0, initial=0)
+    return bool((np.minimum(falls, rises) <= slack).all())
 
 
 def _is_skipped(step: Any) -> bool:

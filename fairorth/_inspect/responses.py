@@ -9,29 +9,28 @@ import numpy as np
 import pandas as pd
 from sklearn import get_config
 from sklearn.base import is_classifier, is_regressor
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
 from fairorth._input.features import Features
 from fairorth._input.groups import Attribute, Grouping, Groups
-from fairorth._input.levels import key_of, read_levels
+from fairorth._input.levels import key_of, read_levels, refuse_missing
 from fairorth._input.numbers import read_numbers
 from fairorth._input.table import Table, read_loosely
 from fairorth._input.target import Target, positive_class
-from fairorth._inspect.locate import Located, final_input, is_decision, locate, takes, unwrap_search
+from fairorth._inspect.locate import (
+    Located,
+    final_input,
+    is_decision,
+    last_step,
+    locate,
+    takes,
+    unwrap_search,
+)
 from fairorth._inspect.observing import Observations
 from fairorth._messages import listing, plain
 from fairorth._model import Model
 
 _NAME = "the predictions"
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """A number for each row that rises with the favourable outcome."""
-
-    values: np.ndarray
-    scale: str  # "chance", "log-odds", "margin" or "quantity"
+_NO_ANSWER = "The model predicts nothing (NaN) for", "Check it on those rows, or drop them."
 
 
 # What the transformer emits
@@ -97,9 +96,9 @@ class _Replay(Model):
         return self.emitted
 
     def transform(self, *arguments: Any) -> np.ndarray:
-        return (
-            self.emitted[:, None] if self.output.name == "score" else super().transform(*arguments)
-        )
+        if self.output.name == "score":
+            return self.emitted[:, None]
+        return super().transform(*arguments)
 
 
 def told_groups(model: Model, features: Features, sensitive_features: Any) -> Groups | None:
@@ -170,7 +169,8 @@ def predict(observed: Observations, targets: list[Target] | None = None) -> list
     """
     if _ends_in_a_score(observed):
         made = emitted_by(observed)
-        if classes := classes_of(observed):
+        classes = classes_of(observed)
+        if classes:
             made = np.array(classes, dtype=object)[(made > 0).astype(int)]
     else:
         made = ask(observed, "predict")
@@ -189,10 +189,13 @@ def read_answers(observed: Observations, made: np.ndarray, targets: list[Target]
     return [_read_column(observed, column, truth) for column, truth in pairs]
 
 
-def favourable_score(observed: Observations, favourable: list[Any]) -> Ranking | None:
+def favourable_score(
+    observed: Observations, favourable: list[Any]
+) -> tuple[np.ndarray, str] | None:
     """Return the score of the `favourable` classes together, or with none, the predicted quantity.
 
-    Chances come before margins. It is None if the model has no score for those classes.
+    Its scale comes with it: "chance" where possible, or else "log-odds", "margin" or "quantity".
+    It is None if the model has no score for those classes.
     """
     estimator = observed.estimator
     if _ends_in_a_score(observed):
@@ -206,20 +209,18 @@ def favourable_score(observed: Observations, favourable: list[Any]) -> Ranking |
     else:
         return None
     if not favourable:
-        return Ranking(scores, "quantity")
+        return scores, "quantity"
     scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
     keys = set(map(key_of, favourable))
     chosen = np.array([key_of(label) in keys for label in classes_of(observed)], dtype=bool)
     can_be_added = scale == "chance" or chosen.sum() == 1
     if scores.shape[1] != len(chosen) or not chosen.any() or not can_be_added:
         return None
-    return Ranking(scores[:, chosen].astype(float).sum(axis=1), scale)
+    return scores[:, chosen].astype(float).sum(axis=1), scale
 
 
 def _ends_in_a_score(observed: Observations) -> bool:
-    last, located = unwrap_search(observed.estimator), observed.located
-    while isinstance(last, Pipeline | FrozenEstimator):
-        last = last[-1] if isinstance(last, Pipeline) else unwrap_search(last.estimator)
+    last, located = last_step(observed.estimator), observed.located
     return bool(located and located.transformer is last and located.model.output.name == "score")
 
 
@@ -244,10 +245,10 @@ def ask(observed: Observations, method: str) -> np.ndarray:
 def _read_column(observed: Observations, column: pd.Series, truth: Target | None) -> Target:
     if _are_numbers(observed, column, truth):
         numbers = read_numbers(column, _NAME)
-        _refuse_missing(np.isnan(numbers))
+        refuse_missing(np.isnan(numbers), *_NO_ANSWER)
         return Target(numbers)
     levels = read_levels(column, _NAME)
-    _refuse_missing(levels.codes < 0)
+    refuse_missing(levels.codes < 0, *_NO_ANSWER)
     predicted = Target(levels.codes, levels.labels).after(classes_of(observed))
     if truth is None:
         return predicted
@@ -272,11 +273,3 @@ def _are_numbers(observed: Observations, column: pd.Series, truth: Target | None
     if is_tagged and (is_classifier(estimator) or is_regressor(estimator)):
         return bool(is_regressor(estimator))
     return column.dtype.kind == "f" and bool((column % 1).any())
-
-
-def _refuse_missing(missing: np.ndarray) -> None:
-    if missing.any():
-        raise ValueError(
-            f"The model predicts nothing (NaN) for {missing.sum():,} rows, first at position "
-            f"{missing.argmax()}. Check it on those rows, or drop them."
-        )

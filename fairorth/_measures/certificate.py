@@ -10,7 +10,7 @@ import pandas as pd
 from fairorth._messages import listing
 from fairorth._parameters import RULES, SHARE, check
 from fairorth._stats.bounds import growth_needed
-from fairorth._stats.rates import RateLimits
+from fairorth._stats.rate_limits import RateLimits
 
 
 class AtSelectionRate(NamedTuple):

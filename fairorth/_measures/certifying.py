@@ -31,7 +31,7 @@ from fairorth._measures.pairs import compare, describe_small, is_implied, warn_o
 from fairorth._model import Model
 from fairorth._parameters import check
 from fairorth._stats.bounds import bound_pairs
-from fairorth._stats.rates import RateLimits
+from fairorth._stats.rate_limits import RateLimits
 from fairorth._stats.sizes import RELIABLE_GROUP
 
 _COVERS = {
@@ -110,7 +110,8 @@ def certify(
     With 95% confidence, no model on this code has a gap in demographic parity above 0...
     """
     check({"confidence": confidence})
-    if reason := why_output_fails(require_model(estimator, "certify")):
+    reason = why_output_fails(require_model(estimator, "certify"))
+    if reason:
         raise ValueError(reason)
     given = Given(X, y, sensitive_features, sample_weight, person_ids)
     if is_partitioned(X):
@@ -128,11 +129,13 @@ def try_certify(
 ) -> Certificate | str:
     """Return a certificate, or the reason why there can be none."""
     located = cast(Located, observed.located)
-    if reason := why_output_fails(located.model):
+    reason = why_output_fails(located.model)
+    if reason:
         return reason
     output, risk = located.model.output.name, 1 - confidence
     emitted = emitted_by(observed) if emitted is None else emitted
-    if reason := why_steps_fail(observed, emitted) or why_rows_fail(observed):
+    reason = why_steps_fail(observed, emitted) or why_rows_fail(observed)
+    if reason:
         return reason
 
     compared, classes = _groups_to_compare(observed), observed.strata().labels
@@ -285,8 +288,7 @@ def _with_absent_groups(
                 labels = [*labels, *(f"{fitted[group]} (as fitted)" for group in which)]
                 absent = np.hstack([absent, marks[:, which]])
         order = display_order(labels)
-        codes = np.append(np.argsort(order), -1)[factor.codes]
-        yield replace(factor, codes=codes, labels=[labels[g] for g in order]), absent[:, order]
+        yield replace(factor, labels=labels).only(order), absent[:, order]
 
 
 def _lacking(observed: Observations, strata: Strata) -> Iterator[tuple[list[Any], np.ndarray]]:
@@ -299,9 +301,8 @@ def _lacking(observed: Observations, strata: Strata) -> Iterator[tuple[list[Any]
     for number, factor in enumerate(groups.factors):
         within = np.arange(len(grouping.keys))  # the group to which each intersection belongs
         if len(factor.columns) < len(grouping.columns):
-            within = pd.Index([*grouping.levels[number]]).get_indexer(
-                [k[number] for k in grouping.keys]
-            )
+            own_keys = [key[number] for key in grouping.keys]
+            within = pd.Index(list(grouping.levels[number])).get_indexer(own_keys)
         seen = np.zeros((len(strata.labels), len(factor.labels)), dtype=bool)
         for stratum, label in enumerate(strata.labels):
             seen[stratum, within[np.array(support.get(key_of(label), []), dtype=int)]] = True

@@ -79,7 +79,8 @@ def why_rows_fail(observed: Observations) -> str | None:
             "Pass rows used neither to fit nor to choose the model."
         )
     strata = observed.strata()
-    if absent := {key for key, _ in provenance.support} - set(map(key_of, strata.labels)):
+    absent = {key for key, _ in provenance.support} - set(map(key_of, strata.labels))
+    if absent:
         return (
             f"y has no rows of {listing(absent)}, which {provenance.constraint} covers. Pass rows "
             "from every class."
@@ -127,7 +128,8 @@ def heaviest_known(observed: Observations) -> float:
 def assumptions(observed: Observations, heaviest: float) -> list[str]:
     """State what this bound takes on trust, beyond rows that are fresh and representative."""
     located, sample, found = cast(Located, observed.located), observed.sample, []
-    if trained := _trained_elsewhere([*located.earlier, located.transformer]):
+    trained = _trained_elsewhere([*located.earlier, located.transformer])
+    if trained:
         found.append(
             f"It assumes that {' and '.join(trained)} never learned from these rows. That cannot "
             "be checked, and on rows that a model has seen the bound can be far too low."

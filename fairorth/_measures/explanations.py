@@ -70,7 +70,7 @@ def explain_scores(estimator: Any, X: Any, *, sensitive_features: Any = None) ->
     if sensitive_features is not None or (len(named) and (named >= 0).all()):
         groups = cut_into_groups(find_attribute(table, located, sensitive_features), located).groups
         counts = {}
-        for code in groups.sorted_codes():
+        for code in display_order(groups.labels):
             own = groups.codes == code
             if own.sum() > 1:
                 counts[groups.labels[code]] = _reversals(unadjusted[own], fair[own])
@@ -170,10 +170,8 @@ class _ByCell:
     weights: np.ndarray
 
     def mean(self, values: np.ndarray) -> pd.Series:
-        totals = pd.DataFrame({"sum": values, "weight": ~np.isnan(values)}).mul(
-            self.weights, axis=0
-        )
-        totals = totals.groupby(self.cells).sum()
+        terms = pd.DataFrame({"sum": values, "weight": ~np.isnan(values)})
+        totals = terms.mul(self.weights, axis=0).groupby(self.cells).sum()
         return totals["sum"] / totals["weight"]
 
     def shares(self, part: str, codes: np.ndarray, labels: list[Any]) -> dict[Any, pd.Series]:

@@ -234,10 +234,8 @@ def _rows_to_probe(
 
 def _only(rows: GroupedRows, kept: list[int]) -> GroupedRows:
     """Keep some groups, and number them from 0 in that order."""
-    renumber = pd.Index(kept).get_indexer
-    labels, names = [rows.factor.labels[g] for g in kept], [rows.names[g] for g in kept]
-    factor = replace(rows.factor, codes=renumber(rows.factor.codes), labels=labels)
-    rows = replace(rows, factor=factor, names=names, groups=renumber(rows.groups))
+    factor, names = rows.factor.only(kept), [rows.names[group] for group in kept]
+    rows = replace(rows, factor=factor, names=names, groups=factor.codes[rows.rows])
     return rows.where(rows.groups >= 0)
 
 
@@ -246,7 +244,8 @@ def _numeric(source: Table | Features) -> tuple[Any, np.ndarray]:
     if isinstance(source, Table):
         source = verbatim(source)
         encoding = fit_encoding(source, sensitive=[], declared={}, for_probes=True)
-        if unreadable := encoding.unreadable(source):
+        unreadable = encoding.unreadable(source)
+        if unreadable:
             warn(
                 f"Probes miss the rarer labels of {listing(unreadable)}, so the leakage may be "
                 "higher than measured. Merge labels, or pass the encoding that your model uses.",

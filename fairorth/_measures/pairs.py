@@ -85,12 +85,6 @@ def compare(
     return pd.concat(tables, ignore_index=True)
 
 
-def selection_rates(selected: np.ndarray, rows: GroupedRows) -> np.ndarray:
-    """Return each group's rate, or NaN if it has no rows. `selected` marks the whole table's."""
-    chosen = np.bincount(rows.groups, rows.weights * selected[rows.rows], rows.n_groups)
-    return chosen / np.where(rows.counts > 0, rows.totals, np.nan)
-
-
 def is_implied(rows: GroupedRows, groups: Groups) -> bool:
     """Tell whether these groups are unions of intersections, and so no further apart than those.
 
@@ -116,7 +110,8 @@ def small_groups(grouped: list[GroupedRows]) -> list[str]:
 
 
 def warn_of_small_groups(grouped: list[GroupedRows]) -> None:
-    if small := small_groups(grouped):
+    small = small_groups(grouped)
+    if small:
         warn(
             f"Too small to measure well: {listing(small, quote=False)}. Such groups make leakage "
             f"uncertain and certificates loose, and probes leave out those under {MIN_GROUP} rows.",

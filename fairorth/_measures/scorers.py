@@ -72,15 +72,9 @@ class LeakageScorer(Scorer):
         Rows as the estimator takes them.
     y : array-like, default=None
         Class labels; needed unless the constraint is demographic parity.
-    sensitive_features : array-like, default=None
-        The attribute, unless the transformer's `sensitive_columns` name it.
-    sample_weight : array-like, default=None
-        Sampling weights.
-    person_ids : array-like, default=None
-        Whose row each is, unless the transformer's `person_column` names it.
-    control_features : array-like, default=None
-        What makes people comparable, unless the transformer's `control_columns` name it. The
-        leakage is then that within these strata, as in :func:`measure_leakage`.
+    sensitive_features, sample_weight, person_ids, control_features : array-like, default=None
+        As for :func:`certify`. With controls, the leakage is that within their strata, as in
+        :func:`measure_leakage`.
 
     Returns
     -------
@@ -104,10 +98,8 @@ class LeakageScorer(Scorer):
     intersections: bool | None = None
 
     def _unfairness(self, observed: Observations) -> float:
-        grouped, seed = (
-            observed.grouped(self.constraint, self.pos_label),
-            draw_seed(self.random_state),
-        )
+        grouped = observed.grouped(self.constraint, self.pos_label)
+        seed = draw_seed(self.random_state)
         seen = representation_of(observed)
         _warn_of_a_futile_search(observed.model)
         found = probe_leakage(seen, observed.groups, grouped, self.probes, seed=seed)

@@ -36,11 +36,12 @@ from fairorth._inspect.responses import (
     told_groups,
 )
 from fairorth._measures.leakage import probe_leakage
-from fairorth._measures.pairs import comparable, compare, selection_rates
+from fairorth._measures.pairs import comparable, compare
 from fairorth._messages import each_warning_once, listing, warn
 from fairorth._model import Model
 from fairorth._parameters import RULES, check, draw_seed, options
 from fairorth._stats.distances import shares_of_bins
+from fairorth._stats.means import averages
 from fairorth._stats.ranks import auc, mid_ranks
 from fairorth.exceptions import FairnessWarning, InputWarning
 
@@ -95,7 +96,8 @@ class TradeoffCurve:
             For a search, its best estimator.
         """
         budgets = self.points["leakage_budget"].tolist()
-        if not (matches := [b for b in budgets if np.isclose(b, leakage_budget)]):
+        matches = [budget for budget in budgets if np.isclose(budget, leakage_budget)]
+        if not matches:
             raise ValueError(
                 f"leakage_budget={leakage_budget!r} is not on the curve. Choose one of "
                 f"{listing(budgets, most=20)}, or refit with that budget."
@@ -126,15 +128,9 @@ def tradeoff_curve(
         Validation rows, as the estimator takes them.
     y : array-like
         Their targets.
-    sensitive_features : array-like, default=None
-        The attribute, unless the transformer's `sensitive_columns` name it.
-    sample_weight : array-like, default=None
-        Sampling weights, for every figure.
-    person_ids : array-like, default=None
-        Whose row each is, unless the transformer's `person_column` names it.
-    control_features : array-like, default=None
-        What makes people comparable, unless the transformer's `control_columns` name it. Leakage,
-        gaps and ratios are then pooled within these strata; the cut-off is still one for all.
+    sensitive_features, sample_weight, person_ids, control_features : array-like, default=None
+        As for :func:`certify`. With controls, leakage, gaps and ratios are pooled within their
+        strata; the cut-off is still one for all.
     scoring : str or callable, default=None
         A scikit-learn scorer; None is accuracy, or R² for a continuous target. A transformer
         with no predictor after it is scored by its own predictions, or for several targets by
@@ -159,9 +155,8 @@ def tradeoff_curve(
     >>> list(tradeoff_curve(fair.fit(X[:600], y[:600]), X[600:], y[600:]).points)
     ['leakage_budget', 'score', 'leakage', 'leakage_low', 'leakage_high']
     """
-    check(
-        {"selection_rate": selection_rate}, {"selection_rate": RULES["confidence"] | options(None)}
-    )
+    rules = {"selection_rate": RULES["confidence"] | options(None)}
+    check({"selection_rate": selection_rate}, rules)
     budgets = require_output(estimator, "tradeoff_curve", "balanced", "score").budgets
     if y is None:
         raise ValueError("tradeoff_curve requires y to be passed, but the target y is None.")
@@ -173,7 +168,9 @@ def tradeoff_curve(
         quiet = {"delay": _QUIET_SECONDS, "leave": False, "disable": not verbose}
         for budget, emitted in tqdm(stages, "Measuring", len(budgets), unit=" budgets", **quiet):
             if callable(scoring):  # it may ask about other rows
-                variant = _observe_under(observed, budget)
+                copied = _with_budget(observed.estimator, budget)
+                located = locate(copied, observed.given.X)
+                variant = replace(observed, estimator=copied, located=located)
             else:
                 variant = replaying(observed, emitted)
             name, figures = _measure(variant, emitted, scoring, selection_rate)
@@ -232,11 +229,6 @@ def _measure(
     return name, figures
 
 
-def _observe_under(observed: Observations, budget: float) -> Observations:
-    estimator = _with_budget(observed.estimator, budget)
-    return replace(observed, estimator=estimator, located=locate(estimator, observed.given.X))
-
-
 def _with_budget(estimator: Any, budget: float) -> Any:
     estimator = copy.deepcopy(estimator)
     transformer: Any = the_transformer(estimator)
@@ -279,7 +271,7 @@ def _impact_ratio(selected: np.ndarray, grouped: list[GroupedRows]) -> float:
     for rows in grouped:
         for part, _, large in comparable(rows):
             if large.sum() >= 2:
-                rates = selection_rates(selected, part)[large]
+                rates = averages(part, selected[part.rows])[large]
                 ratios.append(rates.min() / rates.max() if rates.any() else 1.0)
     return float(min(ratios, default=np.nan))
 
@@ -308,7 +300,7 @@ def _ranking(observed: Observations) -> np.ndarray:
             f"{type(observed.estimator).__name__} has none. Use a model with predict_proba or "
             "decision_function, and the labels that it was fitted on."
         )
-    return ranking.values
+    return ranking[0]
 
 
 def _favourable(observed: Observations) -> list[Any]:

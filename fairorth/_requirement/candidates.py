@@ -63,16 +63,8 @@ class _Pairs:
         ]
         variances = (1 / sizes.clip(1)).sum(axis=0)
         constraints = codes[..., None] == np.array(groups, dtype=int)
-        return cls(
-            grouped.rows,
-            cells,
-            grouped.weights,
-            totals.shape,
-            codes,
-            pooling,
-            variances,
-            constraints,
-        )
+        whose = grouped.rows, cells, grouped.weights
+        return cls(*whose, totals.shape, codes, pooling, variances, constraints)
 
     def rates(self, selected: np.ndarray) -> np.ndarray:
         """Return the (2, pairs) selection rates."""

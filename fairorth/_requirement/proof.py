@@ -14,11 +14,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from fairorth._decisions import ratios_among
 from fairorth._grouped import GroupedRows
 from fairorth._messages import listing, warn
 from fairorth._requirement.requirement import Requirement
 from fairorth._stats.ranks import auc
-from fairorth._stats.ratios import Ratios, SelectionRates, impact_ratios, pooled_impact_ratios
+from fairorth._stats.ratios import Ratios
 from fairorth.exceptions import FairnessWarning
 
 _RATE_MISSED = 0.015  # beyond the noise; a larger miss is reported
@@ -163,10 +164,8 @@ class Trial:
         ways = [self._more_rows(rows.pair(*pair).sizes[pair], ratio, n_rows)]
         smaller = pair[coverage.shares[pair].argmin()]
         if coverage.covered.sum() > 2 and smaller != coverage.named:
-            share, name = (
-                np.floor(coverage.shares[smaller] * 1000 + 1) / 1000,
-                coverage.name(smaller),
-            )
+            share = np.floor(coverage.shares[smaller] * 1000 + 1) / 1000
+            name = coverage.name(smaller)
             ways.append(f"leave out {name} and any smaller group, with min_share={share:g}")
         else:
             ways.append("merge groups (min_share cannot leave these out)")
@@ -190,13 +189,7 @@ class Trial:
         found = []
         for coverage, every in zip(self.requirement.coverage, self.grouped, strict=True):
             rows = every.where(coverage.covered[every.groups])
-            own, whose = selected[rows.rows], (rows.weights, rows.persons)
-            if rows.controls is None:
-                rates = SelectionRates.of_rows(own, rows.groups, rows.n_groups, *whose)
-                ratios = impact_ratios(rates, coverage.references, risk)
-            else:
-                strata = rows.controls, coverage.references
-                ratios = pooled_impact_ratios(own, rows.groups, *whose, *strata, risk)
+            ratios = ratios_among(rows, selected, coverage.references, risk)
             # Of a group that could be compared with nobody, nothing is known.
             found.append(ratios._replace(low=np.nan_to_num(ratios.low)))
         return found

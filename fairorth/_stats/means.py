@@ -91,6 +91,12 @@ def aucs(rows: Grouped, scores: np.ndarray, positive: np.ndarray) -> tuple[Rates
     return Rates(values, variances_of(rows, influence), tosses), influence
 
 
+def lean_of(everyone: Grouped, scores: np.ndarray, positive: np.ndarray) -> int:
+    """Return 1 if higher scores clearly go with `positive` rows, -1 if lower ones do, or else 0."""
+    area = aucs(everyone, scores, positive)[0].limits(0.95)
+    return int(area.low[0] > 0.5) - int(area.high[0] < 0.5)
+
+
 def are_probabilities(scores: np.ndarray) -> bool:
     return bool(scores.min() >= 0 and scores.max() <= 1)
 

@@ -6,6 +6,7 @@ A group's rate is then the mean over all rows, weighted by their shares in it.
 import numpy as np
 from scipy import optimize, special
 
+PLAINLY = 0.001  # the chance that a random draw is taken for one that is not
 _PULL = 1.0  # of a slope towards 1, worth a few labelled members, for groups that have hardly any
 _EDGE = 1e-9
 

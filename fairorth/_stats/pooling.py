@@ -9,7 +9,25 @@ from scipy import special
 from fairorth._stats.sizes import effective_sizes
 
 _LEAST_EXPECTED = 2  # persons in each cell of a stratum, for a chi-squared term to be one
-_WHOLE = 1 - 1e-9
+_TINY = 1e-9
+
+
+def centred(values: np.ndarray, weights: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """Return each row's distance from the mean of its stratum."""
+    totals = np.bincount(strata, weights)[strata]
+    return values - np.bincount(strata, weights * values)[strata] / totals
+
+
+def without_leverage(
+    residuals: np.ndarray, weights: np.ndarray, persons: np.ndarray, strata: np.ndarray
+) -> np.ndarray:
+    """Enlarge residuals from the means of strata, as the HC2 standard errors of a regression do.
+
+    A person who makes up much of a stratum pulls its mean, and hides that share of the variance.
+    """
+    members = np.unique(persons * (strata.max() + 1) + strata, return_inverse=True)[1]
+    leverage = np.bincount(members, weights)[members] / np.bincount(strata, weights)[strata]
+    return residuals / np.sqrt(np.where(leverage < 1 - _TINY, 1 - leverage, 1))
 
 
 def mean_difference(
@@ -23,16 +41,12 @@ def mean_difference(
 
     It is the group's coefficient in a regression with a fixed effect for each stratum.
     """
-    totals = np.bincount(strata, weights)[strata]
-    x, y = (v - np.bincount(strata, weights * v)[strata] / totals for v in (first, values))
+    x, y = centred(first, weights, strata), centred(values, weights, strata)
     spread = weights @ x**2
-    if spread < 1 - _WHOLE:  # no stratum holds both groups
+    if spread < _TINY:  # no stratum holds both groups
         return np.nan, np.nan
     difference = weights @ (x * y) / spread
-    # A person who makes up much of a stratum pulls its mean, and hides that share of the variance.
-    members = np.unique(persons * (strata.max() + 1) + strata, return_inverse=True)[1]
-    leverage = np.bincount(members, weights)[members] / totals
-    residuals = (y - difference * x) / np.sqrt(np.where(leverage < _WHOLE, 1 - leverage, 1))
+    residuals = without_leverage(y - difference * x, weights, persons, strata)
     errors = np.bincount(persons, weights * x * residuals) / spread
     return float(difference), float(errors @ errors)
 

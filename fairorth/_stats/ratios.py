@@ -16,6 +16,7 @@ import numpy as np
 from scipy import sparse, special
 
 from fairorth._stats.means import variances_by_person
+from fairorth._stats.pooling import centred, without_leverage
 
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)  # for a mean over a normal score
 _SEARCH_STEPS = 6  # of false position, on a function that is nearly straight
@@ -197,12 +198,8 @@ def pooled_rates(
     if not (rates.values > 0).all() or not rates.variances.any():
         return rates
     # The error of the log ratio is a sum over persons, of their distances from the stratum's mean.
-    relative = selected / rates.values[groups]
-    residuals = relative - np.bincount(strata, weights * relative)[strata] / totals
-    # A person who makes up much of a stratum pulls its mean, and hides that share of the variance.
-    members = np.unique(persons * n_strata + strata, return_inverse=True)[1]
-    leverage = np.bincount(members, weights)[members] / totals
-    residuals /= np.sqrt(np.where(leverage < 1 - _TINY, 1 - leverage, 1))
+    residuals = centred(selected / rates.values[groups], weights, strata)
+    residuals = without_leverage(residuals, weights, persons, strata)
     errors = np.bincount(persons, np.where(groups, -2, 2) * residuals * pooled / pooled.sum())
     unexplained = (errors**2).sum() / (rates.variances / rates.values**2).sum()
     return replace(rates, variances=rates.variances * unexplained)

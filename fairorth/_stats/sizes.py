@@ -1,10 +1,11 @@
-"""How much evidence a group holds, and the three rules about small groups.
+"""How much evidence a group holds, and the rules about small groups.
 
 Sizes are effective numbers of persons. Each rule answers its own question:
 
 1. Can anything be learned about the group? Not below `MIN_GROUP`.
 2. Can its figures be relied on? Not below `RELIABLE_GROUP`, so such a group is named.
 3. May it set a headline or steer a fit? Only if it is `large_enough`; otherwise it is named too.
+4. May a period be judged apart from the next? Only if its groups `fill_a_period`.
 """
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy import sparse
 MIN_GROUP = 10  # two persons in each of five folds
 RELIABLE_GROUP = 100  # a rate is then known to within 0.1
 _LARGE_GROUP = 200  # a gap then has a standard error under 0.05, the least budget in common use
+_PER_PERIOD = 30  # with fewer, a rate's interval spans a third of the way from 0 to 1
 
 
 def large_enough(sizes: np.ndarray) -> np.ndarray:
@@ -22,6 +24,16 @@ def large_enough(sizes: np.ndarray) -> np.ndarray:
     """
     runner_up = np.sort(np.append(sizes, [0, 0]))[-2]
     return sizes >= np.clip(runner_up / 4, MIN_GROUP, _LARGE_GROUP)
+
+
+def fill_a_period(sizes: np.ndarray) -> bool:
+    """Tell whether the groups of a period can be compared, or should wait for the next one's rows.
+
+    Waiting until they are reliable would hide a recent change. So would waiting for a group that
+    is under a tenth of the largest.
+    """
+    awaited = sizes[sizes >= min(_PER_PERIOD, sizes.max() / 10)]
+    return bool(len(awaited) > 1 and awaited.min() >= _PER_PERIOD)
 
 
 def effective_sizes(
