@@ -4,10 +4,10 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from fairorth._decisions import is_among
+from fairorth._evaluation.scorers import Scorer
 from fairorth._inspect.observing import Observations
 from fairorth._inspect.responses import predict
 from fairorth._measures.pairs import comparable, small_groups
-from fairorth._measures.scorers import Scorer
 from fairorth._messages import listing, warn
 from fairorth._stats.means import averages
 from fairorth.exceptions import FairnessWarning
