@@ -597,3 +597,10 @@ def test_a_report_to_sign():
     apart = counted(counts, intersections=False)
     assert set(apart.by_group["attribute"]) == {"race", "sex"}
     assert apart.gaps["value"].iloc[0] == pytest.approx(0.5 - 302 / 605)
+
+
+def test_unknown_rows_do_not_push_a_failing_group_under_min_share():
+    counts = {"a": (500, 1000), "b": (500, 1000), "harmed": (5, 60), "?": (900, 2000)}
+    with pytest.warns(FairnessWarning, match="missing in 2,000"):
+        report = counted(counts, min_share=0.02)
+    assert verdicts(report)["harmed"] == "fails"

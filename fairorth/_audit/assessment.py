@@ -17,7 +17,7 @@ from fairorth._audit.predictions import Decisions, Predictions, decide
 from fairorth._audit.terms import Terms
 from fairorth._decisions import is_among, obvious_class
 from fairorth._grouped import GroupedRows, Strata, warn_of_revealing_controls
-from fairorth._input.references import find_references
+from fairorth._input.references import find_references, left_out
 from fairorth._input.target import Target
 from fairorth._messages import listing, warn
 from fairorth._stats.means import are_probabilities
@@ -126,8 +126,7 @@ def _standards(
     found = {}
     for groups in breakdowns:
         named = references.get(groups.factor.name)
-        shares = (groups.totals / audited.weights.sum()).clip(0).round(12)
-        excluded = (shares < terms.min_share) & (np.arange(groups.n_groups) != named)
+        excluded = left_out(groups.totals, terms.min_share, named)
         found[groups.factor.name] = Standard(
             terms.min_ratio, terms.confidence, risk, named, excluded
         )

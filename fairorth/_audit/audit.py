@@ -120,7 +120,8 @@ def audit_predictions(
     min_ratio : float, default=0.8
         The line that an impact ratio must reach.
     min_share : float, default=0.0
-        Leave groups with less than this share of the rows, such as 0.02, out of the ratios.
+        Leave groups out of the ratios that have less than this share, such as 0.02, of the rows
+        whose group is known.
     sensitive_bins : "auto", None, int, list of float or dict, default="auto"
         How to cut a numeric attribute.
     confidence : float, default=0.95

@@ -158,6 +158,12 @@ def _names_by_attribute(group_names: Mapping[Any, Any], groups: Groups) -> list[
     return found
 
 
+def left_out(totals: np.ndarray, min_share: float, named: int | None) -> np.ndarray:
+    """Mark the groups under `min_share` of those whose group is known, but for the reference."""
+    shares = (totals.clip(0) / max(totals.sum(), 1e-300)).round(12)
+    return (shares < min_share) & (np.arange(len(totals)) != named)
+
+
 def find_references(reference_group: Any, factors: list[Factor]) -> dict[Any, int]:
     """Return the code of the named group, by the name of each factor that has one.
 

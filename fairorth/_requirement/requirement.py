@@ -9,7 +9,7 @@ from fairorth._decisions import find_cutoff
 from fairorth._grouped import GroupedRows, Strata, group_rows
 from fairorth._input.groups import Factor, Groups
 from fairorth._input.levels import key_of
-from fairorth._input.references import compared_factors, find_references
+from fairorth._input.references import compared_factors, find_references, left_out
 from fairorth._input.sample import Sample
 
 _STEPS = 4001  # at which quantiles are interpolated
@@ -83,7 +83,7 @@ def cover(sample: Sample, reference_group: Any, min_share: float) -> list[Covera
     for factor in factors:
         totals = np.bincount(factor.codes + 1, sample.weights, len(factor.labels) + 1)[1:]
         shares, named = (totals / totals.sum()).round(12), references.get(factor.name)
-        covered = (shares >= min_share) | (np.arange(len(shares)) == named)
+        covered = ~left_out(totals, min_share, named)
         found.append(Coverage(factor, shares, covered & (covered.sum() > 1), named))
     if not any(coverage.covered.any() for coverage in found):
         raise ValueError(
