@@ -330,3 +330,10 @@ def test_a_proven_decision_is_measured_by_its_score():
     assert np.mean(decided == truth) > 0.7
     with pytest.raises(ValueError, match="Read its alternatives_"):
         tradeoff_curve(model, new, truth, **given)
+
+
+def test_a_rate_at_which_ties_select_nobody_has_no_impact_ratio(pipeline, fresh):
+    with pytest.warns(FairnessWarning, match="selects nobody or everybody"):
+        curve = tradeoff_curve(pipeline, fresh[0][:600], fresh[1][:600], selection_rate=0.001)
+    assert curve.points["impact_ratio"].isna().any()
+    assert not (curve.points["impact_ratio"] == 1).any()

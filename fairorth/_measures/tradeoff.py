@@ -225,6 +225,13 @@ def _measure(
         figures["cutoff_gap"] = _cutoff_gap(emitted, grouped)
     if ranking is not None:
         selected = find_cutoff(ranking, weights, selection_rate=selection_rate).selects(ranking)
+        if selected.all() or not selected.any():
+            warn(
+                f"Under some budgets so many rows tie that selection_rate={selection_rate} selects "
+                "nobody or everybody, and the impact ratio says nothing. Choose another rate, or "
+                'use output="score".',
+                FairnessWarning,
+            )
         figures["impact_ratio"] = _impact_ratio(selected, observed.grouped("demographic_parity"))
     return name, figures
 
@@ -266,14 +273,14 @@ def _cutoff_gap(scores: np.ndarray, grouped: list[GroupedRows]) -> float:
 
 
 def _impact_ratio(selected: np.ndarray, grouped: list[GroupedRows]) -> float:
-    """Return the lowest ratio between the selection rates of two large groups."""
+    """Return the lowest ratio between two large groups' rates, or NaN if neither has any."""
     ratios = []
     for rows in grouped:
         for part, _, large in comparable(rows):
             if large.sum() >= 2:
                 rates = averages(part, selected[part.rows])[large]
-                ratios.append(rates.min() / rates.max() if rates.any() else 1.0)
-    return float(min(ratios, default=np.nan))
+                ratios.append(rates.min() / rates.max() if rates.any() else np.nan)
+    return float(pd.Series(ratios, dtype=float).min())
 
 
 def _predictions(observed: Observations) -> list[np.ndarray]:
