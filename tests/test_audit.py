@@ -426,3 +426,11 @@ def test_margins_that_are_cut_like_chances_are_flagged(train):
     model = RidgeClassifier().fit(train[0][NUMBERS], train[1])
     _, text = warnings_of(model, X[NUMBERS], sensitive_features=X["sex"], threshold=0.5)
     assert "looks like a chance, but the scale is margin" in text
+
+
+def test_a_risk_stays_a_risk_if_the_transformer_was_told_the_favourable_class(train):
+    columns = ["sex", *NUMBERS]
+    model = piped(linear_scores(pos_label=0, leakage_budget=1.0)).fit(train[0][columns], train[1])
+    found = audit(model, X[columns], lower_is_better=True)
+    cleared = pd.Series(model.predict(X[columns]) == 0).groupby(X["sex"]).mean()
+    assert_allclose(found.impact["selection_rate"], cleared)

@@ -273,7 +273,8 @@ def _favourable_for(
             raise _contradiction(terms.pos_label)
         return favourable
     is_fitted = observed.model is not None and observed.model.provenance.pos_label is not None
-    if terms.lower_is_better and not is_fitted:  # which only yes and no have
+    # Of yes and no, the lower is no, whichever of them the transformer was told to favour.
+    if terms.lower_is_better and (not is_fitted or obvious_class(labels) is not None):
         return favourable_classes(labels, None, lower_is_better=True)
     if len(labels) > 2 and classes and not is_fitted:
         return [max(labels, key=lambda label: _spread(is_among(classes, [label]), audited))]
