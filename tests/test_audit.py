@@ -214,10 +214,11 @@ def test_labels_that_do_not_match_the_models_are_refused(plain):
         audit(plain, X[NUMBERS], y + 1, sensitive_features=X["sex"])
 
 
-def test_a_guessed_class_that_hides_a_failure_is_flagged():
+@pytest.mark.parametrize("rule", [{}, {"threshold": 0.5}])
+def test_a_guessed_class_that_hides_a_failure_is_flagged(rule):
     labels = np.where(X["income"] > 70, "approved", "denied")
     model = DecisionTreeClassifier().fit(X[NUMBERS], labels)
-    found, text = warnings_of(model, X[NUMBERS], labels, sensitive_features=X["sex"])
+    found, text = warnings_of(model, X[NUMBERS], labels, sensitive_features=X["sex"], **rule)
     assert found.gaps["value"]["demographic_parity_ratio"] > 0.8
     assert "If 'approved' is the favourable outcome" in text
 

@@ -102,11 +102,12 @@ def assess(
             tables = _without_limits(tables, breakdowns)
             tables["estimates"] = audited.estimated.rates(decisions.selected, audited.weights)
             remarks = []
-    is_guess = terms.pos_label is None and not terms.lower_is_better and not decisions.cutoff
+    is_guess = terms.pos_label is None and not terms.lower_is_better
     passes = "fails" not in set(tables["impact"]["verdict"])
-    if is_guess and passes and ours.classes and not audited.estimated:
-        failing = _failures_by_class(breakdowns, ours.classes, favourable[0], standards)
-        is_obvious = obvious_class(ours.classes.labels or []) is not None
+    classes = _decided_classes(ours, decisions, audited, favourable)
+    if is_guess and passes and classes and not audited.estimated:
+        failing = _failures_by_class(breakdowns, classes, favourable[0], standards)
+        is_obvious = obvious_class(classes.labels or []) is not None
         guess = pitfalls.about_a_guessed_class(failing, favourable[0], terms.min_ratio)
         (remarks if is_obvious else doubts).extend(guess)
     for doubt in doubts:
@@ -168,6 +169,20 @@ def _split(groups: GroupedRows, strata: Strata) -> Iterator[GroupedRows]:
     of_row = strata.of_row[groups.rows]
     ends = np.bincount(of_row, minlength=len(strata.labels)).cumsum()
     return map(groups.where, np.split(np.argsort(of_row, kind="stable"), ends[:-1]))
+
+
+def _decided_classes(
+    predictions: Predictions, decisions: Decisions, audited: Audited, favourable: list[Any]
+) -> Target | None:
+    """Return the class that each row was given. A cut-off gives one of two, if they have names."""
+    if decisions.cutoff is None:
+        return predictions.classes
+    named = predictions.classes or audited.target
+    labels = named.labels if named else None
+    if not labels or len(labels) != 2 or obvious_class(labels) is not None:
+        return None
+    others = [label for label in labels if label not in favourable]
+    return Target(1 * decisions.selected, others + favourable)
 
 
 def _failures_by_class(
