@@ -413,3 +413,11 @@ def expected_failures(_):
 )
 def test_estimator_check(estimator, check):
     check(estimator)
+
+
+def test_a_group_that_only_the_frozen_transformer_saw_is_left_out_by_name():
+    frozen = FrozenEstimator(linear(random_state=0).fit(*applicants(1500, shifts=(0, 0, -2))))
+    X, y = applicants(3000, seed=1, shifts=(0, 0, -2))
+    kept = (X["group"] != "c").to_numpy()
+    model = decide(frozen, selection_rate=None, threshold=0.5, min_ratio=0.5).fit(X[kept], y[kept])
+    assert "leaves out group = 'c' (no rows)" in model.proof_.statement

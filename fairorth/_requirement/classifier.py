@@ -19,7 +19,7 @@ from fairorth._input.sample import Given, Sample, read_rows
 from fairorth._messages import listing, warn
 from fairorth._parameters import RULES, SHARE, Rule, check, draw_seed, options
 from fairorth._requirement.proof import Proof
-from fairorth._requirement.requirement import Requirement, cover
+from fairorth._requirement.requirement import Requirement, absent_groups, cover
 from fairorth._requirement.search import (
     Search,
     chances_of,
@@ -207,7 +207,7 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
         self._proven = _Proven(
             labels.index(favoured),
             is_reversed(score, favoured),
-            trial.statement(favoured, controls.name if controls else None),
+            trial.statement(favoured, controls.name if controls else None, absent_groups(sample)),
             trial.tables[trial.chosen].to_dict("list"),
             trial.alternatives().to_dict("list"),
         )

@@ -102,10 +102,13 @@ class Trial:
         }
         return pd.DataFrame(columns).rename_axis("candidate")
 
-    def statement(self, favoured: Any, controls: str | None) -> str:
-        """Say what was proven of the chosen candidate, for whom, and on what assumptions."""
+    def statement(self, favoured: Any, controls: str | None, absent: list[str]) -> str:
+        """Say what was proven of the chosen candidate, for whom, and on what assumptions.
+
+        `absent` names the groups that a frozen transformer knows, but that have no rows here.
+        """
         requirement, n_rows, table = self.requirement, len(self.weights), self.tables[self.chosen]
-        claims, left_out = [], []
+        claims, left_out = [], list(absent)
         for coverage in requirement.coverage:
             against = "every other" if coverage.named is None else coverage.name(coverage.named)
             if coverage.covered.any():

@@ -74,6 +74,15 @@ class Requirement:
         return float(chances[selected].min(initial=1) + chances[~selected].max(initial=0)) / 2
 
 
+def absent_groups(sample: Sample) -> list[str]:
+    """Name the groups that are known from an earlier fit, and have no rows in the sample."""
+    names = []
+    for factor in sample.factors:
+        for code in np.setdiff1d(range(len(factor.labels)), factor.codes):
+            names.append(f"{factor.name} = {factor.labels[code]!r} (no rows)")
+    return names
+
+
 def cover(sample: Sample, reference_group: Any, min_share: float) -> list[Coverage]:
     """Settle who is compared with whom. It follows from the groups, never from the decisions."""
     groups = cast(Groups, sample.groups)
