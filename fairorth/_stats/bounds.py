@@ -14,15 +14,16 @@ _HEADLINES = 2 / 3
 _MONTE_CARLO = 0.1
 
 
-def margins(pairs: pd.DataFrame, risk: float) -> pd.Series:
+def _margins(pairs: pd.DataFrame, risk: float) -> np.ndarray:
     """Return what to add to each observed distance, for it to fall short only with this risk."""
-    sampling = pairs["variance"], pairs["step"], pairs["ranges"]
-    if np.isinf(pairs["n_draws"]).all():
-        return pd.Series(gap_margin(*sampling, risk), pairs.index)
+    names = "variance", "step", "ranges", "n_draws", "scatter"
+    variance, step, ranges, n_draws, scatter = (pairs[name].to_numpy() for name in names)
+    if np.isinf(n_draws).all():
+        return gap_margin(variance, step, ranges, risk)
     # Maurer and Pontil's empirical Bernstein inequality.
-    per_draw = np.log(2 / (risk * _MONTE_CARLO)) / (pairs["n_draws"] - 1)
-    monte_carlo = np.sqrt(2 * pairs["scatter"] * per_draw) + 7 / 3 * per_draw
-    return monte_carlo + gap_margin(*sampling, risk * (1 - _MONTE_CARLO))
+    per_draw = np.log(2 / (risk * _MONTE_CARLO)) / (n_draws - 1)
+    monte_carlo = np.sqrt(2 * scatter * per_draw) + 7 / 3 * per_draw
+    return monte_carlo + gap_margin(variance, step, ranges, risk * (1 - _MONTE_CARLO))
 
 
 def bound_pairs(pairs: pd.DataFrame, headlines: list[pd.Series], risk: float) -> pd.DataFrame:
@@ -31,19 +32,20 @@ def bound_pairs(pairs: pd.DataFrame, headlines: list[pd.Series], risk: float) ->
     Which of those is truly the worst is fixed, though unknown. So the highest of their bounds
     holds if that one pair's does, and costs one share of the risk however many there are.
     """
-    distinct = {marks.to_numpy().tobytes(): marks for marks in headlines if marks.any()}
+    observed, floor = pairs["observed"].to_numpy(), pairs["floor"].to_numpy()
+    distinct = {marks.tobytes(): marks for marks in map(np.asarray, headlines) if marks.any()}
     each = risk * _HEADLINES / len(distinct) if distinct else 0.0
-    reach = pairs["observed"] + margins(pairs, max(each, risk / len(pairs)))
-    total = reach
+    total = reach = observed + _margins(pairs, max(each, risk / len(pairs)))
     if each > risk / len(pairs):
-        total = pairs["observed"] + margins(pairs, risk * (1 - _HEADLINES) / len(pairs))
+        total = observed + _margins(pairs, risk * (1 - _HEADLINES) / len(pairs))
         for marks in distinct.values():
-            total = total.mask(marks, total.clip(upper=reach[marks].max()))
-    margin = total - pairs["observed"]
-    noise_share = ((margin + np.minimum(pairs["observed"], pairs["floor"])) / total).fillna(1)
+            total[marks] = total[marks].clip(max=reach[marks].max())
+    margin = total - observed
+    with np.errstate(invalid="ignore"):  # a group without rows has an infinite margin
+        noise_share = np.nan_to_num((margin + np.minimum(observed, floor)) / total, nan=1)
     # `reach` tells apart the pairs that share a headline's bound.
     return pairs.assign(
-        margin=margin, bound=total.clip(upper=1), noise_share=noise_share, reach=reach
+        margin=margin, bound=total.clip(max=1), noise_share=noise_share, reach=reach
     )
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from fairorth._stats.ranks import even_angles
+from fairorth._stats.sizes import person_totals
 
 RATES = even_angles(1024)
 
@@ -79,8 +79,9 @@ class Precision:
 
 def heaviest_person(groups: np.ndarray, weights: np.ndarray, persons: np.ndarray) -> float:
     """Return the most that a person weighs, as a multiple of the mean in their group."""
-    totals = pd.Series(weights).groupby([groups, persons]).sum()
-    return float((totals / totals.groupby(level=0).transform("mean")).max())
+    groups, totals = person_totals(groups + 1, weights, persons)  # -1, for unknown, is a group here
+    means = np.bincount(groups, totals)[groups] / np.bincount(groups)[groups]
+    return float((totals / means).max())
 
 
 def gap_margin(

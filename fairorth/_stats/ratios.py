@@ -13,10 +13,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from fairorth._stats.means import variances_by_person
 from fairorth._stats.pooling import centred, without_leverage
+from fairorth._stats.sizes import person_totals
 
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)  # for a mean over a normal score
 _SEARCH_STEPS = 6  # of false position, on a function that is nearly straight
@@ -83,11 +84,11 @@ class SelectionRates:
         rates = np.bincount(groups, weights * selected, n_groups) / totals
         shares = np.nan_to_num(weights / totals[groups])
         errors = np.nan_to_num(shares * (selected - rates[groups]))
-        shape = n_groups, persons.max(initial=0) + 1
-        by_person = sparse.csr_array((shares, (groups, persons)), shape)
-        heaviest = by_person.max(axis=1).toarray().ravel()
+        owners, of_persons = person_totals(groups, shares, persons)
+        heaviest, squares = np.zeros(n_groups), np.bincount(owners, of_persons**2, n_groups)
+        np.maximum.at(heaviest, owners, of_persons)
         # Where one person makes up much of the variance, a heavier one may well be unseen.
-        excess = heaviest / by_person.power(2).sum(axis=1).clip(_TINY)  # 1 for equal weights
+        excess = heaviest / squares.clip(_TINY)  # 1 for equal weights
         unseen = np.minimum(excess, 1 + _UNSEEN_SLOPE * heaviest * excess).clip(max=_MOST_UNSEEN)
         return cls(rates, variances_by_person(errors, groups, persons, n_groups), heaviest * unseen)
 

@@ -36,6 +36,16 @@ def fill_a_period(sizes: np.ndarray) -> bool:
     return bool(len(awaited) > 1 and awaited.min() >= _PER_PERIOD)
 
 
+def person_totals(
+    groups: np.ndarray, weights: np.ndarray, persons: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each person's group and total weight. One with rows in several is listed for each."""
+    if (persons[1:] > persons[:-1]).all():  # each row is another person
+        return groups, weights
+    totals = sparse.csr_array((weights, (groups, persons))).tocoo()
+    return totals.row, totals.data
+
+
 def effective_sizes(
     groups: np.ndarray, weights: np.ndarray, persons: np.ndarray, n_groups: int
 ) -> np.ndarray:
@@ -43,9 +53,9 @@ def effective_sizes(
 
     The rows of one person count as a single row with their total weight.
     """
-    totals = sparse.csr_array((weights, (groups, persons)), (n_groups, persons.max(initial=0) + 1))
-    squares = totals.power(2).sum(axis=1)
-    return (totals.sum(axis=1) ** 2 / np.where(squares > 0, squares, 1)).round(6)
+    groups, totals = person_totals(groups, weights, persons)
+    squares = np.bincount(groups, totals**2, n_groups)
+    return (np.bincount(groups, totals, n_groups) ** 2 / np.where(squares > 0, squares, 1)).round(6)
 
 
 def effective_size(weights: np.ndarray, persons: np.ndarray) -> float:
