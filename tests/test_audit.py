@@ -33,6 +33,7 @@ from fairorth import (
     measure_leakage,
 )
 from fairorth._measures import probes
+from fairorth._stats import distances
 
 X, y = people(900, seed=1)
 NUMBERS = ["income", "children"]
@@ -174,7 +175,8 @@ def warnings_of(*args, **kwargs):
     with pytest.warns(FairnessWarning):
         found = audit(*args, **kwargs)
     json.dumps(found.to_dict(), allow_nan=False)
-    assert all(text in html.unescape(found.to_html()) for text in found.warnings)
+    page = html.unescape(found.to_html())
+    assert all(text in page for text in found.warnings)
     return found, " ".join(found.warnings)
 
 
@@ -248,7 +250,7 @@ def test_perfect_proxies_and_unreadable_columns_are_reported():
 
 
 def test_models_that_wrap_or_need_the_attribute(train):
-    ensemble = CalibratedClassifierCV(piped(quick()), cv=2).fit(*train)
+    ensemble = CalibratedClassifierCV(piped(quick(max_epochs=1)), cv=2).fit(*train)
     assert "'CalibratedClassifierCV' can bypass" in warnings_of(ensemble, X, y)[1]
     thresholds = ThresholdOptimizer(estimator=LogisticRegression())
     thresholds.fit(train[0][NUMBERS], train[1], sensitive_features=train[0]["sex"])
@@ -352,27 +354,27 @@ def test_the_transformers_person_column_widens_the_intervals(train):
     assert_allclose(found.impact["effective_rows"], expected.impact["rows"])
 
 
-@pytest.mark.parametrize(
-    "fair", [quick(output="score"), FairScoreTransformer(sensitive_columns="sex", random_state=0)]
-)
+@pytest.mark.parametrize("fair", [quick(output="score"), linear_scores()])
 def test_a_fair_score_alone_is_cut_like_any_other(fair):
-    fair.fit(*people(10_000))
-    found = audit(fair, X, y, selection_rate=0.7)
-    scores = fair.transform(X)[:, 0]
+    (rows, outcomes), fresh = people(10_000), X.drop(columns="job")
+    fair.fit(rows[list(fresh)], outcomes)
+    found = audit(fair, fresh, y, selection_rate=0.7)
+    scores, page = fair.transform(fresh)[:, 0], found.to_html()
     expected = audit_predictions(scores, sensitive_features=X["sex"], y=y, selection_rate=0.7)
     assert_frame_equal(found.by_group, expected.by_group)
-    assert "every cut-off" in found.to_html()
-    assert "balanced at its cut-offs only" in found.to_html()
+    assert "every cut-off" in page
+    assert "balanced at its cut-offs only" in page
     assert found.warnings == []
-    drifted = X.assign(income=X["income"] + 15 * (X["sex"] == "male"))
+    drifted = fresh.assign(income=X["income"] + 15 * (X["sex"] == "male"))
     assert "output leaks clearly more than the budget of 0." in audit(fair, drifted).warnings[0]
-    refused = audit(fair, X, selection_rate=0.3, pos_label=0)
+    refused = audit(fair, fresh, selection_rate=0.3, pos_label=0)
     assert_allclose(refused.impact["selection_rate"], 1 - found.impact["selection_rate"])
 
 
 @pytest.mark.parametrize("target", [None, np.c_[y, X["income"] > 60]], ids=["no y", "two"])
-def test_a_shared_code_is_certified_whatever_it_was_fitted_for(target):
-    fair = quick(output="sample", noise="fresh").fit(X, target)
+def test_a_shared_code_is_certified_whatever_it_was_fitted_for(target, monkeypatch):
+    monkeypatch.setattr(distances, "_DRAWS", (1000, 1000))
+    fair = quick(max_epochs=1, output="sample", noise="fresh").fit(X, target)
     fresh, outcomes = people(600, seed=2)
     found = audit(fair, fresh, None if target is None else np.c_[outcomes, fresh["income"] > 60])
     assert found.impact is None

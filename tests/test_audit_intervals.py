@@ -1,5 +1,7 @@
 """Every interval and verdict of the audit, against a known truth by simulation."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -11,6 +13,7 @@ from fairorth._input.groups import Factor
 from fairorth._stats import intervals
 from fairorth._stats.intervals import Rates
 from fairorth._stats.means import aucs, means_of, rates_of, variances_of
+from fairorth._stats.ratios import SelectionRates, pair_ratios
 
 DRAWS, CONFIDENCE = 200, 0.9
 LEAST = CONFIDENCE - 3 * np.sqrt(CONFIDENCE * (1 - CONFIDENCE) / DRAWS)  # allows for the draws
@@ -26,6 +29,21 @@ def breakdown(codes, weights=None, persons=None):
 def judged(groups, selected, reference=None, risk=1 - CONFIDENCE):
     standard = Standard(0.8, CONFIDENCE, risk, reference, np.zeros(groups.n_groups, dtype=bool))
     return impact_table(groups, Decisions(selected, selected), standard)
+
+
+def ratios_in(draws, risk):
+    """Return the limits of `judged` for the first of two groups against the second, at once."""
+    rates = [
+        astuple(SelectionRates.of_rows(selected, rows.groups, 2, rows.weights, rows.persons))
+        for rows, selected in draws
+    ]
+    firsts, rates = np.arange(0, 2 * len(draws), 2), SelectionRates(*np.hstack(rates))
+    ours = pair_ratios(rates, firsts, firsts + 1, 1 - CONFIDENCE, 0.9 * risk)
+    low, high = ours.low.clip(max=1), ours.high.clip(max=1)  # either group may be the reference
+    for at in range(5):
+        found = judged(*draws[at], risk=risk).loc[0, ["impact_ratio_low", "impact_ratio_high"]]
+        assert found.tolist() == pytest.approx([low[at], high[at]])
+    return low, high
 
 
 def covers(limits, truth):
@@ -115,12 +133,13 @@ def rivals_in_one_household(rng):
 )
 def test_intervals_allow_for_weights_and_persons(draw):
     rng, covered, truth = np.random.default_rng(0), [], np.array([0.3, 0.5])
-    for groups, selected in (draw(rng) for _ in range(DRAWS)):
-        ratio = judged(groups, selected, risk=(1 - CONFIDENCE) / 2).iloc[0]
+    draws = [draw(rng) for _ in range(DRAWS)]
+    low, high = ratios_in(draws, risk=(1 - CONFIDENCE) / 2)
+    assert min(np.mean(low <= 0.6), np.mean(high >= 0.6)) > LEAST
+    for groups, selected in draws:
         means, rates = (of(groups, selected).limits(CONFIDENCE) for of in (means_of, rates_of))
         gap = intervals.largest_difference(rates)
-        ends = ratio["impact_ratio_low"] <= 0.6, ratio["impact_ratio_high"] >= 0.6
-        covered.append([covers(rates, truth)[0], covers(means, truth)[1], covers(gap, 0.2), *ends])
+        covered.append([covers(rates, truth)[0], covers(means, truth)[1], covers(gap, 0.2)])
     assert np.mean(covered, axis=0).min() > LEAST
 
 

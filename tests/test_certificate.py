@@ -8,11 +8,11 @@ from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 
-from fairorth import FairnessWarning, certify, leakage_score
+from fairorth import FairnessWarning, certify, make_leakage_scorer
 from fairorth._input.fingerprints import scramble
 from fairorth._input.sketch import sketch_rows
 
@@ -45,10 +45,14 @@ def test_a_real_leak_is_not_called_noise(train, fresh):
     assert certificate.rows_needed(0.05) == np.inf
 
 
-def test_a_group_absent_from_the_rows_is_not_certified(train, fresh):
-    model = quick(sensitive_columns="job").fit(*train)
+@pytest.fixture(scope="module")
+def by_job(train):
+    return quick(sensitive_columns="job").fit(*train)
+
+
+def test_a_group_absent_from_the_rows_is_not_certified(by_job, fresh):
     with pytest.warns(FairnessWarning, match="lack groups that fit saw: 'nurse'"):
-        certificate = certify(model, fresh[0].query("job != 'nurse'"))
+        certificate = certify(by_job, fresh[0].query("job != 'nurse'"))
     assert certificate.bound == 1
     assert certificate.by_pair["bound"].iloc[-1] < 0.2
     assert certificate.rows_needed(0.5) == np.inf
@@ -87,9 +91,9 @@ def test_unfit_models_are_refused(train, fresh):
     with pytest.raises(NotFittedError):
         certify(piped(quick()), fresh[0])
     with pytest.raises(ValueError, match="output='mean' is continuous"):
-        certify(quick(output="mean").fit(*train), fresh[0])
+        certify(quick(max_epochs=1, output="mean").fit(*train), fresh[0])
     with pytest.warns(FairnessWarning):
-        groupless = quick(sensitive_columns=None).fit(*train)
+        groupless = quick(max_epochs=1, sensitive_columns=None).fit(*train)
     with pytest.raises(ValueError, match="needs a fit with groups"):
         certify(groupless, fresh[0], sensitive_features=fresh[0]["sex"])
     with pytest.raises(ValueError, match="LogisticRegression has none"):
@@ -100,9 +104,10 @@ def test_unfit_models_are_refused(train, fresh):
     "union",
     [
         ColumnTransformer(
-            [("fair", quick(), ["income", "sex", "job", "children"])], remainder="passthrough"
+            [("fair", quick(max_epochs=1), ["income", "sex", "job", "children"])],
+            remainder="passthrough",
         ),
-        make_union(quick(), FunctionTransformer(lambda X: X[["height"]])),
+        make_union(quick(max_epochs=1), FunctionTransformer(lambda X: X[["height"]])),
     ],
 )
 def test_features_that_bypass_the_code_void_the_certificate_and_count_as_leakage(union, train):
@@ -112,7 +117,7 @@ def test_features_that_bypass_the_code_void_the_certificate_and_count_as_leakage
     )
     with pytest.raises(ValueError, match="bypass the transformer"):
         certify(model, X)
-    assert leakage_score(model, X) < -0.7
+    assert make_leakage_scorer(probes="linear")(model, X) < -0.7
 
 
 def test_steps_that_read_the_group_void_the_certificate(pipeline, train, fresh):
@@ -120,7 +125,7 @@ def test_steps_that_read_the_group_void_the_certificate(pipeline, train, fresh):
     wrapper = ThresholdOptimizer(estimator=pipeline, prefit=True).fit(
         *train, sensitive_features=sex
     )
-    later = make_pipeline(quick(), ThresholdOptimizer(estimator=LogisticRegression()))
+    later = make_pipeline(quick(max_epochs=1), ThresholdOptimizer(estimator=LogisticRegression()))
     for model in (wrapper, later.fit(*train, thresholdoptimizer__sensitive_features=sex)):
         with pytest.raises(ValueError, match="'ThresholdOptimizer' can bypass"):
             certify(model, fresh[0])
@@ -136,16 +141,17 @@ def test_the_originals_of_oversampled_rows_are_refused():
 
 
 def test_the_transformer_is_found_at_any_depth(train, fresh):
-    expected = certify(quick().fit(*train), fresh[0])
-    columns = ColumnTransformer([("fair", quick(), list(train[0]))])
+    expected = certify(quick(max_epochs=1).fit(*train), fresh[0])
+    columns = ColumnTransformer([("fair", quick(max_epochs=1), list(train[0]))])
     nested = make_pipeline(FunctionTransformer(), make_pipeline(columns), LogisticRegression())
-    search = GridSearchCV(nested, {"logisticregression__C": [1]}, cv=2).fit(*train)
+    search = GridSearchCV(
+        nested, {"logisticregression__C": [1]}, cv=ShuffleSplit(1, random_state=0)
+    ).fit(*train)
     calibrated = CalibratedClassifierCV(FrozenEstimator(search)).fit(*train)
     assert certify(search, fresh[0]) == certify(calibrated, fresh[0]) == expected
 
 
-def test_an_absent_group_is_named_even_if_the_attribute_was_renamed(train, fresh):
-    model = quick(sensitive_columns="job").fit(*train)
+def test_an_absent_group_is_named_even_if_the_attribute_was_renamed(by_job, fresh):
     X = fresh[0].query("job != 'nurse'")
     with pytest.warns(FairnessWarning, match="Nothing is proved about 'nurse'"):
-        certify(model, X, sensitive_features=X["job"].rename("Occupation"))
+        certify(by_job, X, sensitive_features=X["job"].rename("Occupation"))

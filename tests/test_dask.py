@@ -135,7 +135,7 @@ def test_weights_persons_and_copies_count_across_partitions(train):
         return X.drop(columns="job").assign(sex=1.0 * (X["sex"] == "male"))
 
     filler = SimpleImputer(strategy="most_frequent").set_output(transform="pandas")
-    model = make_pipeline(filler, quick()).fit(coded(train[0]), train[1])
+    model = make_pipeline(filler, quick(max_epochs=1)).fit(coded(train[0]), train[1])
     X = coded(people(1000, seed=2)[0])
     X = pd.concat([X.assign(sex=X["sex"].mask(X.index < 9))] * 4, ignore_index=True)
     whose = {
@@ -156,7 +156,7 @@ def test_weights_persons_and_copies_count_across_partitions(train):
 def test_the_attribute_is_traced_whatever_rows_come_first(train):
     fill = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(drop="first"))
     first = make_column_transformer((fill, ["sex"]), ("passthrough", ["income", "height"]))
-    model = make_pipeline(first, quick(sensitive_columns=0)).fit(*train)
+    model = make_pipeline(first, quick(max_epochs=1, sensitive_columns=0)).fit(*train)
     X = people(1500, seed=2)[0]
     X = X.assign(sex=X["sex"].mask(X.index % 5 == 0)).sort_values("sex", ignore_index=True)
     with dask.config.set({"dataframe.convert-string": False}):

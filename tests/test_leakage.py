@@ -155,7 +155,8 @@ def test_scorers_in_a_dict_get_the_routed_attribute(train, routing):
 @pytest.mark.parametrize("scorer", [leakage_score, demographic_parity_score])
 def test_an_unreachable_attribute_gives_the_two_spellings_that_work(train, scorer):
     X, y = train[0].drop(columns="sex"), train[1]
-    model = piped(quick(sensitive_columns=None)).fit(X, y, fair__sensitive_features=train[0]["sex"])
+    model = piped(quick(max_epochs=1, sensitive_columns=None))
+    model.fit(X, y, fair__sensitive_features=train[0]["sex"])
     with pytest.raises(ValueError, match=r"^Set sensitive_columns=.*enable_metadata_routing=True"):
         scorer(model, X, y)
 

@@ -21,6 +21,11 @@ from fairorth import FairnessWarning, certify, leakage_score
 from fairorth.metrics import demographic_parity_score
 
 
+def brief(**params):
+    """How well the network learns is not the point here."""
+    return quick(max_epochs=1, **params)
+
+
 def with_gaps(n, seed):
     """Poorer nurses often do not give their job."""
     X, y = people(n, seed)
@@ -55,7 +60,7 @@ def merged(X):
     ],
 )
 def test_the_groups_are_those_that_the_caller_gave(first, columns):
-    model = make_pipeline(first, quick(sensitive_columns=columns, leakage_budget=1))
+    model = make_pipeline(first, brief(sensitive_columns=columns, leakage_budget=1))
     model.fit(*with_gaps(800, 0))
     X = with_gaps(3000, 1)[0]
     with pytest.warns(FairnessWarning, match=f"missing in {X['job'].isna().sum()} of"):
@@ -64,6 +69,7 @@ def test_the_groups_are_those_that_the_caller_gave(first, columns):
     assert set(certificate.by_pair[["group_a", "group_b"]].stack()) == {"clerk", "driver", "nurse"}
     distance = total_variation(model.transform(known), known["job"])
     assert certificate.by_pair["observed"].max() == pytest.approx(distance)
+    assert distance > 0.1  # a constant code would agree with any groups
     assert score == pytest.approx(
         leakage_score(model, known, sensitive_features=known["job"]), abs=0.05
     )
@@ -74,7 +80,7 @@ def with_students(X):
 
 
 def test_a_group_that_a_step_makes_of_two_columns_is_judged(train):
-    last = quick(sensitive_columns="job", leakage_budget=1)
+    last = brief(sensitive_columns="job", leakage_budget=1)
     model, X = (
         make_pipeline(FunctionTransformer(with_students), last).fit(*train),
         people(2000, 1)[0],
@@ -87,7 +93,7 @@ def test_a_group_that_a_step_makes_of_two_columns_is_judged(train):
 
 def test_a_name_does_not_outweigh_the_values(train, fresh):
     swap = FunctionTransformer(lambda X: X.assign(job=X["sex"], sex=X["job"]))
-    model = make_pipeline(swap, quick(max_epochs=1)).fit(*train)
+    model = make_pipeline(swap, brief()).fit(*train)
     assert set(certify(model, fresh[0]).by_pair["group_a"]) == {"clerk", "driver"}
 
 
@@ -95,7 +101,7 @@ def test_a_name_does_not_outweigh_the_values(train, fresh):
 def test_missing_values_that_a_step_makes_a_group_stay_one(encoder):
     first = on_job(SimpleImputer(strategy="constant", fill_value="other"), encoder)
     columns = 0 if encoder == "passthrough" else [0, 1, 2, 3]
-    model = make_pipeline(first, quick(sensitive_columns=columns, leakage_budget=1))
+    model = make_pipeline(first, brief(sensitive_columns=columns, leakage_budget=1))
     model.fit(*with_gaps(2500, 0))
     X = with_gaps(3000, 1)[0]
     with warnings.catch_warnings():
@@ -103,6 +109,7 @@ def test_missing_values_that_a_step_makes_a_group_stay_one(encoder):
         certificate = certify(model, X)
     distance = total_variation(model.transform(X), X["job"].fillna("other"))
     assert certificate.by_pair["observed"].max() == pytest.approx(distance)
+    assert distance > 0.1  # a constant code would agree with any groups
 
 
 @pytest.mark.parametrize(
@@ -127,11 +134,11 @@ def test_a_finer_code_is_noticed_beside_mixed_groups(mixed):
     drawn = rng.choice([*mixed, ""], 1500, p=[*mixed.values(), 1 - sum(mixed.values())])
     X["sex"] = X["sex"].mask(drawn != "", drawn)
     with pytest.warns(FairnessWarning, match="follows from 'code'[.]"):
-        quick(max_epochs=1, output="mean").fit(X.drop(columns="height"), y)
+        brief(output="mean").fit(X.drop(columns="height"), y)
 
 
 def test_a_recoded_group_that_the_rows_lack_is_not_certified(train):
-    model = make_pipeline(on_job(OrdinalEncoder()), quick(sensitive_columns=0)).fit(*train)
+    model = make_pipeline(on_job(OrdinalEncoder()), brief(sensitive_columns=0)).fit(*train)
     with pytest.warns(FairnessWarning, match=r"lack groups that fit saw: '2 \(as fitted\)'"):
         assert certify(model, people(2000, 1)[0].query("job != 'nurse'")).bound == 1
 
@@ -143,7 +150,7 @@ def test_a_quantity_keeps_its_bins_without_the_filled_rows(named):
     X = X if named else X.to_numpy()
     steps = SimpleImputer(), StandardScaler(), FunctionTransformer(lambda Z: Z[:, ::-1])
     model = make_pipeline(
-        *steps, quick(sensitive_columns=0, sensitive_bins=[0.1], leakage_budget=1)
+        *steps, brief(sensitive_columns=0, sensitive_bins=[0.1], leakage_budget=1)
     )
     model.fit(X[:1000], y[:1000])
     with pytest.warns(FairnessWarning, match="missing in"):
@@ -155,7 +162,7 @@ def test_a_quantity_keeps_its_bins_without_the_filled_rows(named):
 
 def test_an_attribute_that_cannot_be_traced_warns_only_if_it_may_have_been_filled():
     mix = FunctionTransformer(lambda X: X.assign(kind=(X["job"] == "clerk") ^ (X["children"] > 1)))
-    model = make_pipeline(mix, quick(sensitive_columns="kind")).fit(*with_gaps(800, 0))
+    model = make_pipeline(mix, brief(sensitive_columns="kind")).fit(*with_gaps(800, 0))
     X = with_gaps(2000, 1)[0]
     with pytest.warns(FairnessWarning, match="'kind' comes from an earlier step"):
         certify(model, X)
@@ -164,16 +171,16 @@ def test_an_attribute_that_cannot_be_traced_warns_only_if_it_may_have_been_fille
 
 def test_a_sampler_is_named_only_in_front_of_the_transformer(train, fresh):
     sampler = RandomUnderSampler(random_state=0)
-    before = with_samplers(sampler, quick(), LogisticRegression()).fit(*train)
+    before = with_samplers(sampler, brief(), LogisticRegression()).fit(*train)
     for measure in (certify, leakage_score):
         with pytest.warns(FairnessWarning, match="'RandomUnderSampler' resamples the rows before"):
             measure(before, fresh[0])
-    after = with_samplers(quick(), sampler, LogisticRegression()).fit(*train)
+    after = with_samplers(brief(), sampler, LogisticRegression()).fit(*train)
     assert certify(after, fresh[0]) == certify(after[0], fresh[0])
 
 
 def test_a_calibrated_ensemble_is_refused_with_a_fix_that_works(train, fresh):
-    model = CalibratedClassifierCV(piped(quick(leakage_budget=1)), cv=2)
+    model = CalibratedClassifierCV(piped(brief(leakage_budget=1)), cv=2)
     with pytest.raises(ValueError, match=r"averages 2 copies.*ensemble=False"):
         certify(model.fit(*train), fresh[0])
     single = model.set_params(ensemble=False).fit(*train)
@@ -184,7 +191,7 @@ def test_a_calibrated_ensemble_is_refused_with_a_fix_that_works(train, fresh):
 
 @pytest.mark.parametrize("columns", [[0, 1, 3], slice(0, 3), [True, True, False, True, False]])
 def test_positions_count_in_the_fitted_order_of_a_frame(train, fresh, columns):
-    model, X = ColumnTransformer([("fair", quick(max_epochs=1), columns)]).fit(*train), fresh[0]
+    model, X = ColumnTransformer([("fair", brief(), columns)]).fit(*train), fresh[0]
     assert certify(model, X[X.columns[::-1]]) == certify(model, X)
 
 

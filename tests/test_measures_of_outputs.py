@@ -91,7 +91,7 @@ def test_a_selection_rate_must_be_a_share_of_all_rows(fitted, train, fresh):
         certify(fitted, fresh[0]).at_selection_rate(70)
     with pytest.raises(ValueError, match="selection_rate must be"):
         tradeoff_curve(fitted, *fresh, selection_rate=70)
-    within_classes = quick(constraint="equalized_odds").fit(*train)
+    within_classes = quick(max_epochs=1, constraint="equalized_odds").fit(*train)
     with pytest.raises(ValueError, match="compares them within classes"):
         certify(within_classes, *fresh).at_selection_rate(0.7)
 
@@ -191,7 +191,8 @@ def wavy(score):
 
 def constrained_lightgbm(**options):
     lightgbm = pytest.importorskip("lightgbm")
-    return lightgbm.LGBMRegressor(monotone_constraints=[1], n_estimators=3, verbose=-1, **options)
+    options |= {"n_estimators": 3, "n_jobs": 1, "verbose": -1}
+    return lightgbm.LGBMRegressor(monotone_constraints=[1], **options)
 
 
 def inverted_by(function):
@@ -235,7 +236,8 @@ def test_a_score_alone_is_judged_by_its_sign_and_probed_as_a_representation(
     assert points["leakage_low"] <= probed <= points["leakage_high"]
 
 
-def test_a_code_without_a_target_is_measured(train, fresh, two_probes):
+def test_a_code_without_a_target_is_measured(train, fresh, two_probes, monkeypatch):
+    monkeypatch.setattr(distances, "_DRAWS", (2000, 2000))
     model, X = quick(output="sample", noise="fresh").fit(train[0]), fresh[0][:1000]
     certificate = certify(model, X)
     assert certificate == certify(model, X, fresh[1][:1000])
