@@ -78,6 +78,7 @@ def test_notebook(name):
         "benchmarks.peers",
         "benchmarks.codes",
         "benchmarks.decisions",
+        "benchmarks.strata",
         "tune_front",
     ],
 )
