@@ -85,9 +85,8 @@ def test_notebook(name):
 def test_experiment(module, tmp_path):
     name = module.split(".")[-1]
     tables = {"field": [small_table()], "comparison": ["german"], "ablation": ["german"]}
-    tables = (tables | {key: ["adult"] for key in ("peers", "decisions", "tune_front")}).get(
-        name, []
-    )
+    on_adult = ("peers", "decisions", "strata", "tune_front")
+    tables = (tables | {key: ["adult"] for key in on_adult}).get(name, [])
     run(module, *tables, "--smoke", "--jobs", "1", "--out", tmp_path)
     accuracy = pd.read_csv(tmp_path / f"{name}.csv").filter(like="accuracy").max(axis=1)
     assert len(accuracy) > 1
