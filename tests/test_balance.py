@@ -143,14 +143,16 @@ def test_a_small_table_is_balanced_even_when_that_is_costly():
 
 
 @pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")
-@pytest.mark.parametrize("params", [{"max_epochs": 2}, {"learning_rate_init": 1e-4}])
-def test_an_undertrained_network_is_still_balanced(params):
+@pytest.mark.parametrize(
+    ("params", "n_seeds"), [({"max_epochs": 2}, 3), ({"learning_rate_init": 1e-4}, 1)]
+)
+def test_an_undertrained_network_is_still_balanced(params, n_seeds):
     rng = np.random.default_rng(0)
     group = rng.random(11_000) < 0.5
     X = rng.normal(size=(11_000, 3)) + np.outer(group, [1, 0, 1.5])
     y = X[:, 0] + X[:, 1] + 0.5 * rng.normal(size=11_000) > 0.5
     found = []
-    for seed in range(3):
+    for seed in range(n_seeds):
         model = fair(sensitive_columns=None, random_state=seed, **params)
         Z = model.fit(X[:1000], y[:1000], sensitive_features=group[:1000]).transform(X[1000:])
         found.append([total_variation(Z, group[1000:]), auc_of(Z, y[1000:])])

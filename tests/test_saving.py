@@ -105,6 +105,7 @@ def test_a_parameter_added_after_the_save_gets_its_default(fitted):
     assert model.get_params() == fitted.get_params()
 
 
+@pytest.mark.filterwarnings("ignore:Too small to measure")  # 200 rows are kept for the certificate
 def test_a_model_of_format_1_opens_whole():
     """The files come from the release that introduced the format. Never regenerate them."""
     model = pickle.loads((SAVED / "format_1.pickle").read_bytes())

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fairorth._measures.selection import read_means, scoring_names
+from fairorth._evaluation.selection import read_means, scoring_names
 from fairorth._measures.tradeoff import TradeoffCurve
 from fairorth.plotting._axes import grid, literal, words
 
