@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from fairorth._estimator.fair_score import FairScoreTransformer
 from fairorth._estimator.transformer import OrthogonalFairTransformer
+from fairorth._evaluation.scorers import leakage_score, make_leakage_scorer
 from fairorth._evaluation.selection import best_within
 from fairorth._measures.certificate import Certificate
 from fairorth._measures.certifying import certify
 from fairorth._measures.explanations import describe_cells, explain_scores
 from fairorth._measures.leakage import Leakage, measure_leakage
-from fairorth._measures.scorers import leakage_score, make_leakage_scorer
 from fairorth._measures.tradeoff import TradeoffCurve, tradeoff_curve
 from fairorth._requirement.classifier import FairDecisionClassifier
 from fairorth._version import __version__

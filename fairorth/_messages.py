@@ -1,10 +1,10 @@
 """Shared pieces of warnings and error messages."""
 
+import contextlib
 import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -13,9 +13,8 @@ import joblib
 import numpy as np
 import sklearn
 
-_LIBRARIES = tuple(
-    f"{Path(file).parent}{os.sep}" for file in (__file__, sklearn.__file__, joblib.__file__)
-)
+_FOLDERS = [Path(file).parent for file in (__file__, sklearn.__file__, joblib.__file__)]
+_LIBRARIES = (*(f"{folder}{os.sep}" for folder in _FOLDERS), contextlib.__file__)
 
 
 def warn(message: str, category: type[Warning]) -> None:
@@ -39,7 +38,7 @@ def listing(values: Iterable[Any], *, quote: bool = True, most: int = 10) -> str
     return ", ".join(items[:most]) + rest
 
 
-@contextmanager
+@contextlib.contextmanager
 def each_warning_once(*ours: type[Warning]) -> Iterator[list[str]]:
     """Raise each distinct warning once, at the end, and list the texts of those that are `ours`."""
     noted: list[str] = []
