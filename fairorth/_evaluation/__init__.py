@@ -1,1 +1,1 @@
-"""The paths under which saved searches name their scorers and refit rules. They must stay."""
+"""Scorers and refit rules for searches. Saved searches name these modules, so they must stay."""
