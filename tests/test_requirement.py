@@ -249,6 +249,15 @@ def test_a_rare_group_is_named_with_ways_out_that_work():
     assert len(decide(min_ratio=line).fit(X, y).proof_) == 3
 
 
+def test_a_failure_names_the_pair_with_the_lowest_limit_and_not_the_highest_rate():
+    sizes, hits = [8000, 2000, 20], [5600, 1620, 16]  # 70%, 81% and 80%
+    selected = np.concatenate([np.arange(n) < k for k, n in zip(hits, sizes, strict=True)])
+    found = trial(1.0 * selected[None], np.repeat(range(3), sizes), None, True)
+    text = found.failure(len(selected))
+    assert "against 2. With their 8,000 and 20 rows" in text
+    assert "leave out group = 2 and any smaller group, with min_share=0.002" in text
+
+
 def test_several_attributes_are_covered_with_their_intersections():
     def draw(n, seed):
         X, y = applicants(n, seed, shifts=(0, -0.5, -0.5, -1))

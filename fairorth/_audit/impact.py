@@ -68,10 +68,10 @@ def impact_table(groups: GroupedRows, decisions: Decisions, standard: Standard) 
     rates, risk = rates_of(groups, selected), 1 - standard.confidence
     if isinstance(groups, SharedRows):  # approximate, so half the risk is kept in reserve
         tosses = SelectionRates.of_counts(rates.values * rates.trials, rates.trials)
-        *limits, against = impact_ratios(tosses, references, risk / 2, risks_of_high)
+        found = impact_ratios(tosses, references, risk / 2, risks_of_high)
     else:
-        *limits, against = ratios_among(groups, decisions.selected, references, risk, risks_of_high)
-    ratios = Limits(*np.where(counted & selected.any(), limits, np.nan))
+        found = ratios_among(groups, decisions.selected, references, risk, risks_of_high)
+    ratios, against = Limits(*np.where(counted & selected.any(), found[:3], np.nan)), found.against
 
     reference = int(np.bincount(against, ~np.isnan(ratios.values)).argmax())
     if standard.named is not None:
@@ -105,8 +105,8 @@ def impact_table(groups: GroupedRows, decisions: Decisions, standard: Standard) 
     if groups.controls is None:
         return table
     highest = int(np.where(references, np.nan_to_num(rates.values), -1).argmax())
-    found = _within_controls(groups, decisions, against, highest, standard.confidence)
-    return table.join(found[counted])
+    pooled = _within_controls(groups, decisions, against, highest, standard.confidence)
+    return table.join(pooled[counted])
 
 
 def _verdicts(ratios: Limits, line: float) -> np.ndarray:

@@ -18,6 +18,7 @@ from fairorth._decisions import ratios_among
 from fairorth._grouped import GroupedRows
 from fairorth._messages import listing, warn
 from fairorth._requirement.requirement import Requirement
+from fairorth._stats.means import averages
 from fairorth._stats.ranks import auc
 from fairorth._stats.ratios import Ratios
 from fairorth.exceptions import FairnessWarning
@@ -151,20 +152,27 @@ class Trial:
                 "prove. Lower threshold, or raise selection_rate."
             )
         line, table = self.requirement.min_ratio, self.tables[-1].sort_values("impact_ratio_low")
-        attribute, group, reference, _, ratio, low = table.iloc[0]
+        attribute, group, *_, low = table.iloc[0]
         at = [rows.factor.name for rows in self.grouped].index(attribute)
         coverage, rows = self.requirement.coverage[at], self.grouped[at]
-        pair = [rows.factor.labels.index(label) for label in (group, reference)]
+        # The lowest limit is often against a small group, and not that with the highest rate.
+        code = rows.factor.labels.index(group)
+        ratios = self._ratios(self.selected[-1], 1 - self.requirement.confidence)[at]
+        pair = [code, int(ratios.limiting[code])]
+        both = rows.pair(*pair)
+        own, theirs = averages(both, self.selected[-1][both.rows])[pair]
+        ratio = own / theirs if theirs > 0 else np.nan
+        found = "no impact ratio" if np.isnan(ratio) else f"an impact ratio of {ratio:.2f}"
         seen = (
             f"No model could be proven to meet min_ratio={line:g}. Under the most adjusted "
-            f"candidate, {coverage.name(pair[0])} has an impact ratio of {ratio:.2f} against "
-            f"{reference!r}. With their {rows.counts[pair[0]]:,} and {rows.counts[pair[1]]:,} rows "
-            f"in the proof, it could be as low as {low:.3f}."
+            f"candidate, {coverage.name(code)} has {found} against "
+            f"{rows.factor.labels[pair[1]]!r}. With their {rows.counts[code]:,} and "
+            f"{rows.counts[pair[1]]:,} rows in the proof, it could be as low as {low:.3f}."
         )
         others = table["group"][table["impact_ratio_low"] < line][1:]
         if len(others):
             seen += f" Also unproven: {listing(others)}."
-        ways = [self._more_rows(rows.pair(*pair).sizes[pair], ratio, n_rows)]
+        ways = [self._more_rows(both.sizes[pair], ratio, n_rows)]
         smaller = pair[coverage.shares[pair].argmin()]
         if coverage.covered.sum() > 2 and smaller != coverage.named:
             share = np.floor(coverage.shares[smaller] * 1000 + 1) / 1000

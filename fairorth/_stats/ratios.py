@@ -34,6 +34,7 @@ class Ratios(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     against: np.ndarray  # the group that the value is taken against
+    limiting: np.ndarray  # the group against which the lower limit is lowest
 
 
 class _Beta(NamedTuple):
@@ -123,7 +124,7 @@ def pair_ratios(
     with np.errstate(divide="ignore", invalid="ignore"):
         # Rounded, so that 72% over 90% is four fifths and not a hair less.
         values = (rates.values[groups] / rates.values[rivals]).round(12)
-        return Ratios(values, low, 1 / inverse, rivals)
+        return Ratios(values, low, 1 / inverse, rivals, rivals)
 
 
 def impact_ratios(
@@ -225,9 +226,10 @@ def _against_the_worst(found: np.ndarray, references: np.ndarray) -> Ratios:
     compared = ~np.isnan(found[1])
     itself = np.flatnonzero(references & (compared.any(axis=0) | compared.any(axis=1)))
     found[:, itself, itself] = 1
-    against = np.where(references, np.nan_to_num(found[0], nan=1 / _TINY), np.inf).argmin(axis=1)
+    ranked = np.where(references, np.nan_to_num(found[:2], nan=1 / _TINY), np.inf)
+    against, limiting = ranked.argmin(axis=2)
     values, low, high = np.fmin.reduce(found, axis=2)
-    return Ratios(values, low, high, against)
+    return Ratios(values, low, high, against, limiting)
 
 
 def _lower_limits(top: _Beta, bottom: _Beta, risk: float | np.ndarray) -> np.ndarray:
