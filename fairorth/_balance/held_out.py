@@ -69,7 +69,7 @@ class HeldOut:
     def peers(self, factor: int, stratum: int, control: int) -> GroupedRows:
         """Return the rows that a constraint compares."""
         grouped = self.grouped[factor * len(self.strata.labels) + stratum]
-        return grouped if control < 0 else grouped.where(grouped.controls == control)
+        return grouped if control < 0 else grouped.where(np.asarray(grouped.controls) == control)
 
     @cached_property
     def size(self) -> float:

@@ -77,7 +77,7 @@ class Balancing:
 
     def score(self, scorer: Scorer, scorer_width: int, seed: int) -> Scored:
         sample = self.sample
-        n_groups = sum(np.count_nonzero(own.counts) for own in self.grouped)
+        n_groups = sum(int(np.count_nonzero(own.counts)) for own in self.grouped)
         width = max(self.n_cells, 24) + n_groups  # about how many numbers the problem has per row
         chosen, weights = balancing_rows(sample, self.held, self.strata, width, seed)
         features, scores, codes, draws = sample.features.subset(chosen), [], [], []

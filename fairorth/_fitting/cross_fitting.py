@@ -108,8 +108,8 @@ def members_disagree(rows: HeldOut, *, on_groups: bool) -> bool:
     ours, theirs = _main_ranks(rows.scores.target[0], other.target[0], rows.weights)
     disagreement = _disagreement(ours, theirs, rows.weights)
     if on_groups:  # these enter the balance as chances, not as ranks
-        chances = (softmax(own.group[0].T, axis=0) for own in (rows.scores, other))
-        disagreement = max(disagreement, _disagreement(*chances, weights=rows.weights))
+        first, second = (softmax(own.group[0].T, axis=0) for own in (rows.scores, other))
+        disagreement = max(disagreement, _disagreement(first, second, rows.weights))
     gap = max(_explained(ranks, grouped) for ranks in ours for grouped in rows.grouped)
     return bool(disagreement * gap > _TOLERATED / np.sqrt(rows.size))
 

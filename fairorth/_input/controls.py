@@ -44,10 +44,10 @@ class Controls:
 
         code_of = {tuple(key): code for code, key in enumerate(self.keys)}
         labels, codes = list(self.labels), []
-        for key, name in zip(zip(*keys, strict=True), zip(*names, strict=True), strict=True):
+        for key, label in zip(zip(*keys, strict=True), zip(*names, strict=True), strict=True):
             codes.append(code_of.setdefault(key, len(code_of)))
             if len(code_of) > len(labels):
-                labels.append(name[0] if len(name) == 1 else " & ".join(map(str, name)))
+                labels.append(label[0] if len(label) == 1 else " & ".join(map(str, label)))
         extended = replace(self, keys=[list(key) for key in code_of], labels=labels)
         return extended, np.array(codes, dtype=int)[joint]
 

@@ -62,7 +62,7 @@ def _scoring(saved: State) -> State:
 
 
 def _predictor(saved: State) -> State:
-    inputs = {"columns": saved["columns"], "library": None, "constants": {}}
+    inputs: State = {"columns": saved["columns"], "library": None, "constants": {}}
     return {"estimator": saved["estimator"], "inputs": inputs, "outputs": saved["outputs"]}
 
 
