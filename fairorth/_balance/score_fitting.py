@@ -59,8 +59,13 @@ def fit_score(
     def passes_at(strength: float) -> list[CutOffs]:
         return [ours.toward(theirs, strength) for ours, theirs in zip(free, balanced, strict=True)]
 
-    strengths = meet_budgets(_STRENGTHS, lambda share: stages.gaps(passes_at(share)), budget)
-    found = {b: stages.finish(passes_at(strength), b) for b, strength in strengths.items()}
+    def gaps_at(strength: float) -> Gaps:
+        ranks = soft_ranks(calibration, estimates, positive, passes_at(strength))
+        return stages.gaps(bin_by_rank(ranks, rows.weights, _GAP_BINS))
+
+    found = {}
+    for allowed, strength in meet_budgets(_STRENGTHS, gaps_at, budget).items():
+        found[allowed] = stages.finish(passes_at(strength), allowed)
     return stages.score([stage for stage, _ in found.values()], budget), found[budget][1]
 
 
@@ -81,17 +86,14 @@ class Stages:
         if target.labels:
             self.guide = logit(self.estimates.expected[positive].clip(1e-12, 1 - 1e-12))
 
-    def gaps(self, passes: list[CutOffs]) -> Gaps:
-        return self._gaps_of(bin_by_rank(self._ranks(passes), self.rows.weights, _GAP_BINS))
-
     def finish(self, passes: list[CutOffs], budget: float) -> tuple[ScoreStage, Gaps]:
         """Return the calibrated score of some `passes`, and the gaps that it leaves."""
-        rows, ranks = self.rows, self._ranks(passes)
+        rows, ranks = self.rows, soft_ranks(self.calibration, self.estimates, self.positive, passes)
         bins = bin_by_rank(ranks, rows.weights, _GAP_BINS)
-        merged = merge_ranks(self._gaps_of(bins), ranks, bins, budget)
+        merged = merge_ranks(self.gaps(bins), ranks, bins, budget)
         for low, high in merged:
             tied = (low <= ranks) & (ranks <= high)
-            ranks[tied], bins[tied] = (low + high) / 2, bins[tied].min()
+            ranks, bins[tied] = np.where(tied, (low + high) / 2, ranks), bins[tied].min()
         curve = fit_curve(ranks, self.guide, self.y, rows.weights, rows.size)
         for low, high in merged:
             curve = curve.flat_between(low, high)
@@ -99,7 +101,7 @@ class Stages:
         outputs = np.arange(len(self.estimates.expected))[:, None]
         quality = rows.quality(np.where(outputs == self.positive, scores, -scores))
         spread = quantiles(scores, rows.weights, QUANTILES)
-        return ScoreStage(budget, passes, curve, quality, spread), self._gaps_of(bins)
+        return ScoreStage(budget, passes, curve, quality, spread), self.gaps(bins)
 
     def score(self, stages: list[ScoreStage], budget: float) -> Score:
         labels, positive = self.rows.targets[0].labels, self.positive
@@ -109,10 +111,8 @@ class Stages:
             self.calibration, classes, positive, self.unadjusted_curve, before, stages, budget
         )
 
-    def _ranks(self, passes: list[CutOffs]) -> np.ndarray:
-        return soft_ranks(self.calibration, self.estimates, self.positive, passes)
-
-    def _gaps_of(self, bins: np.ndarray) -> Gaps:
+    def gaps(self, bins: np.ndarray) -> Gaps:
+        """Return the gaps of the worst cut-off between some rising bins of the rows."""
         return self.pairs.gaps(self.pairs.shares(bins, bins.max() + 1), ordered=True)
 
 

@@ -9,7 +9,7 @@ from fairorth._balance.code import Code
 from fairorth._fitting.advice import warn_of_idle_parameters
 from fairorth._fitting.balancing import Balancing, Scored, require_suitable_targets
 from fairorth._fitting.cross_fitting import even_folds, n_folds, two_parts
-from fairorth._fitting.estimators import fit_estimators, score_column
+from fairorth._fitting.ensemble import fit_estimators, score_column
 from fairorth._grouped import strata_of
 from fairorth._input.features import Chunk
 from fairorth._input.levels import key_of

@@ -104,9 +104,10 @@ def one_score(seed):
     return rows[:, :2], y
 
 
-def rounded(seed):
+def often_zero(seed):
     rows, y = numbers(seed)
-    return rows.round(), y
+    rows[::2, 1:] = 0
+    return rows, y
 
 
 def frozen_stump():
@@ -168,7 +169,7 @@ def cases():
         "estimators": (finish(constraint="equalized_odds"), numbers),
         "estimators_as_cells": (finish(output="balanced"), numbers),
         "estimators_that_tie": (finish(estimator=frozen_stump()), numbers),
-        "estimators_merged": (finish(group_aware=True), rounded),
+        "estimators_merged": (finish(group_aware=True), often_zero),
         "estimators_passthrough": (finish(estimator="passthrough", group_aware=True), one_score),
         "controls": (fair(control_columns="job"), tidy),
         "binned_controls": (
