@@ -93,7 +93,7 @@ def test_repeated_persons_are_worth_their_first_rows(pipeline, fresh):
     X, y = visits(1500, 0)
     model = piped(fair(person_column="person")).fit(X, y)
     assert model["fair"].column_types_["person"] == "person"
-    assert model.score(*fresh) > pipeline.score(*fresh) - 0.015
+    assert model.score(*fresh) > max(pipeline.score(*fresh) - 0.015, 0.74)
     assert total_variation(model["fair"].transform(fresh[0]), fresh[0]["sex"]) < 0.11
     assert b"p0-1234" not in pickle.dumps(model)
     passed = fair().fit(X.drop(columns="person"), y, person_ids=X["person"])

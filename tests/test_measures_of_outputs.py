@@ -151,6 +151,7 @@ def test_the_certificate_of_a_score_covers_every_cut_off(scorer, population):
 
     draws = [people(1000, seed)[0] for seed in range(10, 40)]
     found, truth = [certify(scorer, X, confidence=0.8) for X in draws], widest_gap(population)
+    assert truth > 0  # or any bound would cover it
     assert np.mean([certificate.bound >= truth for certificate in found]) >= 0.8
     assert found[0].observed == pytest.approx(widest_gap(draws[0]))
     assert "no cut-off on this score and no monotone function of it" in str(found[0])

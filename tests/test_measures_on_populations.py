@@ -68,6 +68,7 @@ def test_heavy_persons_that_only_fit_saw_widen_the_bound(unfair):
 
 @pytest.mark.filterwarnings("ignore:Too small to")
 def test_certificates_count_persons(unfair, truth):
+    assert truth > 0.1  # or any bound would cover it
     draws = [visits(500, seed) for seed in range(10, 40)]
     found = [certify(unfair, X, person_ids=ids, confidence=0.8) for X, _, ids in draws]
     assert np.mean([certificate.bound >= truth for certificate in found]) >= 0.8

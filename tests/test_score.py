@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fair, people, piped, quick, total_variation, widest_gap
+from helpers import auc_of, fair, people, piped, quick, total_variation, widest_gap
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
@@ -72,6 +72,7 @@ def test_conditional_constraints_hold_at_every_cut_off(many, constraint):
     scores = quick(output="score", constraint=constraint).fit(*many).transform(X)
     for label in [1] if constraint == "equal_opportunity" else [0, 1]:
         assert widest_gap(scores[y == label], X["sex"][y == label]) < 0.07
+    assert roc_auc_score(y, scores) > 0.84
 
 
 def test_the_score_is_continuous_and_ignores_its_batch(blind, fresh):
@@ -124,6 +125,7 @@ def test_several_classes_get_cells_but_no_score(many, fresh):
     Z = finish(output="balanced").fit(X, y).transform(fresh[0])
     assert Z.shape == (6000, 3)
     assert total_variation(Z, fresh[0]["sex"]) < 0.08
+    assert auc_of(Z, fresh[0]["income"] > 55) > 0.84
 
 
 def test_lightgbm_in_production_is_used_as_it_is(train, many, fresh):
@@ -134,6 +136,7 @@ def test_lightgbm_in_production_is_used_as_it_is(train, many, fresh):
     chances = pd.Series(trees.predict_proba(fresh[0][NUMBERS])[:, 1])
     assert unadjusted.corr(chances, method="spearman") > 0.9999
     assert certify(model, fresh[0]).bound < 0.1
+    assert roc_auc_score(fresh[1], model.decision_function(fresh[0])) > 0.82
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(fresh[0]), model.predict(fresh[0]))
 
 

@@ -87,10 +87,10 @@ class Balancing:
             scores.append(found[0])
             codes += [] if found[1] is None else [found[1]]
             draws += [row_uniforms(chunk.matrix, 1, seed)[:, 0]] if self.n_cells else []
-        common = common_rows(sample)[chosen]
+        common, skipped_by_all = common_rows(sample)[chosen], not self.held.all()
         rows = HeldOut(
             join_scores(scores),
-            np.where(common, -1, self.folds[chosen]),
+            np.where(common | skipped_by_all, -1, self.folds[chosen]),
             [Target(target.values[chosen], target.labels) for target in sample.targets],
             [outcomes[chosen] for outcomes in sample.outcomes],
             [replace(factor, codes=factor.codes[chosen]) for factor in sample.factors],

@@ -22,6 +22,7 @@ from fairorth.exceptions import FairnessWarning
 
 _SOME_ROWS = 5000  # enough for a rough model, or to judge one
 _MANY_TIES = 0.03  # of the distinct rows on one score; a smaller block opens no gap beyond noise
+_GROUP_COPIES = 8  # their mean has a graded scale, and they learn as fast as one ensemble does
 _MAX_TRIED_COLUMNS = 200  # each takes a prediction
 _FAR_BETTER = 0.5  # of a fresh model's distance from a perfect ranking
 
@@ -44,7 +45,13 @@ def fit_estimators(
     )
     if of_groups.frozen and len(sample.factors) > 1:
         raise ValueError("A frozen group_estimator serves one attribute. Pass an unfitted one.")
-    for_groups = [_some(learned[0], seed)] if rough or of_groups.frozen else learned
+    for_groups = learned
+    if rough or of_groups.frozen:
+        for_groups = [_some(learned[0], seed)]
+    elif n_members == 1 and not settings.group_aware:
+        # One tree's yes or no is too coarse to balance by, so we average several on half the rows.
+        half = len(learned[0]) // 2
+        for_groups = [_some(learned[0], seed + copy, half) for copy in range(_GROUP_COPIES)]
     n_classes = len(target.labels or [])
     n_components = n_classes if n_classes > 2 else 1
 
@@ -62,7 +69,7 @@ def fit_estimators(
     if of_groups.frozen and sample.factors and not settings.group_aware:
         factor = sample.factors[0]
         _warn_if_seen(of_groups, groups[0][0], Target(factor.codes, factor.labels))
-    return Estimators(targets, groups, n_members, n_components, tie_breaker)
+    return Estimators(targets, groups, max(n_members, len(groups)), n_components, tie_breaker)
 
 
 def score_column(sample: Sample, settings: Settings) -> Inputs:
