@@ -36,19 +36,18 @@ def cool(
     """Solve at each heat in turn, and return the last problems with their multipliers.
 
     `problems_at` poses them, given a heat and the multipliers so far: one for all cells, or one
-    for each cut-off. The correction joins in halfway, once the multipliers are no longer far off.
+    for each cut-off. The correction depends on the multipliers, so each step finds it anew.
     """
     problems: list[Problem] = []
     for step, heat in enumerate(heats, start=1):
         problems = problems_at(heat, multipliers)
         starts = np.split(multipliers, len(problems))
-        if step > len(heats) / 2:
-            degrees = [p.degrees(start) for p, start in zip(problems, starts, strict=True)]
-            found = correction.offsets(np.vstack(degrees))
-            offsets = np.vstack([problem.offsets for problem in problems])
-            offsets[:, offsets.shape[1] - found.shape[1] :] += found  # a cut-off's rate comes first
-            parts = zip(problems, np.split(offsets, len(problems)), strict=True)
-            problems = [replace(problem, offsets=own) for problem, own in parts]
-        parts = zip(problems, starts, strict=True)
-        multipliers = np.vstack([p.solve(start, rough=step < len(heats)) for p, start in parts])
+        degrees = [p.degrees(start) for p, start in zip(problems, starts, strict=True)]
+        found = correction.offsets(np.vstack(degrees))
+        offsets = np.vstack([problem.offsets for problem in problems])
+        offsets[:, offsets.shape[1] - found.shape[1] :] += found  # a cut-off's rate comes first
+        corrected = zip(problems, np.split(offsets, len(problems)), strict=True)
+        problems = [replace(problem, offsets=own) for problem, own in corrected]
+        solving = zip(problems, starts, strict=True)
+        multipliers = np.vstack([p.solve(start, rough=step < len(heats)) for p, start in solving])
     return problems, multipliers

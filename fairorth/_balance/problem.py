@@ -28,6 +28,7 @@ _FULL_WEIGHT = 20_000  # in a larger table, a group counts by its share of this 
 _TOLERANCE = 0.1  # in standard errors of an imbalance: solving more exactly would only fit noise
 _ROUGH_TOLERANCE = 0.5
 _CLOSE_ENOUGH = 1.0  # for a search that stalls before its tolerance
+_TOO_FAR = 3.0  # the user is told only of what sampling would not have left anyway
 _MAX_BLOCK = 400  # multipliers whose joint curvature is quick to compute
 _LEAST_CURVATURE = 0.003
 _MAX_STARTS, _MAX_ITERATIONS = 3, 100
@@ -92,7 +93,7 @@ class Problem:
             multipliers, distance = self._search(multipliers, tolerance)
             if distance < _CLOSE_ENOUGH:
                 return multipliers
-        if not rough:
+        if not rough and distance > _TOO_FAR:
             warn(
                 f"Balancing did not converge: an imbalance is still {distance:.1f} standard errors "
                 "from its aim. Check the result with certify, and try fewer n_cells or groups.",

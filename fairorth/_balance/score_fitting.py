@@ -19,7 +19,7 @@ from fairorth._stats.ranks import even_angles, quantiles
 
 _MAX_RATES = 30  # gaps between two cut-offs go unseen; with these they stay near 0.01
 # Each pass solves at falling temperatures, given as the steps of rate that they blur.
-_PASSES = ((3, 1, 1), (1, 1), (1, 1))
+_PASSES = ((3, 1, 1, 1), (1, 1), (1, 1))
 _ONE_PASS = ((3, 0.8, 0.4),)
 _GAP_BINS = 120  # between which gaps are measured; the widest holds 1.3% of the rows
 _MIN_TEMPERATURE = 1e-5  # of the merit's spread
