@@ -200,7 +200,7 @@ class NeedsConsecutiveClasses(LogisticRegression):
 @pytest.mark.filterwarnings("ignore:Too small")
 def test_rare_groups_are_pooled_into_consecutive_classes():
     X, y = table(n=1000)
-    X = X.assign(group=X["group"].mask(X.index < 6, pd.Series([2, 2, 2, 3, 3, 4])))
+    X = X.assign(group=[2, 2, 2, 3, 3, 4, *X["group"][6:]])
     model = finish(group_estimator=NeedsConsecutiveClasses()).fit(X, y)
     assert model.quality_["after"] > 0.75
 
