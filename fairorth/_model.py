@@ -75,7 +75,7 @@ class Model:
     def transform(
         self, features: Features, groups: Groups | None, noise: np.ndarray | None = None
     ) -> np.ndarray:
-        """Return the output. A sample takes the standard normal `noise`, if that is given."""
+        """Return the output. A fresh sample takes the standard normal `noise`, if that is given."""
         output, seed = self.output, self.provenance.seed
         if isinstance(output, Score):
             return self.stage_scores(features, groups, [output.stage])
@@ -84,10 +84,9 @@ class Model:
 
         def emit(chunk: Chunk, inputs: Any, told: Told) -> np.ndarray:
             codes = self.network.encode(inputs, None if told.groups is None else told.groups[-1])
-            if noise is not None:
-                return codes.mean_t[0] + codes.std_t[0] * noise[chunk.rows]
+            own = None if noise is None else noise[chunk.rows]
             return output.emit(
-                codes.mean_t[0], codes.std_t[0], lambda k: row_uniforms(chunk.matrix, k, seed)
+                codes.mean_t[0], codes.std_t[0], lambda k: row_uniforms(chunk.matrix, k, seed), own
             )
 
         return self._map(emit, features, groups)

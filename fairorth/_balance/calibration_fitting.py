@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import logit, ndtri
+from scipy.special import logit
 from scipy.stats import chi2
 from sklearn.linear_model import LogisticRegression
 
@@ -16,7 +16,7 @@ from fairorth._balance.held_out import HeldOut, true_contrast
 from fairorth._balance.problem import penalty
 from fairorth._grouped import GroupedRows
 from fairorth._stats.curve import Curve, fit_curve
-from fairorth._stats.ranks import mid_ranks
+from fairorth._stats.ranks import normal_scores
 from fairorth._stats.sizes import RELIABLE_GROUP
 
 _PERSONS_PER_CELL = 3  # with fewer, the balance would fit single rows
@@ -63,7 +63,9 @@ def calibrate(
         if len(calibration.class_strata):
             is_peer = expected[calibration.class_strata.tolist().index(constraint.stratum)]
         truth = true_contrast(peers, constraint.group, len(chances))
-        if_new = calibration.chances(constraint, guesses, covariates, Told(rows.told.groups))
+        if_new = chances
+        if rows.controls:
+            if_new = calibration.chances(constraint, guesses, covariates, Told(rows.told.groups))
         constraint = _centred(rows, constraint, chances, if_new, truth, is_peer * rows.weights)
         if _evidence(rows, peers.rows, constraint.contrast(chances, rows.told), truth) > by_chance:
             constraints.append(constraint)
@@ -84,7 +86,7 @@ def _fit_scale(rows: HeldOut, head: np.ndarray) -> Curve | None:
     like_log_odds = len(head) == 2 and narrowest < scores.std() and np.mean(scores**2) < widest**2
     if like_log_odds and rows.members.tie_breaker is None:
         return None
-    normal = ndtri(mid_ranks(scores, rows.weights).clip(1e-9, 1 - 1e-9))
+    normal = normal_scores(scores, rows.weights)
     return fit_curve(scores, normal, normal, rows.weights, rows.size)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fairorth._balance.budgeted import Budgeted
 from fairorth._balance.calibration import Calibration, Told
 from fairorth._balance.held_out import Quality
 from fairorth._balance.problem import one_of
@@ -26,7 +27,7 @@ class CellStage:
 
 
 @dataclass(frozen=True)
-class Cells:
+class Cells(Budgeted[CellStage]):
     """Cells, what each emits, and the multipliers that balance them."""
 
     calibration: Calibration
@@ -39,18 +40,6 @@ class Cells:
     budget: float  # the one in force
 
     name = "balanced"
-
-    @property
-    def group_aware(self) -> bool:
-        return self.calibration.group_aware
-
-    @property
-    def budgets(self) -> list[float]:
-        return [stage.budget for stage in self.stages]
-
-    @property
-    def stage(self) -> CellStage:
-        return self.stages[self.budgets.index(self.budget)]
 
     def assign(
         self, scores: Scores, told: Told, draws: Callable[[], np.ndarray]

@@ -19,11 +19,21 @@ class Code:
         return "sample" if self.sampled else "mean"
 
     def emit(
-        self, mean: np.ndarray, std: np.ndarray, draws: Callable[[int], np.ndarray]
+        self,
+        mean: np.ndarray,
+        std: np.ndarray,
+        draws: Callable[[int], np.ndarray],
+        noise: np.ndarray | None,
     ) -> np.ndarray:
-        """`draws(k)` gives each row k uniform numbers that follow from its values."""
+        """`draws(k)` gives each row k uniform numbers that follow from its values.
+
+        Fresh noise is drawn here, unless the caller has drawn it already and passes it as `noise`.
+        """
         if not self.sampled:
             return mean
-        if self.fresh:  # seeded by the system, since noise that can be recomputed hides nothing
-            return mean + std * np.random.default_rng().standard_normal(mean.shape)
-        return mean + std * ndtri(draws(mean.shape[1]))
+        if not self.fresh:
+            noise = ndtri(draws(mean.shape[1]))
+        elif noise is None:
+            # Seeded by the system, since noise that can be recomputed hides nothing.
+            noise = np.random.default_rng().standard_normal(mean.shape)
+        return mean + std * noise

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fairorth._balance.budgeted import Budgeted
 from fairorth._balance.calibration import Calibration, Estimates, Told
 from fairorth._balance.held_out import Quality
 from fairorth._scoring.scores import Scores
@@ -62,7 +63,7 @@ class ScoreStage:
 
 
 @dataclass(frozen=True)
-class Score:
+class Score(Budgeted[ScoreStage]):
     """Emits one calibrated number per row."""
 
     calibration: Calibration
@@ -74,18 +75,6 @@ class Score:
     budget: float  # the one in force
 
     name = "score"
-
-    @property
-    def group_aware(self) -> bool:
-        return self.calibration.group_aware
-
-    @property
-    def budgets(self) -> list[float]:
-        return [stage.budget for stage in self.stages]
-
-    @property
-    def stage(self) -> ScoreStage:
-        return self.stages[self.budgets.index(self.budget)]
 
     def emit(self, scores: Scores, told: Told, stages: list[ScoreStage]) -> np.ndarray:
         """Return the (rows, stages) scores."""

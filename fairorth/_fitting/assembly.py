@@ -75,7 +75,7 @@ def fit_model_of_estimators(
     provenance = _provenance(sample, settings, seed, [], None)
     if isinstance(estimators[0], str) and not sample.targets:  # the scores are their own target
         scores = Predictor(None, score_column(sample, settings), None)
-        values = scores.scores(scores.inputs.of(Chunk(sample.features, slice(0, len(sample)))))
+        values = scores.scores_on(Chunk(sample.features, slice(0, len(sample))))
         sample = replace(sample, targets=[Target(values[:, 0])])
     require_suitable_targets(sample, settings)
 

@@ -100,7 +100,7 @@ class Balancing:
             sample.persons[chosen],
             common,
         )
-        if not learned_by_heart(rows):
+        if rows.stood_in.any() and not learned_by_heart(rows):
             rows = replace(rows, folds=np.full_like(rows.folds, -1))
         code = None
         if codes:

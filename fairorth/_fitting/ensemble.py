@@ -17,7 +17,7 @@ from fairorth._messages import listing, warn
 from fairorth._scoring.estimators import Estimators, Inputs, Predictor, TieBreaker
 from fairorth._settings import Settings
 from fairorth._stats.ranks import spearman
-from fairorth._stats.sizes import MIN_GROUP
+from fairorth._stats.sizes import MIN_GROUP, RELIABLE_GROUP
 from fairorth.exceptions import FairnessWarning
 
 _SOME_ROWS = 5000  # enough for a rough model, or to judge one
@@ -172,7 +172,7 @@ def _warn_if_seen(fitter: Fitter, frozen: Predictor, target: Target) -> None:
     encoding = sample.features.encoding
     if not isinstance(encoding, TableEncoding) or encoding.width > encoding.dense_width:
         return  # our trees cannot read it
-    if len(judged) < 10 * MIN_GROUP:
+    if len(judged) < RELIABLE_GROUP:
         return
     y = target.values == 0 if target.labels else target.values  # the commonest class
     quick = replace(fitter, estimator=None, rough=True)
@@ -195,7 +195,7 @@ def _warn_if_seen(fitter: Fitter, frozen: Predictor, target: Target) -> None:
 
 def _scores_of(predictor: Predictor, sample: Sample, rows: np.ndarray) -> np.ndarray:
     chunk = Chunk(sample.features.subset(rows), slice(0, len(rows)))
-    return predictor.scores(predictor.inputs.of(chunk))
+    return predictor.scores_on(chunk)
 
 
 def _some(rows: np.ndarray, seed: int, most: int = _SOME_ROWS) -> np.ndarray:

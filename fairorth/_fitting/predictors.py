@@ -59,7 +59,7 @@ class Fitter:
         """Tell whether a predictor scores rows alike when some columns are held constant."""
         step = -(-len(self.sample) // _TRIAL_ROWS)
         chunk = Chunk(self.sample.features, slice(0, len(self.sample), step))
-        real = predictor.scores(predictor.inputs.of(chunk))
+        real = predictor.scores_on(chunk)
         try:
             held = predictor.scores(self._holding(predictor.inputs, positions).of(chunk))
         except Exception:  # whatever it stumbles over, it reads
@@ -106,7 +106,7 @@ class Fitter:
         """Settle the frame that a frozen estimator takes, and make sure that it is blind."""
         if predictor.inputs.library:
             try:
-                predictor.scores(predictor.inputs.of(Chunk(self.sample.features, slice(0, 8))))
+                predictor.scores_on(Chunk(self.sample.features, slice(0, 8)))
             except Exception:  # it was written for pandas
                 predictor = replace(predictor, inputs=replace(predictor.inputs, library=None))
         given = [at for at in self._columns().tolist() if at in self._sensitive]

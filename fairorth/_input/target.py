@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 from sklearn.metrics import accuracy_score, r2_score
 
 from fairorth._input.levels import display_order, key_of, match_levels, read_levels
 from fairorth._input.numbers import read_numbers, sniff
 from fairorth._input.table import Table, read_aligned
 from fairorth._messages import listing, warn
-from fairorth._stats.ranks import mid_ranks
+from fairorth._stats.ranks import normal_scores
 from fairorth.exceptions import InputWarning
 
 MAX_CLASSES = 1000
@@ -37,7 +36,7 @@ class Target:
         if self.labels is not None:
             return self.values
         shares = weights / weights.sum()
-        scores = ndtri(mid_ranks(self.values, weights).clip(1e-9, 1 - 1e-9))
+        scores = normal_scores(self.values, weights)
         scores -= shares @ scores
         return scores / (np.sqrt(shares @ scores**2) or 1.0)
 

@@ -81,6 +81,9 @@ class Predictor:
         unseen = logits.max(axis=1) + np.log(_LEAST_CHANCE)
         return np.column_stack([logits, unseen])[:, self.outputs]
 
+    def scores_on(self, chunk: Chunk) -> np.ndarray:
+        return self.scores(self.inputs.of(chunk))
+
     def _numbers(self, X: Any, method: str) -> np.ndarray:
         if self.estimator is not None:
             return np.asarray(getattr(self.estimator, method)(X), dtype=float)

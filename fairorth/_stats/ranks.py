@@ -1,6 +1,7 @@
 """Weighted ranks, and the measures of a ranking that are built on them."""
 
 import numpy as np
+from scipy.special import ndtri
 
 
 def mid_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -8,6 +9,11 @@ def mid_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     ranks = np.unique(values, return_inverse=True)[1]
     shares = np.bincount(ranks, weights) / weights.sum()
     return (shares.cumsum() - shares / 2)[ranks]
+
+
+def normal_scores(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the standard normal quantile at each value's rank."""
+    return ndtri(mid_ranks(values, weights).clip(1e-9, 1 - 1e-9))
 
 
 def auc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> float:

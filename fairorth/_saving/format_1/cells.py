@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from fairorth._balance.budgeted import Budgeted
 from fairorth._balance.calibration import Told
 from fairorth._saving.schema import ARRAY, FLAG, LIST, NUMBER, ListOf, Record
 from fairorth._scoring.scores import Scores
@@ -73,7 +74,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Cells:
+class Cells(Budgeted[Stage]):
     """Serves like the present cells, but has no record of its quality."""
 
     calibration: Calibration
@@ -90,18 +91,10 @@ class Cells:
     name = "balanced"
     unbalanced_quality = ()
 
-    @property
-    def group_aware(self) -> bool:
-        return self.calibration.group_aware
-
-    @property
-    def budgets(self) -> list[float]:
-        return [stage.budget for stage in self.stages]
-
     def assign(
         self, scores: Scores, known: Told, draws: Callable[[], np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
-        stage, lots = self.stages[self.budgets.index(self.budget)], draws()
+        stage, lots = self.stage, draws()
         told = known.groups
         if told is not None:  # a new combination of groups is estimated, like a missing one
             told = np.where(told[-1] < scores.group.shape[-1], told[-1], -1)
