@@ -12,9 +12,11 @@ from typing import Any
 import joblib
 import numpy as np
 import sklearn
+from tqdm import tqdm
 
 _FOLDERS = [Path(file).parent for file in (__file__, sklearn.__file__, joblib.__file__)]
 _LIBRARIES = (*(f"{folder}{os.sep}" for folder in _FOLDERS), contextlib.__file__)
+_QUIET_SECONDS = 3
 
 
 def warn(message: str, category: type[Warning]) -> None:
@@ -24,6 +26,12 @@ def warn(message: str, category: type[Warning]) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def late_progress(title: str, unit: str, verbose: bool, steps: Iterable[Any] | None = None) -> tqdm:
+    """Return a progress bar that shows only once the work has taken a few seconds."""
+    quiet = {"delay": _QUIET_SECONDS, "leave": False, "disable": not verbose, "miniters": 1}
+    return tqdm(steps, title, unit=f" {unit}", **quiet)
 
 
 def plain(value: Any) -> Any:

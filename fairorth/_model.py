@@ -12,12 +12,11 @@ from fairorth._balance.cells import Cells
 from fairorth._balance.code import Code
 from fairorth._balance.score import Score, ScoreStage
 from fairorth._input.features import Chunk, Features
-from fairorth._input.fingerprints import row_uniforms
+from fairorth._input.fingerprints import Sketch, row_uniforms
 from fairorth._input.groups import Groups
 from fairorth._input.reader import Reader
-from fairorth._input.sketch import Sketch
 from fairorth._scoring.estimators import Estimators
-from fairorth._scoring.network import Network
+from fairorth._scoring.network import History, Network
 from fairorth._threads import map_in_threads
 
 _MANY_ROWS = 500  # from here on, a first pass in float32 pays off
@@ -31,11 +30,16 @@ class Provenance:
     n_rows: int
     sketch: Sketch
     persons: np.ndarray | None  # a sketch of their ids' hashes, if ids were given
-    history: list[dict[str, float]]
+    history: History
     constraint: str
     pos_label: Any
     support: list[list[Any]]  # per stratum: the key of its class, and the groups seen in it
     heaviest: float  # the most that one person weighed, as a multiple of their group's mean
+
+    def saw_persons(self, hashes: np.ndarray | None) -> bool:
+        if self.persons is None or hashes is None:
+            return False
+        return bool(np.isin(hashes, self.persons).any())
 
 
 @dataclass(frozen=True)

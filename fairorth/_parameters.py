@@ -66,8 +66,17 @@ def _is_callback(value: Any) -> bool:
     return hasattr(callback, "on_epoch_end")
 
 
+def _columns(hint: str = "") -> Rule:
+    return options(None) | Rule(
+        lambda v: _is_column(v) or _each(_is_column, v, least=1),
+        f"the name or position of a column of X, or a list of them{hint}",
+    )
+
+
 COUNT = Rule(lambda v: _is_whole(v) and v >= 1, "a positive integer")
 SHARE = Rule(lambda v: _is_number(v) and 0 <= v <= 1, "a number from 0 to 1")
+INNER_SHARE = Rule(lambda v: _is_number(v) and 0 < v < 1, "a number between 0 and 1")
+_FROM_ZERO = Rule(lambda v: _is_whole(v) and v >= 0, "an integer that is at least 0")
 _AUTO = options("auto")
 _FLAG = Rule(_is_flag, "True or False")
 _POSITIVE = Rule(lambda v: _is_number(v) and v > 0, "a positive number")
@@ -79,22 +88,10 @@ _MODULE = options(None) | Rule(
 
 RULES = {
     "n_components": _AUTO | COUNT,
-    "sensitive_columns": options(None)
-    | Rule(
-        lambda v: _is_column(v) or _each(_is_column, v, least=1),
-        "the name or position of a column, or a list of them (values go to sensitive_features=)",
-    ),
+    "sensitive_columns": _columns(" (values go to sensitive_features=)"),
+    "person_column": _columns(" (values go to person_ids=)"),
+    "control_columns": _columns(),
     "intersections": _FLAG,
-    "person_column": options(None)
-    | Rule(
-        lambda v: _is_column(v) or _each(_is_column, v, least=1),
-        "the name or position of a column, or a list of them (values go to person_ids=)",
-    ),
-    "control_columns": options(None)
-    | Rule(
-        lambda v: _is_column(v) or _each(_is_column, v, least=1),
-        "the name or position of a column of X, or a list of them",
-    ),
     "discriminator": options("auto", "learned", "bayes"),
     "noise": options("row", "fresh"),
     "lambda_r": _AUTO | _WEIGHT,
@@ -137,9 +134,9 @@ RULES = {
     "device": Rule(lambda v: isinstance(v, str) or hasattr(v, "type"), "'auto' or a torch device"),
     "callbacks": options(None)
     | Rule(lambda v: _each(_is_callback, v), "a list of skorch callbacks"),
-    "verbose": _FLAG | Rule(lambda v: _is_whole(v) and v >= 0, "an integer that is at least 0"),
+    "verbose": _FLAG | _FROM_ZERO,
     "random_state": options(None)
-    | Rule(lambda v: _is_whole(v) and v >= 0, "an integer that is at least 0")
+    | _FROM_ZERO
     | Rule(lambda v: isinstance(v, np.random.RandomState | np.random.Generator), "a generator"),
     "objective": options("minimax", "entropy", "mixed"),
     "fairness_weight": _WEIGHT,
@@ -153,7 +150,9 @@ RULES = {
         lambda v: _each(_WEIGHT.accepts, v) and len(v) == 4 and sum(v) > 0,
         "four numbers that are at least 0, and not all 0",
     ),
-    "confidence": Rule(lambda v: _is_number(v) and 0 < v < 1, "a number between 0 and 1"),
+    "confidence": INNER_SHARE,
+    "selection_rate": options(None) | INNER_SHARE,
+    "lower_is_better": _FLAG,
 }
 
 

@@ -11,8 +11,7 @@ from fairorth._grouped import Strata, group_rows
 from fairorth._input.groups import Factor
 from fairorth._measures.pairs import compare
 from fairorth._stats import distances
-from fairorth._stats.bounds import bound_pairs
-from fairorth._stats.precision import Precision
+from fairorth._stats.bounds import Precision, bound_pairs
 from fairorth._stats.rate_limits import RateLimits
 
 RISK = 0.2  # high enough for a bound that is too tight to fail visibly

@@ -13,8 +13,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 
 from fairorth import FairnessWarning, certify, make_leakage_scorer
-from fairorth._input.fingerprints import scramble
-from fairorth._input.sketch import sketch_rows
+from fairorth._input.fingerprints import scramble, sketch_rows
 
 
 def test_certificates_of_a_fitted_model_cover_its_true_leakage(fitted):
@@ -81,10 +80,10 @@ def test_the_sketch_tolerates_natural_repeats(n_patterns):
         rng = np.random.default_rng(seed)
         seen, unseen = scramble((n_patterns * rng.random((2, 20_000)) ** 3).astype(int))
         sketch = sketch_rows(seen)
-        assert not sketch.recognises(sketch.probe(unseen))
-        assert not sketch.recognises(sketch.probe(unseen[:300]))
-        assert sketch.recognises(sketch.probe(seen[::-1]))
-        assert sketch.recognises(sketch.probe(seen[:5000])) or n_patterns <= 1000
+        assert not sketch.recognises(unseen)
+        assert not sketch.recognises(unseen[:300])
+        assert sketch.recognises(seen[::-1])
+        assert sketch.recognises(seen[:5000]) or n_patterns <= 1000
 
 
 def test_unfit_models_are_refused(train, fresh):

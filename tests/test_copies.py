@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from fairorth._input.copies import persons_of_copies
+from fairorth._input.persons import persons_of_copies
 
 
 def population(rng, n_patterns, n=2000, minority=0.4):

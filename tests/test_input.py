@@ -17,8 +17,8 @@ from scipy import sparse
 from fairorth import FairnessWarning, InputWarning, certify, leakage_score
 from fairorth._input import features
 from fairorth._input.encoding import fit_encoding
-from fairorth._input.first_rows import fit_reader
 from fairorth._input.groups import Attribute, read_groups
+from fairorth._input.reader import fit_reader
 from fairorth._input.sample import Given
 from fairorth._input.table import read_table
 from fairorth._settings import Settings

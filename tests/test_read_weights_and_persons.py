@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from fairorth._input.persons import person_hashes
+from fairorth._input.persons import read_persons
 from fairorth._input.table import read_table
 from fairorth._input.weights import read_weights, relative_weights
 from fairorth._stats.sizes import effective_size
@@ -57,7 +57,7 @@ def test_the_effective_size_counts_persons():
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("kind", [int, float, str, Decimal, "{:04}".format, b"%d".__mod__])
 def test_an_id_has_one_hash_however_it_is_stored(container, kind):
-    hashes = person_hashes(container([kind(n) for n in (17, 5, 17)]), THREE)
+    hashes = read_persons(container([kind(n) for n in (17, 5, 17)]), THREE, None)
     seventeen, five = 0xDC0DB5D81704A1B8, 0x8208D8BC12786D62  # saved models hold such hashes
     assert hashes.tolist() == [seventeen, five, seventeen]
 
@@ -73,10 +73,10 @@ def test_an_id_has_one_hash_however_it_is_stored(container, kind):
     ],
 )
 def test_distinct_ids_stay_distinct(ids):
-    assert pd.factorize(person_hashes(ids, THREE))[0].tolist() == [0, 1, 0]
+    assert pd.factorize(read_persons(ids, THREE, None))[0].tolist() == [0, 1, 0]
 
 
 @pytest.mark.parametrize("blank", [None, np.nan, " ", "?"])
 def test_a_missing_id_is_refused(blank):
     with pytest.raises(ValueError, match=r"missing in 1 row.* of person_ids, first at position 1"):
-        person_hashes(["a", blank, "b"], THREE)
+        read_persons(["a", blank, "b"], THREE, None)

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from fairorth._input import features
-from fairorth._input.first_rows import fit_reader
+from fairorth._input.reader import fit_reader
 from fairorth._input.sample import Given
 from fairorth._settings import Settings
 from fairorth._training.sparse_rows import SparseRows

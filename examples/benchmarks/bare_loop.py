@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 
 from fairorth._fitting.cross_fitting import even_folds, n_folds
-from fairorth._input.first_rows import fit_reader
+from fairorth._input.reader import fit_reader
 from fairorth._input.sample import Given
 from fairorth._settings import Settings
 from fairorth._threads import one_thread

@@ -19,7 +19,7 @@ from fairorth._input.numbers import parse_numbers, sniff
 from fairorth._input.references import compared_factors
 from fairorth._input.sample import Given, Sample, read_sample
 from fairorth._input.table import Table, read_aligned, read_loosely
-from fairorth._input.target import Target, read_target
+from fairorth._input.target import Target, read_targets
 from fairorth._input.weights import read_weights
 from fairorth._inspect.observing import strata_of_controls
 from fairorth._messages import listing, warn
@@ -230,7 +230,7 @@ def audited_rows(
     if "y" in columns and target_type is not None:
         known = has_outcome(columns["y"])
         y = columns["y"].rows(np.flatnonzero(known))
-        target = read_target(y, y, target_type)
+        target = Sample(y, read_targets(y, y, target_type), None).target
     periods = read_periods(columns["periods"].column(0)) if "periods" in columns else None
     edges = groups.grouping.bins if groups else {}
     whose = terms.intersections, sample.weights, sample.persons

@@ -10,8 +10,7 @@ from fairorth._audit.estimated import SharedRows
 from fairorth._audit.predictions import Decisions
 from fairorth._decisions import ratios_among
 from fairorth._grouped import GroupedRows, Strata
-from fairorth._input.copies import combine
-from fairorth._input.levels import display_order
+from fairorth._input.levels import combine, display_order
 from fairorth._stats import pooling
 from fairorth._stats.intervals import Limits, Means, n_pairs
 from fairorth._stats.means import averages, rates_of, standardized_differences

@@ -6,7 +6,6 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from fairorth._audit.evidence import MODEL_INPUT, RAW, SENSITIVE_CODE, TARGET_CODE
 from fairorth._audit.terms import Terms
@@ -21,13 +20,12 @@ from fairorth._inspect.responses import code_of, representation_of
 from fairorth._measures.certificate import Certificate
 from fairorth._measures.certifying import try_certify
 from fairorth._measures.leakage import Leakage, probe_leakage
-from fairorth._messages import each_warning_once, listing, warn
+from fairorth._messages import each_warning_once, late_progress, listing, warn
 from fairorth._parameters import draw_seed
 from fairorth.exceptions import FairnessWarning
 
 MAX_PROXIES = 200
 _BINS = 10
-_QUIET_SECONDS = 3
 
 
 def _read_inputs(observed: Observations) -> tuple[Features, list[Any]]:
@@ -125,8 +123,7 @@ def _probe(
             views[MODEL_INPUT] = representation_of(observed)
         if getattr(model.scoring, "has_sensitive_code", False):  # only a network has one
             views[SENSITIVE_CODE] = Table(model.sensitive_code(observed.sample.features))
-    quiet = {"delay": _QUIET_SECONDS, "leave": False, "disable": not terms.verbose, "miniters": 1}
-    with tqdm(desc="Auditing", unit=" probes", **quiet) as bar:
+    with late_progress("Auditing", "probes", terms.verbose) as bar:
 
         def probe(view: Any, probes: str) -> Leakage:
             options = (probes, terms.confidence, seed, bar.update)

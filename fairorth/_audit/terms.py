@@ -27,9 +27,7 @@ _NAMES = Rule(
 )
 _RULES = RULES | {
     "threshold": options(None) | _FINITE,
-    "selection_rate": options(None) | RULES["confidence"],
     "pos_label": Rule(_are_scalars, "a class label, or a list of them"),
-    "lower_is_better": RULES["intersections"],
     "reference_group": Rule(
         lambda v: _are_scalars(v) if isinstance(v, Mapping) else is_scalar(v),
         "a group, or a dict from attribute to group",

@@ -14,15 +14,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fairorth._balance.calibration import Calibration, Estimates
 from fairorth._balance.cells import Cells, CellStage, pick
-from fairorth._balance.cooling import Correction, cool
-from fairorth._balance.gaps import Gaps, Pairs, meet_budgets
+from fairorth._balance.gaps import Gaps, Pairs, meet_budgets, merge_cells
 from fairorth._balance.held_out import HeldOut
-from fairorth._balance.merging import merge_cells
-from fairorth._balance.problem import Problem
+from fairorth._balance.problem import Correction, Problem, cool
 from fairorth._stats.curve import fit_curve
 
 _DECISION_WEIGHT = 1.5  # the cost of a wrong class, next to the squared error in its chances
-_FEW_CELLS = 10  # fewer, as small tables have, are each held as firmly as these: fairness first
+_FEW_CELLS = 10  # a small table has fewer, but each gets the penalty of this many: fairness first
 _MIN_TEMPERATURE = 1e-3
 # Temperatures, in units of the clustering's distortion, from smooth to all but a plain choice.
 _COOLING = (16, 4, 1, 0.3, 0.08)

@@ -1,4 +1,4 @@
-"""The gaps between groups that an output shows on its held-out rows, and the budgets they meet."""
+"""The gaps that an output shows on its held-out rows, and how it is kept within a budget."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,9 @@ from typing import Self, TypeVar
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from scipy.stats import norm
+from sklearn.metrics.pairwise import euclidean_distances
 
 from fairorth._balance.held_out import HeldOut
 from fairorth._grouped import GroupedRows
@@ -18,6 +20,7 @@ _FALSE_ALARM = 0.01
 # Pairs grow as the square of the groups, and with controls each pair weighs its rows anew.
 _MOST_GROUPS, _MOST_WITH_CONTROLS = 100, 12
 Setting = TypeVar("Setting", float, np.ndarray)
+_TOLERANCE = 0.01  # a gap this far beyond the budget and the noise is not worth any accuracy
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,8 @@ class Pairs:
                 compare(grouped, large[:_MOST_GROUPS])
                 continue
             for first, second in combinations(large[:_MOST_WITH_CONTROLS], 2):
-                if len((pair := grouped.pair(first, second)).rows):
+                pair = grouped.pair(first, second)
+                if len(pair.rows):
                     compare(pair, [first, second])
 
         shape = 1, len(rows.weights)
@@ -117,3 +121,51 @@ def meet_budgets(
         step = min(int(position), len(path) - 2)
         found[allowed] = path[step] + (position - step) * (path[step + 1] - path[step])
     return found
+
+
+def merge_cells(
+    pairs: Pairs, cells: np.ndarray, weights: np.ndarray, centers: np.ndarray, budget: float
+) -> np.ndarray:
+    """Return the cell that each cell turns into, so that no gap is clearly beyond the budget.
+
+    This is the safety net. Rows that tie must stay together, so on a table with few distinct rows
+    no multipliers may balance the groups.
+    """
+    shares, members = pairs.shares(cells, len(centers)), np.arange(len(centers))
+    sizes, means = np.bincount(cells, weights, len(centers)), centers.copy()
+    while (gaps := pairs.gaps(shares, ordered=False)).excess > budget + _TOLERANCE:
+        worst = gaps.by_bin[gaps.beyond_noise.argmax()]
+        over, under = np.flatnonzero(worst > 0), np.flatnonzero(worst < 0)
+        # Merging removes what two opposite gaps have in common, at Ward's cost in variance.
+        relief = np.minimum.outer(worst[over], -worst[under])
+        weight = np.outer(sizes[over], sizes[under]) / np.add.outer(sizes[over], sizes[under])
+        cost = weight * euclidean_distances(means[over], means[under], squared=True)
+        first, second = np.unravel_index((relief / (cost + 1e-12)).argmax(), relief.shape)
+        kept, lost = over[first], under[second]
+        means[kept] = np.average(means[[kept, lost]], axis=0, weights=sizes[[kept, lost]])
+        for array in (shares, sizes):
+            array[..., kept] += array[..., lost]
+            array[..., lost] = 0
+        members[members == lost] = kept
+    merged_into = np.arange(len(centers))
+    for cell in np.flatnonzero(np.bincount(members) > 1):
+        own = np.flatnonzero(members == cell)
+        merged_into[own] = own[cdist(means[[cell]], centers[own]).argmin()]
+    return merged_into
+
+
+def merge_ranks(
+    gaps: Gaps, ranks: np.ndarray, bins: np.ndarray, budget: float
+) -> list[tuple[float, float]]:
+    """Return the ranges of the ranks that must tie, since a cut-off within them makes a gap."""
+    allowed = budget + np.maximum(gaps.noise, _TOLERANCE)
+    unfair = (np.abs(gaps.by_bin.cumsum(axis=1)) > allowed[:, None]).any(axis=0)
+    # A range reaches halfway to its neighbours, so that rounding moves no tie out of it.
+    lowest, highest = np.full((2, len(unfair)), [[np.inf], [-np.inf]])
+    np.minimum.at(lowest, bins, ranks)
+    np.maximum.at(highest, bins, ranks)
+    between = highest[:-1], lowest[1:]
+    starts = np.append(-2.0, np.average(between, axis=0, weights=[0.49, 0.51]))
+    stops = np.append(np.average(between, axis=0, weights=[0.51, 0.49]), 2.0)
+    changes = np.diff(unfair.astype(int), prepend=0)
+    return list(zip(starts[changes > 0].tolist(), stops[changes < 0].tolist(), strict=True))

@@ -8,11 +8,9 @@ import numpy as np
 from scipy.special import logit
 
 from fairorth._balance.calibration import Calibration
-from fairorth._balance.cooling import Correction, cool
-from fairorth._balance.gaps import Gaps, Pairs, meet_budgets
+from fairorth._balance.gaps import Gaps, Pairs, meet_budgets, merge_ranks
 from fairorth._balance.held_out import HeldOut
-from fairorth._balance.merging import merge_ranks
-from fairorth._balance.problem import Problem
+from fairorth._balance.problem import Correction, Problem, cool
 from fairorth._balance.score import QUANTILES, CutOffs, Score, ScoreStage, soft_ranks
 from fairorth._stats.curve import Curve, bin_by_rank, fit_curve
 from fairorth._stats.ranks import even_angles, quantiles
@@ -27,7 +25,7 @@ _RESOLUTION = 1e-4  # of the multipliers: a temperature stays well above the rou
 _STRENGTHS = [1, 0.93, 0.8, 0.6, 0.4, 0.2, 0.08, 0]  # shares of the multipliers, for the budgets
 _SOME_ROWS = 4000  # enough to find a temperature
 _LEAST_VARIANCE = 0.02  # of a selection: near a rate of 0 or 1, no gap needs to be found finely
-# A cut-off's imbalance adds up those of the cells above it, so it is held less firmly than each.
+# A cut-off's imbalance adds up those of the cells above it, so it gets less of a penalty.
 _SLACK = 0.1
 
 
@@ -123,7 +121,7 @@ def _problem(
     contrasts: np.ndarray,
     progress: Callable[[], Any],
 ) -> Problem:
-    """Pose the problem of selecting by merit. A first constraint, which is firm, holds the rate."""
+    """Pose the problem of selecting by merit. A first, hard constraint holds the rate."""
     spread, constraints = float(np.std(merit)) or 1.0, calibration.constraints
     return Problem(
         -merit[None],

@@ -1,1 +1,1 @@
-"""The transformer: a short outline over the input layer, the network and the codebook."""
+"""The transformers: short outlines over reading, fitting and saving."""

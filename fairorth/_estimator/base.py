@@ -14,17 +14,28 @@ from sklearn.utils.validation import check_is_fitted
 
 from fairorth._balance.code import Code
 from fairorth._balance.score import Score
-from fairorth._estimator.column_types import ColumnTypes
-from fairorth._input.first_rows import fit_reader
 from fairorth._input.partitions import check_companions, is_partitioned, steady_noise
-from fairorth._input.reader import Reader
+from fairorth._input.reader import Reader, fit_reader
 from fairorth._input.sample import Given, Sample
 from fairorth._model import Model
 from fairorth._saving.state import load_state, save_state
 from fairorth._settings import Settings
 from fairorth._threads import one_thread
 
+_ABOUT_CODES = (
+    "Whole numbers are read as quantities. Name those that are codes in categorical_features=."
+)
 FIT_METADATA = dict.fromkeys(["sensitive_features", "sample_weight", "person_ids"], True)
+
+
+class ColumnTypes(dict):
+    """A dict from column to reading, which a notebook shows with like columns together."""
+
+    def _repr_html_(self) -> str:
+        columns = pd.Series(list(map(str, self)), index=list(self.values()), name="columns")
+        table = columns.groupby(level=0).agg(", ".join).rename_axis("read as").reset_index()
+        with pd.option_context("display.max_colwidth", None):
+            return f"{table.to_html(index=False, justify='left')}<p>{_ABOUT_CODES}</p>"
 
 
 class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

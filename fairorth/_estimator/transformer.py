@@ -16,7 +16,7 @@ from fairorth._fitting.cross_fitting import even_folds, n_folds
 from fairorth._fitting.stream import Stream, extend_stream
 from fairorth._input.partitions import chunks_of, is_partitioned
 from fairorth._input.reader import Reader
-from fairorth._input.sample import Sample
+from fairorth._input.sample import Given, Sample
 from fairorth._model import Model
 from fairorth._parameters import check, draw_seed, options
 from fairorth._settings import Settings
@@ -309,32 +309,6 @@ default="demographic_parity"
         check({"dataset": dataset}, {"dataset": options(*DATASETS)})
         return cls(**preset(dataset, overrides))
 
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        *,
-        sensitive_features: Any = None,
-        sample_weight: Any = None,
-        person_ids: Any = None,
-    ) -> Self:
-        if not is_partitioned(X):
-            return super().fit(
-                X,
-                y,
-                sensitive_features=sensitive_features,
-                sample_weight=sample_weight,
-                person_ids=person_ids,
-            )
-        settings = self._checked_settings()
-        chunks = chunks_of(X, y, sensitive_features, sample_weight, person_ids)
-        with self._repeatable(settings):
-            stream = extend_stream(None, chunks, settings)
-            if stream is None:
-                raise ValueError("X is a Dask DataFrame without rows of any weight. Pass some.")
-            model = stream.finished(settings)
-        return self._keep(model.reader, _model=model)
-
     def partial_fit(
         self,
         X: Any,
@@ -386,6 +360,16 @@ default="demographic_parity"
         """
         check_is_fitted(self)
         return self._model.sensitive_code(self._model.reader.features(X, type(self).__name__))
+
+    def _fit(self, given: Given, settings: Settings) -> Self:
+        if not is_partitioned(given.X):
+            return super()._fit(given, settings)
+        with self._repeatable(settings):
+            stream = extend_stream(None, chunks_of(*given), settings)
+            if stream is None:
+                raise ValueError("X is a Dask DataFrame without rows of any weight. Pass some.")
+            model = stream.finished(settings)
+        return self._keep(model.reader, _model=model)
 
     def _fit_model(self, reader: Reader, sample: Sample, settings: Settings) -> Model:
         from fairorth._training.setup import orthogonal_setup  # imports torch

@@ -100,8 +100,8 @@ def warn_of_resampling(sample: Sample, settings: Settings) -> None:
 def warn_of_output(output: Cells | Score, gaps: Gaps, sample: Sample) -> None:
     if isinstance(output, Cells) and output.stage.temperature:
         warn(
-            "The groups could be balanced only by lot, so similar rows may get different cells. "
-            "Each row's lot follows from its values, and repeats. output='score' draws none.",
+            "The groups could be balanced only by lot: similar rows are split between cells at "
+            "random. A row's draw follows from its values, and repeats. output='score' draws none.",
             FairnessWarning,
         )
     if gaps.excess > output.budget + _GAP_LEFT:

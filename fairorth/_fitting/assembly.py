@@ -12,23 +12,22 @@ from fairorth._fitting.cross_fitting import even_folds, n_folds, two_parts
 from fairorth._fitting.ensemble import fit_estimators, score_column
 from fairorth._grouped import strata_of
 from fairorth._input.features import Chunk
+from fairorth._input.fingerprints import Sketch, sketch_rows
 from fairorth._input.levels import key_of
 from fairorth._input.persons import sketch_persons
 from fairorth._input.reader import Reader
 from fairorth._input.sample import Sample
-from fairorth._input.sketch import Sketch, sketch_rows
 from fairorth._input.target import Target
 from fairorth._model import Model, Provenance
 from fairorth._scoring.estimators import Estimators, Predictor
-from fairorth._scoring.network import Network
+from fairorth._scoring.network import History, Network
 from fairorth._scoring.scores import Scores
 from fairorth._settings import Settings
-from fairorth._stats.precision import heaviest_person
+from fairorth._stats.bounds import heaviest_person
 
 if TYPE_CHECKING:
     from fairorth._training.setup import Setup
 
-History = list[dict[str, float]]
 # The number of a stream's rows, and sketches of them and of their persons.
 Seen = tuple[int, Sketch, np.ndarray | None]
 

@@ -18,8 +18,8 @@ from scipy.special import softmax
 
 from fairorth._balance.held_out import HeldOut
 from fairorth._grouped import GroupedRows, Strata
-from fairorth._input.copies import combine
 from fairorth._input.fingerprints import scramble
+from fairorth._input.levels import combine
 from fairorth._input.sample import Sample
 from fairorth._input.target import MAX_CLASSES
 from fairorth._stats.ranks import mid_ranks

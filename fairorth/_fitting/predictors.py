@@ -92,7 +92,8 @@ class Fitter:
             # LightGBM keeps names with underscores for their spaces.
             places = {str(label).replace(" ", "_"): at for at, label in enumerate(layout.labels)}
             places |= {str(label): at for at, label in enumerate(layout.labels)}
-            if absent := [name for name in names if name not in places]:
+            absent = [name for name in names if name not in places]
+            if absent:
                 raise ValueError(
                     f"The frozen {self.argument} reads {listing(absent)}, but X has "
                     f"{listing(layout.labels)}. Pass the columns that it was fitted on."

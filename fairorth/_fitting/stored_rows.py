@@ -55,7 +55,8 @@ class StoredRows:
 
     def require_like(self, earlier: Self) -> None:
         for name, argument in {"weights": "sample_weight", "persons": "person ids"}.items():
-            if (absent := getattr(self, name) is None) != (getattr(earlier, name) is None):
+            absent = getattr(self, name) is None
+            if absent != (getattr(earlier, name) is None):
                 now, before = ("without", "with") if absent else ("with", "without")
                 raise ValueError(
                     f"This chunk comes {now} {argument}, but the earlier rows came {before}. Pass "

@@ -16,11 +16,10 @@ from fairorth._fitting.assembly import fit_model
 from fairorth._fitting.balancing import require_suitable_targets
 from fairorth._fitting.cross_fitting import folds_by_content, n_folds
 from fairorth._fitting.stored_rows import StoredRows
-from fairorth._input.first_rows import fit_reader
+from fairorth._input.fingerprints import Sketch, sketch_rows
 from fairorth._input.persons import sketch_persons
-from fairorth._input.reader import Reader
+from fairorth._input.reader import Reader, fit_reader
 from fairorth._input.sample import Given, Sample
-from fairorth._input.sketch import Sketch, sketch_rows
 from fairorth._messages import listing, warn
 from fairorth._model import Model
 from fairorth._parameters import draw_seed
@@ -59,9 +58,9 @@ class Stream:
                 f"are only {len(chunk):,}. Add more chunks before you use the model.",
                 FairnessWarning,
             )
-        returning = fitted.sketch.recognises(fitted.sketch.probe(chunk.hashes))
-        if fitted.persons is not None and chunk.person_hashes is not None:
-            returning |= bool(np.isin(chunk.person_hashes, fitted.persons).any())
+        returning = fitted.saw_persons(chunk.person_hashes) or fitted.sketch.recognises(
+            chunk.hashes
+        )
         network = None if returning else model.network
         return cls(
             model.reader, fitted.seed, [], fitted.n_rows, fitted.sketch, fitted.persons, network
@@ -93,7 +92,8 @@ class Stream:
             persons=sketch_persons(*known) if known else None,
         )
         size = np.clip(_MAX_CELLS * len(chunk) // max(block.matrix.size, 1), _MIN_ROWS, _MAX_ROWS)
-        if len(tickets := stream._joined("tickets")) <= _SLACK * size:
+        tickets = stream._joined("tickets")
+        if len(tickets) <= _SLACK * size:
             return stream
         cutoff = min(self.cutoff, float(np.partition(tickets, size)[size]))
         sample, setup = stream._prepare(tickets >= cutoff, settings)
@@ -141,7 +141,8 @@ class Stream:
             noise = np.sqrt(width / min(map(len, pair)))
             if np.abs(before - now).sum() / 2 <= _SORTED + noise:
                 continue
-            if field == "groups" and (edges := self._quantile_edges(bins)):
+            edges = self._quantile_edges(bins)
+            if field == "groups" and edges:
                 warn(
                     f"The chunks seem to be sorted by the attribute, so its bins ({edges}) are "
                     "quantiles of the first chunk alone, and people within a bin are not "
@@ -196,7 +197,8 @@ def extend_stream(
 
 def _start(reader: Reader, first: Sample, seed: int) -> Stream:
     layout = first.features.encoding.layout
-    if len(idle := layout.positions("constant", "empty")):
+    idle = layout.positions("constant", "empty")
+    if len(idle):
         warn(
             "Left out for the whole stream, since they do not vary in its first chunk: "
             f"{listing(map(first.features.table.label, idle))}. If they vary later, begin with a "

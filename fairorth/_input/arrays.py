@@ -121,7 +121,8 @@ def _holds_bytes(table: Table) -> bool:
 
 
 def _numbers(table: Table, positions: np.ndarray) -> np.ndarray:
-    if (block := table.numeric_block(positions)) is None:
+    block = table.numeric_block(positions)
+    if block is None:
         column = next(at for at in positions if table.numeric_block(np.array([at])) is None)
         raise ValueError(
             f"With encoder= every column must be numeric, but {table.describe(column)} has dtype "

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._input.bins import binned, edges_of
-from fairorth._input.copies import combine
+from fairorth._input.bins import edges_of
 from fairorth._input.groups import Attribute
-from fairorth._input.levels import read_levels
+from fairorth._input.levels import combine
 from fairorth._input.numbers import read_numbers, sniff
 
 _MISSING = "(missing)"
@@ -31,12 +30,7 @@ class Controls:
 
     def read(self, values: Attribute) -> tuple["Controls", np.ndarray]:
         """Return the stratum of each row. Strata that were not seen before are appended."""
-        parts = []
-        for column, name, edges in zip(values.columns, values.names, self.edges, strict=True):
-            if edges is None:
-                parts.append(read_levels(column, name))
-            else:
-                parts.append(binned(read_numbers(column, name), edges))
+        parts = values.levels(self.edges)
         joint = combine([part.codes for part in parts], len(parts[0].codes))
         first_rows = np.unique(joint, return_index=True)[1]
         keys = [np.array([*p.keys, ""], dtype=object)[p.codes[first_rows]] for p in parts]

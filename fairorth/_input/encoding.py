@@ -121,7 +121,8 @@ class TableEncoding:
 
     def inspect(self, table: Table, located: np.ndarray) -> None:
         """Name the columns that have mostly turned into values that fit did not see."""
-        if len(table) >= _DRIFT_ROWS and (columns := self._drifted(table, located)):
+        columns = self._drifted(table, located)
+        if columns:
             warn(
                 f"Far more values are missing or unseen than in fit: {columns}. Numbers beyond "
                 "its range count as unseen. The balance between groups may not hold on these rows. "
@@ -131,7 +132,8 @@ class TableEncoding:
 
     def after_chunk(self, table: Table, located: np.ndarray, share: float) -> "TableEncoding":
         """Take in a chunk that makes up `share` of a stream so far."""
-        if len(table) >= _DRIFT_ROWS and (columns := self._drifted(table, located)):
+        columns = self._drifted(table, located)
+        if columns:
             warn(
                 f"Far more values are missing or unseen than earlier in the stream: {columns}. "
                 "Labels and scales come from the first chunk alone; for the best accuracy, make "
@@ -142,6 +144,8 @@ class TableEncoding:
         return replace(self, usually_unknown=self.usually_unknown + share * change)
 
     def _drifted(self, table: Table, located: np.ndarray) -> str:
+        if len(table) < _DRIFT_ROWS:
+            return ""
         shares = self.unknown_shares(table, located)
         drifted = np.flatnonzero(shares > self.usually_unknown + _DRIFT_SHARE)
         columns = (f"{table.label(located[at])!r} ({shares[at]:.0%})" for at in drifted)
@@ -165,7 +169,8 @@ class TableEncoding:
             located[self.layout.positions("category")], self.categories, strict=True
         ):
             slots = {key: start + code for code, key in enumerate(keys)}
-            if (texts := table.few_cells(at, {str})) is not None:
+            texts = table.few_cells(at, {str})
+            if texts is not None:
                 found = np.array([slots.get(key_of(text), -1) for text in texts])
             else:
                 found = match_levels(table.column(at), table.describe(at), slots)

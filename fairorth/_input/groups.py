@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairorth._input.bins import binned, choose_edges, spans
-from fairorth._input.levels import Levels, display_order, read_levels
+from fairorth._input.levels import Levels, combine, display_order, read_levels
 from fairorth._input.numbers import read_numbers
 from fairorth._input.table import Table, read_aligned
 from fairorth._messages import listing, warn
@@ -37,6 +37,13 @@ class Attribute:
     def from_argument(cls, sensitive_features: Any, table: Table) -> "Attribute":
         aligned = read_aligned(sensitive_features, "sensitive_features", table)
         return cls.from_table(aligned, list(range(aligned.n_columns)))
+
+    def levels(self, edges: list[list[float] | None]) -> list[Levels]:
+        """Read each column as labels, or as bins if it has `edges`."""
+        return [
+            read_levels(column, name) if cut is None else binned(read_numbers(column, name), cut)
+            for column, name, cut in zip(self.columns, self.names, edges, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -233,16 +240,10 @@ def read_groups(
 
 def _intersect(attribute: Attribute, known: Grouping) -> tuple[Groups, list[Levels]]:
     """Return the groups, and each column as it was read."""
-    parts, quantities = [], []
-    for column, name, edges in zip(attribute.columns, attribute.names, known.edges, strict=True):
-        if edges is None:
-            parts.append(read_levels(column, name))
-        else:
-            quantities.append(read_numbers(column, name))
-            parts.append(binned(quantities[-1], edges))
-    joint = np.zeros(len(parts[0].codes), dtype=np.int64)
-    for part in parts:
-        joint = pd.factorize(joint * (len(part.keys) + 1) + part.codes + 1)[0]
+    parts = attribute.levels(known.edges)
+    columns = zip(attribute.columns, attribute.names, known.edges, strict=True)
+    quantities = [read_numbers(column, name) for column, name, edges in columns if edges]
+    joint = combine([part.codes for part in parts], len(parts[0].codes))
     _, first_rows, counts = np.unique(joint, return_index=True, return_counts=True)
     code_of = {tuple(key): code for code, key in enumerate(known.keys)}
     labels = list(known.labels)

@@ -16,7 +16,7 @@ from fairorth.exceptions import InputWarning
 
 # "NA" and "None" are not here: they can be a region or a religion.
 MISSING_LABELS = frozenset({"", "?", "nan", "<na>", "nat", "n/a", "#n/a", "null"})
-_WHOLE_NUMBER = re.compile(r"0*(-?\d+)(\.0+)?")  # 1234, 01234 and 1234.0 are one label
+_WHOLE_NUMBER = re.compile(r"0*(-?\d+)(\.0+)?")
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,13 @@ def key_of(value: Any) -> str | None:
     text = unicodedata.normalize("NFC", str(value)).strip().casefold()
     if text in MISSING_LABELS:
         return None
+    return {"true": "1", "false": "0"}.get(text, without_padding(text))
+
+
+def without_padding(text: str) -> str:
+    """Spell 1234, 01234 and 1234.0 alike, and leave other text as it is."""
     match = _WHOLE_NUMBER.fullmatch(text)
-    if match:
-        return match[1]
-    return {"true": "1", "false": "0"}.get(text, text)
+    return match[1] if match else text
 
 
 def distinct(column: pd.Series, name: str) -> tuple[np.ndarray, list[Any]]:
@@ -94,6 +97,14 @@ def read_levels(column: pd.Series, name: str) -> Levels:
         if len(same) > 1:
             merged.append([values[code] for code in same])
     return Levels(recode[codes], keys, labels, merged)
+
+
+def combine(columns: list[np.ndarray], n_rows: int) -> np.ndarray:
+    """Number the combinations of values from 0, in order of appearance."""
+    codes = np.zeros(n_rows, dtype=np.int64)
+    for column in columns:
+        codes = pd.factorize(codes * (n_rows + 1) + pd.factorize(column)[0] + 1)[0]
+    return codes
 
 
 def refuse_missing(missing: np.ndarray, problem: str, advice: str) -> None:

@@ -1,29 +1,39 @@
-"""Read the ids of the persons, households or accounts to which rows belong."""
+"""Tell whose row each is: by the ids of persons or accounts, or else by copies of a row."""
 
 import hashlib
-import re
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from fairorth._input.levels import MISSING_LABELS, distinct
+from fairorth._input.levels import MISSING_LABELS, combine, distinct, without_padding
 from fairorth._input.table import Table, read_aligned
 
-_WHOLE_NUMBER = re.compile(r"0*(-?\d+)(\.0+)?")
 _SKETCH_SIZE = 8192  # 64 kB, which notices an overlap of a thousandth of the persons
+_FEW_DISTINCT = 30  # so few different rows repeat by chance, whatever else they do
+_LEAST_EVIDENCE = 10  # repeats that would differ in their labels if they were unrelated
+_UNRELATED_SHARE = 0.15  # features seldom predict labels well enough to leave fewer of those
 
 
-def person_hashes(person_ids: Any, table: Table) -> np.ndarray:
-    """Return a 64-bit hash of each row's id, the same in any container, dtype or process.
-
-    An id may have several columns, such as a household and a number within it.
-    """
+def read_persons(person_ids: Any, table: Table, named: np.ndarray | None) -> np.ndarray | None:
+    """Return a hash of each row's person: those of a `named` column, or else of `person_ids`."""
+    if person_ids is None:
+        return named
     ids = read_aligned(person_ids, "person_ids", table)
-    return hash_ids(ids, list(range(ids.n_columns)))
+    passed = hash_ids(ids, list(range(ids.n_columns)))
+    if named is None:
+        return passed
+    if (pd.factorize(passed)[0] != pd.factorize(named)[0]).any():
+        raise ValueError("person_column and person_ids name different persons. Pass only one.")
+    return named
 
 
 def hash_ids(table: Table, positions: list[int]) -> np.ndarray:
-    """Hash the ids that some columns of a table hold. Saved models depend on the result."""
+    """Return a 64-bit hash of each row's id, the same in any container, dtype or process.
+
+    An id may have several columns, such as a household and a number within it. Saved models
+    depend on the result.
+    """
     hashes = np.zeros(len(table), dtype=np.uint64)
     for place, position in enumerate(positions):
         name = table.describe(position)
@@ -55,9 +65,36 @@ def _spelling(value: Any) -> str:
         value = value.decode(errors="surrogateescape")
     elif isinstance(value, float) and value.is_integer():
         value = int(value)
-    text = str(value).strip()
-    return match[1] if (match := _WHOLE_NUMBER.fullmatch(text)) else text
+    return without_padding(str(value).strip())
 
 
 def _digest(text: str) -> bytes:
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
+
+
+def persons_of_copies(hashes: np.ndarray, labels: list[np.ndarray]) -> np.ndarray:
+    """Number the persons from 0, in order of appearance, giving one number to copies of a row.
+
+    `hashes` stand for the features, and `labels` are the other columns, such as y and the group.
+    Copies show in two ways that chance does not. Every row occurs a multiple of k times; or rows
+    with the same features nearly always have the same labels too.
+    """
+    patterns = pd.factorize(hashes)[0]
+    if not _FEW_DISTINCT <= patterns.max() + 1 < len(hashes):
+        return np.arange(len(hashes))
+    outcomes = combine(labels, len(hashes))
+    rows = combine([patterns, outcomes], len(hashes))
+    _, originals, counts = np.unique(rows, return_index=True, return_counts=True)
+    multiple = np.gcd.reduce(counts)
+    nth_person = pd.Series(rows).groupby(rows).cumcount().to_numpy() // multiple
+    mixed = np.bincount(patterns[originals]) > 1
+    chance = chance_of_differing(outcomes[originals])
+    expected = chance * np.sum(np.bincount(patterns) > multiple)
+    if expected >= _LEAST_EVIDENCE and mixed.sum() < _UNRELATED_SHARE * expected:
+        nth_person = np.where(mixed[patterns], nth_person, 0)  # mixed ones do recur by chance
+    return combine([rows, nth_person], len(hashes))
+
+
+def chance_of_differing(codes: np.ndarray) -> float:
+    """Return the chance that two rows drawn at random have different codes."""
+    return float(1 - np.sum((np.bincount(codes) / len(codes)) ** 2))

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._input.copies import chance_of_differing
 from fairorth._input.numbers import read_numbers
+from fairorth._input.persons import chance_of_differing
 from fairorth._input.sample import Sample
 from fairorth._messages import listing, warn
 from fairorth.exceptions import FairnessWarning

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._input.copies import combine
 from fairorth._input.groups import Factor, Groups
-from fairorth._input.levels import display_order, key_of
+from fairorth._input.levels import combine, display_order, key_of
 from fairorth._messages import listing, warn
 from fairorth.exceptions import InputWarning
 

@@ -1,7 +1,7 @@
 """Rows as the rest of the package sees them. Fits, chunks and measures all read into a `Sample`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,11 +10,11 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing, indexable  # both public
 
-from fairorth._input import persons as ids
-from fairorth._input.copies import combine, persons_of_copies
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
 from fairorth._input.groups import Factor, Groups
+from fairorth._input.levels import combine
+from fairorth._input.persons import persons_of_copies, read_persons
 from fairorth._input.table import Table, read_aligned, read_table
 from fairorth._input.target import Target, read_targets
 from fairorth._input.weights import read_weights, relative_weights
@@ -64,12 +64,10 @@ class Sample:
     person_hashes: np.ndarray | None = None
     encoded: Features | None = None  # None for rows that no reader of ours encodes
     controls: np.ndarray | None = None  # each row's stratum, if there are controls
+    known_hashes: np.ndarray | None = None  # of rows whose features stayed on Dask's workers
 
     def __len__(self) -> int:
         return len(self.table)
-
-    def with_features(self, features: Features) -> "Sample":
-        return replace(self, encoded=features)
 
     @property
     def features(self) -> Features:
@@ -106,7 +104,7 @@ class Sample:
 
     @cached_property
     def hashes(self) -> np.ndarray:
-        return row_hashes(self.features)
+        return row_hashes(self.features) if self.known_hashes is None else self.known_hashes
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -166,13 +164,8 @@ def read_sample(
     """Read what accompanies a table; `person_hashes` are those of a column that names persons."""
     targets = [] if given.y is None else read_targets(given.y, table, target_type)
     weights = None if given.sample_weight is None else read_weights(given.sample_weight, table)
-    if given.person_ids is not None:
-        passed = ids.person_hashes(given.person_ids, table)
-        if person_hashes is None:
-            person_hashes = passed
-        elif (pd.factorize(passed)[0] != pd.factorize(person_hashes)[0]).any():
-            raise ValueError("person_column and person_ids name different persons. Pass only one.")
-    return Sample(table, targets, groups, weights, person_hashes)
+    persons = read_persons(given.person_ids, table, person_hashes)
+    return Sample(table, targets, groups, weights, persons)
 
 
 def _take(values: Any, rows: np.ndarray) -> Any:

@@ -114,7 +114,8 @@ def _read(table: Table, position: int, categorical: bool | None, for_probes: boo
     if identifier and categorical is None and not for_probes and table.n_columns > 1:
         return Column(position, "identifier", None)
     guessed = kind == "category" and not categorical and column.dtype != "category"
-    if guessed and not for_probes and (reason := why_not_numbers(values.labels)):
+    reason = why_not_numbers(values.labels) if guessed and not for_probes else None
+    if reason:
         warn(
             f"{name} looks like numbers, but was read as {n_distinct:,} labels {reason}; or "
             "confirm the reading with categorical_features.",

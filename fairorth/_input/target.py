@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import accuracy_score, r2_score
 
-from fairorth._input.levels import display_order, key_of, match_levels, read_levels
+from fairorth._input.levels import display_order, key_of, read_levels, refuse_missing
 from fairorth._input.numbers import read_numbers, sniff
 from fairorth._input.table import Table, read_aligned
 from fairorth._messages import listing, warn
@@ -16,6 +15,7 @@ from fairorth.exceptions import InputWarning
 
 MAX_CLASSES = 1000
 MAX_CODES = 20  # whole numbers with more distinct values than this are usually a quantity
+_MISSING = "y is missing (NaN or blank) in", "Drop those rows or fill in their targets."
 
 
 @dataclass(frozen=True)
@@ -54,43 +54,12 @@ class Target:
         codes = np.array([code_of[key_of(label)] for label in self.labels or []])
         return Target(codes[self.values], list(labels.values()))
 
-    def decode(self, expected: np.ndarray) -> list[Any]:
-        """Turn class chances, or standardised values, into predictions."""
-        if self.labels is not None:
-            return [self.labels[code] for code in expected.argmax(axis=1)]
-        unit = np.abs(self.values).max()
-        scaled = self.values / unit
-        return (unit * (scaled.mean() + scaled.std() * expected[:, 0])).tolist()
-
-    def match(self, predictions: np.ndarray) -> np.ndarray:
-        """Return predictions in the form of `values`; a class that y lacks becomes -1."""
-        column = pd.Series(np.ravel(predictions))
-        if self.labels is None:
-            return read_numbers(column, "the predictions")
-        codes = {key_of(label): code for code, label in enumerate(self.labels)}
-        return match_levels(column, "the predictions", codes)
-
-    def score(self, predictions: np.ndarray) -> float:
-        """Return the accuracy of matched predictions, or R² for a continuous target."""
-        metric = r2_score if self.labels is None else accuracy_score
-        return float(metric(self.values, predictions))
-
     def require_variation(self) -> None:
         if (self.values == self.values[0]).all():
             only = float(self.values[0]) if self.labels is None else self.labels[0]
             raise ValueError(
                 f"y has only 1 class or value, {only!r}. Pass rows with at least two outcomes."
             )
-
-
-def read_target(y: Any, table: Table, target_type: str = "auto") -> Target:
-    """Read the target that accompanies `table`."""
-    if y is None:
-        raise ValueError("This call requires y to be passed, but the target y is None.")
-    aligned = read_aligned(y, "y", table)
-    if aligned.n_columns != 1:
-        raise ValueError(f"y has {aligned.n_columns} columns. Pass a single target column.")
-    return _read_column(aligned.column(0), target_type)
 
 
 def read_targets(y: Any, table: Table, target_type: str | list[str] = "auto") -> list[Target]:
@@ -121,10 +90,10 @@ def target_names(y: Any, table: Table) -> str:
 def _read_column(column: pd.Series, target_type: str) -> Target:
     if target_type == "continuous" or (target_type == "auto" and _is_quantity(column)):
         numbers = read_numbers(column, "y")
-        _refuse_missing(np.isnan(numbers))
+        refuse_missing(np.isnan(numbers), *_MISSING)
         return Target(numbers)
     levels = read_levels(column, "y")
-    _refuse_missing(levels.codes < 0)
+    refuse_missing(levels.codes < 0, *_MISSING)
     limit = 2 if target_type == "binary" else MAX_CLASSES
     if len(levels.labels) > limit:
         raise ValueError(
@@ -159,7 +128,7 @@ def _is_quantity(column: pd.Series) -> bool:
     if sniff(column, "y") != "number":
         return False
     numbers = read_numbers(column, "y")
-    _refuse_missing(np.isnan(numbers))
+    refuse_missing(np.isnan(numbers), *_MISSING)
     values, counts = np.unique(numbers, return_counts=True)
     if len(values) <= 2:
         return False
@@ -178,11 +147,3 @@ def _is_quantity(column: pd.Series) -> bool:
         InputWarning,
     )
     return quantity
-
-
-def _refuse_missing(missing: np.ndarray) -> None:
-    if missing.any():
-        raise ValueError(
-            f"y is missing (NaN or blank) in {missing.sum():,} rows, first at position "
-            f"{missing.argmax()}. Drop those rows or fill in their targets."
-        )

@@ -19,7 +19,8 @@ def read_weights(sample_weight: Any, table: Table, *, whole: bool = True) -> np.
     if aligned.n_columns != 1:
         raise ValueError(f"sample_weight has {aligned.n_columns} columns. Pass one weight per row.")
     weights = parse_numbers(aligned.column(0), "sample_weight")
-    if (invalid := ~(np.isfinite(weights) & (weights >= 0))).any():
+    invalid = ~(np.isfinite(weights) & (weights >= 0))
+    if invalid.any():
         first = weights[invalid][0]
         fault = "missing" if np.isnan(first) else "infinite" if np.isinf(first) else "negative"
         raise ValueError(

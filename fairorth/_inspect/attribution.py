@@ -11,9 +11,8 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from fairorth._input.copies import combine
 from fairorth._input.groups import MAX_GROUPS, Attribute, Grouping, Groups, read_groups
-from fairorth._input.levels import read_levels
+from fairorth._input.levels import combine, read_levels
 from fairorth._input.numbers import read_numbers, sniff
 from fairorth._input.table import Table, read_table
 from fairorth._input.target import MAX_CODES

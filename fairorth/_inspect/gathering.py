@@ -10,9 +10,9 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from fairorth._input.copies import combine
 from fairorth._input.features import Features
 from fairorth._input.fingerprints import row_hashes
+from fairorth._input.levels import combine
 from fairorth._input.partitions import chunks_of, delayed_partitions
 from fairorth._input.sample import Given
 from fairorth._input.table import Table, read_table

@@ -1,6 +1,6 @@
 """Read some rows as an estimator meets them. Every measure starts from `observe`."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from fairorth._grouped import GroupedRows, Strata, group_rows, stratify, warn_of
 from fairorth._input.controls import Controls, read_controls, without_controls
 from fairorth._input.features import Features
 from fairorth._input.groups import Attribute, Groups
+from fairorth._input.persons import read_persons
 from fairorth._input.sample import Given, Sample, read_sample
 from fairorth._input.table import Table, read_aligned, read_loosely, read_table
 from fairorth._input.weights import read_weights
@@ -66,19 +67,14 @@ class Observations:
         return group_rows(sample.factors, strata, sample.weights, sample.persons, sample.controls)
 
     @property
-    def has_training_persons(self) -> bool:
-        seen = self.model.provenance.persons if self.model else None
-        ids = self.sample.person_hashes
-        return seen is not None and ids is not None and bool(np.isin(ids, seen).any())
-
-    @property
     def has_training_rows(self) -> bool:
         """Whether `fit` saw some of these rows, or other rows of the same people."""
         if self.model is None:
             return False
-        sketch = self.model.provenance.sketch
-        rows = sketch.probe(self.sample.distinct_hashes)
-        return self.has_training_persons or sketch.recognises(rows)
+        fitted, sample = self.model.provenance, self.sample
+        return fitted.saw_persons(sample.person_hashes) or fitted.sketch.recognises(
+            sample.distinct_hashes
+        )
 
     def require_varied_targets(self) -> None:
         for target in self.sample.targets:
@@ -97,17 +93,6 @@ class Columns:
     features: Features | None
     person_hashes: np.ndarray | None
     row_hashes: np.ndarray | None = None  # given if `features` holds only some of the rows
-
-
-@dataclass(frozen=True)
-class _GatheredSample(Sample):
-    """Rows whose features stayed on the workers, which sent their hashes."""
-
-    sent_hashes: np.ndarray = field(kw_only=True)
-
-    @property
-    def hashes(self) -> np.ndarray:
-        return self.sent_hashes
 
 
 def observe(
@@ -144,7 +129,7 @@ def find_columns(
     attribute = find_attribute(table, located, given.sensitive_features, sources)
     controls = fitted = features = named_persons = None
     if passed is not None:
-        controls = Attribute.from_table(passed, list(range(passed.n_columns)))
+        controls = Attribute.from_argument(passed, passed)
     if located:
         reader = located.model.reader
         features = reader.features(located.X)
@@ -153,8 +138,7 @@ def find_columns(
         elif reader.controls and controls.labels == reader.controls.columns:
             fitted = None if located.earlier else reader.controls  # a step may change their units
         named_persons = reader.person_hashes(features.table)
-    ids = Given(given.X, person_ids=given.person_ids)
-    persons = read_sample(table, ids, "auto", None, person_hashes=named_persons).person_hashes
+    persons = read_persons(given.person_ids, table, named_persons)
     return located, Columns(given, table, attribute, controls, fitted, features, persons)
 
 
@@ -182,10 +166,10 @@ def observe_columns(
     sample = read_sample(
         table, rest, kinds, attribution.groups, person_hashes=columns.person_hashes
     )
-    sample = replace(sample, encoded=columns.features, controls=strata.of_row if strata else None)
-    if columns.row_hashes is not None:
-        parts = {part.name: getattr(sample, part.name) for part in fields(Sample)}
-        sample = _GatheredSample(**parts, sent_hashes=columns.row_hashes)
+    of_row = strata.of_row if strata else None
+    sample = replace(
+        sample, encoded=columns.features, controls=of_row, known_hashes=columns.row_hashes
+    )
     attribution.groups.require_several()
     attribution.groups.warn_of_missing()
     if located:

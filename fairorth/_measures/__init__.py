@@ -1,1 +1,1 @@
-"""Leakage, certificates and scorers."""
+"""Leakage, certificates, curves and explanations."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairorth._messages import listing
-from fairorth._parameters import RULES, SHARE, check
+from fairorth._parameters import INNER_SHARE, SHARE, check
 from fairorth._stats.bounds import growth_needed
 from fairorth._stats.rate_limits import RateLimits
 
@@ -121,7 +121,7 @@ class Certificate:
         >>> certificate.at_selection_rate(0.7).gap <= certificate.bound
         True
         """
-        check({"rate": rate}, {"rate": RULES["confidence"]})
+        check({"rate": rate}, {"rate": INNER_SHARE})
         if self.constraint != "demographic_parity":
             raise ValueError(
                 f"A selection rate compares the groups over all rows, but this certificate is for "

@@ -13,7 +13,7 @@ from fairorth._inspect.monotone import doubtful_steps
 from fairorth._inspect.observing import Observations
 from fairorth._messages import listing, warn
 from fairorth._model import Model
-from fairorth._stats.precision import heaviest_person
+from fairorth._stats.bounds import heaviest_person
 from fairorth.exceptions import FairnessWarning
 
 _FRESH_SAMPLE = 'output="sample" with noise="fresh"'
@@ -68,7 +68,7 @@ def why_steps_fail(observed: Observations, emitted: np.ndarray) -> str | None:
 
 def why_rows_fail(observed: Observations) -> str | None:
     provenance, groups = cast(Model, observed.model).provenance, observed.groups
-    if observed.has_training_persons:
+    if provenance.saw_persons(observed.sample.person_hashes):
         return (
             "These rows belong to people whom the transformer was fitted on, which would void the "
             "certificate. Split by person, as GroupShuffleSplit does, and pass only new people."

@@ -11,7 +11,7 @@ from fairorth._grouped import GroupedRows
 from fairorth._input.groups import Groups
 from fairorth._messages import listing, warn
 from fairorth._stats import distances
-from fairorth._stats.precision import Precision
+from fairorth._stats.bounds import Precision
 from fairorth._stats.sizes import MIN_GROUP, large_enough
 from fairorth.exceptions import FairnessWarning
 

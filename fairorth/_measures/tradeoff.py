@@ -8,7 +8,6 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 from sklearn.metrics import accuracy_score, check_scoring, r2_score
-from tqdm import tqdm
 
 from fairorth._decisions import find_cutoff, is_among
 from fairorth._grouped import GroupedRows
@@ -37,15 +36,14 @@ from fairorth._inspect.responses import (
 )
 from fairorth._measures.leakage import probe_leakage
 from fairorth._measures.pairs import comparable, compare
-from fairorth._messages import each_warning_once, listing, warn
+from fairorth._messages import each_warning_once, late_progress, listing, warn
 from fairorth._model import Model
-from fairorth._parameters import RULES, check, draw_seed, options
+from fairorth._parameters import check, draw_seed
 from fairorth._stats.distances import shares_of_bins
 from fairorth._stats.means import averages
 from fairorth._stats.ranks import auc, mid_ranks
 from fairorth.exceptions import FairnessWarning, InputWarning
 
-_QUIET_SECONDS = 3
 _MAX_BINS = 256  # finer ones are mostly noise
 
 
@@ -155,8 +153,7 @@ def tradeoff_curve(
     >>> list(tradeoff_curve(fair.fit(X[:600], y[:600]), X[600:], y[600:]).points)
     ['leakage_budget', 'score', 'leakage', 'leakage_low', 'leakage_high']
     """
-    rules = {"selection_rate": RULES["confidence"] | options(None)}
-    check({"selection_rate": selection_rate}, rules)
+    check({"selection_rate": selection_rate})
     budgets = require_output(estimator, "tradeoff_curve", "balanced", "score").budgets
     if y is None:
         raise ValueError("tradeoff_curve requires y to be passed, but the target y is None.")
@@ -164,9 +161,10 @@ def tradeoff_curve(
     with each_warning_once(FairnessWarning, InputWarning):
         observed = observe(unwrap_search(estimator), given, control_features=control_features)
         _check(observed)
-        records, stages = [], zip(budgets, _emitted_by_budget(observed), strict=True)
-        quiet = {"delay": _QUIET_SECONDS, "leave": False, "disable": not verbose}
-        for budget, emitted in tqdm(stages, "Measuring", len(budgets), unit=" budgets", **quiet):
+        records, by_budget = [], _emitted_by_budget(observed)
+        for budget, emitted in zip(
+            late_progress("Measuring", "budgets", verbose, budgets), by_budget, strict=True
+        ):
             if callable(scoring):  # it may ask about other rows
                 copied = _with_budget(observed.estimator, budget)
                 located = locate(copied, observed.given.X)

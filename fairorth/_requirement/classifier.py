@@ -17,7 +17,7 @@ from fairorth._decisions import favourable_classes
 from fairorth._estimator.base import FIT_METADATA, BalancingTransformer
 from fairorth._input.sample import Given, Sample, read_rows
 from fairorth._messages import listing, warn
-from fairorth._parameters import RULES, SHARE, Rule, check, draw_seed, options
+from fairorth._parameters import INNER_SHARE, RULES, SHARE, Rule, check, draw_seed, options
 from fairorth._requirement.proof import Proof
 from fairorth._requirement.requirement import Requirement, absent_groups, cover
 from fairorth._requirement.search import (
@@ -32,13 +32,11 @@ from fairorth._saving.schema import DICT, FLAG, TEXT, WHOLE, Record
 from fairorth._saving.state import load_state, save_state
 from fairorth.exceptions import RequirementError
 
-_INSIDE = RULES["confidence"]
 _RULES = RULES | {
-    "selection_rate": options(None) | _INSIDE,
-    "threshold": options(None) | _INSIDE,
+    "threshold": options(None) | INNER_SHARE,
     "min_ratio": SHARE,
     "min_share": SHARE,
-    "proof_size": _INSIDE,
+    "proof_size": INNER_SHARE,
     "transformer": Rule(
         lambda v: isinstance(_unfrozen(v), BalancingTransformer),
         "a FairScoreTransformer or an OrthogonalFairTransformer, alone or in a FrozenEstimator",

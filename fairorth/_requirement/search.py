@@ -12,9 +12,9 @@ from sklearn.base import clone
 
 from fairorth._balance.score import Score, ScoreStage
 from fairorth._decisions import is_among
-from fairorth._input.first_rows import fit_reader
 from fairorth._input.groups import Groups
 from fairorth._input.levels import key_of
+from fairorth._input.reader import fit_reader
 from fairorth._input.sample import Given, Sample
 from fairorth._inspect.observing import observe
 from fairorth._messages import listing, warn

@@ -78,7 +78,8 @@ class Record(Schema):
 
     def save(self, value: Any) -> Any:
         saved = {field for field, _ in self.keys.values()}
-        if lost := {field.name for field in dataclasses.fields(value)} - saved:
+        lost = {field.name for field in dataclasses.fields(value)} - saved
+        if lost:
             raise TypeError(f"The schema of {type(value).__name__} lacks {sorted(lost)}.")
         return {key: to.save(getattr(value, field)) for key, (field, to) in self.keys.items()}
 
@@ -103,7 +104,8 @@ class OneOf(Schema):
     def load(self, data: Any, path: str) -> Any:
         require_type(data, path, dict)
         rest = dict(data)
-        if (name := rest.pop("kind", None)) not in self.records:
+        name = rest.pop("kind", None)
+        if name not in self.records:
             raise mismatch(path, f"is of kind {name!r}, not one of {list(self.records)}")
         return self.records[name].load(rest, path)
 
@@ -120,9 +122,11 @@ def require_type(data: Any, path: str, *types: type) -> None:
 
 def require_keys(data: Any, path: str, *keys: str) -> None:
     require_type(data, path, dict)
-    if missing := [key for key in keys if key not in data]:
+    missing = [key for key in keys if key not in data]
+    unknown = [key for key in data if key not in keys]
+    if missing:
         raise mismatch(path, f"lacks {missing}")
-    if unknown := [key for key in data if key not in keys]:
+    if unknown:
         raise mismatch(path, f"has the unknown {unknown}")
 
 

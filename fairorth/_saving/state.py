@@ -3,10 +3,9 @@
 import inspect
 from typing import Any
 
-from fairorth._saving.format_1.upgrade import upgrade as upgrade_format_1
+from fairorth._saving.format_1 import upgrade as upgrade_format_1
 from fairorth._saving.format_2 import upgrade as upgrade_format_2
-from fairorth._saving.model import MODEL
-from fairorth._saving.reading import STREAM
+from fairorth._saving.format_3 import MODEL, STREAM
 from fairorth._saving.schema import WHOLE, mismatch
 
 _UPGRADES = (upgrade_format_1, upgrade_format_2)  # each turns a state of its format into the next
@@ -16,7 +15,8 @@ _LEARNED = {"_model": MODEL, "_stream": STREAM}
 
 def save_state(attributes: dict[str, Any]) -> dict[str, Any]:
     state = {**attributes, "format_version": FORMAT_VERSION}
-    if modules := [name for name in ("encoder", "head") if state.get(name) is not None]:
+    modules = [name for name in ("encoder", "head") if state.get(name) is not None]
+    if modules:
         from fairorth._training.backbone import on_cpu  # imports torch, as the module has
 
         state |= {name: on_cpu(state[name]) for name in modules}

@@ -89,7 +89,8 @@ class Predictor:
             return np.asarray(getattr(self.estimator, method)(X), dtype=float)
         column = pd.DataFrame(X).iloc[:, 0]
         scores = read_numbers(column, f"the scores in column {column.name!r} of X")
-        if missing := np.isnan(scores).sum():
+        missing = np.isnan(scores).sum()
+        if missing:
             raise ValueError(
                 f"Column {column.name!r} of X lacks a score in {missing:,} row(s). Score those "
                 "rows, or leave them out."

@@ -21,6 +21,7 @@ PARTS = (
     "target_discriminator",
     "sensitive_discriminator",
 )
+History = list[dict[str, float]]  # a record of the losses for each epoch
 
 
 class Embedding(Protocol):

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from fairorth._stats.bounds import RATES, Precision
 from fairorth._stats.distances import shares_of_bins
-from fairorth._stats.precision import RATES, Precision
 
 _RATIOS = np.linspace(0, 1, 101)
 

@@ -9,7 +9,7 @@ import numpy as np
 from fairorth._grouped import strata_of
 from fairorth._input.sample import Sample
 from fairorth._messages import warn
-from fairorth._scoring.network import Codes, Network
+from fairorth._scoring.network import Codes, History, Network
 from fairorth._settings import Settings
 from fairorth._training import defaults
 from fairorth._training.backbone import Backbone, seeded
@@ -21,7 +21,6 @@ from fairorth._training.specs import Training
 from fairorth.exceptions import CollapseWarning
 
 _MAX_WIDTH_TO_RERUN = 20_000  # features; beyond it, one run can take a minute
-History = list[dict[str, float]]
 
 
 def training_set(sample: Sample, settings: Settings, setup: Setup, run: Training) -> TrainingSet:

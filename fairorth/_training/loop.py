@@ -11,7 +11,7 @@ from skorch.callbacks import Callback, EarlyStopping, LRScheduler
 from torch import Tensor
 from tqdm import tqdm
 
-from fairorth._scoring.network import Network
+from fairorth._scoring.network import History, Network
 from fairorth._training.backbone import Backbone
 from fairorth._training.batches import Batches, TrainingSet
 from fairorth._training.callbacks import EpochSummary, Progress, require_usable, unnamed
@@ -76,7 +76,7 @@ def train(
     callbacks: list[Any],
     backbone: Backbone | None = None,
     earlier: Network | None = None,
-) -> tuple[Network, list[dict[str, float]]]:
+) -> tuple[Network, History]:
     """Build and train a model, and return its weights with one record per epoch."""
     require_usable(callbacks)
     if any(isinstance(callback, LRScheduler) for callback in unnamed(callbacks)):

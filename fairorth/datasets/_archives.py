@@ -50,17 +50,15 @@ def _matching(path: Path, pattern: re.Pattern[str]) -> Iterator[tuple[str, bytes
     elif zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as zipped:
             for member in zipped.namelist():
-                if pattern.fullmatch(name := PurePosixPath(member).name):
+                name = PurePosixPath(member).name
+                if pattern.fullmatch(name):
                     yield name, zipped.read(member)
     else:
         opener = open if path.suffix.lower() == ".tar" else gzip.open
         with opener(path, "rb") as stream, tarfile.open(fileobj=stream, mode="r|") as tarred:
             for entry in tarred:
                 name = PurePosixPath(entry.name).name
-                if (
-                    entry.isfile()
-                    and pattern.fullmatch(name)
-                    and (file := tarred.extractfile(entry))
-                ):
+                file = tarred.extractfile(entry) if entry.isfile() else None
+                if file and pattern.fullmatch(name):
                     yield name, file.read()
             stream.read()  # gzip checks the length and the checksum only at the very end

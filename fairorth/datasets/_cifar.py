@@ -116,11 +116,13 @@ def _read(
     path = fetch(source, data_home, download)
     files = read_files(path, "|".join(batches + name_files), source.url)
     advice = f"Replace it with {source.url}."
-    if absent := [name for name in batches + name_files if name not in files]:
+    absent = [name for name in batches + name_files if name not in files]
+    if absent:
         raise ValueError(f"{path} lacks {listing(absent)}. {advice}")
     names = [files[name].decode(errors="replace").split() for name in name_files]
     record = len(names) + 3 * 32 * 32
-    if cut := [name for name in batches if not files[name] or len(files[name]) % record]:
+    cut = [name for name in batches if not files[name] or len(files[name]) % record]
+    if cut:
         raise ValueError(f"In {path}, {cut[0]} does not hold whole images. {advice}")
     records = np.frombuffer(b"".join(files[name] for name in batches), np.uint8).reshape(-1, record)
     labels = records[:, : len(names)].T.astype(int)

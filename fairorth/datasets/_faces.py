@@ -52,7 +52,8 @@ def load_yaleb(path: str | os.PathLike[str]) -> Any:
     light = np.select(directions, list(range(len(_LIGHTS))), -1)
     names = np.array(list(files))[light >= 0]
     images = [decode_image(name, files[name], "L") for name in names]
-    if len(shapes := {image.shape for image in images}) != 1:
+    shapes = {image.shape for image in images}
+    if len(shapes) != 1:
         found = f"images of the sizes {shapes}" if shapes else "none of the five directions"
         raise ValueError(f"{path} holds {found}. Pass the whole cropped set.")
     return Bunch(
@@ -136,7 +137,8 @@ def load_celeba_attributes(path: str | os.PathLike[str]) -> pd.DataFrame:
             n_images, table = int(file.readline()), pd.read_csv(file, sep=r"\s+")
     except ValueError as error:
         raise ValueError(f"{path} is not an attribute list ({error}). {advice}") from None
-    if (n_whole := table.isin([-1, 1]).all(axis=1).sum()) != n_images or len(table) != n_images:
+    n_whole = table.isin([-1, 1]).all(axis=1).sum()
+    if n_whole != n_images or len(table) != n_images:
         raise ValueError(
             f"{path} announces {n_images:,} images, but has {len(table):,} rows, of which "
             f"{n_whole:,} hold -1 or 1 for every attribute. {advice}"

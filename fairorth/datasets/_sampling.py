@@ -45,7 +45,8 @@ def sample_to_proportions(
     cells = np.zeros(len(table), dtype=int)
     for weight, one in ((1, table), (2, read_aligned(second, "second", table))):
         values = one.column(0)
-        if one.n_columns > 1 or not (binary := values.map(_is_binary)).all():
+        binary = values.map(_is_binary)
+        if one.n_columns > 1 or not binary.all():
             found = f"{one.n_columns} columns" if one.n_columns > 1 else values[~binary].tolist()[0]
             raise ValueError(
                 f"{one.argument} must be one column of booleans or 0/1, but has {found!r}. Compare "
@@ -55,7 +56,8 @@ def sample_to_proportions(
     exact = n_samples * np.asarray(proportions) / np.sum(proportions)
     wanted, available = exact.astype(int), np.bincount(cells, minlength=4)
     wanted[np.argsort(wanted - exact, kind="stable")[: n_samples - wanted.sum()]] += 1
-    if len(short := np.flatnonzero(wanted > available)):
+    short = np.flatnonzero(wanted > available)
+    if len(short):
         largest = int((n_samples * available[short] / exact[short]).min())
         raise ValueError(
             f"Cell {_CELLS[short[0]]} needs {wanted[short[0]]:,} rows, but only "

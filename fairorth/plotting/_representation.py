@@ -116,8 +116,8 @@ class RepresentationDisplay:
             axes[0].set_ylabel(f"Coloured by {name}")
             if not labelled:
                 self.figure_.colorbar(dots, cax=axes[-1].inset_axes([1.04, 0, 0.05, 1]))
-            elif len(labels := values.cat.categories) <= _MAX_LEGEND:
-                _legend(axes[-1], labels, palette)
+            elif len(values.cat.categories) <= _MAX_LEGEND:
+                _legend(axes[-1], values.cat.categories, palette)
         for ax, title in zip(self.ax_[0], self.embeddings, strict=True):
             ax.set_title(literal(title))
         return self
