@@ -39,6 +39,11 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
+def at_least(limit: float) -> str:
+    """Write a lower limit rounded down, so that one just under a line does not seem to reach it."""
+    return f"{np.floor(round(1000 * limit, 9)) / 1000:.3f}"
+
+
 def listing(values: Iterable[Any], *, quote: bool = True, most: int = 10) -> str:
     """Join the first values with commas, and count the rest."""
     items = [repr(plain(value)) if quote else str(value) for value in values]

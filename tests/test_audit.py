@@ -351,6 +351,7 @@ def test_the_transformers_person_column_widens_the_intervals(train):
     )
     found, expected = audit(model, thrice), audit(model, once)
     assert found.settings["persons"] == 900
+    assert "id" not in set(found.proxies["column"])  # the model never reads it
     assert_allclose(found.impact["effective_rows"], expected.impact["rows"])
 
 

@@ -13,7 +13,7 @@ from fairorth._input.groups import Factor
 from fairorth._stats import intervals
 from fairorth._stats.intervals import Rates
 from fairorth._stats.means import aucs, means_of, rates_of, variances_of
-from fairorth._stats.ratios import SelectionRates, pair_ratios
+from fairorth._stats.ratios import SelectionRates, pair_ratios, smallest_ratio
 
 DRAWS, CONFIDENCE = 200, 0.9
 LEAST = CONFIDENCE - 3 * np.sqrt(CONFIDENCE * (1 - CONFIDENCE) / DRAWS)  # allows for the draws
@@ -56,8 +56,9 @@ def test_gap_intervals_cover_the_truth(rates):
     sizes = np.linspace(60, 600, len(rates)).astype(int)
     level, covered = intervals.shared(CONFIDENCE, intervals.n_pairs(len(rates))), []
     for seen in rng.binomial(sizes, rates, size=(DRAWS, len(rates))) / sizes:
-        limits = Rates(seen, seen * (1 - seen) / sizes, sizes).limits(level)
-        gap, ratio = intervals.largest_difference(limits), intervals.smallest_ratio(limits)
+        found = Rates(seen, seen * (1 - seen) / sizes, sizes)
+        gap = intervals.largest_difference(found.limits(level))
+        ratio = smallest_ratio(found, sizes > 0, CONFIDENCE)
         covered.append([covers(gap, np.ptp(rates)), covers(ratio, min(rates) / max(rates))])
     assert np.mean(covered, axis=0).min() > LEAST
 

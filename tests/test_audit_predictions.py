@@ -604,3 +604,24 @@ def test_unknown_rows_do_not_push_a_failing_group_under_min_share():
     with pytest.warns(FairnessWarning, match="missing in 2,000"):
         report = counted(counts, min_share=0.02)
     assert verdicts(report)["harmed"] == "fails"
+
+
+def test_a_quota_for_a_rare_outcome_is_called_useless_only_if_it_is():
+    rng = np.random.default_rng(0)
+    risk, sex = rng.beta(2, 16, 6000), rng.choice(["f", "m"], 6000)
+    y, selected = rng.random(6000) < risk, risk > np.quantile(risk, 0.85)
+    assert np.mean(selected == y) < np.mean(~y)
+    assert audit_predictions(selected, sensitive_features=sex, y=y).warnings == []
+    with pytest.warns(FairnessWarning, match="no more accurate"):
+        audit_predictions(np.resize([True] + [False] * 6, 6000), sensitive_features=sex, y=y)
+
+
+def test_a_printed_table_breaks_no_label_that_has_room():
+    rng = np.random.default_rng(0)
+    race, scores = rng.choice(["AfricanAmerican", "Caucasian"], 2000), rng.random(2000)
+    report = audit_predictions(scores, sensitive_features=race, y=rng.random(2000) < scores)
+    lines = repr(report).splitlines()
+    assert max(map(len, lines)) <= 100
+    assert sum("AfricanA" in line for line in lines) == sum(
+        "AfricanAmerican" in line for line in lines
+    )

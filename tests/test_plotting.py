@@ -113,3 +113,12 @@ def test_parameter_values_stay_text():
     named = RESULTS | {"params": [{"a": BROKEN_MATH, "b": i} for i in range(6)]}
     assert shows_as_text(TradeoffDisplay.from_cv_results(named))
     assert shows_as_text(SensitivityDisplay.from_cv_results(named, x="b", y="a"))
+
+
+def test_a_group_keeps_its_point_in_a_period_in_which_it_is_small():
+    groups = np.tile(np.repeat(["a", "b", "c"], [1000, 1000, 150]), 2)[:-110]
+    years, hired = np.repeat([2024, 2025], 2150)[:-110], np.resize([1, 0], len(groups))
+    report = audit_predictions(hired, sensitive_features=groups, periods=years)
+    assert report.by_period["small"].tolist() == [False] * 5 + [True]
+    lines = PeriodDisplay.from_report(report).ax_[0].lines[:3]
+    assert np.isfinite([line.get_ydata() for line in lines]).all()

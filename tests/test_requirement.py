@@ -3,6 +3,7 @@
 import pickle
 import re
 from contextlib import suppress
+from dataclasses import replace
 
 import joblib
 import numpy as np
@@ -245,7 +246,9 @@ def test_a_rare_group_is_named_with_ways_out_that_work():
         decide().fit(X, y)
     assert "reference_group" in str(error.value)
     share, line = map(float, re.findall(r"(?:min_share=|such as )(0\.\d+)", str(error.value)))
-    assert "leaves out group = 'c'" in str(decide(min_share=share).fit(X, y).proof_)
+    statement = decide(min_share=share).fit(X, y).proof_.statement
+    assert "for the groups 'a', 'b' by group against each other." in statement
+    assert re.search(r"leaves out group = 'c' \(\d+\.\d% of \d\d selected\)", statement)
     assert len(decide(min_ratio=line).fit(X, y).proof_) == 3
 
 
@@ -256,6 +259,29 @@ def test_a_failure_names_the_pair_with_the_lowest_limit_and_not_the_highest_rate
     text = found.failure(len(selected))
     assert "against 2. With their 8,000 and 20 rows" in text
     assert "leave out group = 2 and any smaller group, with min_share=0.002" in text
+
+
+def test_a_failure_gives_the_share_that_leaves_out_every_hopeless_group_at_once():
+    sizes = [6000, 3000, 800, 150, 40, 10]  # at a rate of 15%, even parity needs about 330 rows
+    selected = np.concatenate([np.arange(n) < 0.15 * n for n in sizes])
+    codes = np.repeat(range(6), sizes)
+    found = trial(1.0 * selected[None], codes, None, True)
+    found = replace(found, requirement=replace(found.requirement, confidence=0.95))
+    text = found.failure(len(selected))
+    assert "leave out group = 3 and any smaller group, with min_share=0.016" in text
+    assert "such as" not in text  # a line near 0 is no way out
+    rest = trial(1.0 * selected[None, codes < 3], codes[codes < 3], None, True)
+    assert replace(rest, requirement=replace(rest.requirement, confidence=0.95)).passed.all()
+
+
+@pytest.mark.filterwarnings("ignore:Too small")
+def test_a_failure_of_an_intersection_offers_to_prove_each_attribute_alone():
+    X, y = applicants(5000, shifts=(0, 0, 0, 0), shares=(0.33, 0.33, 0.33, 0.01))
+    groups = pd.DataFrame({"x": X["group"] > "b", "z": X.pop("group").isin(["b", "d"])})
+    with pytest.raises(RequirementError, match="intersections=False"):
+        decide(linear(sensitive_columns=None)).fit(X, y, sensitive_features=groups)
+    alone = decide(linear(sensitive_columns=None, intersections=False), selection_rate=0.5)
+    assert len(alone.fit(X, y, sensitive_features=groups).proof_) == 4
 
 
 def test_several_attributes_are_covered_with_their_intersections():

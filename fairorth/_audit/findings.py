@@ -78,7 +78,7 @@ def _finding(name: str, table: pd.DataFrame, evidence: Evidence) -> Finding:
     unjudged = small[~in_doubt & (small["verdict"] == "unclear")]
     leading = small[~in_doubt & (small["verdict"] == "meets") & (small["impact_ratio"] > 1)]
     for heading, rows in [
-        ("Too small to judge, but far enough off to leave a doubt", small[in_doubt]),
+        ("Too small to judge, but possibly under the line", small[in_doubt]),
         ("Too small to judge", unjudged),
         ("Too small to set the bar", leading),
         ("Left out of the ratios", table[table["excluded"]]),

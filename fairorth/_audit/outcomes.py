@@ -1,6 +1,7 @@
 """Rates and errors by group, the gaps between groups, and the change from a baseline."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from fairorth._audit.estimated import SharedRows
 from fairorth._audit.predictions import Decisions
 from fairorth._grouped import GroupedRows
 from fairorth._stats import intervals
-from fairorth._stats.intervals import Estimate, Means
+from fairorth._stats.intervals import Estimate, Means, Rates
 from fairorth._stats.means import (
     aucs,
     averages,
@@ -18,6 +19,7 @@ from fairorth._stats.means import (
     rates_of,
     variances_of,
 )
+from fairorth._stats.ratios import smallest_ratio
 
 _RATIO = "demographic_parity_ratio"
 _GAPS = {
@@ -62,7 +64,7 @@ class Outcomes:
             if name in _GAPS:
                 found[_GAPS[name]] = intervals.largest_difference(means.limits(level).of(among))
             if name == "selection_rate":
-                found[_RATIO] = intervals.smallest_ratio(means.limits(level).of(among))
+                found[_RATIO] = smallest_ratio(cast(Rates, means), among, confidence)
         truth, predicted = self.decisions.truth, self.decisions.predicted
         if truth is not None and predicted is not None:
             odds = _odds_gap(self.judged, truth, predicted, among, level)

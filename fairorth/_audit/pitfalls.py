@@ -45,7 +45,9 @@ def about_the_decisions(audited: Audited, decisions: Decisions, terms: Terms) ->
             )
     elif not known.is_censored:
         correct = judged.weights[known.correct].sum()
-        if correct <= np.bincount(known.truth, judged.weights).max():
+        is_poor = correct <= np.bincount(known.truth, judged.weights).max()
+        # Where an outcome is rare, a useful rule that fills a quota is less accurate than "no".
+        if is_poor and lean_of(judged, 1.0 * known.selected, known.positive) <= 0:
             yield "The model is no more accurate than always predicting the commonest class."
 
 

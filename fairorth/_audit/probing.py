@@ -15,6 +15,7 @@ from fairorth._input.features import Features
 from fairorth._input.levels import read_levels
 from fairorth._input.numbers import read_numbers, sniff
 from fairorth._input.table import Table
+from fairorth._inspect.locate import Located
 from fairorth._inspect.observing import Observations
 from fairorth._inspect.responses import code_of, representation_of
 from fairorth._measures.certificate import Certificate
@@ -31,13 +32,13 @@ _BINS = 10
 def _read_inputs(observed: Observations) -> tuple[Features, list[Any]]:
     """Return the columns of X without those that hold the attribute, and the labels of those."""
     table, model = observed.sample.table, observed.model
-    declared = dict.fromkeys(_not_numbers_after_all(table), True)
+    declared, persons = dict.fromkeys(_not_numbers_after_all(table), True), []
     if model and model.reader.encoding.layout.labels and table.labels:
-        as_fitted = model.reader.encoding.layout.to_dict()
-        declared |= {
-            at: True for at, c in enumerate(table.labels) if as_fitted.get(c) == "category"
-        }
-    encode = partial(fit_encoding, table, declared=declared, for_probes=True)
+        readings = list(map(model.reader.encoding.layout.to_dict().get, table.labels))
+        declared |= {at: True for at, reading in enumerate(readings) if reading == "category"}
+        if not cast(Located, observed.located).bypassed_by:  # or else the model may read the ids
+            persons = [at for at, reading in enumerate(readings) if reading == "person"]
+    encode = partial(fit_encoding, table, declared=declared, persons=persons, for_probes=True)
     encoding = encode(sensitive=[], groups=observed.groups)
     copies = encoding.layout.positions("copy of the attribute").tolist()
     names = observed.attribution.attribute.labels
@@ -165,8 +166,9 @@ def _about_the_model(observed: Observations, inputs: Features, copies: list[Any]
         )
     if observed.has_training_rows:
         yield (
-            "These rows include rows or people that the transformer was fitted on, so every "
-            "figure is too optimistic. Audit fresh ones."
+            "These rows include rows or people that the transformer was fitted on. The rates show "
+            "what was decided for them, but every figure is too optimistic as a guide to new "
+            "people. For that, audit fresh ones."
         )
     if located and located.bypassed_by:
         yield f"{listing(located.bypassed_by)} can bypass the transformer."

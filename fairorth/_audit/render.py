@@ -150,11 +150,16 @@ def _table(section: Section) -> Iterator[str]:
     texts = [[_cell(cell) for cell in row] for row in section.body]
     widths = [max(map(len, column)) for column in zip(section.header, *texts, strict=True)]
     least = [max(map(_least_width, column)) for column in zip(*section.body, strict=True)]
-    while sum(widths) + 2 * len(widths) > _LINE:
-        roomy = [i for i, width in enumerate(widths) if width > least[i]]
-        if not roomy:
-            break
-        widths[max(roomy, key=lambda i: widths[i] - 2 * least[i])] -= 1
+    longest_words = [
+        max(map(len, " ".join(column).split(" ")))
+        for column in zip(section.header, *texts, strict=True)
+    ]
+    for floors in (list(map(max, least, longest_words)), least):  # words are broken last
+        while sum(widths) + 2 * len(widths) > _LINE:
+            roomy = [i for i, width in enumerate(widths) if width > floors[i]]
+            if not roomy:
+                break
+            widths[max(roomy, key=lambda i: widths[i] - 2 * floors[i])] -= 1
     rule = ["-" * width for width in widths]
     for row in [section.header, rule, *([_cell(cell) for cell in row] for row in section.rows)]:
         if len(row) == 1:

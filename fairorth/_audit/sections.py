@@ -22,6 +22,7 @@ from fairorth._audit.render import (
 )
 from fairorth._audit.terms import renamed
 from fairorth._audit.wording import counted, percent, the_line
+from fairorth._messages import at_least
 
 _MAX_ROWS = 15  # of ranked tables
 _PAIR = {"attribute": "Attribute", "group_a": "Group", "group_b": "Against", "class": "Class"}
@@ -111,25 +112,27 @@ def _impact(
 def _proof(proof: pd.DataFrame, alternatives: pd.DataFrame, statement: str) -> Iterator[Section]:
     def cells(row: Any) -> list[Cell]:
         names = Cell(str(row["group"])), Cell(str(row["reference"]))
-        ratios = plain(row["impact_ratio"]), plain(row["impact_ratio_low"])
+        ratios = plain(row["impact_ratio"]), plain(row["impact_ratio_low"], at_least)
         return [*names, count(row["rows"]), *ratios]
 
     note = "These figures come from the rows that were set aside when the model was fitted."
     header = ["Group", "Against", "Rows", "Impact ratio", "At least"]
     yield Section("Proof", note, header, list(by_attribute(proof, cells)), statement)
-    figures = ["precision", "auc", "impact_ratio", "impact_ratio_low"]
+    figures = ["precision", "auc", "impact_ratio"]
     rows = [
         [
             Cell(str(candidate or "unadjusted")),
             plain(row["changed"], percent),
             *(plain(row[name]) for name in figures),
+            plain(row["impact_ratio_low"], at_least),
             Cell("chosen" if row["chosen"] else "proven" if row["passed"] else "not proven"),
         ]
         for candidate, row in alternatives.iterrows()
     ]
     note = (
         "The search for a less discriminatory alternative: each candidate on the rows of the "
-        "proof, with its lowest impact ratio. Precision is the share of the selected who did well."
+        "proof, with its lowest impact ratio. Precision is the share of the selected who had "
+        "the outcome that earns selection."
     )
     header = ["Candidate", "Decisions changed", "Precision", "AUC", "Impact ratio", "At least"]
     yield Section("Alternatives", note, [*header, "Result"], rows)
@@ -277,7 +280,10 @@ def _gaps(table: pd.DataFrame, settings: dict[str, Any]) -> Section:
     if settings["controls"] is not None:
         note += " These gaps, like the error rates, are overall and not within strata."
     if rates:
-        note += " Differences are best at 0, and the ratio at 1."
+        note += (
+            " Differences are best at 0, and the ratio at 1. To judge a group, quote its impact "
+            "ratio above, whose range also allows for the other attributes and for small groups."
+        )
     return Section("Largest gaps", note, ["Measure", "Value"], rows)
 
 

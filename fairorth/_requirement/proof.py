@@ -16,7 +16,7 @@ from scipy.special import ndtri
 
 from fairorth._decisions import ratios_among
 from fairorth._grouped import GroupedRows
-from fairorth._messages import listing, warn
+from fairorth._messages import at_least, listing, warn
 from fairorth._requirement.requirement import Requirement
 from fairorth._stats.means import averages
 from fairorth._stats.ranks import auc
@@ -110,17 +110,20 @@ class Trial:
         """
         requirement, n_rows, table = self.requirement, len(self.weights), self.tables[self.chosen]
         claims, left_out = [], list(absent)
-        for coverage in requirement.coverage:
-            against = "every other" if coverage.named is None else coverage.name(coverage.named)
+        for coverage, rows in zip(requirement.coverage, self.grouped, strict=True):
             if coverage.covered.any():
-                claims.append(f"every group by {coverage.factor.name} against {against}")
-            left_out += [coverage.name(g) for g in np.flatnonzero(~coverage.covered).tolist()]
+                claims.append(coverage.claim)
+            rates = averages(rows, self.selected[self.chosen][rows.rows])
+            for group in np.flatnonzero(~coverage.covered).tolist():
+                n_own = rows.counts[group]
+                seen = f"{rates[group]:.1%} of {n_own:,} selected" if n_own else "no rows"
+                left_out.append(f"{coverage.name(group)} ({seen})")
         sentences = [
             f"With {100 * requirement.confidence:g}% confidence, the "
             f"{'adjusted' if self.chosen else 'unadjusted'} model has an impact ratio of at least "
             f"{requirement.min_ratio:g} for {', and for '.join(claims)}.",
             f"On {n_rows:,} rows that it did not learn from, it gave the favourable decision "
-            f"({favoured!r}) to {self.rates[self.chosen]:.1%}, and the lowest ratio was "
+            f"({favoured!r}) to {self.rates[self.chosen]:.1%}, and the lowest of these ratios was "
             f"{table['impact_ratio'].min():.3f}.",
         ]
         if controls is not None:
@@ -131,7 +134,9 @@ class Trial:
         if n_unknown:
             sentences.append(f"It says nothing of {n_unknown:,} rows whose group is unknown.")
         if controls is not None or self.size < _AS_IF_INDEPENDENT * n_rows:
-            sentences.append("Weights, repeated persons or controls make it approximate.")
+            sentences.append(
+                "It is approximate, since it rests on weights, repeated persons or controls."
+            )
         return " ".join(sentences)
 
     def warn_of_missed_rate(self) -> None:
@@ -167,34 +172,52 @@ class Trial:
             f"No model could be proven to meet min_ratio={line:g}. Under the most adjusted "
             f"candidate, {coverage.name(code)} has {found} against "
             f"{rows.factor.labels[pair[1]]!r}. With their {rows.counts[code]:,} and "
-            f"{rows.counts[pair[1]]:,} rows in the proof, it could be as low as {low:.3f}."
+            f"{rows.counts[pair[1]]:,} rows in the proof, it could be as low as {at_least(low)}."
         )
         others = table["group"][table["impact_ratio_low"] < line][1:]
         if len(others):
             seen += f" Also unproven: {listing(others)}."
-        ways = [self._more_rows(both.sizes[pair], ratio, n_rows)]
-        smaller = pair[coverage.shares[pair].argmin()]
-        if coverage.covered.sum() > 2 and smaller != coverage.named:
-            share = np.floor(coverage.shares[smaller] * 1000 + 1) / 1000
-            name = coverage.name(smaller)
-            ways.append(f"leave out {name} and any smaller group, with min_share={share:g}")
-        else:
-            ways.append("merge groups (min_share cannot leave these out)")
+        ways = [self._more_rows(both.sizes[pair], ratio, n_rows), self._fewer_groups(at, pair)]
+        if len(rows.factor.columns) > 1:
+            ways.append("prove each attribute alone, with intersections=False on the transformer")
         ways.append("compare with one large group only, by naming it as reference_group")
         lower = np.floor(19 * low) / 20  # another line has other candidates, so leave some room
-        ways.append("ask for a lower min_ratio" + (f", such as {lower:g}" if lower else ""))
+        ways.append(
+            "ask for a lower min_ratio" + (f", such as {lower:g}" if lower >= line / 2 else "")
+        )
         return f"{seen} You can " + "; or ".join(ways) + "."
 
     def _more_rows(self, sizes: np.ndarray, seen: float, n_rows: int) -> str:
         """Estimate the rows that would prove a pair at parity, or else at the ratio seen."""
-        line, rate = self.requirement.min_ratio, self.rates[-1]
         for ratio in (1, seen):
-            if ratio > line:
-                margin = np.log(ratio / line) / ndtri([self.requirement.confidence, _POWER]).sum()
-                growth = (1 - rate) / rate * (1 / sizes.clip(0.5)).sum() / margin**2
-                if growth > 1:
-                    return f"fit on about {float(f'{growth * n_rows:.2g}'):,.0f} rows or more"
+            growth = self._growth_needed(sizes, ratio, _POWER)
+            if 1 < growth < np.inf:
+                return f"fit on about {float(f'{growth * n_rows:.2g}'):,.0f} rows or more"
         return "let the transformer read the group (group_aware=True), as more rows may not help"
+
+    def _fewer_groups(self, failed: int, pair: list[int]) -> str:
+        """Find the `min_share` that leaves out the smaller of a pair, and all hopeless groups."""
+        found = []
+        for at, coverage in enumerate(self.requirement.coverage):
+            sizes = self.grouped[at].sizes
+            for group in np.flatnonzero(coverage.may_be_left_out).tolist():
+                is_to_blame = at == failed and group == pair[coverage.shares[pair].argmin()]
+                against_the_largest = np.array([sizes[group], sizes.max()])
+                if is_to_blame or self._growth_needed(against_the_largest, 1, power=0.5) > 1:
+                    found.append((coverage.shares[group], coverage.name(group)))
+        if not found:
+            return "merge groups (min_share cannot leave these out)"
+        share, name = max(found)
+        above = np.floor(share * 1000 + 1) / 1000
+        return f"leave out {name} and any smaller group, with min_share={above:g}"
+
+    def _growth_needed(self, sizes: np.ndarray, ratio: float, power: float) -> float:
+        """Return how many times their rows two groups need, to prove this true ratio so often."""
+        line, rate = self.requirement.min_ratio, self.rates[-1]
+        if not ratio > line:
+            return np.inf
+        margin = np.log(ratio / line) / ndtri([self.requirement.confidence, power]).sum()
+        return (1 - rate) / rate * (1 / sizes.clip(0.5)).sum() / margin**2
 
     def _ratios(self, selected: np.ndarray, risk: float) -> list[Ratios]:
         found = []

@@ -1,6 +1,7 @@
 """What a decision must meet, and for whom."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from fairorth._input.groups import Factor, Groups
 from fairorth._input.levels import key_of
 from fairorth._input.references import compared_factors, find_references, left_out
 from fairorth._input.sample import Sample
+from fairorth._messages import listing
 
 _STEPS = 4001  # at which quantiles are interpolated
 
@@ -33,6 +35,25 @@ class Coverage:
         """The (pairs, 2) codes of each group and reference."""
         distinct = ~np.eye(len(self.covered), dtype=bool)
         return np.argwhere(self.covered[:, None] & self.references & distinct)
+
+    @property
+    def may_be_left_out(self) -> np.ndarray:
+        """Mark the covered groups that a `min_share` can remove, while two others remain."""
+        kept = np.argsort(-self.shares, kind="stable").tolist()
+        if self.named is not None:
+            kept.insert(0, kept.pop(kept.index(self.named)))
+        return self.covered & ~np.isin(range(len(kept)), kept[:2])
+
+    @property
+    def claim(self) -> str:
+        """Say who is compared with whom. Unless all groups are covered, name those that are."""
+        who, against = "every group", "every other"
+        if not self.covered.all():
+            labels = list(compress(self.factor.labels, self.covered))
+            who, against = f"the groups {listing(labels, most=len(labels))}", "each other"
+        if self.named is not None:
+            against = self.name(self.named)
+        return f"{who} by {self.factor.name} against {against}"
 
     def name(self, group: int) -> str:
         return f"{self.factor.name} = {self.factor.labels[group]!r}"

@@ -93,18 +93,3 @@ def largest_difference(limits: Limits) -> Estimate:
     lows = gaps - np.hypot(below[:, None], above)
     highs = gaps + np.hypot(above[:, None], below)
     return Estimate(float(gaps.max()), float(max(lows.max(), 0)), float(highs[distinct].max()))
-
-
-def smallest_ratio(limits: Limits) -> Estimate:
-    """Return the lowest rate over the highest, combining limits on the log scale."""
-    values, low, high = limits
-    if not (values > 0).any():
-        return UNDEFINED
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        # Rounded, so that 72% over 90% is four fifths and not a hair less.
-        quotients = (values[:, None] / values).round(12)
-        reach = np.hypot(np.log(high / values)[:, None], np.log(values / low))
-        # A rate of 0 has no logarithm; the plain quotient of the limits is the wider bound.
-        ceilings = np.fmin(quotients * np.exp(reach), high[:, None] / low)
-        np.fill_diagonal(ceilings, np.diag(quotients))
-        return Estimate(*(float(np.nanmin(part)) for part in (quotients, 1 / ceilings, ceilings)))

@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
+from fairorth._stats.intervals import UNDEFINED, Estimate, Rates, n_pairs
 from fairorth._stats.means import variances_by_person
 from fairorth._stats.pooling import centred, without_leverage
 from fairorth._stats.sizes import person_totals
@@ -153,6 +154,16 @@ def impact_ratios(
     found = np.full((3, *compared.shape), np.nan)
     found[:, groups, rivals] = pair_ratios(rates, groups, rivals, risk, risks_of_high[groups])[:3]
     return _against_the_worst(found, references)
+
+
+def smallest_ratio(rates: Rates, among: np.ndarray, confidence: float) -> Estimate:
+    """Return the lowest rate over the highest `among` some groups, with a two-sided interval."""
+    values, trials = rates.values[among], rates.trials[among]
+    if np.sum(trials > 0) < 2 or not (values > 0).any():
+        return UNDEFINED
+    tosses, risk = SelectionRates.of_counts(values * trials, trials), (1 - confidence) / 2
+    found = impact_ratios(tosses, trials > 0, risk, risk / n_pairs(len(values)))
+    return Estimate(*(float(np.nanmin(part)) for part in found[:3]))
 
 
 def pooled_impact_ratios(

@@ -6,6 +6,8 @@ import pandas as pd
 
 from fairorth.plotting._axes import grid
 
+_LEAST_SPAN = 0.05  # of the precision's axis; on a narrower one, noise looks like a steep cost
+
 
 class AlternativesDisplay:
     """Each candidate's precision against its lowest impact ratio and that ratio's lower limit.
@@ -62,6 +64,9 @@ class AlternativesDisplay:
         ax.set_xlabel("Lowest impact ratio, with a bar to its lower limit")
         ax.set_ylabel("Precision among the selected")
         ax.margins(0.1, 0.14)
+        low, high = ax.get_ylim()
+        room = max(_LEAST_SPAN - (high - low), 0) / 2
+        ax.set_ylim(low - room, high + room)
         ax.legend(loc="lower left")
         ax.grid(alpha=0.25)
         return self

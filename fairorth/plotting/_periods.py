@@ -17,7 +17,8 @@ _MOST_TICKS = 18
 class PeriodDisplay:
     """Each group's impact ratio period by period, with its interval and the line.
 
-    A panel shows the six groups that come closest to failing, and small groups only if they do.
+    A panel shows the six groups that come closest to failing. A group that is small in every
+    period is shown only if it fails.
 
     Parameters
     ----------
@@ -66,8 +67,12 @@ class PeriodDisplay:
         places, periods = pd.factorize(table["period"])
         fails = table["verdict"] == "fails"
         small = table.groupby("period")["effective_rows"].transform(too_small)
-        drawn = table.assign(place=places)[(fails | ~small) & ~table["excluded"]]
-        ranked = drawn.sort_values(["impact_ratio_high", "impact_ratio"])["group"].unique()
+        drawn = table.assign(place=places)[~table["excluded"]]
+        ranked = (
+            table[(fails | ~small) & ~table["excluded"]]
+            .sort_values(["impact_ratio_high", "impact_ratio"])["group"]
+            .unique()
+        )
         shown = ranked[:_MOST_GROUPS]
         shifts = (np.arange(len(shown)) - (len(shown) - 1) / 2) * 0.08
         handles = []
