@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
@@ -22,6 +23,7 @@ from fairorth._stats.curve import fit_curve
 _DECISION_WEIGHT = 1.5  # the cost of a wrong class, next to the squared error in its chances
 _FEW_CELLS = 10  # a small table has fewer, but each gets the penalty of this many: fairness first
 _MIN_TEMPERATURE = 1e-3
+_SAME_CELL = 1e-5  # a distance between centres that rounding to float32 can cause
 # Temperatures, in units of the clustering's distortion, from smooth to all but a plain choice.
 _COOLING = (16, 4, 1, 0.3, 0.08)
 _RANDOMISED = (16, 4, 1, 1, 1)  # it stays warm, and rows draw among their cheap cells
@@ -40,7 +42,7 @@ class _Clusters:
     distortion: float
 
     def costs(self, estimates: Estimates) -> np.ndarray:
-        return (self.slopes @ estimates.expected + self.intercepts[:, None]).astype(np.float32)
+        return self.slopes @ estimates.expected + self.intercepts[:, None]
 
 
 def fit_cells(
@@ -62,8 +64,9 @@ def fit_cells(
         Pairs.of(rows, calibration.group_aware),
     )
     n_cells, constraints = len(clusters.centers), calibration.constraints
+    costs, precise_contrasts = clusters.costs(estimates), calibration.contrasts(estimates)
     problem = Problem(
-        clusters.costs(estimates),
+        costs.astype(np.float32),
         contrasts,
         rows.weights.astype(np.float32),
         penalty=max(n_cells, _FEW_CELLS) * np.array([c.penalty for c in constraints]),
@@ -81,7 +84,8 @@ def fit_cells(
         return solved[0], multipliers
 
     def cells_at(multipliers: np.ndarray, temperature: float) -> np.ndarray:
-        return pick(problem.totals(multipliers), temperature, draws)
+        # In double precision, as `transform` settles a close call.
+        return pick(costs + multipliers @ precise_contrasts, temperature, draws)
 
     def gaps_at(multipliers: np.ndarray, temperature: float) -> Gaps:
         shares = pairs.shares(cells_at(multipliers, temperature), n_cells)
@@ -144,12 +148,14 @@ def _cluster(rows: HeldOut, expected: np.ndarray, n_cells: int, seed: int) -> _C
 
     # Keeping a single target's predicted classes apart leaves no cell astride a decision boundary.
     decisive = len(heads) == 1
-    points = (expected.round(9) + decisive * predicted(expected)).T * np.sqrt(scales.min() / scales)
+    points = (expected + decisive * predicted(expected)).T * np.sqrt(scales.min() / scales)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct rows than cells
         model = KMeans(min(n_cells, len(points)), n_init=1, random_state=seed)
         labels = model.fit_predict(points, sample_weight=weights)
-    used, labels = np.unique(labels, return_inverse=True)
+    # Rounding can part equal rows into twin cells, and would choose between them at transform.
+    first_twin = (cdist(model.cluster_centers_, model.cluster_centers_) < _SAME_CELL).argmax(axis=1)
+    used, labels = np.unique(first_twin[labels], return_inverse=True)
     order = np.argsort(model.cluster_centers_[used] @ np.arange(1, len(expected) + 1))
     cells = np.argsort(order)[labels]
 

@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 from scipy import sparse
+from scipy.ndimage import binary_propagation
 from scipy.spatial.distance import cdist
 from scipy.stats import norm
 from sklearn.metrics.pairwise import euclidean_distances
@@ -21,6 +22,7 @@ _FALSE_ALARM = 0.01
 _MOST_GROUPS, _MOST_WITH_CONTROLS = 100, 12
 Setting = TypeVar("Setting", float, np.ndarray)
 _TOLERANCE = 0.01  # a gap this far beyond the budget and the noise is not worth any accuracy
+_RANK_ROUNDING = 1e-3  # how far equal rows' ranks may differ, as the passes magnify rounding
 
 
 @dataclass(frozen=True)
@@ -155,11 +157,13 @@ def merge_cells(
 
 
 def merge_ranks(
-    gaps: Gaps, ranks: np.ndarray, bins: np.ndarray, budget: float
+    gaps: Gaps, ranks: np.ndarray, bins: np.ndarray, weights: np.ndarray, budget: float
 ) -> list[tuple[float, float]]:
     """Return the ranges of the ranks that must tie, since a cut-off within them makes a gap."""
     allowed = budget + np.maximum(gaps.noise, _TOLERANCE)
     unfair = (np.abs(gaps.by_bin.cumsum(axis=1)) > allowed[:, None]).any(axis=0)
+    if not unfair.any():
+        return []
     # A range reaches halfway to its neighbours, so that rounding moves no tie out of it.
     lowest, highest = np.full((2, len(unfair)), [[np.inf], [-np.inf]])
     np.minimum.at(lowest, bins, ranks)
@@ -167,5 +171,8 @@ def merge_ranks(
     between = highest[:-1], lowest[1:]
     starts = np.append(-2.0, np.average(between, axis=0, weights=[0.49, 0.51]))
     stops = np.append(np.average(between, axis=0, weights=[0.51, 0.49]), 2.0)
+    # Rounding can also part equal rows into two bins. A range goes on past such a crowded border.
+    near = (np.abs(ranks - border) < _RANK_ROUNDING for border in stops)
+    unfair = binary_propagation(unfair, mask=unfair | [weights @ own > _TOLERANCE for own in near])
     changes = np.diff(unfair.astype(int), prepend=0)
     return list(zip(starts[changes > 0].tolist(), stops[changes < 0].tolist(), strict=True))

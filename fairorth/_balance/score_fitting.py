@@ -22,6 +22,7 @@ _ONE_PASS = ((3, 0.8, 0.4),)
 _GAP_BINS = 120  # between which gaps are measured; the widest holds 1.3% of the rows
 _MIN_TEMPERATURE = 1e-5  # of the merit's spread
 _RESOLUTION = 1e-4  # of the multipliers: a temperature stays well above the rounding of float32
+_STEADY = 1e-5  # the most by which rounding to float32 may move a rank, on average
 _STRENGTHS = [1, 0.93, 0.8, 0.6, 0.4, 0.2, 0.08, 0]  # shares of the multipliers, for the budgets
 _SOME_ROWS = 4000  # enough to find a temperature
 _LEAST_VARIANCE = 0.02  # of a selection: near a rate of 0 or 1, no gap needs to be found finely
@@ -51,8 +52,12 @@ def fit_score(
         rates = even_angles(n_rates + 1 + number)  # one more puts the middle ones in between
         merit = soft_ranks(calibration, estimates, positive, balanced)
         problem = _problem(rows, calibration, merit, contrasts, progress)
-        free.append(_unbalanced(problem, rates))
-        balanced.append(_balance(problem, correction, free[-1], rates, bands))
+        start = _unbalanced(problem, rates)
+        cut_offs = _balance(problem, correction, start, rates, bands)
+        if balanced and stages.magnify_rounding([*balanced, cut_offs]):
+            break
+        free.append(start)
+        balanced.append(cut_offs)
 
     def passes_at(strength: float) -> list[CutOffs]:
         return [ours.toward(theirs, strength) for ours, theirs in zip(free, balanced, strict=True)]
@@ -84,11 +89,19 @@ class Stages:
         if target.labels:
             self.guide = logit(self.estimates.expected[positive].clip(1e-12, 1 - 1e-12))
 
+    def magnify_rounding(self, passes: list[CutOffs]) -> bool:
+        """Tell whether rounding moves the ranks, as when a pass stretches a few close ties."""
+        single, double = (
+            soft_ranks(self.calibration, estimates, self.positive, passes)
+            for estimates in (self.estimates.single(), self.estimates)
+        )
+        return bool(self.rows.weights @ np.abs(single - double) > _STEADY)
+
     def finish(self, passes: list[CutOffs], budget: float) -> tuple[ScoreStage, Gaps]:
         """Return the calibrated score of some `passes`, and the gaps that it leaves."""
         rows, ranks = self.rows, soft_ranks(self.calibration, self.estimates, self.positive, passes)
         bins = bin_by_rank(ranks, rows.weights, _GAP_BINS)
-        merged = merge_ranks(self.gaps(bins), ranks, bins, budget)
+        merged = merge_ranks(self.gaps(bins), ranks, bins, rows.weights, budget)
         for low, high in merged:
             tied = (low <= ranks) & (ranks <= high)
             ranks, bins[tied] = np.where(tied, (low + high) / 2, ranks), bins[tied].min()
