@@ -4,7 +4,6 @@ import copy
 import doctest
 import inspect
 import random
-import signal
 
 import numpy as np
 import pytest
@@ -126,7 +125,7 @@ def test_other_seeds_give_other_models(train):
 
 class PressCtrlC(Callback):
     def on_epoch_end(self, net, **kwargs):
-        signal.raise_signal(signal.SIGINT)
+        raise KeyboardInterrupt
 
 
 @pytest.mark.parametrize(
