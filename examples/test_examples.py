@@ -88,13 +88,17 @@ def test_experiment(module, tmp_path):
     on_adult = ("peers", "decisions", "strata", "tune_front")
     tables = (tables | {key: ["adult"] for key in on_adult}).get(name, [])
     run(module, *tables, "--smoke", "--jobs", "1", "--out", tmp_path)
-    accuracy = pd.read_csv(tmp_path / f"{name}.csv").filter(like="accuracy").max(axis=1)
+    runs = pd.read_csv(tmp_path / f"{name}.csv")
+    accuracy = runs.filter(like="accuracy").max(axis=1)
     assert len(accuracy) > 1
     if name in ("yaleb", "cifar10", "cifar100", "attribute_pairs"):
         assert accuracy.mean() < 0.65  # their images are noise, so test rows have leaked if not
     else:
         assert accuracy.max() > LEARNED.get(name, LEARNED["adult"])
         assert accuracy.nunique() > 1
+    if name in ("codes", "tune_front"):  # fresh noise alone would make their accuracies differ
+        weak, strong = runs["leakage"]
+        assert strong < weak / 2
 
 
 @pytest.mark.parametrize(

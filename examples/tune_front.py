@@ -62,8 +62,7 @@ def draw(runs):
 
 if __name__ == "__main__":
     experiment = Experiment(__doc__, {"adult": 1, "acs": 1, "compas": 3})
-    candidates = list(ParameterGrid(GRID))[: 2 if experiment.args.smoke else None]
-    jobs = [(task, params) for task in experiment.tasks for params in candidates]
+    jobs = experiment.sweep(list(ParameterGrid(GRID)), weak=0, strong=-1)
     runs = pd.DataFrame(
         {"table": task.table, "seed": task.seed} | params | found
         for (task, params), found in zip(jobs, experiment.run(judge, jobs), strict=True)

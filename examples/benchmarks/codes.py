@@ -65,14 +65,14 @@ def share(task, params, targets, hidden):
 
 if __name__ == "__main__":
     experiment = Experiment(__doc__, {"adult": 3})
-    some = slice(2 if experiment.args.smoke else None)
-    jobs = [(task, params) for params in WEIGHTS[some] for task in experiment.tasks]
+    jobs = experiment.sweep(WEIGHTS, weak=3, strong=5)
     runs = pd.DataFrame(
         {"setting": ", ".join(f"{k}={v}" for k, v in params.items() if k != "noise")}
         | {"seed": task.seed, **found}
         for (task, params), found in zip(jobs, experiment.run(steer, jobs), strict=True)
     )
     experiment.report("codes", runs, by=["setting"])
+    some = slice(2 if experiment.args.smoke else None)
     names = [(task, name) for name in list(CODES)[some] for task in experiment.tasks]
     results = experiment.run(share, [(task, *CODES[name]) for task, name in names])
     runs = pd.DataFrame(

@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -30,6 +31,17 @@ class Experiment:
             for seed in range(args.seeds or (1 if args.smoke else seeds[table]))
         ]
         self.memory = Memory(args.out / "cache", verbose=0)
+
+    def sweep(self, settings: list, *, weak: int, strong: int) -> list[tuple]:
+        """Pair each task with each of the settings.
+
+        A smoke run takes only the settings at the positions `weak` and `strong`, but all rows:
+        on a few hundred, noise hides what the loss weights do.
+        """
+        if self.args.smoke:
+            tasks = [task._replace(profile="CPU") for task in self.tasks]
+            return list(product(tasks, [settings[weak], settings[strong]]))
+        return list(product(self.tasks, settings))
 
     def run(self, function, jobs: list[tuple], *, timed: bool = False) -> list:
         """Call `function` on each job's arguments, skipping those done before.
