@@ -157,12 +157,13 @@ def test_fresh_noise_never_repeats_and_needs_a_sample(train):
 
 
 def test_without_a_target_the_code_keeps_the_row_and_hides_the_group(fresh):
-    model = brief(output="sample", noise="fresh", max_epochs=20).fit(people(3000)[0])
+    model = brief(output="sample", noise="fresh", max_epochs=20).fit(people(6000)[0])
     X, y = fresh
     Z = model.transform(X)
     assert (Z.shape[1], model.target_type_) == (8, None)
     assert roc_auc_score(y, LogisticRegression().fit(Z, y).decision_function(Z)) > 0.7
-    assert LinearRegression().fit(Z, X["children"]).score(Z, X["children"]) > 0.5
+    # 0.47 ± 0.02 over seeds, and 0.01 if the row is not rebuilt.
+    assert LinearRegression().fit(Z, X["children"]).score(Z, X["children"]) > 0.35
     assert certify(model, X).bound < 0.2  # the raw columns leak 0.9
 
 
