@@ -3,18 +3,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fairorth._estimator.fair_score import FairScoreTransformer
-from fairorth._estimator.transformer import OrthogonalFairTransformer
-from fairorth._evaluation.scorers import leakage_score, make_leakage_scorer
-from fairorth._evaluation.selection import best_within
-from fairorth._measures.certificate import Certificate
-from fairorth._measures.certifying import certify
-from fairorth._measures.explanations import describe_cells, explain_scores
-from fairorth._measures.leakage import Leakage, measure_leakage
-from fairorth._measures.tradeoff import TradeoffCurve, tradeoff_curve
-from fairorth._requirement.classifier import FairDecisionClassifier
+from fairorth._model.persistence.paths import alias_moved_modules
+from fairorth._postprocessing.classifier import FairDecisionClassifier
+from fairorth._preprocessing.fair_score import FairScoreTransformer
+from fairorth._preprocessing.orthogonal import OrthogonalFairTransformer
 from fairorth._version import __version__
 from fairorth.exceptions import CollapseWarning, FairnessWarning, InputWarning, RequirementError
+from fairorth.metrics._certificate import Certificate
+from fairorth.metrics._certify import certify
+from fairorth.metrics._explanations import describe_cells, explain_scores
+from fairorth.metrics._leakage import Leakage, measure_leakage
+from fairorth.metrics._scorers import leakage_score, make_leakage_scorer
+from fairorth.metrics._selection import best_within
+from fairorth.metrics._tradeoff import TradeoffCurve, tradeoff_curve
 
 if TYPE_CHECKING:
     from fairorth import baselines, datasets, metrics, networks, plotting
@@ -58,6 +59,9 @@ __all__ = [
     "plotting",
     "tradeoff_curve",
 ]
+
+
+alias_moved_modules()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,6 @@
 """The papers' image networks, as torch modules for `encoder=`."""
 
-from fairorth._training.images import (
+from fairorth._network.images import (
     PreActivationBlock,
     pair_baseline,
     pair_classifier,

@@ -5,8 +5,8 @@ from helpers import fair, people, piped
 from hypothesis import settings
 from sklearn import config_context
 
-from fairorth._measures import probes
 from fairorth.datasets import load_adult
+from fairorth.metrics import _probes as probes
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

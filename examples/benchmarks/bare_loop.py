@@ -4,15 +4,14 @@ from dataclasses import replace
 
 import torch
 
-from fairorth._fitting.cross_fitting import even_folds, n_folds
-from fairorth._input.reader import fit_reader
-from fairorth._input.sample import Given
-from fairorth._settings import Settings
-from fairorth._threads import one_thread
-from fairorth._training import defaults
-from fairorth._training.batches import Batches
-from fairorth._training.learning import train_network, training_set
-from fairorth._training.setup import orthogonal_setup
+from fairorth._data.reader import fit_reader
+from fairorth._data.sample import Given
+from fairorth._model.cross_fitting import even_folds, n_folds
+from fairorth._network import defaults
+from fairorth._network.batches import Batches
+from fairorth._network.training import orthogonal_setup, train_network, training_set
+from fairorth._utils.settings import Settings
+from fairorth._utils.threads import one_thread
 
 
 def loops(transformer, X, y):

@@ -15,12 +15,13 @@ from fairorth._audit.outcomes import gap_table, measure, price_by_group, price_t
 from fairorth._audit.periods import pooled
 from fairorth._audit.predictions import Decisions, Predictions, decide
 from fairorth._audit.terms import Terms
-from fairorth._decisions import is_among, obvious_class
-from fairorth._grouped import GroupedRows, Strata, warn_of_revealing_controls
-from fairorth._input.references import find_references, left_out
-from fairorth._input.target import Target
-from fairorth._messages import listing, warn
+from fairorth._data.comparisons import GroupedRows, Strata, note_of_revealing_controls
+from fairorth._data.decisions import is_among, obvious_class
+from fairorth._data.references import find_references, left_out
+from fairorth._data.target import Target
 from fairorth._stats.means import are_probabilities
+from fairorth._utils.findings import note
+from fairorth._utils.messages import listing
 from fairorth.exceptions import FairnessWarning
 
 
@@ -86,7 +87,7 @@ def assess(
     if audited.periods:
         tables["by_period"] = _by_period(audited, audited.periods, decisions, standards)
     if audited.controls:
-        warn_of_revealing_controls(breakdowns, audited.controls.variable)
+        note_of_revealing_controls(breakdowns, audited.controls.variable)
         tables["by_stratum"] = _joined(
             stratum_table(groups, audited.controls, decisions, standards[groups.factor.name])
             for groups in breakdowns
@@ -111,7 +112,7 @@ def assess(
         guess = pitfalls.about_a_guessed_class(failing, favourable[0], terms.min_ratio)
         (remarks if is_obvious else doubts).extend(guess)
     for doubt in doubts:
-        warn(doubt, FairnessWarning)
+        note(doubt, FairnessWarning)
     return Assessment(remarks, tables, settings)
 
 

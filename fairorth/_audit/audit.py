@@ -2,7 +2,6 @@
 
 import datetime
 import platform
-import warnings
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
@@ -27,14 +26,14 @@ from fairorth._audit.findings import findings_in
 from fairorth._audit.predictions import ask_models, favourable_among, read_predictions
 from fairorth._audit.report import AuditReport
 from fairorth._audit.terms import FOUR_FIFTHS, Terms
-from fairorth._input.sample import Given
-from fairorth._input.table import Table, read_loosely
-from fairorth._inspect.locate import is_decision, last_step, unwrap_search
-from fairorth._inspect.observing import Observations, observe, target_type_of
-from fairorth._inspect.responses import is_predictor
-from fairorth._messages import each_warning_once, plain
+from fairorth._data.sample import Given
+from fairorth._data.table import Table, read_loosely
+from fairorth._utils.findings import Finding, reporting
+from fairorth._utils.messages import plain
 from fairorth._version import __version__
-from fairorth.exceptions import FairnessWarning, InputWarning
+from fairorth.metrics._locate import is_decision, last_step, unwrap_search
+from fairorth.metrics._observing import Observations, observe, target_type_of
+from fairorth.metrics._responses import is_predictor
 
 _PACKAGES = ("scikit-learn", "fairlearn", "torch", "numpy", "pandas")
 _COLUMNS = (
@@ -168,7 +167,7 @@ def audit_predictions(
     """
     arguments = dict(locals())
     terms = Terms.among(arguments)
-    with each_warning_once(FairnessWarning, InputWarning) as noted:
+    with reporting() as noted:
         table = rows_of(y_pred, X)
         passed = {name: arguments[name] for name in _COLUMNS}
         columns = read_columns(table, passed if X is None else passed | {"X": table})
@@ -285,7 +284,7 @@ def audit(
     required = _REQUIREMENT | (_requirement_of(decider) if decider else {})
     defaults = {name: value for name, value in required.items() if arguments[name] is None}
     terms = Terms.among(arguments | defaults)
-    with each_warning_once(FairnessWarning, InputWarning) as noted:
+    with reporting() as noted:
         beside = {name: arguments.get(name) for name in _COLUMNS if name not in ("X", "baseline")}
         table = read_loosely(X, "X")
         columns = read_columns(table, beside)
@@ -350,13 +349,11 @@ def _rival_of(observed: Observations, baseline: Any) -> Observations:
     X, columns = observed.given.X, list(getattr(baseline, "feature_names_in_", []))
     if columns and set(columns) < set(observed.sample.table.labels or []):
         X = X[columns] if isinstance(X, pd.DataFrame) else X.select(columns)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", InputWarning)  # these rows have been read before
-        return observe(baseline, Given(X, sensitive_features=observed.attribute_argument))
+    return observe(baseline, Given(X, sensitive_features=observed.attribute_argument))
 
 
 def _report(
-    assessment: Assessment, probed: dict[str, Any], settings: dict[str, Any], noted: list[str]
+    assessment: Assessment, probed: dict[str, Any], settings: dict[str, Any], noted: list[Finding]
 ) -> AuditReport:
     absent = dict.fromkeys(["leakage", "proxies", "certificate", "by_group", "gaps", "price"])
     parts: dict[str, Any] = absent | probed | assessment.tables
@@ -369,7 +366,7 @@ def _report(
         *wording.about_the_inputs(evidence).values(),
         wording.about_the_ranges(settings),
     ]
-    attention = [*noted, *wording.concerns(evidence)]
+    attention = [*(finding.message for finding in noted), *wording.concerns(evidence)]
     return AuditReport(**vars(evidence), summary=summary, warnings=attention, _findings=findings)
 
 

@@ -11,19 +11,19 @@ import pandas as pd
 from fairorth._audit.estimated import EstimatedGroups, read_estimated_groups
 from fairorth._audit.periods import read_periods, with_its_calendar
 from fairorth._audit.terms import Terms
-from fairorth._grouped import GroupedRows, Strata, group_rows
-from fairorth._input.controls import without_controls
-from fairorth._input.groups import Attribute, Factor, Groups, read_groups
-from fairorth._input.levels import key_of, read_levels
-from fairorth._input.numbers import parse_numbers, sniff
-from fairorth._input.references import compared_factors
-from fairorth._input.sample import Given, Sample, read_sample
-from fairorth._input.table import Table, read_aligned, read_loosely
-from fairorth._input.target import Target, read_targets
-from fairorth._input.weights import read_weights
-from fairorth._inspect.observing import strata_of_controls
-from fairorth._messages import listing, warn
+from fairorth._data.comparisons import GroupedRows, Strata, group_rows
+from fairorth._data.levels import key_of, read_levels
+from fairorth._data.numbers import parse_numbers, sniff
+from fairorth._data.partition import Attribute, Factor, Groups, read_groups, without_controls
+from fairorth._data.persons import read_weights
+from fairorth._data.references import compared_factors
+from fairorth._data.sample import Given, Sample, read_sample
+from fairorth._data.table import Table, read_aligned, read_loosely
+from fairorth._data.target import Target, read_targets
+from fairorth._utils.findings import note
+from fairorth._utils.messages import listing
 from fairorth.exceptions import InputWarning
+from fairorth.metrics._observing import strata_of_controls
 
 MAX_COUNTED = 20_000_000  # rows that `counts` may stand for; they take about 3 GB
 _SHORT_TABLE = 100  # rows; a survey has more
@@ -123,7 +123,7 @@ def read_columns(table: Table, arguments: dict[str, Any]) -> dict[str, Table]:
     if "counts" in columns:
         repeats = _read_counts(columns.pop("counts").column(0), repeats)
     elif "y_pred" in columns and "sample_weight" in columns and _look_like_counts(columns):
-        warn(
+        note(
             "sample_weight looks like the counts of a table, but as weights its "
             f"{len(table):,} rows are taken for {len(table):,} persons. If each row stands for "
             "that many people, pass counts= instead.",
@@ -177,7 +177,7 @@ def has_outcome(y: Table) -> np.ndarray:
         known = levels.codes >= 0
         awaited = [label for label in levels.labels if key_of(label) in ("unknown", "pending")]
         if awaited:
-            warn(
+            note(
                 f"In y, {listing(awaited)} was read as an outcome. If it means that there is none "
                 "yet, replace it with a missing value.",
                 InputWarning,
@@ -247,5 +247,5 @@ def _read_groups(
         bins = without_controls(bins, names, attribute.labels)
     groups = read_groups(attribute, bins, terms.intersections, weights)
     groups.require_several()
-    groups.warn_of_missing()
+    groups.note_of_missing()
     return groups

@@ -8,15 +8,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fairorth._grouped import GroupedRows, Strata
-from fairorth._input.groups import Attribute, Factor
-from fairorth._input.levels import display_order, key_of, read_levels
-from fairorth._input.numbers import read_numbers
-from fairorth._input.references import means_unknown
-from fairorth._input.table import Table, read_aligned, read_loosely
-from fairorth._messages import listing
+from fairorth._data.comparisons import GroupedRows, Strata
+from fairorth._data.levels import display_order, key_of, read_levels
+from fairorth._data.numbers import read_numbers
+from fairorth._data.partition import Attribute, Factor
+from fairorth._data.references import means_unknown
+from fairorth._data.table import Table, read_aligned, read_loosely
 from fairorth._stats import memberships
 from fairorth._stats.sizes import MIN_GROUP
+from fairorth._utils.messages import listing
 
 _ROUNDED_SUM = 0.1  # how far from a whole a row may add up, once its probabilities are rounded
 _VAGUE = 0.1  # the share of a membership's variance, under which its probability says little

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairorth._measures.certificate import Certificate
+from fairorth.metrics._certificate import Certificate
 
 RAW, TARGET_CODE, SENSITIVE_CODE, MODEL_INPUT = "raw features", "z_T", "z_S", "z_T and bypass"
 OF_SCORES = ("auc", "calibration_gap")  # the metrics that judge scores rather than decisions

@@ -9,8 +9,8 @@ from scipy.special import ndtri
 
 from fairorth._audit.evidence import Evidence
 from fairorth._audit.wording import counted, favoured, group_name, number, percent, span, the_line
-from fairorth._messages import listing
 from fairorth._stats.sizes import MIN_GROUP
+from fairorth._utils.messages import listing
 
 _MOST_NAMED = 3  # groups in one sentence; the table has them all
 _FEW = 0.2  # with a smaller share on one side, the ratio depends much on which side is counted

@@ -8,12 +8,18 @@ import pandas as pd
 
 from fairorth._audit.estimated import SharedRows
 from fairorth._audit.predictions import Decisions
-from fairorth._decisions import ratios_among
-from fairorth._grouped import GroupedRows, Strata
-from fairorth._input.levels import combine, display_order
+from fairorth._data.comparisons import GroupedRows, Strata
+from fairorth._data.decisions import ratios_among
+from fairorth._data.levels import combine, display_order
 from fairorth._stats import pooling
-from fairorth._stats.intervals import Limits, Means, n_pairs
-from fairorth._stats.means import averages, rates_of, standardized_differences
+from fairorth._stats.means import (
+    Limits,
+    Means,
+    averages,
+    n_pairs,
+    rates_of,
+    standardized_differences,
+)
 from fairorth._stats.ratios import SelectionRates, impact_ratios, pair_ratios
 from fairorth._stats.sizes import MIN_GROUP, RELIABLE_GROUP, large_enough
 

@@ -8,15 +8,20 @@ import pandas as pd
 
 from fairorth._audit.estimated import SharedRows
 from fairorth._audit.predictions import Decisions
-from fairorth._grouped import GroupedRows
-from fairorth._stats import intervals
-from fairorth._stats.intervals import Estimate, Means, Rates
+from fairorth._data.comparisons import GroupedRows
 from fairorth._stats.means import (
+    UNDEFINED,
+    Estimate,
+    Means,
+    Rates,
     aucs,
     averages,
     calibration_errors,
+    largest_difference,
     means_of,
+    n_pairs,
     rates_of,
+    shared_level,
     variances_of,
 )
 from fairorth._stats.ratios import smallest_ratio
@@ -59,17 +64,17 @@ class Outcomes:
 
     def gaps(self, among: np.ndarray, confidence: float) -> dict[str, Estimate]:
         """Return the worst gaps `among` some groups, with intervals that allow for that choice."""
-        level, found = intervals.shared(confidence, intervals.n_pairs(among.sum())), {}
+        level, found = shared_level(confidence, n_pairs(among.sum())), {}
         for name, means in self.metrics.items():
             if name in _GAPS:
-                found[_GAPS[name]] = intervals.largest_difference(means.limits(level).of(among))
+                found[_GAPS[name]] = largest_difference(means.limits(level).of(among))
             if name == "selection_rate":
                 found[_RATIO] = smallest_ratio(cast(Rates, means), among, confidence)
         truth, predicted = self.decisions.truth, self.decisions.predicted
         if truth is not None and predicted is not None:
             odds = _odds_gap(self.judged, truth, predicted, among, level)
             is_blind = self.decisions.is_censored
-            found["equalized_odds_difference"] = intervals.UNDEFINED if is_blind else odds
+            found["equalized_odds_difference"] = UNDEFINED if is_blind else odds
         return found
 
 
@@ -115,7 +120,7 @@ def with_outcomes(groups: GroupedRows, decisions: Decisions) -> tuple[GroupedRow
 
 def gap_table(outcomes: list[Outcomes], among: list[np.ndarray], confidence: float) -> pd.DataFrame:
     """Return the worst of each gap in any of the attributes, `among` some groups of each."""
-    level = intervals.shared(confidence, len(outcomes))
+    level = shared_level(confidence, len(outcomes))
     found = [one.gaps(groups, level) for one, groups in zip(outcomes, among, strict=True)]
     worst = {
         name: (np.fmin if name == _RATIO else np.fmax).reduce([gaps[name] for gaps in found])
@@ -133,15 +138,15 @@ def _odds_gap(
 ) -> Estimate:
     """Return the largest gap in how often any true class is given any prediction."""
     n_classes = truth.max(initial=0) + 1
-    level = intervals.shared(confidence, n_classes * (1 if n_classes == 2 else n_classes))
-    found = [intervals.UNDEFINED]
+    level = shared_level(confidence, n_classes * (1 if n_classes == 2 else n_classes))
+    found = [UNDEFINED]
     for true_class in range(n_classes):
         rows = np.flatnonzero(truth == true_class)
         members, given = groups.where(rows), predicted[rows]
         seen = np.flatnonzero(np.bincount(given))
         for code in seen[:1] if len(seen) == 2 else seen:  # of two, each mirrors the other
             limits = rates_of(members, given == code).limits(level)
-            found.append(intervals.largest_difference(limits.of(among)))
+            found.append(largest_difference(limits.of(among)))
     return Estimate(*np.fmax.reduce(found, axis=0))
 
 

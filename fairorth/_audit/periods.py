@@ -8,11 +8,12 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from fairorth._grouped import Strata
-from fairorth._input.levels import distinct, key_of, read_levels, refuse_missing
-from fairorth._input.numbers import read_numbers, sniff
-from fairorth._messages import listing, warn
+from fairorth._data.comparisons import Strata
+from fairorth._data.levels import distinct, key_of, read_levels, refuse_missing
+from fairorth._data.numbers import read_numbers, sniff
 from fairorth._stats.sizes import fill_a_period
+from fairorth._utils.findings import note
+from fairorth._utils.messages import listing
 from fairorth.exceptions import InputWarning
 
 MAX_PERIODS = 1000
@@ -84,7 +85,7 @@ def _months_if_dates(column: pd.Series) -> pd.Series:
     else:
         numbers = pd.to_numeric(present, errors="coerce")
         if numbers.min() >= _NO_COUNTER and not present.str.fullmatch(_COMPACT_MONTH_OR_WEEK).all():
-            warn(
+            note(
                 f"periods holds numbers such as {values[0]!r}, and each is taken as a period. If "
                 "they count days or seconds, convert them with pandas.to_datetime(..., unit=...).",
                 InputWarning,
@@ -127,7 +128,7 @@ def _in_order_of_time(column: pd.Series, codes: np.ndarray, labels: list[Any]) -
         return np.roll(order, -np.diff(months, prepend=months[-1] - 12).argmax())
     order = np.argsort(first_rows)
     if np.count_nonzero(np.diff(codes)) >= len(labels):
-        warn(
+        note(
             f"The order of the periods is unclear, and was taken from the rows: "
             f"{listing(labels[code] for code in order)}. Pass dates, or an ordered categorical.",
             InputWarning,

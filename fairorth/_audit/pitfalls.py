@@ -11,11 +11,11 @@ from fairorth._audit.outcomes import Outcomes, with_outcomes
 from fairorth._audit.predictions import Decisions
 from fairorth._audit.terms import Terms
 from fairorth._audit.wording import counted, number, percent, the_line
-from fairorth._messages import listing
 from fairorth._stats.means import are_probabilities, lean_of
 from fairorth._stats.memberships import PLAINLY, chance_of_a_random_draw
 from fairorth._stats.ranks import auc
 from fairorth._stats.sizes import MIN_GROUP
+from fairorth._utils.messages import listing
 
 _MISSED_RATE = 0.05  # a selection rate this far from the one asked for is another policy
 _NEARLY_ALL = 0.99  # with so many selected, no group that is large can be under the line

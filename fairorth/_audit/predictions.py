@@ -8,15 +8,22 @@ import pandas as pd
 
 from fairorth._audit.audited import Audited
 from fairorth._audit.terms import Terms
-from fairorth._decisions import Cutoff, favourable_classes, find_cutoff, is_among, obvious_class
-from fairorth._input.levels import key_of, read_levels, refuse_missing
-from fairorth._input.numbers import read_numbers, sniff
-from fairorth._input.target import MAX_CLASSES, Target
-from fairorth._inspect import responses
-from fairorth._inspect.observing import Observations
-from fairorth._messages import listing, warn
+from fairorth._data.decisions import (
+    Cutoff,
+    favourable_classes,
+    find_cutoff,
+    is_among,
+    obvious_class,
+)
+from fairorth._data.levels import key_of, read_levels, refuse_missing
+from fairorth._data.numbers import read_numbers, sniff
+from fairorth._data.target import MAX_CLASSES, Target
 from fairorth._stats.means import are_probabilities, averages, lean_of, pooled_chances
+from fairorth._utils.findings import note
+from fairorth._utils.messages import listing
 from fairorth.exceptions import InputWarning
+from fairorth.metrics._observing import Observations
+from fairorth.metrics._responses import favourable_class, favourable_score, predict
 
 _FILL_IN = "Fill in what was decided for them, or drop those rows."
 
@@ -117,7 +124,7 @@ def favourable_among(
     if terms.lower_is_better and is_yes and all(one.scores is None for one in predictions):
         raise _contradiction(named)
     if named is not None and not (labels or is_no or is_yes):
-        warn(
+        note(
             f"pos_label={named!r} has no effect on scores without classes in y. Pass "
             "lower_is_better=True if the lower scores are the favourable ones.",
             InputWarning,
@@ -243,7 +250,7 @@ def ask_models(
     """Return each model's predictions, and the favourable classes."""
     target, found = audited.target, []
     for observed in models:
-        answers = responses.predict(observed, [target] if target else [])
+        answers = predict(observed, [target] if target else [])
         if len(answers) > 1:
             raise ValueError(
                 f"The model predicts {len(answers)} targets. Audit one target at a time, by "
@@ -278,7 +285,7 @@ def _favourable_for(
         return favourable_classes(labels, None, lower_is_better=True)
     if len(labels) > 2 and classes and not is_fitted:
         return [max(labels, key=lambda label: _spread(is_among(classes, [label]), audited))]
-    scored = responses.favourable_class(observed, labels)
+    scored = favourable_class(observed, labels)
     return [label for label in labels if label != scored] if terms.lower_is_better else [scored]
 
 
@@ -296,7 +303,7 @@ def _scored(observed: Observations, answers: Predictions, favourable: list[Any])
     if answers.lower_is_better:
         keys = set(map(key_of, favourable))
         scored = [label for label in answers.classes.labels or [] if key_of(label) not in keys]
-    ranking = responses.favourable_score(observed, scored) if scored else None
+    ranking = favourable_score(observed, scored) if scored else None
     if ranking is None:
         return answers
     scores, scale = ranking

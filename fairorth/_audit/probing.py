@@ -10,20 +10,21 @@ import pandas as pd
 from fairorth._audit.evidence import MODEL_INPUT, RAW, SENSITIVE_CODE, TARGET_CODE
 from fairorth._audit.terms import Terms
 from fairorth._audit.wording import bluntness
-from fairorth._input.encoding import TableEncoding, fit_encoding
-from fairorth._input.features import Features
-from fairorth._input.levels import read_levels
-from fairorth._input.numbers import read_numbers, sniff
-from fairorth._input.table import Table
-from fairorth._inspect.locate import Located
-from fairorth._inspect.observing import Observations
-from fairorth._inspect.responses import code_of, representation_of
-from fairorth._measures.certificate import Certificate
-from fairorth._measures.certifying import try_certify
-from fairorth._measures.leakage import Leakage, probe_leakage
-from fairorth._messages import each_warning_once, late_progress, listing, warn
-from fairorth._parameters import draw_seed
+from fairorth._data.encoding import TableEncoding, fit_encoding
+from fairorth._data.features import Features
+from fairorth._data.levels import read_levels
+from fairorth._data.numbers import read_numbers, sniff
+from fairorth._data.table import Table
+from fairorth._utils.findings import note, reporting
+from fairorth._utils.messages import late_progress, listing
+from fairorth._utils.parameters import draw_seed
 from fairorth.exceptions import FairnessWarning
+from fairorth.metrics._certificate import Certificate
+from fairorth.metrics._certify import try_certify
+from fairorth.metrics._leakage import Leakage, probe_leakage
+from fairorth.metrics._locate import Located
+from fairorth.metrics._observing import Observations
+from fairorth.metrics._responses import code_of, representation_of
 
 MAX_PROXIES = 200
 _BINS = 10
@@ -97,14 +98,14 @@ def examine(observed: Observations, terms: Terms) -> dict[str, Any]:
     """Return these parts of the evidence, by name."""
     inputs, copies = _read_inputs(observed)
     for pitfall in _about_the_model(observed, inputs, copies):
-        warn(pitfall, FairnessWarning)
-    with each_warning_once(FairnessWarning) as noted:
+        note(pitfall, FairnessWarning)
+    with reporting() as noted:
         leakage, proxies = _probe(observed, inputs, terms)
         certificate, why_not = _certify(observed, terms.confidence)
     return {
         "leakage": leakage,
         "proxies": proxies,
-        "_about_the_probes": noted + bluntness(leakage),
+        "_about_the_probes": [finding.message for finding in noted] + bluntness(leakage),
         "certificate": certificate,
         "why_no_certificate": why_not,
     }

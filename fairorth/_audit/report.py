@@ -14,7 +14,7 @@ from fairorth._audit import render
 from fairorth._audit.evidence import Evidence
 from fairorth._audit.findings import Finding
 from fairorth._audit.sections import page_of
-from fairorth._messages import plain
+from fairorth._utils.messages import plain
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -22,7 +22,7 @@ from fairorth._audit.render import (
 )
 from fairorth._audit.terms import renamed
 from fairorth._audit.wording import counted, percent, the_line
-from fairorth._messages import at_least
+from fairorth._utils.messages import at_least
 
 _MAX_ROWS = 15  # of ranked tables
 _PAIR = {"attribute": "Attribute", "group_a": "Group", "group_b": "Against", "class": "Class"}

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from pandas.api.types import is_list_like, is_scalar
 
-from fairorth._parameters import RULES, SHARE, Rule, check, options
+from fairorth._utils.parameters import RULES, SHARE, Rule, check, options
 
 FOUR_FIFTHS = 0.8
 

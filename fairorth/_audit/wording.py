@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairorth._audit.evidence import MODEL_INPUT, RAW, TARGET_CODE, Evidence, strongest_probes
 from fairorth._audit.terms import FOUR_FIFTHS
-from fairorth._messages import listing
+from fairorth._utils.messages import listing
 
 _BLUNT = 0.15  # a chance level above this hides leaks that matter
 _SLACK = 0.03  # by which a balanced output may exceed its budget on fresh rows

@@ -1,18 +1,34 @@
-"""The balanced cells as an output: each row takes the cell whose cost and multipliers are least."""
+"""Balanced cells: clusters of the expected target, of which each row takes the cheapest."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
 
-from fairorth._balance.budgeted import Budgeted
-from fairorth._balance.calibration import Calibration, Told
-from fairorth._balance.held_out import Quality
-from fairorth._balance.problem import one_of
-from fairorth._scoring.scores import Scores
+from fairorth._balance.calibration import Calibration, Estimates
+from fairorth._balance.gaps import Gaps, Pairs, meet_budgets, merge_cells
+from fairorth._balance.held_out import HeldOut, Quality, Told
+from fairorth._balance.output import Budgeted
+from fairorth._balance.problem import Correction, Problem, cool, one_of
+from fairorth._data.scores import Scores
+from fairorth._stats.ranks import fit_curve
 
 _CLOSE_CALL = 3e-4  # a difference in cost; far more than rounding to float32 can cause
+_DECISION_WEIGHT = 1.5  # the cost of a wrong class, next to the squared error in its chances
+_FEW_CELLS = 10  # a small table has fewer, but each gets the penalty of this many: fairness first
+_MIN_TEMPERATURE = 1e-3
+_SAME_CELL = 1e-5  # a distance between centres that rounding to float32 can cause
+# Temperatures, in units of the clustering's distortion, from smooth to all but a plain choice.
+_COOLING = (16, 4, 1, 0.3, 0.08)
+_RANDOMISED = (16, 4, 1, 1, 1)  # it stays warm, and rows draw among their cheap cells
+_WORTH_DRAWS = 0.02  # the gap beyond noise that draws must remove, since they part like rows
+_LOOSENING = (0.15, 0.03, 0.01, 0.003, 0.001, 0.0003)  # shares of the penalty, for the budgets
 
 
 @dataclass(frozen=True)
@@ -60,3 +76,164 @@ def pick(totals: np.ndarray, temperature: float, draws: np.ndarray) -> np.ndarra
     if not temperature:
         return totals.argmin(axis=0)
     return (one_of(totals / temperature)[0][:-1].cumsum(axis=0) < draws).sum(axis=0)
+
+
+@dataclass(frozen=True)
+class _Clusters:
+    """The cells before balancing. Costs are in units of the variance of the expected target."""
+
+    of_row: np.ndarray
+    centers: np.ndarray  # (cells, outputs)
+    slopes: np.ndarray
+    intercepts: np.ndarray
+    distortion: float
+
+    def costs(self, estimates: Estimates) -> np.ndarray:
+        return self.slopes @ estimates.expected + self.intercepts[:, None]
+
+
+def fit_cells(
+    rows: HeldOut,
+    calibration: Calibration,
+    progress: Callable[[], Any],
+    codes: np.ndarray,
+    draws: np.ndarray,
+    n_cells: int,
+    budget: float,
+    seed: int,
+) -> tuple[Cells, Gaps]:
+    """Fit cells that emit means of the (rows, components) `codes`; `draws` are uniform."""
+    estimates = calibration.read(rows.scores, rows.told)
+    expected, contrasts = estimates.expected, calibration.contrasts(estimates.single())
+    correction = Correction(rows, calibration.true_contrasts(rows), contrasts)
+    clusters, pairs = (
+        _cluster(rows, expected, n_cells, seed),
+        Pairs.of(rows, calibration.group_aware),
+    )
+    n_cells, constraints = len(clusters.centers), calibration.constraints
+    costs, precise_contrasts = clusters.costs(estimates), calibration.contrasts(estimates)
+    problem = Problem(
+        costs.astype(np.float32),
+        contrasts,
+        rows.weights.astype(np.float32),
+        penalty=max(n_cells, _FEW_CELLS) * np.array([c.penalty for c in constraints]),
+        errors=1 / np.sqrt([n_cells * constraint.size for constraint in constraints]),
+        offsets=np.zeros((n_cells, len(constraints))),
+        temperature=clusters.distortion,
+        progress=progress,
+    )
+
+    def balance(heats: tuple[float, ...]) -> tuple[Problem, np.ndarray]:
+        def at(heat: float, _: np.ndarray) -> list[Problem]:
+            return [replace(problem, temperature=heat * clusters.distortion)]
+
+        solved, multipliers = cool(at, heats, problem.offsets, correction)
+        return solved[0], multipliers
+
+    def cells_at(multipliers: np.ndarray, temperature: float) -> np.ndarray:
+        # In double precision, as `transform` settles a close call.
+        return pick(costs + multipliers @ precise_contrasts, temperature, draws)
+
+    def gaps_at(multipliers: np.ndarray, temperature: float) -> Gaps:
+        shares = pairs.shares(cells_at(multipliers, temperature), n_cells)
+        return pairs.gaps(shares, ordered=False)
+
+    def stages_from(solved: Problem, full: np.ndarray, temperature: float) -> Iterator[CellStage]:
+        gaps_of = partial(gaps_at, temperature=temperature)
+        for allowed, multipliers in meet_budgets(_loosened(solved, full), gaps_of, budget).items():
+            cells = cells_at(multipliers, temperature)
+            merged_into = merge_cells(pairs, cells, rows.weights, clusters.centers, allowed)
+            quality = rows.quality(clusters.centers.T[:, merged_into[cells]])
+            progress()
+            yield CellStage(allowed, multipliers, temperature, merged_into, quality)
+
+    solved, multipliers = balance(_COOLING)
+    stages, gaps = list(stages_from(solved, multipliers, 0.0)), gaps_at(multipliers, 0.0)
+    if gaps.excess > _WORTH_DRAWS:
+        solved, multipliers = balance(_RANDOMISED)
+        if gaps_at(multipliers, clusters.distortion).excess < gaps.excess - _WORTH_DRAWS:
+            both = zip(stages, stages_from(solved, multipliers, clusters.distortion), strict=True)
+            stages = [plain if plain.budget >= gaps.expected else drawn for plain, drawn in both]
+    output = Cells(
+        calibration,
+        clusters.slopes,
+        clusters.intercepts,
+        *_emissions(rows, clusters, expected, codes),
+        rows.quality(expected),
+        stages,
+        budget,
+    )
+    stage = output.stage
+    cells = stage.merged_into[cells_at(stage.multipliers, stage.temperature)]
+    return output, pairs.gaps(pairs.shares(cells, n_cells), ordered=False)
+
+
+def _loosened(problem: Problem, multipliers: np.ndarray) -> list[np.ndarray]:
+    """Return multipliers from full balance to none. The dearest imbalance is let go first."""
+    path = [multipliers]
+    for share in _LOOSENING:
+        looser = replace(problem, penalty=share * problem.penalty)
+        path.append(looser.solve(path[-1], rough=True))
+    path.append(0 * multipliers)
+    return [*(a + (b - a) * t for a, b in pairwise(path) for t in (0, 0.5)), path[-1]]
+
+
+def _cluster(rows: HeldOut, expected: np.ndarray, n_cells: int, seed: int) -> _Clusters:
+    sizes = rows.n_outputs
+    heads, weights = np.split(expected, np.cumsum(sizes)[:-1]), rows.weights
+    variances = [
+        max(((head - (head @ weights)[:, None]) ** 2).sum(axis=0) @ weights, 1e-12)
+        for head in heads
+    ]
+    scales = np.repeat(np.multiply(variances, len(heads)), sizes)  # each target counts alike
+
+    def predicted(values: np.ndarray) -> np.ndarray:
+        parts = np.split(values, np.cumsum(sizes)[:-1])
+        return np.vstack(
+            [(np.arange(len(p))[:, None] == p.argmax(axis=0)) * (len(p) > 1) for p in parts]
+        )
+
+    # Keeping a single target's predicted classes apart leaves no cell astride a decision boundary.
+    decisive = len(heads) == 1
+    points = (expected + decisive * predicted(expected)).T * np.sqrt(scales.min() / scales)
+    n_distinct = len(np.unique((points / _SAME_CELL).round(), axis=0))
+    model = KMeans(min(n_cells, n_distinct), n_init=1, random_state=seed)
+    labels = model.fit_predict(points, sample_weight=weights)
+    # Rounding can part equal rows into twin cells, and would choose between them at transform.
+    first_twin = (cdist(model.cluster_centers_, model.cluster_centers_) < _SAME_CELL).argmax(axis=1)
+    used, labels = np.unique(first_twin[labels], return_inverse=True)
+    order = np.argsort(model.cluster_centers_[used] @ np.arange(1, len(expected) + 1))
+    cells = np.argsort(order)[labels]
+
+    centers = _cell_means(expected.T, cells, weights)
+    slopes = -(2 * centers + decisive * _DECISION_WEIGHT * predicted(centers.T).T) / scales
+    distortion = weights @ ((expected.T - centers[cells]) ** 2 / scales).sum(axis=1)
+    intercepts = (centers**2 / scales).sum(axis=1)
+    return _Clusters(cells, centers, slopes, intercepts, float(max(distortion, _MIN_TEMPERATURE)))
+
+
+def _emissions(
+    rows: HeldOut, clusters: _Clusters, expected: np.ndarray, codes: np.ndarray
+) -> tuple[np.ndarray, list]:
+    """Return each cell's point, and its prediction for the first target."""
+    target, weights = rows.targets[0], rows.weights
+    points = _cell_means(codes, clusters.of_row, weights)
+    if target.labels:
+        likeliest = clusters.centers[:, : len(target.labels)].argmax(axis=1)
+        return points, [target.labels[code] for code in likeliest]
+    unit = np.abs(target.values).max() or 1.0
+    curve = fit_curve(expected[0], expected[0], target.values / unit, weights, rows.size)
+    means = _cell_means(curve(expected[0])[:, None], clusters.of_row, weights)[:, 0]
+    if len(rows.targets) == 1 and len(means) > 1:
+        # On a line, and spaced as the means of y, so that a linear model recovers those in order.
+        shares = np.bincount(clusters.of_row, weights)
+        spaced = means - shares @ means
+        spaced /= np.sqrt(shares @ spaced**2) or 1.0
+        direction = points[-1] - points[0]
+        points = np.outer(spaced, direction / (np.linalg.norm(direction) or 1.0))
+    return points, (unit * means).tolist()
+
+
+def _cell_means(values: np.ndarray, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    shares = weights / np.bincount(cells, weights)[cells]
+    return sparse.csr_array((shares, (cells, np.arange(len(cells))))) @ values

@@ -13,7 +13,7 @@ from scipy.stats import norm
 from sklearn.metrics.pairwise import euclidean_distances
 
 from fairorth._balance.held_out import HeldOut
-from fairorth._grouped import GroupedRows
+from fairorth._data.comparisons import GroupedRows
 from fairorth._stats.distances import kolmogorov, total_variation
 
 BUDGETS = (0.0, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 1.0)

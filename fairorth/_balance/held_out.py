@@ -5,13 +5,26 @@ from functools import cached_property
 
 import numpy as np
 
-from fairorth._balance.calibration import Told
-from fairorth._grouped import GroupedRows, Strata, group_rows
-from fairorth._input.groups import Factor
-from fairorth._input.target import Target
-from fairorth._scoring.scores import Scores
+from fairorth._data.comparisons import GroupedRows, Strata, group_rows
+from fairorth._data.partition import Factor
+from fairorth._data.scores import Scores
+from fairorth._data.target import Target
 from fairorth._stats.ranks import auc, spearman
 from fairorth._stats.sizes import effective_size
+
+
+@dataclass(frozen=True)
+class Told:
+    """What is known about rows besides their scores."""
+
+    groups: np.ndarray | None = None  # (factors, rows); -1 where missing
+    controls: np.ndarray | None = None  # each row's stratum; -1 for one that fit did not see
+
+    def take(self, rows: np.ndarray | slice) -> "Told":
+        return Told(
+            None if self.groups is None else self.groups[:, rows],
+            None if self.controls is None else self.controls[rows],
+        )
 
 
 @dataclass(frozen=True)

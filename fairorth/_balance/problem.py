@@ -12,7 +12,7 @@ which cost_ci + Σ_j μ_cj d_ji is least, blurred by the temperature T.
 `cool` solves it at falling temperatures, and finds b from the true groups at each.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,10 +20,9 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
-from fairorth._balance.calibration import Constraint
-from fairorth._balance.held_out import HeldOut, true_contrast
-from fairorth._grouped import GroupedRows
-from fairorth._messages import warn
+from fairorth._balance.held_out import HeldOut
+from fairorth._data.comparisons import GroupedRows
+from fairorth._utils.findings import note
 
 # What a unit of χ² divergence between output and group costs, in variances of the expected target.
 # A gap of 0.05 between two equal groups then costs about half of all that can be predicted.
@@ -98,7 +97,7 @@ class Problem:
             if distance < _CLOSE_ENOUGH:
                 return multipliers
         if not rough and distance > _TOO_FAR:
-            warn(
+            note(
                 f"Balancing did not converge: an imbalance is still {distance:.1f} standard errors "
                 "from its aim. Check the result with certify, and try fewer n_cells or groups.",
                 ConvergenceWarning,
@@ -173,10 +172,10 @@ class Problem:
 class Correction:
     """Finds b: how far the imbalance of the true groups lies from the estimated one."""
 
-    def __init__(self, rows: HeldOut, constraints: list[Constraint], contrasts: np.ndarray) -> None:
+    def __init__(self, rows: HeldOut, truths: Iterable[np.ndarray], contrasts: np.ndarray) -> None:
         residuals = -contrasts
-        for own, c in zip(residuals, constraints, strict=True):
-            own += true_contrast(rows.peers(c.factor, c.stratum, c.control), c.group, len(own))
+        for own, truth in zip(residuals, truths, strict=True):
+            own += truth
         self.residuals = (residuals * rows.weights).astype(np.float32).T
         self.variances = (residuals**2 * rows.variances).astype(np.float32).T
 

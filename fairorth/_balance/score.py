@@ -5,18 +5,35 @@ proportion. A row's soft rank is the mean degree to which it is selected, and it
 rank says about the target. Smoothing leaves some imbalance, so later passes balance the ranks.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
-from fairorth._balance.budgeted import Budgeted
-from fairorth._balance.calibration import Calibration, Estimates, Told
-from fairorth._balance.held_out import Quality
-from fairorth._scoring.scores import Scores
-from fairorth._stats.curve import Curve
+from fairorth._balance.calibration import Calibration, Estimates
+from fairorth._balance.gaps import Gaps, Pairs, meet_budgets, merge_ranks
+from fairorth._balance.held_out import HeldOut, Quality, Told
+from fairorth._balance.output import Budgeted
+from fairorth._balance.problem import Correction, Problem, cool
+from fairorth._data.scores import Scores
+from fairorth._stats.ranks import Curve, bin_by_rank, even_angles, fit_curve, quantiles
 
 QUANTILES = np.linspace(0, 1, 201)
+_MAX_RATES = 30  # gaps between two cut-offs go unseen; with these they stay near 0.01
+# Each pass solves at falling temperatures, given as the steps of rate that they blur.
+_PASSES = ((3, 1, 1, 1), (1, 1), (1, 1))
+_ONE_PASS = ((3, 0.8, 0.4),)
+_GAP_BINS = 120  # between which gaps are measured; the widest holds 1.3% of the rows
+_MIN_TEMPERATURE = 1e-5  # of the merit's spread
+_RESOLUTION = 1e-4  # of the multipliers: a temperature stays well above the rounding of float32
+_STEADY = 1e-5  # the most by which rounding to float32 may move a rank, on average
+_STRENGTHS = [1, 0.93, 0.8, 0.6, 0.4, 0.2, 0.08, 0]  # shares of the multipliers, for the budgets
+_SOME_ROWS = 4000  # enough to find a temperature
+_LEAST_VARIANCE = 0.02  # of a selection: near a rate of 0 or 1, no gap needs to be found finely
+# A cut-off's imbalance adds up those of the cells above it, so it gets less of a penalty.
+_SLACK = 0.1
 
 
 @dataclass(frozen=True)
@@ -96,3 +113,164 @@ def soft_ranks(
     for cut_offs in passes:
         merit = cut_offs.sides(calibration, estimates, positive, merit).mean(axis=0)
     return merit
+
+
+def fit_score(
+    rows: HeldOut,
+    calibration: Calibration,
+    progress: Callable[[], Any],
+    positive: int,
+    budget: float,
+) -> tuple[Score, Gaps]:
+    """Return the score, and the gaps that it leaves on these rows."""
+    stages = Stages(rows, calibration, positive)
+    estimates = stages.estimates.single()
+    n_rates = int(np.clip(rows.size**0.5 / 2, 4, _MAX_RATES))
+    contrasts = calibration.contrasts(estimates)
+    correction = Correction(rows, calibration.true_contrasts(rows), contrasts)
+
+    # Under a conditional constraint, a second pass could undo the order that the first one keeps.
+    passes = _ONE_PASS if calibration.keeps_order_within_classes or not len(contrasts) else _PASSES
+    free: list[CutOffs] = []
+    balanced: list[CutOffs] = []
+    for number, bands in enumerate(passes):
+        rates = even_angles(n_rates + 1 + number)  # one more puts the middle ones in between
+        merit = soft_ranks(calibration, estimates, positive, balanced)
+        problem = _problem(rows, calibration, merit, contrasts, progress)
+        start = _unbalanced(problem, rates)
+        cut_offs = _balance(problem, correction, start, rates, bands)
+        if balanced and stages.magnify_rounding([*balanced, cut_offs]):
+            break
+        free.append(start)
+        balanced.append(cut_offs)
+
+    def passes_at(strength: float) -> list[CutOffs]:
+        return [ours.toward(theirs, strength) for ours, theirs in zip(free, balanced, strict=True)]
+
+    def gaps_at(strength: float) -> Gaps:
+        ranks = soft_ranks(calibration, estimates, positive, passes_at(strength))
+        return stages.gaps(bin_by_rank(ranks, rows.weights, _GAP_BINS))
+
+    found = {}
+    for allowed, strength in meet_budgets(_STRENGTHS, gaps_at, budget).items():
+        found[allowed] = stages.finish(passes_at(strength), allowed)
+    return stages.score([stage for stage, _ in found.values()], budget), found[budget][1]
+
+
+class Stages:
+    """Makes scores of soft ranks. It computes those as `transform` will, in double precision."""
+
+    def __init__(self, rows: HeldOut, calibration: Calibration, positive: int) -> None:
+        self.rows, self.calibration, self.positive = rows, calibration, positive
+        self.estimates = calibration.read(rows.scores, rows.told)
+        self.pairs = Pairs.of(rows, calibration.group_aware)
+        target, raw = rows.targets[0], calibration.raw_score(rows.scores, positive)
+        self.y = target.values == positive if target.labels else target.values
+        self.unadjusted_curve = Curve.identity()
+        if not calibration.monotone:  # our own network's scores have no units
+            self.unadjusted_curve = fit_curve(raw, raw, self.y, rows.weights, rows.size)
+        # The guide lends its tails to the score. A chance of 0 has no log-odds, so we calibrate it.
+        self.guide = self.unadjusted_curve(raw)
+        if target.labels:
+            self.guide = logit(self.estimates.expected[positive].clip(1e-12, 1 - 1e-12))
+
+    def magnify_rounding(self, passes: list[CutOffs]) -> bool:
+        """Tell whether rounding moves the ranks, as when a pass stretches a few close ties."""
+        single, double = (
+            soft_ranks(self.calibration, estimates, self.positive, passes)
+            for estimates in (self.estimates.single(), self.estimates)
+        )
+        return bool(self.rows.weights @ np.abs(single - double) > _STEADY)
+
+    def finish(self, passes: list[CutOffs], budget: float) -> tuple[ScoreStage, Gaps]:
+        """Return the calibrated score of some `passes`, and the gaps that it leaves."""
+        rows, ranks = self.rows, soft_ranks(self.calibration, self.estimates, self.positive, passes)
+        bins = bin_by_rank(ranks, rows.weights, _GAP_BINS)
+        merged = merge_ranks(self.gaps(bins), ranks, bins, rows.weights, budget)
+        for low, high in merged:
+            tied = (low <= ranks) & (ranks <= high)
+            ranks, bins[tied] = np.where(tied, (low + high) / 2, ranks), bins[tied].min()
+        curve = fit_curve(ranks, self.guide, self.y, rows.weights, rows.size)
+        for low, high in merged:
+            curve = curve.flat_between(low, high)
+        scores = curve(ranks)
+        outputs = np.arange(len(self.estimates.expected))[:, None]
+        quality = rows.quality(np.where(outputs == self.positive, scores, -scores))
+        spread = quantiles(scores, rows.weights, QUANTILES)
+        return ScoreStage(budget, passes, curve, quality, spread), self.gaps(bins)
+
+    def score(self, stages: list[ScoreStage], budget: float) -> Score:
+        labels, positive = self.rows.targets[0].labels, self.positive
+        classes = labels and [labels[1 - positive], labels[positive]]
+        before = self.rows.quality(self.estimates.expected)
+        return Score(
+            self.calibration, classes, positive, self.unadjusted_curve, before, stages, budget
+        )
+
+    def gaps(self, bins: np.ndarray) -> Gaps:
+        """Return the gaps of the worst cut-off between some rising bins of the rows."""
+        return self.pairs.gaps(self.pairs.shares(bins, bins.max() + 1), ordered=True)
+
+
+def _problem(
+    rows: HeldOut,
+    calibration: Calibration,
+    merit: np.ndarray,
+    contrasts: np.ndarray,
+    progress: Callable[[], Any],
+) -> Problem:
+    """Pose the problem of selecting by merit. A first, hard constraint holds the rate."""
+    spread, constraints = float(np.std(merit)) or 1.0, calibration.constraints
+    return Problem(
+        -merit[None],
+        np.vstack([np.ones_like(merit), contrasts]),
+        rows.weights.astype(np.float32),
+        penalty=_SLACK * spread * np.array([np.inf, *(c.penalty for c in constraints)]),
+        errors=np.sqrt([1 / rows.size, *(1 / c.size for c in constraints)]),
+        offsets=np.zeros((1, 1 + len(constraints))),
+        temperature=_MIN_TEMPERATURE * spread,
+        progress=progress,
+    )
+
+
+def _unbalanced(problem: Problem, rates: np.ndarray) -> CutOffs:
+    costs, multipliers = problem.costs[0], np.zeros((len(rates) - 2, len(problem.contrasts)))
+    order = np.argsort(costs)
+    above = problem.weights[order].cumsum(dtype=float)
+    multipliers[:, 0] = -costs[order[above.searchsorted(rates[1:-1] * above[-1])]]
+    return CutOffs(multipliers, _temperatures(problem, multipliers, rates, band=0.6))
+
+
+def _balance(
+    problem: Problem, correction: Correction, start: CutOffs, rates: np.ndarray, bands: tuple
+) -> CutOffs:
+    if len(problem.contrasts) == 1:
+        return start
+
+    def at(band: float, multipliers: np.ndarray) -> list[Problem]:
+        problems, temperatures = [], _temperatures(problem, multipliers, rates, band)
+        for rate, temperature in zip(rates[1:-1], temperatures[:, 0].tolist(), strict=True):
+            variance, offsets = rate * (1 - rate), np.zeros_like(problem.offsets)
+            offsets[0, 0] = -rate
+            errors = problem.errors * np.sqrt(variance + _LEAST_VARIANCE)
+            terms = {"errors": errors, "offsets": offsets, "temperature": temperature}
+            problems.append(replace(problem, penalty=problem.penalty / variance, **terms))
+        return problems
+
+    solved, multipliers = cool(at, bands, start.multipliers, correction)
+    return CutOffs(multipliers, np.array([[own.temperature] for own in solved]))
+
+
+def _temperatures(
+    problem: Problem, multipliers: np.ndarray, rates: np.ndarray, band: float
+) -> np.ndarray:
+    """Return the distance from each cut-off within which `band` steps of rate lie."""
+    totals = problem.totals(multipliers)[:, :: len(problem.weights) // _SOME_ROWS + 1]
+    distinct = np.unique(totals.sum(axis=0), return_index=True)[1]  # ties would make it 0
+    margins = np.sort(np.abs(totals[:, distinct]))
+    reach = band * (rates[2:] - rates[:-2]) / 2 * margins.shape[1]
+    found = margins[
+        np.arange(len(multipliers)), reach.astype(int).clip(1).clip(max=margins.shape[1] - 1)
+    ]
+    least = problem.temperature + _RESOLUTION * np.abs(multipliers).sum(axis=1)
+    return np.maximum(found, least)[:, None]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairorth._threads import map_in_threads, one_thread
+from fairorth._utils.threads import map_in_threads, one_thread
 
 # Between samples of one population, in units of √(1/n_a + 1/n_b).
 _MEAN_KOLMOGOROV = np.sqrt(np.pi / 2) * np.log(2)

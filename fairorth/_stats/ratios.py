@@ -15,8 +15,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from fairorth._stats.intervals import UNDEFINED, Estimate, Rates, n_pairs
-from fairorth._stats.means import variances_by_person
+from fairorth._stats.means import UNDEFINED, Estimate, Rates, n_pairs, variances_by_person
 from fairorth._stats.pooling import centred, without_leverage
 from fairorth._stats.sizes import person_totals
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fairorth._estimator.base import NetworkTransformer
-from fairorth._fitting.assembly import fit_model
-from fairorth._input.reader import Reader
-from fairorth._input.sample import Sample
-from fairorth._model import Model
-from fairorth._parameters import SHARE, check, draw_seed
-from fairorth._settings import Settings
+from fairorth._data.reader import Reader
+from fairorth._data.sample import Sample
+from fairorth._model.fitting import fit_model
+from fairorth._model.model import Model
+from fairorth._preprocessing.base import NetworkTransformer
+from fairorth._utils.parameters import SHARE, check, draw_seed
+from fairorth._utils.settings import Settings
 
 
 class AdversarialTransformer(NetworkTransformer):
@@ -120,10 +120,10 @@ class AdversarialTransformer(NetworkTransformer):
 
     def _fit_model(self, reader: Reader, sample: Sample, settings: Settings) -> Model:
         # These import torch, which a saved model does not need.
-        from fairorth._training import defaults
-        from fairorth._training.adversarial import AdversarialModel, Game
-        from fairorth._training.backbone import adopt, seeded
-        from fairorth._training.setup import Setup, adopt_encoder
+        from fairorth._network import defaults
+        from fairorth._network.backbone import adopt, seeded
+        from fairorth._network.rivals import AdversarialModel, Game
+        from fairorth._network.training import Setup, adopt_encoder
 
         if self.objective != "minimax":
             check({"fairness_weight": self.fairness_weight}, {"fairness_weight": SHARE})

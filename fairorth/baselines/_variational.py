@@ -3,13 +3,13 @@
 from functools import partial
 from typing import Any
 
-from fairorth._estimator.base import NetworkTransformer
-from fairorth._fitting.assembly import fit_model
-from fairorth._input.reader import Reader
-from fairorth._input.sample import Sample
-from fairorth._model import Model
-from fairorth._parameters import check, draw_seed, options
-from fairorth._settings import Settings
+from fairorth._data.reader import Reader
+from fairorth._data.sample import Sample
+from fairorth._model.fitting import fit_model
+from fairorth._model.model import Model
+from fairorth._preprocessing.base import NetworkTransformer
+from fairorth._utils.parameters import check, draw_seed, options
+from fairorth._utils.settings import Settings
 
 
 class VariationalFairTransformer(NetworkTransformer):
@@ -102,9 +102,9 @@ class VariationalFairTransformer(NetworkTransformer):
 
     def _fit_model(self, reader: Reader, sample: Sample, settings: Settings) -> Model:
         # These import torch, which a saved model does not need.
-        from fairorth._training import defaults
-        from fairorth._training.autoencoder import FairAutoencoder, Penalties
-        from fairorth._training.setup import Setup
+        from fairorth._network import defaults
+        from fairorth._network.rivals import FairAutoencoder, Penalties
+        from fairorth._network.training import Setup
 
         check({"output": self.output}, {"output": options("mean", "sample")})
         penalties = Penalties(self.target_weight, self.fairness_weight, bool(self.group_aware))

@@ -1,9 +1,14 @@
 """Data sets for examples and benchmarks."""
 
 from fairorth.datasets._acs import fetch_acs
-from fairorth.datasets._cifar import fetch_cifar10, fetch_cifar100
 from fairorth.datasets._compas import fetch_compas
-from fairorth.datasets._faces import load_celeba_attributes, load_utkface, load_yaleb
+from fairorth.datasets._images import (
+    fetch_cifar10,
+    fetch_cifar100,
+    load_celeba_attributes,
+    load_utkface,
+    load_yaleb,
+)
 from fairorth.datasets._sampling import sample_to_proportions
 from fairorth.datasets._uci import load_adult, load_german
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fairorth._input.table import read_aligned, read_loosely
-from fairorth._parameters import check, draw_seed
+from fairorth._data.table import read_aligned, read_loosely
+from fairorth._utils.parameters import check, draw_seed
 
 _CELLS = ("C00", "C10", "C01", "C11")
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from sklearn.utils import Bunch
 
-from fairorth._parameters import check, options
+from fairorth._utils.parameters import check, options
 
 _ADULT_FILES = {
     "train": ["adult.data"],

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fairorth._optional import require
+from fairorth._utils.messages import require
 
 
 def pyplot() -> Any:

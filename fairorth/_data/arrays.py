@@ -1,0 +1,130 @@
+"""Pass on images, or the input of a user's own module, as the numbers that they are."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from fairorth._data.columns import Layout, copies_of_attribute
+from fairorth._data.partition import Groups
+from fairorth._data.table import CHUNK_CELLS, Table
+from fairorth._utils.findings import note
+from fairorth.exceptions import FairnessWarning
+
+_ENOUGH_ROWS = 30
+
+
+@dataclass(frozen=True)
+class ArrayEncoding:
+    """Lays out a row as its own numbers in float32, with bytes scaled to [0, 1]."""
+
+    layout: Layout
+    row_shape: list[int]
+    holds_bytes: bool
+    divisor: float
+    moments: list[float]  # the mean and standard deviation of all encoded training values
+
+    @property
+    def width(self) -> int:
+        return int(np.prod(self.row_shape))
+
+    dense_width = width
+
+    def encode(self, table: Table, located: np.ndarray) -> np.ndarray:
+        """Encode rows whose columns are at `located`, as `Layout.locate` gives them."""
+        kept = self.layout.positions("number", "copy of the attribute")
+        read = self.layout.positions("number")
+        if len(read) == table.n_columns and isinstance(table.data, np.ndarray):
+            numbers = table.data
+        else:  # a copy of the attribute is blanked, since a module needs its full width
+            numbers = np.zeros((len(table), len(kept)))
+            numbers[:, np.searchsorted(kept, read)] = _numbers(table, located[read])
+        with np.errstate(over="ignore"):
+            out = numbers.astype(np.float32)
+        if not np.isfinite(out).all():
+            row, slot = np.argwhere(~np.isfinite(out))[0]
+            where = "X" if table.row_shape else table.describe(located[kept[slot]])
+            raise ValueError(
+                f"{where} holds {numbers[row, slot]}, but images and the input of encoder= must be "
+                "finite in float32. Fill in or rescale such values."
+            )
+        out /= self.divisor
+        return out
+
+    for_trees = encode
+    categorical_for_trees = None
+
+    def inspect(self, table: Table, located: np.ndarray) -> None:
+        """Refuse rows of another shape or dtype than those of fit, and warn of another scale."""
+        if list(table.row_shape or self.row_shape) != self.row_shape:
+            raise ValueError(
+                f"The rows of X have shape {table.row_shape}, but fit saw "
+                f"{tuple(self.row_shape)}. Resize or transpose them."
+            )
+        if _holds_bytes(table) != self.holds_bytes:
+            given, seen = ("is not", "was") if self.holds_bytes else ("is", "was not")
+            raise ValueError(
+                f"X {given} a uint8 array, but in fit it {seen}. Only uint8 is scaled to [0, 1], "
+                "so pass the same dtype as in fit."
+            )
+        (mean, std), (usual_mean, usual_std) = self.moments_of(table, located), self.moments
+        leeway = 0.7 if len(table) >= _ENOUGH_ROWS else 20  # single images vary a lot
+        if max(abs(mean - usual_mean), abs(std - usual_std)) > leeway * usual_std:
+            note(
+                f"X seems to be on another scale: its values are {mean:.3g} ± {std:.3g}, against "
+                f"{usual_mean:.3g} ± {usual_std:.3g} in fit. The balance between groups may not "
+                "hold on these rows. Preprocess them as in fit.",
+                FairnessWarning,
+            )
+
+    def moments_of(self, table: Table, located: np.ndarray) -> list[float]:
+        step = -(-len(table) // max(_ENOUGH_ROWS, CHUNK_CELLS // self.width))
+        values = self.encode(table.rows(slice(None, None, step)), located).astype(float)
+        return [float(values.mean()), float(values.std())]
+
+    def after_chunk(self, table: Table, located: np.ndarray, share: float) -> "ArrayEncoding":
+        self.inspect(table, located)
+        return self
+
+
+def fit_array_encoding(
+    table: Table,
+    sensitive: list[int],
+    persons: list[int],
+    groups: Groups | None,
+    *,
+    for_module: bool,
+) -> ArrayEncoding:
+    kept = np.setdiff1d(np.arange(table.n_columns), sensitive + persons)
+    _numbers(table.rows(slice(1)), kept)
+    copies = copies_of_attribute(table, kept, groups) if groups and not table.row_shape else []
+    readings = {
+        "number": np.setdiff1d(kept, copies),
+        "sensitive": np.array(sensitive, dtype=int),
+        "person": np.array(persons, dtype=int),
+        "copy of the attribute": np.array(copies, dtype=int),
+    }
+    divisor = 255.0 if _holds_bytes(table) else 1.0
+    if divisor == 1 and not for_module:
+        divisor = max(float(table.data.max()), -float(table.data.min())) or 1.0
+    layout = Layout(table.n_columns, table.labels, readings)
+    shape = list(table.row_shape or [len(kept)])
+    encoding = ArrayEncoding(layout, shape, _holds_bytes(table), divisor, [])
+    if encoding.width == 0:
+        return encoding
+    return replace(encoding, moments=encoding.moments_of(table, np.arange(table.n_columns)))
+
+
+def _holds_bytes(table: Table) -> bool:
+    return isinstance(table.data, np.ndarray) and table.data.dtype == np.uint8
+
+
+def _numbers(table: Table, positions: np.ndarray) -> np.ndarray:
+    block = table.numeric_block(positions)
+    if block is None:
+        column = next(at for at in positions if table.numeric_block(np.array([at])) is None)
+        raise ValueError(
+            f"With encoder= every column must be numeric, but {table.describe(column)} has dtype "
+            f"{table.column(column).dtype}. Convert it, or leave encoder=None for a raw table."
+        )
+    return block.toarray() if sparse.issparse(block) else block

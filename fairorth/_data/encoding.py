@@ -1,0 +1,279 @@
+"""Encode a raw table as the numeric matrix that the network reads."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fairorth._data.columns import Layout, survey
+from fairorth._data.levels import Levels, key_of, match_levels, read_levels
+from fairorth._data.numbers import read_numbers, refuse_infinity
+from fairorth._data.partition import Groups
+from fairorth._data.scaling import Scale, fill_hats, fit_scale, squash
+from fairorth._data.table import Table
+from fairorth._utils.findings import note
+from fairorth._utils.messages import listing
+from fairorth.exceptions import FairnessWarning, InputWarning
+
+MAX_WIDTH = 250_000
+_MAX_CATEGORIES = 256  # per column; rarer ones are encoded like unseen ones
+_MAX_TREE_CATEGORIES = 254
+_MIN_CATEGORY_ROWS = 2
+_KNOT_BUDGET = 1024  # shared by all columns
+_WIDE = 1000  # in a table with more columns, the nearly all-zero ones stay sparse
+_SPARSE_SHARE = 0.02
+_DRIFT_ROWS, _DRIFT_SAMPLE, _DRIFT_SHARE = 30, 1000, 0.3
+_RANGE_LEEWAY = 0.25  # in robust standard deviations
+_UNREAD_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class TableEncoding:
+    """Lays out a row as scaled numbers, missing flags, hats, one-hot categories, sparse numbers."""
+
+    layout: Layout
+    center: np.ndarray  # these four per numeric column
+    spread: np.ndarray
+    gain: np.ndarray
+    extent: np.ndarray  # the least and the greatest scaled value of fit
+    flagged: np.ndarray  # the numeric columns that get a missing flag
+    knotted: np.ndarray  # the numeric columns that get hats
+    knots: list[np.ndarray]
+    categories: list[list[str | None]]  # per categorical column; None is "missing"
+    sparse_spread: np.ndarray
+    usually_unknown: np.ndarray  # the `unknown_shares` of the training rows
+
+    @property
+    def dense_width(self) -> int:
+        expanded = sum(map(len, self.knots)) + sum(map(len, self.categories))
+        return len(self.center) + len(self.flagged) + expanded
+
+    @property
+    def width(self) -> int:
+        return self.dense_width + len(self.sparse_spread)
+
+    def encode(self, table: Table, located: np.ndarray) -> Any:
+        """Encode rows whose columns are at `located`, as `Layout.locate` gives them."""
+        dense = self._encode_dense(table, located)
+        if len(self.sparse_spread) == 0:
+            return dense
+        rare = sparse.csr_array(self._numbers(table, located, "sparse number"))
+        rare.data = squash(np.nan_to_num(rare.data), 0.0, self.sparse_spread[rare.indices])
+        return sparse.hstack([sparse.csr_array(dense), rare], format="csr")
+
+    def linear_sources(self) -> np.ndarray:
+        """Return the column behind each encoded feature, or -1 for the hats, which bend it."""
+        numbers = self.layout.positions("number", "date")
+        hats = np.full(sum(map(len, self.knots)), -1)
+        labels = np.repeat(self.layout.positions("category"), [*map(len, self.categories)] or 0)
+        sparse_numbers = self.layout.positions("sparse number")
+        return np.concatenate([numbers, numbers[self.flagged], hats, labels, sparse_numbers])
+
+    def for_trees(self, table: Table, located: np.ndarray) -> np.ndarray:
+        """Lay out rows for boosted trees: category codes, then plain numbers, with NaN."""
+        if len(self.sparse_spread) > _WIDE:
+            raise ValueError(
+                f"X has {len(self.sparse_spread):,} sparse columns, too many for the default "
+                "trees. Pass estimator= and group_estimator= that take sparse input."
+            )
+        parts = []
+        for at, keys in zip(
+            located[self.layout.positions("category")], self.categories, strict=True
+        ):
+            known = {key: code for code, key in enumerate(keys[:_MAX_TREE_CATEGORIES])}
+            codes = match_levels(table.column(at), table.describe(at), known)
+            parts.append(np.where(codes < 0, np.nan, codes))
+        numbers = self._numbers(table, located, "number", "date", "sparse number")
+        return np.column_stack([*parts, numbers.toarray() if sparse.issparse(numbers) else numbers])
+
+    @property
+    def categorical_for_trees(self) -> list[int] | None:
+        return list(range(len(self.categories))) or None
+
+    def unknown_shares(self, table: Table, located: np.ndarray) -> np.ndarray:
+        """Estimate the share of missing, unrecognised or out-of-range cells in each column."""
+        sample = table.rows(slice(None, None, len(table) // _DRIFT_SAMPLE + 1))
+        shares = np.zeros(self.layout.n_columns)
+        if not table.is_sparse:
+            numeric = self.layout.positions("number", "date")
+            numbers = self._numbers(sample, located, "number", "date")
+            scaled, (low, high) = squash(numbers, self.center, self.spread), self.extent.T
+            outside = (scaled < low - _RANGE_LEEWAY) | (scaled > high + _RANGE_LEEWAY)
+            outside &= np.isin(numeric, self.layout.positions("number"))  # dates do move on
+            shares[numeric] = (outside | np.isnan(numbers)).mean(axis=0)
+        for position, keys in zip(self.layout.positions("category"), self.categories, strict=True):
+            known: dict[str | None, int] = {key: 0 for key in keys if key is not None}
+            column, name = sample.column(located[position]), table.describe(located[position])
+            shares[position] = (match_levels(column, name, known) < 0).mean()
+        return shares
+
+    def unreadable(self, table: Table) -> list[Any]:
+        """Name the columns of the fitted table in which many labels are too rare to encode."""
+        return [
+            table.label(at)
+            for at in self.layout.positions("category")
+            if self.usually_unknown[at] > _UNREAD_SHARE
+            and self.usually_unknown[at] - _missing_share(table, at) > _UNREAD_SHARE
+        ]
+
+    def inspect(self, table: Table, located: np.ndarray) -> None:
+        """Name the columns that have mostly turned into values that fit did not see."""
+        columns = self._drifted(table, located)
+        if columns:
+            note(
+                f"Far more values are missing or unseen than in fit: {columns}. Numbers beyond "
+                "its range count as unseen. The balance between groups may not hold on these rows. "
+                "Restore the columns and their units, or refit.",
+                FairnessWarning,
+            )
+
+    def after_chunk(self, table: Table, located: np.ndarray, share: float) -> "TableEncoding":
+        """Take in a chunk that makes up `share` of a stream so far."""
+        columns = self._drifted(table, located)
+        if columns:
+            note(
+                f"Far more values are missing or unseen than earlier in the stream: {columns}. "
+                "Labels and scales come from the first chunk alone; for the best accuracy, make "
+                "that one a random sample.",
+                InputWarning,
+            )
+        change = self.unknown_shares(table, located) - self.usually_unknown
+        return replace(self, usually_unknown=self.usually_unknown + share * change)
+
+    def _drifted(self, table: Table, located: np.ndarray) -> str:
+        if len(table) < _DRIFT_ROWS:
+            return ""
+        shares = self.unknown_shares(table, located)
+        drifted = np.flatnonzero(shares > self.usually_unknown + _DRIFT_SHARE)
+        columns = (f"{table.label(located[at])!r} ({shares[at]:.0%})" for at in drifted)
+        return listing(columns, quote=False)
+
+    def _encode_dense(self, table: Table, located: np.ndarray) -> np.ndarray:
+        numbers = self._numbers(table, located, "number", "date")
+        numbers = numbers.toarray() if sparse.issparse(numbers) else numbers
+        scaled = squash(numbers, self.center, self.spread)
+        missing = np.isnan(scaled)
+        if missing.any():
+            scaled[missing] = 0.0
+        out = np.zeros((len(table), self.dense_width))
+        np.multiply(scaled, self.gain, out=out[:, : len(self.center)])
+        start = len(self.center) + len(self.flagged)
+        out[:, len(self.center) : start] = missing[:, self.flagged]
+        for slot, knots in zip(self.knotted, self.knots, strict=True):
+            fill_hats(out[:, start:], scaled[:, slot], knots)
+            start += len(knots)
+        for at, keys in zip(
+            located[self.layout.positions("category")], self.categories, strict=True
+        ):
+            slots = {key: start + code for code, key in enumerate(keys)}
+            texts = table.few_cells(at, {str})
+            if texts is not None:
+                found = np.array([slots.get(key_of(text), -1) for text in texts])
+            else:
+                found = match_levels(table.column(at), table.describe(at), slots)
+            out[found >= 0, found[found >= 0]] = 1.0
+            start += len(keys)
+        return out
+
+    def _numbers(self, table: Table, located: np.ndarray, *readings: str) -> Any:
+        positions = self.layout.positions(*readings)
+        at, dates = located[positions], set(self.layout.positions("date"))
+        numbers = None
+        if dates.isdisjoint(positions):
+            cells = table.few_cells(at, {int, float, bool})
+            numbers = table.numeric_block(at) if cells is None else cells.astype(np.float64)
+        if numbers is None or np.isinf(numbers.data if table.is_sparse else numbers).any():
+            numbers = np.empty((len(table), len(at)), order="F")
+            for slot, position in enumerate(at):
+                kind = "date" if positions[slot] in dates else "number"
+                numbers[:, slot] = read_numbers(
+                    table.column(position), table.describe(position), kind
+                )
+        return numbers
+
+
+def fit_encoding(
+    table: Table,
+    *,
+    sensitive: list[int],
+    declared: dict[int, bool],
+    persons: Sequence[int] = (),
+    groups: Groups | None = None,
+    outcomes: Sequence[np.ndarray] = (),
+    rows: np.ndarray | slice = slice(None),
+    for_probes: bool = False,
+) -> TableEncoding:
+    """Learn how to read and encode every column but those of the attribute and the persons.
+
+    Scales and knots come from `rows`, which stand for the population. An encoding `for_probes`
+    keeps identifiers, which can reveal the group, and does not warn.
+    """
+    readings: dict[str, list[int]] = defaultdict(list, sensitive=sensitive, person=[*persons])
+    positions = np.setdiff1d(np.arange(table.n_columns), [*sensitive, *persons])
+    rare, sparse_spread = _nearly_all_zero(table, np.setdiff1d(positions, list(declared)))
+    readings["sparse number"] += rare[sparse_spread > 0].tolist()
+    readings["constant"] += rare[sparse_spread == 0].tolist()
+    _check_width(len(readings["sparse number"]) + len(positions) - len(rare))
+    scales: list[Scale] = []
+    categories = []
+    others = np.setdiff1d(positions, rare).tolist()
+    for column in survey(table, others, declared, groups, for_probes):
+        readings[column.reading].append(column.position)
+        if column.reading == "category":
+            categories.append(_frequent_keys(column.values))
+        elif column.reading in ("number", "date"):
+            scales.append(
+                fit_scale(column.values, rows, [*outcomes], _KNOT_BUDGET // len(positions))
+            )
+    found = {reading: np.array(columns, dtype=int) for reading, columns in readings.items()}
+    encoding = TableEncoding(
+        Layout(table.n_columns, table.labels, found),
+        center=np.array([scale.center for scale in scales]),
+        spread=np.array([scale.spread for scale in scales]),
+        gain=np.array([scale.gain for scale in scales]),
+        extent=np.reshape([scale.extent for scale in scales], (-1, 2)),
+        flagged=np.flatnonzero([scale.has_missing for scale in scales]),
+        knotted=np.flatnonzero([len(scale.knots) for scale in scales]),
+        knots=[scale.knots for scale in scales if len(scale.knots)],
+        categories=categories,
+        sparse_spread=sparse_spread[sparse_spread > 0],
+        usually_unknown=np.empty(0),
+    )
+    _check_width(encoding.width)
+    return replace(
+        encoding, usually_unknown=encoding.unknown_shares(table, np.arange(table.n_columns))
+    )
+
+
+def _check_width(width: int) -> None:
+    if width > MAX_WIDTH:
+        raise ValueError(
+            f"X would be encoded as at least {width:,} features, and the limit is {MAX_WIDTH:,}. "
+            "Reduce it first, for instance with TruncatedSVD or SelectKBest."
+        )
+
+
+def _missing_share(table: Table, position: int) -> float:
+    return float((read_levels(table.column(position), table.describe(position)).codes < 0).mean())
+
+
+def _frequent_keys(levels: Levels) -> list[str | None]:
+    n_frequent = min((levels.counts >= _MIN_CATEGORY_ROWS).sum(), _MAX_CATEGORIES)
+    return [*levels.keys[:n_frequent], *([None] if (levels.codes < 0).any() else [])]
+
+
+def _nearly_all_zero(table: Table, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a wide table's nearly all-zero columns, and the largest magnitude in each."""
+    if len(positions) <= _WIDE or table.rows(slice(1)).numeric_block(positions) is None:
+        return np.empty(0, dtype=int), np.empty(0)
+    counts, largest = np.zeros(len(positions)), np.zeros(len(positions))
+    for rows in table.spans(_WIDE if table.is_sparse else len(positions)):
+        cells = sparse.coo_array(table.rows(rows).numeric_block(positions))
+        counts += np.bincount(cells.col[cells.data != 0], minlength=len(positions))
+        np.fmax.at(largest, cells.col, np.abs(cells.data))
+    refuse_infinity(largest, table.describe(positions[largest.argmax()]))
+    rare = counts <= _SPARSE_SHARE * len(table)
+    return positions[rare], largest[rare]

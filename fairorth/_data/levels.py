@@ -1,0 +1,145 @@
+"""Read a column as labels: classes, groups or categories."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairorth._utils.findings import note
+from fairorth._utils.messages import listing, plain
+from fairorth.exceptions import InputWarning
+
+# "NA" and "None" are not here: they can be a region or a religion.
+MISSING_LABELS = frozenset({"", "?", "nan", "<na>", "nat", "n/a", "#n/a", "null"})
+_WHOLE_NUMBER = re.compile(r"0*(-?\d+)(\.0+)?")
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A column as codes into its distinct labels, most frequent first.
+
+    That order survives renaming the labels, so a model does too.
+    """
+
+    codes: np.ndarray  # -1 where missing
+    keys: list[str]  # what identifies each label
+    labels: list[Any]  # each label's most frequent spelling
+    merged: list[list[Any]]  # the spellings of each label that has several
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.keys))
+
+    def report_merges(self, name: str) -> None:
+        if self.merged:
+            examples = listing((" = ".join(map(repr, same)) for same in self.merged), quote=False)
+            note(
+                f"In {name}, labels that differ only in case, spaces or padding were merged: "
+                f"{examples}. Rename them if they are distinct.",
+                InputWarning,
+            )
+
+
+def key_of(value: Any) -> str | None:
+    """Return the text that identifies a label however it is stored, or None if it is missing."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, Real | Decimal | np.bool_):
+        whole = float(value).is_integer()
+        value = int(value) if whole else f"{float(value):.7g}"  # type: ignore[arg-type]
+    text = unicodedata.normalize("NFC", str(value)).strip().casefold()
+    if text in MISSING_LABELS:
+        return None
+    return {"true": "1", "false": "0"}.get(text, without_padding(text))
+
+
+def without_padding(text: str) -> str:
+    """Spell 1234, 01234 and 1234.0 alike, and leave other text as it is."""
+    match = _WHOLE_NUMBER.fullmatch(text)
+    return match[1] if match else text
+
+
+def distinct(column: pd.Series, name: str) -> tuple[np.ndarray, list[Any]]:
+    """Return codes (-1 for nulls) and the distinct values, in order of appearance."""
+    try:
+        codes, values = pd.factorize(column)
+    except (TypeError, NotImplementedError) as error:
+        found = next((v for v in column if not pd.api.types.is_scalar(v)), column.iloc[0])
+        raise TypeError(
+            f"{name} holds {found!r}, but each cell of the argument must be a string, a number "
+            "or a date. Expand it into plain columns."
+        ) from error
+    return codes, [plain(value) for value in values.tolist()]
+
+
+def read_levels(column: pd.Series, name: str) -> Levels:
+    """Find the labels in a column, merging spellings of the same one."""
+    codes, values = distinct(column, name)
+    counts = np.bincount(codes[codes >= 0], minlength=len(values)).tolist()
+    spellings: dict[str, list[int]] = defaultdict(list)
+    for code, value in enumerate(values):
+        key = key_of(value)
+        if key is not None:
+            spellings[key].append(code)
+    keys = sorted(spellings, key=lambda key: -sum(counts[code] for code in spellings[key]))
+    recode = np.full(len(values) + 1, -1)
+    labels, merged = [], []
+    for level, key in enumerate(keys):
+        same = spellings[key]
+        recode[same] = level
+        label = values[max(same, key=counts.__getitem__)]
+        labels.append(_storable(label))
+        if len(same) > 1:
+            merged.append([values[code] for code in same])
+    return Levels(recode[codes], keys, labels, merged)
+
+
+def combine(columns: list[np.ndarray], n_rows: int) -> np.ndarray:
+    """Number the combinations of values from 0, in order of appearance."""
+    codes = np.zeros(n_rows, dtype=np.int64)
+    for column in columns:
+        codes = pd.factorize(codes * (n_rows + 1) + pd.factorize(column)[0] + 1)[0]
+    return codes
+
+
+def refuse_missing(missing: np.ndarray, problem: str, advice: str) -> None:
+    if missing.any():
+        raise ValueError(
+            f"{problem} {missing.sum():,} rows, first at position {missing.argmax()}. {advice}"
+        )
+
+
+def match_levels(column: pd.Series, name: str, keys: dict[str | None, int]) -> np.ndarray:
+    """Return each cell's entry in `keys`, where None stands for missing, or -1 if it has none."""
+    codes, values = distinct(column, name)
+    # Models saved in format 1 know bytes that are not UTF-8 only by the replacement character.
+    lossy = (v.decode(errors="replace") if isinstance(v, bytes) else None for v in values)
+    found = [
+        keys.get(key_of(value), keys.get(key_of(text), -1) if text else -1)
+        for value, text in zip(values, lossy, strict=True)
+    ]
+    return np.array([*found, keys.get(None, -1)])[codes]
+
+
+def display_order(labels: list[Any]) -> list[int]:
+    """Return the order that sorts labels: numbers by value, then the rest as text."""
+
+    def rank(code: int) -> tuple[bool, Any]:
+        label = labels[code]
+        return (False, label) if isinstance(label, Real) else (True, str(label))
+
+    return sorted(range(len(labels)), key=rank)
+
+
+def _storable(label: Any) -> Any:
+    if isinstance(label, bytes):
+        label = label.decode(errors="backslashreplace")
+    if isinstance(label, float) and label.is_integer():
+        return int(label)  # a single gap turns a column of whole numbers into floats
+    return label if isinstance(label, int | float) else str(label).strip()

@@ -1,0 +1,188 @@
+"""Read a column as numbers or dates, and tell whether it is either."""
+
+import datetime
+import re
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairorth._data.levels import MISSING_LABELS, distinct
+
+_MISSING_NUMBERS = MISSING_LABELS | {"na", "n.a.", "none", "-", "--", "–", "—", "."}
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)")
+_PERCENTAGE = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)\s?%")
+_FORMATTED_NUMBER = re.compile(
+    r"[(+-]?[$€£¥]?\s?[+-]?(\d{1,3}([,.'’\s]\d{3})+|\d+)([.,]\d+)?(e[+-]?\d+)?\s?[%$€£¥]?[)-]?"
+)
+_WITH_UNIT = re.compile(r"[+-]?\d+([.,]\d+)?\s?[a-z°/²³]{1,8}")
+_MANY_VALUES = 20
+_FEW_WORDS = 5  # more different words than this are hardly all marks for a missing value
+_PADDED_CODE = re.compile(r"0\d{3,}")
+_LETTERED_CODE = re.compile(r"[a-z]+[ ./-]*\d.*")
+_ISO_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([t ]\d.*)?")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_SPELT_DATE = re.compile(rf"(\d\d?[ -]{_MONTH}|{_MONTH} \d\d?),?[ -]\d{{4}}( \d.*)?")
+_LOCAL_DATE = re.compile(r"\d\d?([-/])\d\d?\1(\d\d|\d{4})( \d.*)?|\d\d?\.\d\d?\.\d{4}( \d.*)?")
+_EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
+_SECOND = pd.Timedelta(1, "s").as_unit("s")
+
+
+def sniff(column: pd.Series, name: str) -> str:
+    """Tell whether a column holds a "number", a "date" or a "category"."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "category"
+    if column.dtype.kind in "biufcmM":
+        return "date" if column.dtype.kind == "M" else "number"
+    codes, values = distinct(column, name)
+    forms = np.array([_form(value) for value in values], dtype=str)
+    rows = np.bincount(codes[codes >= 0], minlength=len(values))
+    present = forms != "missing"
+    if not present.any():
+        return "category" if len(values) > 1 else "number"
+    if any(isinstance(value, str) and _PADDED_CODE.fullmatch(value) for value in values):
+        return "category"  # postcodes and the like
+    words = (_text(values[code]) for code in np.flatnonzero(forms == "text"))
+    if sum(bool(_LETTERED_CODE.fullmatch(word)) for word in words) >= 3:
+        return "category"  # such as diagnoses, where V57 stands among numbers
+    for kind in ("number", "date"):
+        alike = np.char.endswith(forms, kind)
+        # A few stray cells among many numbers are a fault to report, not a sign of categories.
+        nearly_all = alike.sum() > 10 and rows[alike].sum() >= 0.9 * rows[present].sum()
+        if nearly_all or alike[present].all():
+            return kind
+    return "category"
+
+
+def why_not_numbers(labels: list[Any]) -> str | None:
+    """If many labels are numbers but for a unit, or for a word or two, say so, with the fix."""
+    words = [label for label in labels if _form(label) == "text"]
+    stray = [word for word in words if not _WITH_UNIT.fullmatch(_text(word))]
+    codes = any(_PADDED_CODE.fullmatch(_text(label)) for label in labels)
+    if not words or len(stray) > 2 or len(labels) <= _MANY_VALUES or codes:
+        return None
+    fix = _advice_on_words(words) if words == stray else "Convert it to plain numbers and blanks"
+    return f"because of cells such as {words[0]!r}. {fix}"
+
+
+def read_numbers(column: pd.Series, name: str, kind: str = "number") -> np.ndarray:
+    """Return a column as finite float64, NaN where missing."""
+    numbers = parse_numbers(column, name, kind)
+    refuse_infinity(numbers, name)
+    return numbers
+
+
+def parse_numbers(column: pd.Series, name: str, kind: str = "number") -> np.ndarray:
+    """Return a column as float64, NaN where missing; dates and durations become seconds."""
+    if column.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} is {column.dtype}. Take its parts.")
+    if kind == "number" and column.dtype.kind in "biuf":
+        numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    elif kind == "date" and column.dtype.kind == "M":
+        numbers = _seconds(column)
+    else:
+        codes, values = distinct(column, name)
+        forms = [_form(value) for value in values]
+        stray = [code for code, form in enumerate(forms) if form not in (kind, "missing")]
+        if stray:
+            words = [values[code] for code in stray if forms[code] == "text"]
+            raise ValueError(_unreadable(name, values[stray[0]], forms[stray[0]], kind, words))
+        values = [None if form == "missing" else v for v, form in zip(values, forms, strict=True)]
+        parsed = _dates(values, name) if kind == "date" else _numbers(values, name)
+        numbers = np.append(parsed, np.nan)[codes]
+    return numbers
+
+
+def refuse_infinity(numbers: np.ndarray, name: str) -> None:
+    infinite = np.isinf(numbers)
+    if infinite.any():
+        raise ValueError(
+            f"{name} contains infinity ({numbers[infinite][0]}). Replace it with a finite "
+            "number, or with NaN to mark it as missing."
+        )
+
+
+def _text(value: Any) -> str:
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return text.strip().casefold().replace("−", "-")
+
+
+def _form(value: Any) -> str:
+    text = _text(value)
+    if text in _MISSING_NUMBERS:
+        return "missing"
+    if isinstance(value, Real | Decimal | datetime.timedelta | datetime.time):
+        return "number"
+    if isinstance(value, datetime.date) or _ISO_DATE.fullmatch(text) or _SPELT_DATE.fullmatch(text):
+        return "date"
+    if _NUMBER.fullmatch(text) or _PERCENTAGE.fullmatch(text) or text in ("true", "false"):
+        return "number"
+    if _FORMATTED_NUMBER.fullmatch(text):
+        return "formatted number"
+    return "local date" if _LOCAL_DATE.fullmatch(text) else "text"
+
+
+def _number(value: Any) -> float:
+    if value is None:
+        return np.nan
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if isinstance(value, datetime.time):
+        return 3600 * value.hour + 60 * value.minute + value.second
+    text = _text(value)
+    return float({"true": "1", "false": "0"}.get(text, text).removesuffix("%"))
+
+
+def _numbers(values: list[Any], name: str) -> np.ndarray:
+    numbers = [_number(value) for value in values]
+    sized = (value for value, number in zip(values, numbers, strict=True) if abs(number) > 0)
+    examples = {isinstance(v, str | bytes) and _text(v).endswith("%"): v for v in sized}
+    if len(examples) == 2:
+        raise ValueError(
+            f"{name} holds both {examples[True]!r} and {examples[False]!r}, which could be a "
+            "percentage or a fraction. Write the % sign in all cells or in none."
+        )
+    return np.array(numbers)
+
+
+def _dates(values: list[Any], name: str) -> np.ndarray:
+    texts = pd.Series([v if v is None else _text(v).upper() for v in values], dtype=object)
+    dates = pd.to_datetime(texts, utc=True, format="ISO8601", errors="coerce")
+    spelt = texts.str.lower().str.fullmatch(_SPELT_DATE, na=False)
+    if spelt.any():
+        in_words = pd.to_datetime(texts[spelt], utc=True, format="mixed", errors="coerce")
+        dates = dates.mask(spelt, in_words)
+    invalid = dates.isna() & texts.notna()
+    if invalid.any():
+        raise ValueError(_unreadable(name, values[invalid.argmax()], "text", "date", []))
+    return _seconds(dates)
+
+
+def _seconds(dates: pd.Series) -> np.ndarray:
+    if isinstance(dates.dtype, pd.ArrowDtype):
+        dates = dates.astype(object)
+    elapsed = pd.to_datetime(dates, utc=True) - _EPOCH
+    return (elapsed / _SECOND).to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _advice_on_words(words: list[Any]) -> str:
+    return f"If that means 'no value', blank it, as with read_csv(..., na_values={words!r})"
+
+
+def _unreadable(name: str, value: Any, form: str, kind: str, words: list[Any]) -> str:
+    if form == "formatted number" and kind == "number":
+        problem = "an ambiguous number: separators and signs differ between countries"
+        fix = "Convert it to plain numbers, for instance with read_csv's thousands= and decimal="
+    elif form == "local date":
+        problem = "an ambiguous date: day and month could be swapped"
+        fix = "Convert it with pandas.to_datetime(..., format=...)"
+    else:
+        problem = f"which is not a {kind}, though the column is read as {kind}s"
+        few = 0 < len(words) <= _FEW_WORDS and not re.search(r"\d\d", _text(value))
+        fix = _advice_on_words(words) if few else "Correct such cells or leave them blank"
+    return (
+        f"{name} holds {value!r}, {problem}. {fix}; or, if these are labels, give the column a "
+        "categorical dtype."
+    )

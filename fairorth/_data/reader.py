@@ -1,0 +1,310 @@
+"""Decide from the rows of a fit how a table is read, and read later rows in the same way."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from fairorth._data.arrays import ArrayEncoding, fit_array_encoding
+from fairorth._data.columns import declared_categorical
+from fairorth._data.encoding import TableEncoding, fit_encoding
+from fairorth._data.features import Features
+from fairorth._data.partition import (
+    Attribute,
+    Controls,
+    Grouping,
+    Groups,
+    read_controls,
+    read_groups,
+    require_same_groups,
+    without_controls,
+)
+from fairorth._data.persons import hash_ids, read_weights
+from fairorth._data.proxies import note_of_proxies
+from fairorth._data.sample import Given, Sample, read_rows, read_sample
+from fairorth._data.table import Table, read_table
+from fairorth._data.target import Target, target_names
+from fairorth._utils.findings import note
+from fairorth._utils.messages import listing
+from fairorth._utils.settings import Settings
+from fairorth.exceptions import FairnessWarning
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How the columns, the target and the attribute are read."""
+
+    encoding: TableEncoding | ArrayEncoding
+    sensitive_positions: list[int]
+    grouping: Grouping | None
+    classes: list[list[Any] | None]  # per column of y; None for a quantity
+    settings: dict[str, str]  # those that cannot change in the course of a stream
+    control_positions: list[int]
+    controls: Controls | None
+
+    @property
+    def target_type(self) -> Any:
+        """The kind of target: a list if y had several columns, and None if there was no y."""
+        kinds = [Target(np.empty(0), labels).kind for labels in self.classes]
+        return kinds[0] if len(kinds) == 1 else kinds or None
+
+    def features(self, X: Any, owner: str = "OrthogonalFairTransformer") -> Features:
+        table = read_table(X)
+        shape = getattr(self.encoding, "row_shape", [])
+        if len(shape) > 1 and list(np.shape(X)) == shape and table.n_columns != self.encoding.width:
+            raise ValueError(f"X has the shape of a single image, {tuple(shape)}. Pass X[None].")
+        located = self.encoding.layout.locate(table, owner)
+        self.encoding.inspect(table, located)
+        return Features(self.encoding, table, located)
+
+    def named_attribute(self, table: Table) -> Attribute | None:
+        """Return the columns that `sensitive_columns` named in fit, if `table` can hold them."""
+        layout, positions = self.encoding.layout, self.sensitive_positions
+        if not positions:
+            return None
+        if layout.labels is not None and table.labels is not None:
+            names = [layout.labels[position] for position in positions]
+            if all(isinstance(name, str) for name in names):
+                return Attribute.from_table(table, table.find(names, "sensitive_columns"))
+            if all(name in table.labels for name in names):
+                return Attribute.from_table(table, [table.labels.index(name) for name in names])
+        if table.n_columns == layout.n_columns:
+            return Attribute.from_table(table, positions)
+        return None
+
+    def person_hashes(self, table: Table) -> np.ndarray | None:
+        """Hash the ids in the columns that `person_column` named in fit, if `table` has them."""
+        layout = self.encoding.layout
+        positions = layout.positions("person")
+        if len(positions) == 0:
+            return None
+        located = layout.locate(table, "The transformer")[positions]
+        return hash_ids(table, located.tolist()) if (located >= 0).all() else None
+
+    def named_controls(self, table: Table) -> Attribute | None:
+        """Return the columns that `control_columns` named in fit, or None if it named none."""
+        if self.controls is None:
+            return None
+        located = self.encoding.layout.locate(table, "The transformer")[self.control_positions]
+        if (located < 0).any():
+            raise ValueError(
+                f"X lacks some of the control_columns, {listing(self.controls.columns)}. Keep them."
+            )
+        return Attribute.from_table(table, located.tolist())
+
+    def known_strata(self, table: Table) -> np.ndarray | None:
+        """Return each row's stratum of the controls, or -1 for one that fit did not see."""
+        values = self.named_controls(table)
+        if self.controls is None or values is None:
+            return None
+        strata = self.controls.read(values)[1]
+        return np.where(strata < len(self.controls.keys), strata, -1)
+
+    def attribute(self, table: Table, sensitive_features: Any) -> Attribute | None:
+        if sensitive_features is None:
+            return self.named_attribute(table)
+        return Attribute.from_argument(sensitive_features, table)
+
+    def told_groups(self, table: Table, sensitive_features: Any) -> Groups:
+        """Return the fitted group of each row, for a model that reads it at transform."""
+        try:
+            attribute = self.attribute(table, sensitive_features)
+        except ValueError as error:
+            if sensitive_features is not None:
+                raise
+            raise ValueError(f"group_aware=True reads the group at transform. {error}") from None
+        if attribute is None or self.grouping is None:
+            raise ValueError(
+                "group_aware=True reads the group at transform, and it is missing. Name its column "
+                "with sensitive_columns= and keep it in X, or pass sensitive_features= (in a "
+                "pipeline, with sklearn.set_config(enable_metadata_routing=True)). scikit-learn's "
+                "own scorers, such as scoring='accuracy', pass on only the column."
+            )
+        groups = self.grouping.read(attribute)
+        attribute = self.grouping.in_order(attribute)
+        columns = zip(attribute.names, self.grouping.levels, groups.grouping.levels, strict=True)
+        for name, fitted, levels in columns:
+            new = [*levels.values()][len(fitted) :]
+            if new:
+                raise ValueError(
+                    f"{name} holds groups that fit did not see: {listing(new)}. Refit with them, "
+                    f"or map them to {listing(fitted.values())}."
+                )
+        missing = (groups.codes < 0).sum()
+        if missing:
+            note(
+                f"The group is missing in {missing:,} of {len(table):,} rows. Those are "
+                "transformed from their other columns alone, which leaves much of the gap among "
+                "them. If that is common, fit with group_aware=False.",
+                FairnessWarning,
+            )
+        return groups
+
+    def read_chunk(self, given: Given, n_before: int) -> tuple["Reader", Sample]:
+        """Read more training rows; the new reader knows their classes and groups too."""
+        table, given = read_rows(given)
+        sensitive_features = given.sensitive_features
+        located = self.encoding.layout.locate(table, "OrthogonalFairTransformer")
+        encoding = self.encoding.after_chunk(table, located, len(table) / (len(table) + n_before))
+        has_columns = (located[self.sensitive_positions] >= 0).all()
+        named = self.named_attribute(table) if has_columns else None
+        attribute = named or self.attribute(table, sensitive_features)
+        if (attribute is None) != (self.grouping is None):
+            now, before = ("no", "one") if attribute is None else ("a", "none")
+            raise ValueError(
+                f"This chunk comes with {now} sensitive attribute, but the earlier rows had "
+                f"{before}. Pass it with every chunk, or start anew with a clone."
+            )
+        groups = self.grouping.read(attribute) if self.grouping and attribute else None
+        if named and groups and sensitive_features is not None:
+            passed = Attribute.from_argument(sensitive_features, table)
+            require_same_groups(groups, groups.grouping.read(passed))
+        if (given.y is None) != (not self.classes):
+            now, before = ("no", "one") if self.classes else ("a", "none")
+            raise ValueError(
+                f"This chunk comes with {now} target y, but the earlier rows had {before}. Pass y "
+                "with every chunk, or start anew with a clone."
+            )
+        fitted, names = self.settings.get("y"), target_names(given.y, table)
+        if fitted and names and names != fitted:
+            raise ValueError(f"y has the columns {names}, but the earlier rows had {fitted}.")
+        kinds = ["continuous" if known is None else "multiclass" for known in self.classes]
+        sample = read_sample(table, given, kinds, groups, person_hashes=self.person_hashes(table))
+        sample = replace(sample, targets=list(map(self._after, sample.targets, self.classes)))
+        grouping = groups.grouping if groups else None
+        classes = [target.labels for target in sample.targets]
+        reader = replace(self, encoding=encoding, grouping=grouping, classes=classes)
+        return reader, replace(sample, encoded=Features(encoding, table, located).encoded())
+
+    def require_same(self, settings: Settings) -> None:
+        for name, value in settings.fixed_in_a_stream().items():
+            if value != self.settings[name]:
+                raise ValueError(
+                    f"{name} is now {value}, but the earlier rows were read with "
+                    f"{self.settings[name]}. Set it back, or start anew with a clone."
+                )
+
+    def _after(self, target: Target, known: list[Any] | None) -> Target:
+        """Number a chunk's classes after the known ones, unless the new ones look like a fault."""
+        if known is None:
+            return target
+        target = target.after(known)
+        declared, classes = self.settings["target_type"], target.labels or []
+        new = classes[len(known) :]
+        fractions = any(isinstance(label, float) and label % 1 for label in new)
+        if len(classes) > 2 and (declared == "'binary'" or (declared == "'auto'" and fractions)):
+            raise ValueError(
+                f"y was read as {self.target_type} from the first rows, but this chunk adds "
+                f"{listing(new, most=5)}. Correct the labels, or start anew with target_type set "
+                'to "continuous" or "multiclass".'
+            )
+        return target
+
+
+def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple[Reader, Sample]:
+    """Read all the rows of a fit, or, unless `whole`, a first chunk that need not vary."""
+    table, given = read_rows(given)
+    sensitive = _find(table, settings.sensitive_columns, "sensitive_columns", "sensitive_features")
+    persons = sorted(_find(table, settings.person_column, "person_column", "person_ids"))
+    controlled = _find(table, settings.control_columns, "control_columns", "control_features")
+    roles = {
+        "sensitive_columns": sensitive,
+        "person_column": persons,
+        "control_columns": controlled,
+    }
+    for first, second in combinations(roles, 2):
+        both = [table.label(at) for at in roles[first] if at in roles[second]]
+        if both:
+            raise ValueError(f"{listing(both)} is in {first} and {second}. Choose one.")
+    declared = declared_categorical(table, settings.categorical_features)
+    groups = _first_groups(table, sensitive, controlled, given, settings)
+    hashes = hash_ids(table, persons) if persons else None
+    sample = read_sample(table, given, settings.target_type, groups, person_hashes=hashes)
+    controls = None
+    if controlled:
+        values = Attribute.from_table(table, controlled)
+        controls, strata = read_controls(values, settings.sensitive_bins, sample.weights)
+        sample = replace(sample, controls=strata)
+    if whole:
+        for target in sample.targets:
+            target.require_variation()
+        if hashes is not None or given.person_ids is not None:
+            _require_persons(sample)
+    if whole and groups:
+        groups.require_several()
+        groups.note_of_missing()
+
+    for_module = settings.encoder is not None
+    encoding: TableEncoding | ArrayEncoding
+    if for_module or table.row_shape:
+        encoding = fit_array_encoding(table, sensitive, persons, groups, for_module=for_module)
+    else:
+        encoding = fit_encoding(
+            table,
+            sensitive=sensitive,
+            persons=persons,
+            declared=declared,
+            groups=groups,
+            outcomes=sample.outcomes,
+            rows=sample.representative_rows(),
+        )
+    if encoding.width == 0 and not whole:
+        raise ValueError(
+            f"No column varies in the first chunk, of {len(table):,} row(s), which decides how all "
+            "columns are read. Begin with a larger chunk; later ones may have any size."
+        )
+    if encoding.width == 0:
+        found = (f"{label!r} ({how})" for label, how in encoding.layout.to_dict().items())
+        raise ValueError(
+            f"X has {table.n_columns} feature(s) but none to learn from: "
+            f"{listing(found, quote=False)}. Add columns that vary, besides the attribute."
+        )
+    features = Features(encoding, table, np.arange(table.n_columns)).cached()
+    grouping = groups.grouping if groups else None
+    classes = [target.labels for target in sample.targets]
+    sample = replace(sample, encoded=features)
+    note_of_proxies(sample)
+    fixed = settings.fixed_in_a_stream() | {"y": target_names(given.y, table)}
+    return Reader(encoding, sensitive, grouping, classes, fixed, controlled, controls), sample
+
+
+def _require_persons(sample: Sample) -> None:
+    if len(sample.first_rows) < 2:
+        raise ValueError("All rows belong to one person. Check person_column or person_ids.")
+
+
+def _find(table: Table, columns: Any, parameter: str, argument: str) -> list[int]:
+    positions = [] if columns is None else table.find(columns, parameter)
+    if table.row_shape and positions:
+        raise ValueError(
+            f"{parameter} cannot name a column of images (X has rows of shape "
+            f"{table.row_shape}). Pass the values to fit as {argument}=."
+        )
+    return positions
+
+
+def _first_groups(
+    table: Table, positions: list[int], controlled: list[int], given: Given, settings: Settings
+) -> Groups | None:
+    attributes = [Attribute.from_table(table, positions)] if positions else []
+    if given.sensitive_features is not None:
+        attributes.append(Attribute.from_argument(given.sensitive_features, table))
+    if not attributes:
+        note(
+            "No sensitive attribute was given, so the output is NOT fair. Keep the attribute as a "
+            'column of X, and name it in the constructor: sensitive_columns="sex". That also '
+            "serves searches and scorers. Or pass fit(X, y, sensitive_features=s), which in a "
+            "pipeline or a search needs sklearn.set_config(enable_metadata_routing=True).",
+            FairnessWarning,
+        )
+        return None
+    weights = read_weights(given.sample_weight, table)
+    controls = [table.label(position) for position in controlled]
+    bins = without_controls(settings.sensitive_bins, controls, attributes[0].labels)
+    groups, *others = (
+        read_groups(attribute, bins, settings.intersections, weights) for attribute in attributes
+    )
+    if others:
+        require_same_groups(groups, others[0])
+    return groups

@@ -1,1 +1,0 @@
-"""Fit a whole model, at once or from a stream."""

@@ -1,1 +1,0 @@
-"""The input layer: any table, target and attribute in, numeric arrays out."""

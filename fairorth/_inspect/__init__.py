@@ -1,1 +1,0 @@
-"""What a user's pipeline is, where its attribute came from, and what it makes of some rows."""

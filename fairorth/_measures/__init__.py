@@ -1,1 +1,0 @@
-"""Leakage, certificates, curves and explanations."""

@@ -1,0 +1,158 @@
+"""What a fit tells its user: who is left unprotected, and what fairness cost."""
+
+import numpy as np
+
+from fairorth._balance.cells import Cells
+from fairorth._balance.gaps import Gaps
+from fairorth._balance.score import Score
+from fairorth._data.comparisons import GroupedRows, Strata, note_of_revealing_controls
+from fairorth._data.sample import Sample
+from fairorth._stats.sizes import RELIABLE_GROUP
+from fairorth._utils.findings import note
+from fairorth._utils.messages import listing
+from fairorth._utils.settings import Settings
+from fairorth.exceptions import CollapseWarning, FairnessWarning
+
+_ROWS_PER_CELL = 8  # that a group needs, if that is more than any group does
+_NO_SIGNAL = 2.5  # standard errors
+_GAP_LEFT = 0.02  # beyond the budget and the noise
+_MANY_MERGED = 0.1  # of the rows
+_RESAMPLED = 1.2  # how much more weight one class has per person than another, at most
+
+
+def note_of_idle_parameters(settings: Settings) -> None:
+    used_by = {
+        "leakage_budget": (0, ("balanced", "score")),
+        "group_aware": (False, ("balanced", "score")),
+        "n_cells": (None, ("balanced",)),
+        "noise": ("row", ("sample",)),
+    }
+    idle = {
+        f"{name}={getattr(settings, name)!r}": outputs[0]
+        for name, (unset, outputs) in used_by.items()
+        if getattr(settings, name) != unset and settings.output not in outputs
+    }
+    if idle:
+        what = "" if settings.balances else " is the paper's z_T, which is not balanced, so it"
+        note(
+            f"output={settings.output!r}{what} ignores {listing(idle, quote=False)}. "
+            f'Set output="{next(iter(idle.values()))}".',
+            FairnessWarning,
+        )
+
+
+def note_of_groups(
+    sample: Sample, grouped: list[GroupedRows], controls: Strata | None, n_cells: int
+) -> None:
+    """Name the groups that are too small to be balanced, or to have their balance checked."""
+    if controls:
+        note_of_revealing_controls(grouped, controls.variable)
+    n_strata = len(grouped) // max(len(sample.factors), 1)
+    enough = max(RELIABLE_GROUP, _ROWS_PER_CELL * n_cells // max(n_strata, 1))
+    alone: list[str] = []
+    crossed: list[str] = []
+    unchecked: list[str] = []
+    for own in grouped:
+        (crossed if len(own.factor.columns) > 1 else alone).extend(own.describe(own.sizes < enough))
+        unchecked += own.describe((own.sizes >= enough) & ~own.large)
+
+    sentences = []
+    if alone or crossed:
+        rows = "rows" if sample.effective_size == len(sample) else "rows' worth of evidence"
+        sentences.append(
+            f"Too small to balance reliably, with fewer than {enough} {rows} to balance on."
+        )
+    if alone:
+        names = listing(alone, quote=False, most=50)
+        sentences.append(f"Unprotected, so the output may reveal them: {names}.")
+    if crossed:
+        names = listing(crossed, quote=False, most=20)
+        sentences.append(f"Protected only through their attributes: {names}.")
+    if unchecked:
+        names = listing(unchecked, quote=False, most=20)
+        sentences.append(f"Too small beside the others for fit to check their balance: {names}.")
+    if sentences:
+        fewer_cells = ", or use fewer classes or n_cells" if enough > RELIABLE_GROUP else ""
+        note(f"{' '.join(sentences)} Add rows or merge groups{fewer_cells}.", FairnessWarning)
+
+
+def note_of_resampling(sample: Sample, settings: Settings) -> None:
+    """Copies that favour a class shift the population for which parity is then reached."""
+    if sample.person_hashes is not None or settings.constraint != "demographic_parity":
+        return
+    for target in (target for target in sample.targets if target.labels and sample.groups):
+        n_persons = np.bincount(
+            target.values[sample.first_rows], minlength=len(target.labels or [])
+        )
+        seen = np.flatnonzero(n_persons)
+        copies, weight = (
+            np.bincount(target.values, w)[seen] / n_persons[seen] for w in (None, sample.weights)
+        )
+        if min(copies.max() / copies.min(), weight.max() / weight.min()) > _RESAMPLED:
+            note(
+                f"Rows with y = {(target.labels or [])[seen[copies.argmax()]]!r} occur "
+                f"{copies.max():.1f} times each, as after oversampling. The output is then fair "
+                "for that mix, and not for the real one. Resample after this transformer, or give "
+                "the later model class_weight; sample_weight here can undo a resampling.",
+                FairnessWarning,
+            )
+
+
+def note_of_output(output: Cells | Score, gaps: Gaps, sample: Sample) -> None:
+    if isinstance(output, Cells) and output.stage.temperature:
+        note(
+            "The groups could be balanced only by lot: similar rows are split between cells at "
+            "random. A row's draw follows from its values, and repeats. output='score' draws none.",
+            FairnessWarning,
+        )
+    if gaps.excess > output.budget + _GAP_LEFT:
+        worst = gaps.beyond_noise.argmax()
+        first, second = gaps.names[worst]
+        remedies = "fewer groups or more rows" if output.group_aware else "group_aware=True"
+        note(
+            f"Balancing fell short: on held-out rows a gap of {gaps.observed[worst]:.2f} is left "
+            f"between {first} and {second}. Try {remedies}, and certify the result.",
+            FairnessWarning,
+        )
+    elif 0 < output.budget < gaps.floor.max(initial=0):
+        note(
+            f"leakage_budget={output.budget:g} changes nothing: sampling error alone leaves a gap "
+            f"of about {gaps.floor.max():.3f} between groups of these sizes, so the output is that "
+            "of full balance. Raise the budget to buy accuracy, or set it to 0.",
+            FairnessWarning,
+        )
+    for at, (before, after) in enumerate(
+        zip(output.unbalanced_quality, output.stage.quality, strict=True)
+    ):
+        y = f"column {at} of y" if len(sample.targets) > 1 else "y"
+        if before.signal < -_NO_SIGNAL * before.noise:
+            note(
+                f"The model ranks backwards: its held-out {before.metric} for {y} is "
+                f"{before.value:.2f}. If it is frozen or a column of scores, check that a high "
+                "score means the positive class, and that y is coded as it was for the model.",
+                CollapseWarning,
+            )
+        elif before.signal < _NO_SIGNAL * before.noise:
+            note(
+                f"The output has nothing to predict with: no signal for {y} was found even before "
+                f"balancing. Chance can explain a held-out {before.metric} of {before.value:.2f} "
+                f"on {sample.effective_size:,.0f} persons. Add rows or columns.",
+                CollapseWarning,
+            )
+        elif after.signal < before.signal / 2:
+            left = "little" if after.signal > before.signal / 5 else "nothing"
+            note(
+                f"Fairness leaves {left} to "
+                f"predict with: the held-out {before.metric} for {y} falls from {before.value:.2f} "
+                f'to {after.value:.2f}. Try group_aware=True, constraint="equalized_odds", a '
+                "larger leakage_budget, intersections=False, or columns less tied to the group.",
+                CollapseWarning,
+            )
+        elif isinstance(output, Score) and output.stage.merged_share > _MANY_MERGED:
+            note(
+                f"The score gave up resolution: about {output.stage.merged_share:.0%} of the rows "
+                "tie with their neighbours, since a cut-off between them would part the groups. "
+                f"On new rows, expect a gap near {gaps.expected:.2f}. Columns with finer values, "
+                "or a leakage_budget, would keep more of the order.",
+                FairnessWarning,
+            )

@@ -1,0 +1,218 @@
+"""Fit a balanced output, cells or a score, on the held-out scores of any scoring model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.stats import gmean
+from tqdm import tqdm
+
+from fairorth._balance.calibration import Calibration, calibrate
+from fairorth._balance.cells import Cells, fit_cells
+from fairorth._balance.held_out import HeldOut
+from fairorth._balance.score import Score, fit_score
+from fairorth._data.comparisons import GroupedRows, Strata, group_rows, strata_of
+from fairorth._data.features import Chunk
+from fairorth._data.fingerprints import row_uniforms
+from fairorth._data.reader import Reader
+from fairorth._data.sample import Sample
+from fairorth._data.scores import Scores, join_scores
+from fairorth._data.target import Target, positive_class
+from fairorth._model import advice
+from fairorth._model.cross_fitting import (
+    balancing_rows,
+    common_rows,
+    learned_by_heart,
+    members_disagree,
+)
+from fairorth._utils.messages import listing
+from fairorth._utils.settings import Settings
+from fairorth._utils.threads import one_thread
+
+_MAX_MULTIPLIERS = 50_000  # cells times groups; beyond it, solving takes many minutes
+# Given a chunk and its rows' numbers, it returns their scores; a network also returns their codes.
+Scorer = Callable[[Chunk, np.ndarray], tuple[Scores, np.ndarray | None]]
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The rows to balance on."""
+
+    rows: HeldOut
+    codes: np.ndarray | None  # (rows, components), which cells emit
+    draws: np.ndarray  # a uniform number for each row, which follows from its values
+
+
+@dataclass(frozen=True)
+class Balancing:
+    """What is to be balanced. It is settled first, so that bad input fails before training."""
+
+    sample: Sample
+    settings: Settings
+    strata: Strata
+    controls: Strata | None
+    folds: np.ndarray
+    held: np.ndarray  # marks the rows that some member skips
+    grouped: list[GroupedRows]  # those rows
+    n_cells: int
+
+    @classmethod
+    def of(
+        cls, reader: Reader, sample: Sample, settings: Settings, folds: np.ndarray, n_members: int
+    ) -> Self:
+        strata, held, controls = strata_of(sample, settings), folds < n_members, None
+        if reader.controls and sample.controls is not None:
+            controls = Strata(sample.controls, reader.controls.labels, reader.controls.name)
+        everyone = group_rows(
+            sample.factors, strata, sample.weights, sample.persons, sample.controls
+        )
+        _require_peers(everyone, strata, controls)
+        grouped = [own.where(held[own.rows]) for own in everyone]
+        n_cells = 0 if settings.output == "score" else _n_cells(settings, sample, grouped)
+        return cls(sample, settings, strata, controls, folds, held, grouped, n_cells)
+
+    def score(self, scorer: Scorer, scorer_width: int, seed: int) -> Scored:
+        sample = self.sample
+        n_groups = sum(int(np.count_nonzero(own.counts)) for own in self.grouped)
+        width = max(self.n_cells, 24) + n_groups  # about how many numbers the problem has per row
+        chosen, weights = balancing_rows(sample, self.held, self.strata, width, seed)
+        features, scores, codes, draws = sample.features.subset(chosen), [], [], []
+        for span in features.spans(scorer_width):
+            chunk = Chunk(features, span)
+            found = scorer(chunk, chosen[span])
+            scores.append(found[0])
+            codes += [] if found[1] is None else [found[1]]
+            draws += [row_uniforms(chunk.matrix, 1, seed)[:, 0]] if self.n_cells else []
+        common, skipped_by_all = common_rows(sample)[chosen], not self.held.all()
+        rows = HeldOut(
+            join_scores(scores),
+            np.where(common | skipped_by_all, -1, self.folds[chosen]),
+            [Target(target.values[chosen], target.labels) for target in sample.targets],
+            [outcomes[chosen] for outcomes in sample.outcomes],
+            [replace(factor, codes=factor.codes[chosen]) for factor in sample.factors],
+            self.strata.take(chosen),
+            self.controls.take(chosen) if self.controls else None,
+            weights,
+            sample.persons[chosen],
+            common,
+        )
+        if rows.stood_in.any() and not learned_by_heart(rows):
+            rows = replace(rows, folds=np.full_like(rows.folds, -1))
+        code = None
+        if codes:
+            code = np.einsum("mr,mrc->rc", rows.member_shares, np.concatenate(codes, axis=1))
+        return Scored(rows, code, np.concatenate([np.empty(0), *draws]))
+
+    def needs_a_lone_member(self, scored: Scored) -> bool:
+        if self.sample.groups is None:
+            return False
+        return members_disagree(scored.rows, on_groups=not self.settings.group_aware)
+
+    def fit(self, scored: Scored, seed: int, *, monotone: bool) -> Cells | Score:
+        settings, budget, rows = self.settings, self.settings.leakage_budget, scored.rows
+        advice.note_of_groups(self.sample, self.grouped, self.controls, self.n_cells)
+        advice.note_of_resampling(self.sample, settings)
+        output: Cells | Score
+        with one_thread(), tqdm(desc="Balancing", unit="step", disable=not settings.verbose) as bar:
+            aware = settings.group_aware and self.sample.groups is not None
+            calibration = calibrate(
+                rows, bar.update, n_cells=self.n_cells, group_aware=aware, monotone=monotone
+            )
+            if settings.output == "score":
+                positive = _positive_output(self.sample, settings)
+                fitter = settings.score_fitter or fit_score
+                output, gaps = fitter(rows, calibration, bar.update, positive, budget)
+            else:
+                _require_solvable(self.n_cells, len(calibration.constraints))
+                codes = self._logits(rows, calibration) if scored.codes is None else scored.codes
+                output, gaps = fit_cells(
+                    rows, calibration, bar.update, codes, scored.draws, self.n_cells, budget, seed
+                )
+        advice.note_of_output(output, gaps, self.sample)
+        return output
+
+    def _logits(self, rows: HeldOut, calibration: Calibration) -> np.ndarray:
+        """Return what stands in for a code: log-odds, centred logits or a normal score."""
+        expected, labels = (
+            calibration.read(rows.scores, rows.told).expected.T,
+            rows.targets[0].labels,
+        )
+        if not labels:
+            return expected
+        logits = np.log(expected.clip(1e-12))
+        logits -= logits.mean(axis=1, keepdims=True)
+        if len(labels) > 2:
+            return logits
+        return 2 * logits[:, [positive_class(labels, self.settings.pos_label, guess=True)]]
+
+
+def require_suitable_targets(sample: Sample, settings: Settings) -> None:
+    if not sample.targets and (settings.balances or settings.lambda_r == 0):
+        cause = f"output={settings.output!r}" if settings.balances else "lambda_r=0"
+        raise ValueError(
+            f"{cause} requires y to be passed, but the target y is None. To learn a code "
+            'without a target, use OrthogonalFairTransformer(output="sample", noise="fresh").'
+        )
+    if settings.control_columns is not None and not settings.balances:
+        raise ValueError(
+            f"control_columns needs a balanced output, but output={settings.output!r} is the "
+            'paper\'s z_T. Set output="balanced" or output="score".'
+        )
+    if settings.output == "score":
+        _positive_output(sample, replace(settings, pos_label=None))
+
+
+def _positive_output(sample: Sample, settings: Settings) -> int:
+    labels: list[Any] | None = sample.targets[0].labels
+    if len(sample.targets) > 1 or len(labels or []) > 2:
+        found = (
+            f"{len(sample.targets)} columns"
+            if sample.targets[1:]
+            else f"the classes {listing(labels or [])}"
+        )
+        raise ValueError(
+            f'output="score" ranks rows by one binary target or one quantity, but y has {found}. '
+            'Use output="balanced", or target_type="continuous" for ordered numbers.'
+        )
+    return positive_class(labels, settings.pos_label, guess=True) if labels else 0
+
+
+def _n_cells(settings: Settings, sample: Sample, grouped: list[GroupedRows]) -> int:
+    """Choose few cells for small groups: each one adds sampling noise to the balance."""
+    if settings.n_cells:
+        return settings.n_cells
+    # A rare group cannot be balanced well at any resolution, so it does not set it for all.
+    sizes = np.concatenate([np.empty(0), *(own.sizes for own in grouped)])
+    shares = np.concatenate([np.empty(0), *(own.totals for own in grouped)])
+    typical = sample.effective_size
+    if sizes.any():
+        typical = gmean(sizes[sizes > 0], weights=shares[sizes > 0])
+    n_cells = 0
+    for labels in (target.labels for target in sample.targets):
+        by_size = int(np.clip(round(0.8 * typical ** (1 / 3)), 4, 12 if labels else 16))
+        n_cells += max(by_size + len(labels or "..") - 2, round(1.5 * len(labels or [])))
+    return round(n_cells / len(sample.targets) ** 0.15)  # targets tend to go together
+
+
+def _require_peers(grouped: list[GroupedRows], strata: Strata, controls: Strata | None) -> None:
+    if not grouped or any(((g.totals_by_control > 0).sum(axis=1) > 1).any() for g in grouped):
+        return
+    if controls:
+        raise ValueError(
+            f"No stratum of control_columns ({controls.variable}) has rows from two groups, so "
+            "nobody can be compared. Use coarser controls, or bin them with sensitive_bins=."
+        )
+    raise ValueError(
+        f"No constrained class of y ({listing(strata.labels)}) has rows from two groups, so "
+        'there is nothing to equalise. Add such rows, or use constraint="demographic_parity".'
+    )
+
+
+def _require_solvable(n_cells: int, n_constraints: int) -> None:
+    if n_cells * n_constraints > _MAX_MULTIPLIERS:
+        raise ValueError(
+            f"Balancing {n_constraints:,} groups over {n_cells:,} cells takes more than "
+            f"{_MAX_MULTIPLIERS:,} multipliers. Lower n_cells, merge groups, or set "
+            "intersections=False."
+        )

@@ -1,0 +1,151 @@
+"""scikit-learn estimators as the scoring model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy.special import log_softmax
+
+from fairorth._data.features import Chunk
+from fairorth._data.numbers import read_numbers
+from fairorth._data.scores import Scores
+from fairorth._stats.ranks import Curve
+from fairorth._utils.messages import listing
+
+_LEAST_CHANCE = 1e-7
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What an estimator gets of X."""
+
+    columns: np.ndarray | None  # those of the fitted table; None is our own reading of it
+    library: str | None = None  # "polars" or "pyarrow"; otherwise a frame comes as pandas'
+    constants: dict[int, Any] = field(default_factory=dict)  # columns that it is not to see
+
+    def of(self, chunk: Chunk) -> Any:
+        """Return the user's own columns as they were in fit, or our reading of them all."""
+        encoding, table, located = chunk.features.encoding, chunk.table, chunk.features.located
+        if self.columns is None:
+            return encoding.for_trees(table, located)
+        labels = encoding.layout.labels
+        read = np.array([at for at in self.columns if at not in self.constants], dtype=int)
+        if (located[read] < 0).any():
+            absent = [labels[at] if labels else at for at in read[located[read] < 0]]
+            raise ValueError(
+                f"The estimator reads {listing(absent)}, which X lacks. Keep them in X."
+            )
+        if self.library and labels:
+            frame = table.native
+            if frame is None or frame.implementation.value != self.library:
+                frame = pd.DataFrame(table.data).set_axis(table.labels or labels, axis=1)
+                frame = nw.from_dict(frame.to_dict("list"), backend=self.library)  # type: ignore[arg-type]
+            constants = {labels[at]: nw.lit(value) for at, value in self.constants.items()}
+            return frame.with_columns(**constants)[[labels[at] for at in self.columns]].to_native()
+
+        if isinstance(table.data, pd.DataFrame):
+            frame = table.data.iloc[:, located[read]]
+        elif labels is None and not self.constants:
+            return table.data[:, located[read]]
+        else:
+            names = [labels[at] if labels else at for at in read]
+            frame = pd.DataFrame(table.data[:, located[read]], columns=names).infer_objects()
+        for place, at in enumerate(self.columns.tolist()):
+            if at in self.constants:
+                frame.insert(place, labels[at] if labels else at, self.constants[at], True)
+        return frame if labels else frame.to_numpy()
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A fitted estimator, with what it reads and what its outputs mean."""
+
+    estimator: Any  # None if the one column that it reads holds the scores
+    inputs: Inputs
+    outputs: np.ndarray | None  # its output for each class or group, or -1; None for a regressor
+
+    def scores(self, X: Any) -> np.ndarray:
+        """Return the logs of the chances, or a quantity."""
+        if self.outputs is not None and hasattr(self.estimator, "predict_proba"):
+            chances = np.asarray(self.estimator.predict_proba(X), dtype=float)
+            logits = np.log(chances + _LEAST_CHANCE)
+        elif self.outputs is not None:
+            margins = self._numbers(X, "decision_function")
+            margins = np.column_stack([-margins, margins]) / 2 if margins.ndim == 1 else margins
+            logits = log_softmax(margins, axis=1)
+        else:
+            return self._numbers(X, "predict").reshape(-1, 1)
+        unseen = logits.max(axis=1) + np.log(_LEAST_CHANCE)
+        return np.column_stack([logits, unseen])[:, self.outputs]
+
+    def scores_on(self, chunk: Chunk) -> np.ndarray:
+        return self.scores(self.inputs.of(chunk))
+
+    def _numbers(self, X: Any, method: str) -> np.ndarray:
+        if self.estimator is not None:
+            return np.asarray(getattr(self.estimator, method)(X), dtype=float)
+        column = pd.DataFrame(X).iloc[:, 0]
+        scores = read_numbers(column, f"the scores in column {column.name!r} of X")
+        missing = np.isnan(scores).sum()
+        if missing:
+            raise ValueError(
+                f"Column {column.name!r} of X lacks a score in {missing:,} row(s). Score those "
+                "rows, or leave them out."
+            )
+        return scores
+
+
+@dataclass(frozen=True)
+class TieBreaker:
+    """A linear model for each member. It orders rows that the estimator scores alike."""
+
+    coefficients: np.ndarray  # (members, encoded features)
+    intercepts: np.ndarray
+    reach: float  # the most that it adds; far less than any real difference between scores
+
+    def terms(self, chunk: Chunk) -> np.ndarray:
+        margins = chunk.matrix @ self.coefficients.T + self.intercepts
+        return self.reach * np.tanh(margins.T)
+
+
+@dataclass(frozen=True)
+class Estimators:
+    """For each fold, a predictor of the target and one of each factor's groups."""
+
+    targets: list[Predictor]  # in both lists, a single one serves all folds
+    groups: list[list[Predictor]]
+    n_members: int
+    n_components: int
+    tie_breaker: TieBreaker | None = None
+    curve: Curve | None = None  # from a regressor to normal scores, in models saved in format 2
+
+    width = 1
+
+    def chunk_reader(self) -> Callable[[Chunk], Chunk]:
+        return lambda chunk: chunk
+
+    def scores(self, chunk: Chunk) -> Scores:
+        tables: dict[int, Any] = {}
+
+        def ask(predictor: Predictor, role: int) -> np.ndarray:
+            if predictor.inputs.columns is None:
+                role = -1  # both roles then read the same table
+            if role not in tables:
+                tables[role] = predictor.inputs.of(chunk)
+            return predictor.scores(tables[role])
+
+        target = np.stack([ask(predictor, 0) for predictor in self.targets])
+        if not np.isfinite(target).all():
+            raise ValueError("estimator returned NaN or infinity. Check it on these rows.")
+        target = self.curve(target) if self.curve else target
+        no_groups = np.empty((target.shape[1], 0))
+        group = np.stack([np.hstack([no_groups, *(ask(p, 1) for p in own)]) for own in self.groups])
+        return Scores(
+            np.broadcast_to(target, (self.n_members, *target.shape[1:])),
+            np.broadcast_to(group, (self.n_members, *group.shape[1:])),
+            are_chances=True,
+            tie_breaker=self.tie_breaker.terms(chunk) if self.tie_breaker else None,
+        )

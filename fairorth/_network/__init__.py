@@ -1,0 +1,1 @@
+"""The networks and their training. Only this layer imports torch, and `trained` does without."""

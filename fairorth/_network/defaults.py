@@ -1,0 +1,153 @@
+"""Choose whatever was left to "auto" in training. It follows from the shape of the data."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fairorth._data.sample import Sample
+from fairorth._network.backbone import Backbone
+from fairorth._network.learner import Architecture, Objective, Training
+from fairorth._network.loop import resolve_device
+from fairorth._utils.settings import Settings
+
+_SMALL_TABLE = 10_000
+_MAX_BATCH, _BAYES_BATCH = 2048, 512
+# At one learning rate for all, the target is overfitted before the rarer groups are learned.
+_GROUP_SPEED = 3.0
+_BAYES_WARM_UP = 0.6  # at full weight from the start, L_E drowns a sample before it has the target
+_REBUILDING = 8  # components of a code from which the row is rebuilt
+# Next to the default lambda_e and lambda_od, this weight keeps the code blurred enough to certify.
+_LAMBDA_R = 0.014
+
+
+def n_components(settings: Settings, classes: list[list[Any] | None], n_groups: int) -> int:
+    rebuilds = settings.lambda_r or not classes
+    n_outputs = sum(len(labels or [None]) for labels in classes)
+    return settings.n_components or min(
+        max(_REBUILDING if rebuilds else 2, n_outputs, n_groups), 64
+    )
+
+
+def architecture(
+    settings: Settings, sample: Sample, backbone: Backbone | None, n_members: int = 1
+) -> Architecture:
+    classes, groups = [target.labels for target in sample.targets], sample.groups
+    n_groups = len(groups.grouping.protected) if groups else 0
+    return Architecture(
+        n_members=n_members,
+        n_features=backbone.width if backbone else sample.features.encoding.width,
+        n_components=n_components(settings, classes, n_groups),
+        target_sizes=tuple(len(labels or [None]) for labels in classes),
+        group_sizes=tuple(max(len(factor.labels), 1) for factor in sample.factors),
+        hidden_layer_sizes=settings.hidden_layer_sizes,
+        private_layer_sizes=_private_layer_sizes(settings, n_groups),
+        predictor_layer_sizes=settings.predictor_layer_sizes,
+        discriminator_layer_sizes=settings.discriminator_layer_sizes,
+        orthogonal=settings.orthogonal,
+        variational=settings.variational,
+    )
+
+
+def rival_architecture(
+    settings: Settings, sample: Sample, backbone: Backbone | None
+) -> Architecture:
+    """The rivals know one target, and only the intersections of several attributes."""
+    _ = sample.target
+    shape = architecture(settings, sample, backbone)
+    return replace(shape, group_sizes=shape.group_sizes[-1:])
+
+
+def objective(settings: Settings, sample: Sample) -> Objective:
+    fair = sample.groups is not None
+    emits_mean = settings.output != "sample" or not settings.variational
+    # A callback that stops early or keeps the best loss would take an epoch of the warm-up.
+    warms_up = settings.uses_bayes and not emits_mean and not settings.callbacks
+    return Objective(
+        lambda_e=settings.lambda_e if fair else 0.0,
+        lambda_od=settings.lambda_od if fair else 0.0,
+        gamma_e=settings.gamma_e,
+        gamma_od=settings.gamma_od,
+        step_size=settings.step_size,
+        lambda_r=_auto(settings.lambda_r, 0.0 if sample.targets else _LAMBDA_R),
+        bayes=settings.uses_bayes and fair,
+        warm_up=_BAYES_WARM_UP if warms_up else 0.0,
+        emits_mean=emits_mean,
+    )
+
+
+def training(settings: Settings, sample: Sample, n_members: int, deep: bool, seed: int) -> Training:
+    """Choose the optimiser's settings; `deep` tells whether a backbone learns too."""
+    # "auto" trains as long as the evidence calls for, however many rows hold it.
+    n_rows = round(sample.effective_size) if settings.max_epochs is None else len(sample)
+    # An ensemble on a large table has quiet gradients. It converges sooner with less momentum,
+    # and can learn the group faster without learning it by heart.
+    quiet = n_members > 1 and n_rows >= _SMALL_TABLE
+    batch_size = settings.batch_size or _batch_size(settings, n_rows, deep)
+    n_steps = _n_steps(sample, n_rows, n_members, quiet)
+    epochs = max(10 if deep else 2, round(n_steps / math.ceil(n_rows / batch_size)))
+    if quiet and settings.batch_size is None and _target_bits(sample) == _group_bits(sample) == 1:
+        # One bit of each is learned as well in half the steps, whose overhead is most of the time.
+        batch_size = min(2 * batch_size, _MAX_BATCH)
+    rate = settings.learning_rate_init
+    alpha = weight_decay(settings, sample, n_rows)
+    return Training(
+        max_epochs=settings.max_epochs or epochs,
+        epoch_share=n_rows / len(sample),
+        batch_size=batch_size,
+        learning_rate=settings.learning_rate,
+        learning_rate_init=rate,
+        group_speed=_GROUP_SPEED if quiet and settings.private_layer_sizes != () else 1.0,
+        momentum=0.7 if quiet else 0.9,
+        alpha=alpha,
+        encoder_learning_rate_init=float(
+            _auto(settings.encoder_learning_rate_init, 0.3 * rate if deep else rate)
+        ),
+        encoder_alpha=float(_auto(settings.encoder_alpha, alpha)),
+        device=resolve_device(settings.device),
+        verbose=settings.verbose,
+        seed=seed,
+    )
+
+
+def weight_decay(settings: Settings, sample: Sample, n_rows: int) -> float:
+    # It stands for a prior, so it is in proportion to the weight of the likelihood.
+    likelihood = 1.0 if sample.targets else _auto(settings.lambda_r, _LAMBDA_R)
+    return float(_auto(settings.alpha, likelihood * min(8 / n_rows, 0.015) / _target_bits(sample)))
+
+
+def _private_layer_sizes(settings: Settings, n_groups: int) -> tuple[int, ...]:
+    """A balance needs an estimate of each group, so more groups get a wider path to z_S."""
+    if settings.private_layer_sizes is not None:
+        return settings.private_layer_sizes
+    return (min(max(16 * n_groups, 32), 128) if settings.balances else 32,)
+
+
+def _batch_size(settings: Settings, n_rows: int, deep: bool) -> int:
+    if settings.uses_bayes and not deep:  # a batch must show each group's codes
+        return min(_BAYES_BATCH, math.ceil(n_rows / 2))
+    return int(np.clip(4 * math.sqrt(n_rows), 32, 128 if deep else _MAX_BATCH))
+
+
+def _n_steps(sample: Sample, n_rows: int, n_members: int, quiet: bool) -> float:
+    """Longer runs overfit small tables; large ones and many classes need more steps."""
+    n_steps = 80.0 if quiet else 120.0
+    n_steps *= max(n_rows / 1000, 1) ** 0.25 * math.sqrt(_target_bits(sample))
+    if not sample.targets:  # a whole row takes longer to learn than one column
+        n_steps *= 2
+    if n_members > 1:  # the balance rests on an estimate of each group
+        n_steps *= _group_bits(sample) ** 0.4
+    return n_steps
+
+
+def _group_bits(sample: Sample) -> float:
+    return math.log2(max([2, *(len(factor.labels) for factor in sample.factors)]))
+
+
+def _target_bits(sample: Sample) -> float:
+    return sum(math.log2(max(len(target.labels or []), 2)) for target in sample.targets) or 1.0
+
+
+def _auto(given: float | None, chosen: float) -> float:
+    return chosen if given is None else given

@@ -1,0 +1,226 @@
+"""Set up a network for a sample, and train it for as long as that pays."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self, cast
+
+import numpy as np
+import torch
+
+from fairorth._data.arrays import ArrayEncoding
+from fairorth._data.comparisons import strata_of
+from fairorth._data.sample import Sample
+from fairorth._network import defaults, losses
+from fairorth._network.backbone import Backbone, adopt, seeded
+from fairorth._network.batches import Labels, TrainingSet
+from fairorth._network.learner import Learner, Training
+from fairorth._network.loop import Halfway, resolve_device, train
+from fairorth._network.orthogonal import OrthogonalModel
+from fairorth._network.trained import Codes, History, Network
+from fairorth._utils.findings import note
+from fairorth._utils.settings import Settings
+from fairorth.exceptions import CollapseWarning
+
+_MAX_REBUILT = 10_000  # each batch is rebuilt in full, zeros included
+_MAX_ROWS = 4000  # enough to see a gain of a tenth
+_STILL_LEARNING = 0.15  # a run that made this share of its gain in its second half ended too soon
+_LONGER, _MAX_RUNS = 3, 3  # so that a fit takes at most 13 times the first run
+_MAX_WIDTH_TO_RERUN = 20_000  # features; beyond it, one run can take a minute
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What to train, from which start, and on which rows."""
+
+    build: Callable[..., Learner]
+    seed: int
+    folds: np.ndarray  # the member that must not learn from each row, or -1
+    backbone: Backbone | None
+    embeddings: np.ndarray | None  # each row's output of a frozen backbone
+    n_members: int
+    earlier: Network | None
+
+    @classmethod
+    def of(
+        cls,
+        sample: Sample,
+        build: Callable[..., Learner],
+        seed: int,
+        backbone: Backbone | None = None,
+        *,
+        n_members: int = 1,
+        folds: np.ndarray | None = None,
+        earlier: Network | None = None,
+    ) -> "Setup":
+        embeddings = None
+        if backbone and not backbone.learns:
+            embed = backbone.embedder()
+            embeddings = np.concatenate([embed(matrix) for _, matrix in sample.features.chunks()])
+        folds = np.full(len(sample), -1) if folds is None else folds
+        return cls(build, seed, folds, backbone, embeddings, n_members, earlier)
+
+    @property
+    def balances(self) -> bool:
+        return bool(self.folds.max() >= 0)
+
+    @property
+    def deep(self) -> bool:
+        """Whether a backbone learns too."""
+        return self.backbone is not None and self.backbone.learns
+
+
+def orthogonal_setup(
+    sample: Sample,
+    settings: Settings,
+    seed: int,
+    deal: Callable[[Sample, int, int], np.ndarray],
+    n_folds: int,
+    earlier: Network | None = None,
+) -> Setup:
+    """Set up one network for a raw code, or else an ensemble on the folds that `deal` gives."""
+    backbone = (
+        cast(Backbone, earlier.backbone) if earlier else adopt_encoder(sample, settings, seed)
+    )
+    n_members, folds = 1, None
+    if settings.output == "score" or (settings.balances and sample.groups is not None):
+        n_members = earlier.n_members if earlier and earlier.n_members > 1 else n_folds
+        if backbone and backbone.learns:  # members cannot share it
+            n_members = 1
+        folds = deal(sample, 5 if n_members == 1 else n_members, seed)
+    shape = defaults.architecture(settings, sample, backbone, n_members)
+    aim = defaults.objective(settings, sample)
+    if aim.lambda_r and backbone and backbone.learns:
+        raise ValueError(
+            "An encoder that learns could make its own output trivial to rebuild. Pass y with "
+            "lambda_r=0, or freeze it with encoder.requires_grad_(False)."
+        )
+    if aim.lambda_r and shape.n_features > _MAX_REBUILT:
+        raise ValueError(
+            f"X is encoded as {shape.n_features:,} features, and at most {_MAX_REBUILT:,} can be "
+            "rebuilt. Pass y with lambda_r=0, or reduce X first, for instance with TruncatedSVD."
+        )
+    build = partial(OrthogonalModel, shape, aim)
+    return Setup.of(
+        sample, build, seed, backbone, n_members=n_members, folds=folds, earlier=earlier
+    )
+
+
+def adopt_encoder(sample: Sample, settings: Settings, seed: int) -> Backbone | None:
+    """Return a private copy of the user's module, if there is one."""
+    encoding = sample.features.encoding
+    if settings.encoder is None or not isinstance(encoding, ArrayEncoding):
+        return None
+    rows, device = sample.features[np.arange(4) % len(sample)], resolve_device(settings.device)
+    with seeded(seed):
+        backbone = adopt(settings.encoder, rows, encoding.row_shape, device, "encoder")
+        backbone.require_independent_rows(rows)
+    return backbone
+
+
+@dataclass(frozen=True)
+class HeldOutLoss:
+    """L_T on some rows, each judged by the member that skipped it."""
+
+    inputs: Any
+    targets: list[torch.Tensor]
+    sizes: list[int]
+    weights: np.ndarray  # they sum to 1
+    folds: np.ndarray
+
+    @classmethod
+    def of(cls, sample: Sample, rows: TrainingSet, setup: Setup) -> Self:
+        some = np.random.default_rng(setup.seed).permutation(len(sample))[:_MAX_ROWS]
+        sizes = [len(target.labels or [None]) for target in sample.targets]
+        weights = sample.weights[some] / sample.weights[some].sum()
+        return cls(
+            rows.inputs[some], rows.labels.rows(some).targets, sizes, weights, setup.folds[some]
+        )
+
+    def by_row(self, network: Network) -> np.ndarray:
+        logits = network.target_logits(network.encode(self.inputs).mean_t)
+        heads = torch.tensor(logits[self.folds, np.arange(len(self.folds))]).split(self.sizes, -1)
+        return sum(map(losses.target_loss, heads, self.targets), torch.zeros(())).numpy()
+
+    def of_a_constant(self) -> np.ndarray:
+        total = np.zeros(len(self.folds))
+        for y in (target.numpy() for target in self.targets):
+            quantity = y.dtype.kind == "f"
+            total += y**2 / 2 if quantity else -np.log(np.bincount(y, self.weights)[y])
+        return total
+
+
+def train_while_it_pays(
+    train: Callable[[Training, list[Any]], tuple[Network, Any]], run: Training, loss: HeldOutLoss
+) -> tuple[Network, Any]:
+    """Start anew with a longer run if the last one found little, or found much of it late."""
+    unlearned, halfway = loss.weights @ loss.of_a_constant(), []
+    look = Halfway(lambda model: halfway.append(loss.weights @ loss.by_row(model.freeze())))
+    tried: list[tuple[float, tuple[Network, Any]]] = []
+    for _ in range(_MAX_RUNS):
+        trained = train(run, [look])
+        final = loss.weights @ loss.by_row(trained[0])
+        improved = all(final < earlier for earlier, _ in tried)
+        tried.append((final, trained))
+        late, gain = (halfway or [final])[-1] - final, unlearned - final
+        if not improved or (gain > 0 and late < _STILL_LEARNING * gain):
+            break
+        run = replace(run, max_epochs=_LONGER * run.max_epochs)
+    return min(tried, key=lambda found: found[0])[1]
+
+
+def training_set(sample: Sample, settings: Settings, setup: Setup, run: Training) -> TrainingSet:
+    inputs = sample.features.for_training if setup.embeddings is None else setup.embeddings
+    of_member = [np.flatnonzero(setup.folds != member) for member in range(setup.n_members)]
+    labels = Labels.of(sample, strata_of(sample, settings).of_row)
+    return TrainingSet(inputs, labels, of_member, run.epoch_share)
+
+
+def train_network(sample: Sample, settings: Settings, setup: Setup) -> tuple[Network, History]:
+    backbone, deep = setup.backbone, setup.deep
+    run = defaults.training(settings, sample, setup.n_members, deep, setup.seed)
+    rows = training_set(sample, settings, setup, run)
+    once = partial(
+        train, rows, setup.build, backbone=backbone if deep else None, earlier=setup.earlier
+    )
+    too_wide = backbone is None and sample.features.encoding.width > _MAX_WIDTH_TO_RERUN
+    with seeded(setup.seed, run.device) if backbone else nullcontext():
+        if settings.max_epochs or settings.callbacks or setup.n_members == 1 or too_wide:
+            network, history = once(run, list(settings.callbacks or []))
+        else:
+            network, history = train_while_it_pays(once, run, HeldOutLoss.of(sample, rows, setup))
+    return network if deep else replace(network, backbone=backbone), history
+
+
+def train_in_passing(sample: Sample, settings: Settings, setup: Setup, n_rows: int) -> Network:
+    """Take one quiet pass over rows that leave a stream of `n_rows`."""
+    alpha = defaults.weight_decay(settings, sample, n_rows)
+    one_pass = replace(settings, max_epochs=1, alpha=alpha, callbacks=None, verbose=0)
+    if any((target.values == target.values[0]).all() for target in sample.targets):
+        one_pass = replace(one_pass, constraint="demographic_parity")  # no strata to tell apart
+    return train_network(sample, one_pass, setup)[0]
+
+
+def fit_network(sample: Sample, settings: Settings, setup: Setup) -> tuple[Network, History]:
+    """Train a network, and check that it can be used."""
+    network, history = train_network(sample, settings, setup)
+    rows = np.random.default_rng(setup.seed).permutation(len(sample))
+    rows = rows[: 128 if setup.backbone else 1000]
+    if isinstance(network.backbone, Backbone):  # training can wake a layer that started out silent
+        network.backbone.require_independent_rows(sample.features[rows[:4]])
+    inputs = network.embedder()(sample.features[rows]).astype(np.float64)
+    _note_if_collapsed(network.encode(inputs, sample.group_codes[rows]))
+    return network, history
+
+
+def _note_if_collapsed(codes: Codes) -> None:
+    signal, noise = codes.mean_t.var(axis=1).sum(), (codes.std_t**2).mean(axis=1).max(axis=1).sum()
+    if not np.isfinite(signal):
+        raise ValueError("Training diverged in its last step. Lower learning_rate_init.")
+    if signal < 0.02 * noise + 1e-10:
+        note(
+            "z_T has collapsed: it hardly varies between rows, so it looks fair only because it "
+            "holds nothing. Lower alpha or fairness weights such as lambda_od, or train longer.",
+            CollapseWarning,
+        )

@@ -1,0 +1,145 @@
+"""Keep the rows that fix the candidates and their cut-offs apart from those that test them."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.base import clone
+
+from fairorth._balance.score import Score, ScoreStage
+from fairorth._data.decisions import is_among
+from fairorth._data.levels import key_of
+from fairorth._data.partition import Groups
+from fairorth._data.reader import fit_reader
+from fairorth._data.sample import Given, Sample
+from fairorth._model.model import Model
+from fairorth._postprocessing.candidates import fit_candidates
+from fairorth._postprocessing.proof import Trial
+from fairorth._postprocessing.requirement import Requirement
+from fairorth._stats.sizes import effective_size
+from fairorth._utils.findings import collecting, note
+from fairorth._utils.messages import listing
+from fairorth.exceptions import FairnessWarning, RequirementError
+from fairorth.metrics._observing import observe
+
+
+@dataclass(frozen=True)
+class Search:
+    """The search for a model that meets a requirement, on some rows."""
+
+    requirement: Requirement
+    given: Given
+    sample: Sample  # the same rows, read
+    favoured: Any  # the favourable class
+
+    def fit_transformer(self, template: Any, held: np.ndarray, seed: int) -> Any:
+        """Return a transformer whose stages are the candidates, fitted on all but the rows held."""
+        if template.leakage_budget:
+            note(
+                f"The transformer's leakage_budget={template.leakage_budget} is ignored, since "
+                "min_ratio decides how far the score is adjusted. Leave it out.",
+                FairnessWarning,
+            )
+        # A candidate is adjusted for one cut-off, so its gap at the others has no limit.
+        transformer = clone(template).set_params(pos_label=self.favoured, leakage_budget=1.0)
+        if transformer.random_state is None:
+            transformer.set_params(random_state=seed)
+        # A quantity is cut where all rows had it cut, so that both parts have the same groups.
+        bins, grouping = transformer.sensitive_bins, cast(Groups, self.sample.groups).grouping
+        if grouping.bins:
+            edges = dict(zip(grouping.columns, grouping.edges, strict=True))
+            bins = bins | edges if isinstance(bins, dict) else edges
+        sizes = [rows.sizes for rows in self.requirement.grouped(self.sample, held)]
+        fitter = partial(fit_candidates, self.requirement, sizes)
+        settings = replace(
+            transformer._checked_settings(), sensitive_bins=bins, score_fitter=fitter
+        )
+        rest = np.delete(np.arange(len(self.sample)), held)
+        return transformer._fit(self.given.take(rest, self.sample.table), settings)
+
+    def test(
+        self, model: Model, held: np.ndarray, *, ordered_on_data: bool
+    ) -> tuple[list[ScoreStage], Trial]:
+        """Return the model's stages, the unadjusted one first, and their trial on the rows held."""
+        requirement, sample, score = self.requirement, self.sample, cast(Score, model.output)
+        if requirement.threshold is None and score.stage.quantiles is None:
+            raise ValueError(
+                "The frozen transformer was saved by an earlier release, without the cut-off for "
+                "each selection_rate. Fit it again, or pass threshold=."
+            )
+        rows, weights = self.given.take(held, sample.table), sample.weights[held]
+        features, reverse = model.reader.features(rows.X), is_reversed(score, self.favoured)
+        scores = model.stage_scores(features, model.told_groups(features, rows.sensitive_features))
+        order = np.argsort(np.negative(score.budgets), kind="stable")
+        stages, chances = [score.stages[at] for at in order], chances_of(scores.T[order], reverse)
+        # A stage's quantiles leave out the rows without a group, of which the proof needs none.
+        unknown = (cast(Groups, sample.groups).by_column[held] < 0).all(axis=1)
+        shares, thresholds = weights[unknown] / weights.sum(), []
+        for stage, own in zip(stages, chances, strict=True):
+            quantiles = chances_of(np.asarray(stage.quantiles, dtype=float), reverse)
+            thresholds.append(requirement.cut(quantiles, own[unknown], shares))
+        return stages, Trial(
+            requirement,
+            requirement.grouped(sample, held),
+            weights,
+            effective_size(weights, sample.persons[held]),
+            is_among(sample.target, [self.favoured])[held],
+            chances,
+            np.array(thresholds),
+            ordered_on_data,
+        )
+
+
+def read_all_rows(transformer: Any, given: Given) -> Sample:
+    """Read the rows as the transformer would, to know their groups and persons before a split."""
+    if given.sensitive_features is None and transformer.sensitive_columns is None:
+        raise ValueError(
+            "A proof needs the groups. Name their column with the transformer's "
+            "sensitive_columns=, or pass sensitive_features= to fit."
+        )
+    with collecting():  # the transformer's own fit repeats them
+        return fit_reader(given, transformer._checked_settings())[1]
+
+
+def read_fresh_rows(transformer: Any, given: Given) -> Sample:
+    """Read rows for a transformer that is already fitted."""
+    observed = observe(transformer, given)
+    if observed.has_training_rows:
+        raise ValueError(
+            "X holds rows or persons that the frozen transformer was fitted on, which would void "
+            "the proof. Pass fresh rows, or leave out FrozenEstimator."
+        )
+    classes = getattr(transformer._model.output, "classes", None)
+    if not classes:
+        raise ValueError('Fit the frozen transformer on two classes of y, with output="score".')
+    labels = observed.sample.target.labels or []
+    if set(map(key_of, labels)) != set(map(key_of, classes)):
+        raise ValueError(
+            f"y must hold the frozen transformer's classes, {listing(classes)}, but it has "
+            f"{listing(labels)}."
+        )
+    return observed.sample
+
+
+def set_aside(sample: Sample, share: float, seed: int) -> np.ndarray:
+    """Return the rows of a share of each group's persons, drawn without a look at y."""
+    groups = pd.Series(sample.group_codes[sample.first_rows]).sample(frac=1, random_state=seed)
+    ranks = groups.groupby(groups).cumcount().sort_index().to_numpy()
+    held = np.floor((ranks + 1) * share) > np.floor(ranks * share)
+    if not held.any():
+        raise RequirementError(
+            f"proof_size={share} leaves none of {len(groups):,} persons for the proof. Add rows."
+        )
+    return np.flatnonzero(held[sample.persons])
+
+
+def is_reversed(score: Score, favoured: Any) -> bool:
+    """Tell whether a score is the log-odds of the other class, as a frozen one may be."""
+    return key_of(cast(list, score.classes)[1]) != key_of(favoured)
+
+
+def chances_of(log_odds: np.ndarray, reverse: bool) -> np.ndarray:
+    return expit(-log_odds if reverse else log_odds)

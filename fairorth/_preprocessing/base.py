@@ -1,0 +1,267 @@
+"""What the main transformer and its rivals share: fitting, transforming and saving."""
+
+import secrets
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from importlib import import_module
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import ClassifierTags, Tags
+from sklearn.utils.validation import check_is_fitted
+
+from fairorth._balance.code import Code
+from fairorth._balance.score import Score
+from fairorth._data.dask import check_companions, is_partitioned, steady_noise
+from fairorth._data.reader import Reader, fit_reader
+from fairorth._data.sample import Given, Sample
+from fairorth._model.model import Model
+from fairorth._model.persistence.state import load_state, save_state
+from fairorth._utils.findings import reporting
+from fairorth._utils.settings import Settings
+from fairorth._utils.threads import one_thread
+
+_ABOUT_CODES = (
+    "Whole numbers are read as quantities. Name those that are codes in categorical_features=."
+)
+FIT_METADATA = dict.fromkeys(["sensitive_features", "sample_weight", "person_ids"], True)
+
+
+class ColumnTypes(dict):
+    """A dict from column to reading, which a notebook shows with like columns together."""
+
+    def _repr_html_(self) -> str:
+        columns = pd.Series(list(map(str, self)), index=list(self.values()), name="columns")
+        table = columns.groupby(level=0).agg(", ".join).rename_axis("read as").reset_index()
+        with pd.option_context("display.max_colwidth", None):
+            return f"{table.to_html(index=False, justify='left')}<p>{_ABOUT_CODES}</p>"
+
+
+class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A supervised transformer of raw tables that is told about a sensitive attribute."""
+
+    __metadata_request__fit: ClassVar = FIT_METADATA
+    __metadata_request__transform: ClassVar = {"sensitive_features": True}
+
+    _model: Model
+
+    def _fit_model(self, reader: Reader, sample: Sample, settings: Settings) -> Model:
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        person_ids: Any = None,
+    ) -> Self:
+        """Learn the representation.
+
+        If this fails or is interrupted, an earlier fit stays in place.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            Raw columns: numbers, text, dates and missing values are all read.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
+            Class labels or a continuous target. :class:`OrthogonalFairTransformer` also takes
+            several, or none if it emits the paper's z_T.
+        sensitive_features : array-like of shape (n_samples,) or (n_samples, k), default=None
+            The protected attribute, if `sensitive_columns` does not name it. With neither, the
+            output is an ordinary model's, and a :class:`FairnessWarning` says so.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Sampling weights: fairness then holds for the weighted population. Only their ratios
+            matter, and a weight of 0 leaves the row out.
+        person_ids : array-like of shape (n_samples,), default=None
+            The person, household or account of each row, if `person_column` does not name it.
+
+        Returns
+        -------
+        self
+        """
+        given = Given(X, y, sensitive_features, sample_weight, person_ids)
+        return self._fit(given, self._checked_settings())
+
+    def _fit(self, given: Given, settings: Settings) -> Self:
+        with reporting(), self._repeatable(settings):
+            reader, sample = fit_reader(given, settings)
+            model = self._fit_model(reader, sample, settings)
+        return self._keep(model.reader, _model=model)
+
+    def transform(self, X: Any, *, sensitive_features: Any = None) -> Any:
+        """Return the representation for later models, z_T.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            The columns seen in `fit`, in the same order. Sensitive columns may be absent unless
+            `group_aware=True`, and a data frame may have extra ones.
+        sensitive_features : array-like, default=None
+            The protected attribute; read only if `group_aware=True`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            Or, for a Dask DataFrame, another one that is computed lazily by partition.
+        """
+        check_is_fitted(self)
+        model = self._model
+        if not is_partitioned(X):
+            with reporting():
+                features = model.reader.features(X, type(self).__name__)
+                return model.transform(features, model.told_groups(features, sensitive_features))
+        check_companions(X, sensitive_features=sensitive_features)
+        # Dask may compute a partition many times, and each person must get one draw of the noise.
+        fresh = isinstance(model.output, Code) and model.output.fresh
+        secret = secrets.randbits(128) if fresh else None
+        apply = partial(_transform_partition, model, list(self.get_feature_names_out()), secret)
+        return X.map_partitions(apply, sensitive_features, meta=apply(pd.DataFrame()))
+
+    def fit_transform(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        person_ids: Any = None,
+    ) -> Any:
+        """Call `fit`, then `transform`, giving the attribute to both.
+
+        Parameters
+        ----------
+        X, y, sensitive_features, sample_weight, person_ids
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        # Left out if None, for a subclass whose fit takes only the attribute.
+        extras = {"sample_weight": sample_weight, "person_ids": person_ids}
+        given = {name: value for name, value in extras.items() if value is not None}
+        self.fit(X, y, sensitive_features=sensitive_features, **given)
+        return self.transform(X, sensitive_features=sensitive_features)
+
+    @property
+    def n_components_(self) -> int:
+        """The size of the output."""
+        return self._model.n_components
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def _repeatable(self, settings: Settings) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def _checked_settings(self) -> Settings:
+        return Settings.of(self.get_params(deep=False))
+
+    def _keep(self, reader: Reader, **learned: Any) -> Self:
+        """Replace all that was learned before, in one step."""
+        attributes = _describe(reader) | learned
+        for name in ("feature_names_in_", "_model", "_stream", "_stream_settings"):
+            self.__dict__.pop(name, None)
+        self.__dict__.update(attributes)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return save_state(_with_column_types(dict, self.__dict__))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(_with_column_types(ColumnTypes, load_state(state, type(self))))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.input_tags.string = True
+        return tags
+
+
+class NetworkTransformer(FairTransformer):
+    """One whose scoring model is a network of ours."""
+
+    @property
+    def history_(self) -> list[dict[str, float]]:
+        """One record of the losses per epoch."""
+        return self._model.provenance.history
+
+    def _repeatable(self, settings: Settings) -> AbstractContextManager[None]:
+        """Train on one thread, unless there is a user's module, which may be large."""
+        import_module("fairorth._network.loop")  # torch's threads can be limited once it is loaded
+        return one_thread() if settings.encoder is None else nullcontext()
+
+
+class BalancingTransformer(FairTransformer):
+    """One that can balance its output."""
+
+    output: str
+
+    @property
+    def n_cells_(self) -> int | None:
+        """The number of cells, or None for a continuous output."""
+        output = self._model.output
+        return None if isinstance(output, Code | Score) else len(output.points)
+
+    @property
+    def quality_(self) -> Any:
+        """The held-out "metric", "before" and "after" balancing; None if nothing was balanced."""
+        output = self._model.output
+        if isinstance(output, Code) or not output.unbalanced_quality:
+            return None
+        found = [
+            {"metric": before.metric, "before": before.value, "after": after.value}
+            for before, after in zip(output.unbalanced_quality, output.stage.quality, strict=True)
+        ]
+        return found if len(found) > 1 else found[0]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if self.output == "score":
+            tags.classifier_tags = ClassifierTags(multi_class=False)
+        return tags
+
+
+def _with_column_types(kind: type, state: dict[str, Any]) -> dict[str, Any]:
+    """They are saved as a plain dict."""
+    return {
+        name: kind(value) if name == "column_types_" else value for name, value in state.items()
+    }
+
+
+def _describe(reader: Reader) -> dict[str, Any]:
+    """Return the public attributes that tell how the input was read."""
+    layout, grouping = reader.encoding.layout, reader.grouping
+    attributes = {
+        "column_types_": ColumnTypes(layout.to_dict()),
+        "target_type_": reader.target_type,
+        "groups_": grouping.protected if grouping else [],
+        "sensitive_bins_": grouping.bins if grouping else {},
+        "n_features_in_": layout.n_columns,
+    }
+    if layout.feature_names is not None:
+        attributes["feature_names_in_"] = layout.feature_names
+    return attributes
+
+
+def _transform_partition(
+    model: Model,
+    names: list[str],
+    secret: int | None,
+    X: pd.DataFrame,
+    sensitive_features: Any = None,
+) -> pd.DataFrame:
+    Z = np.empty((0, len(names)))
+    if len(X):
+        features, noise = model.reader.features(X), None
+        if secret is not None:
+            noise = steady_noise(X, len(names), secret)
+        Z = model.transform(features, model.told_groups(features, sensitive_features), noise)
+    return pd.DataFrame(Z, index=X.index, columns=names)

@@ -1,0 +1,1 @@
+"""Messages, findings, parameters and threads."""

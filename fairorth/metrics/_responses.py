@@ -1,0 +1,275 @@
+"""Ask an estimator about the observed rows: for its code, its predictions and its scores."""
+
+import copy
+from dataclasses import dataclass, fields, replace
+from itertools import zip_longest
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from sklearn import get_config
+from sklearn.base import is_classifier, is_regressor
+
+from fairorth._data.features import Features
+from fairorth._data.levels import key_of, read_levels, refuse_missing
+from fairorth._data.numbers import read_numbers
+from fairorth._data.partition import Attribute, Grouping, Groups
+from fairorth._data.table import Table, read_loosely
+from fairorth._data.target import Target, positive_class
+from fairorth._model.model import Model
+from fairorth._utils.messages import listing, plain
+from fairorth.metrics._locate import (
+    Located,
+    final_input,
+    is_decision,
+    last_step,
+    locate,
+    takes,
+    unwrap_search,
+)
+from fairorth.metrics._observing import Observations
+
+_NAME = "the predictions"
+_NO_ANSWER = "The model predicts nothing (NaN) for", "Check it on those rows, or drop them."
+
+
+# What the transformer emits
+
+
+def code_of(observed: Observations) -> np.ndarray:
+    """Return what the transformer's `transform` does."""
+    model, features = cast(Model, observed.model), observed.sample.features
+    return model.transform(
+        features, told_groups(model, features, observed.given.sensitive_features)
+    )
+
+
+def emit(model: Model, features: Features, sensitive_features: Any) -> np.ndarray:
+    """Return each row's cell, its score, or the mean and standard deviation of its code."""
+    told = told_groups(model, features, sensitive_features)
+    if model.output.name == "balanced":
+        return model.cells(features, told)
+    if model.output.name == "score":
+        return model.transform(features, told)[:, 0]
+    return np.stack(model.posterior(features), axis=1)
+
+
+def emitted_by(observed: Observations) -> np.ndarray:
+    model = cast(Model, observed.model)
+    return emit(model, observed.sample.features, observed.given.sensitive_features)
+
+
+def representation_of(observed: Observations) -> Table:
+    """Return all that later steps get to see, including whatever bypasses the transformer."""
+    located = observed.located
+    if located is None:
+        seen = final_input(observed.estimator, observed.given.X)
+    elif located.union is not None:
+        union, X = located.union
+        seen = union.transform(X, **_routed(observed))
+    elif located.bypassed_by:  # in an unknown way, so assume the worst
+        seen = observed.given.X
+    else:
+        seen = code_of(observed)
+    return read_loosely(seen, "X")
+
+
+def replaying(observed: Observations, emitted: np.ndarray) -> Observations:
+    """Observe a copy of the estimator in which the transformer just emits these cells or scores.
+
+    That shows what the later steps make of them, without asking the scoring model again.
+    """
+    located = cast(Located, observed.located)
+    learned = {field.name: getattr(located.model, field.name) for field in fields(Model)}
+    stand_in: Any = object.__new__(type(located.transformer))  # a copy would go through saving
+    vars(stand_in).update(vars(located.transformer), _model=_Replay(**learned, emitted=emitted))
+    shared = {id(step): step for step in (*located.earlier, *located.later)}
+    estimator = copy.deepcopy(observed.estimator, shared | {id(located.transformer): stand_in})
+    return replace(observed, estimator=estimator, located=locate(estimator, observed.given.X))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Replay(Model):
+    emitted: np.ndarray
+
+    def cells(self, *_: Any) -> np.ndarray:
+        return self.emitted
+
+    def transform(self, *arguments: Any) -> np.ndarray:
+        if self.output.name == "score":
+            return self.emitted[:, None]
+        return super().transform(*arguments)
+
+
+def told_groups(model: Model, features: Features, sensitive_features: Any) -> Groups | None:
+    """Return the groups that the model reads, which need not be those that are judged."""
+    if not _needs_telling(model):
+        return model.told_groups(features, None)
+    grouping = cast(Grouping, model.reader.grouping)
+    if sensitive_features is not None:
+        passed = Attribute.from_argument(sensitive_features, features.table)
+        if not grouping.fits(passed):
+            raise ValueError(
+                f"With group_aware=True the model reads the attribute it was fitted on "
+                f"({listing(grouping.columns)}), but sensitive_features looks like another "
+                f"({listing(passed.labels)}). Pass the fitted one; to measure another, name the "
+                "fitted one with sensitive_columns=."
+            )
+    return model.told_groups(features, sensitive_features)
+
+
+def _needs_telling(model: Model) -> bool:
+    """Tell whether `transform` reads groups that no column of X holds."""
+    return bool(
+        model.reader.grouping and model.reads_groups and not model.reader.sensitive_positions
+    )
+
+
+def _told(observed: Observations) -> dict[str, Any]:
+    """Return the arguments that the transformer needs besides X."""
+    model, given = observed.model, observed.given.sensitive_features
+    if model is None or not _needs_telling(model):
+        return {}
+    told_groups(model, observed.sample.features, given)  # refuses another attribute
+    return {"sensitive_features": given}
+
+
+def _routed(observed: Observations) -> dict[str, Any]:
+    return _told(observed) if get_config()["enable_metadata_routing"] else {}
+
+
+# What the whole estimator answers
+
+
+def is_predictor(observed: Observations) -> bool:
+    """Tell whether the estimator predicts, or ends in a fair score, which speaks for itself."""
+    return hasattr(observed.estimator, "predict") or _ends_in_a_score(observed)
+
+
+def classes_of(observed: Observations) -> list[Any]:
+    """Return the classes that the estimator declares, in the order of its scores."""
+    if _ends_in_a_score(observed):
+        return list(cast(Any, observed.model).output.classes or [])
+    classes = getattr(observed.estimator, "classes_", [])
+    of_several_targets = len(classes) > 0 and np.ndim(classes[0]) > 0
+    return [] if of_several_targets else [plain(label) for label in classes]
+
+
+def favourable_class(observed: Observations, labels: list[Any]) -> Any:
+    """Return the transformer's `pos_label`, or else 1, or else the last label in sorted order."""
+    fitted = observed.model.provenance.pos_label if observed.model else None
+    return labels[positive_class(labels, fitted, guess=True)]
+
+
+def predict(observed: Observations, targets: list[Target] | None = None) -> list[Target]:
+    """Return the predicted classes or numbers, for each of the model's targets.
+
+    They are checked against the true `targets`, by default the observed ones, if there are any.
+    Classes are numbered and spelt as those are. A fair score predicts by its sign.
+    """
+    if _ends_in_a_score(observed):
+        made = emitted_by(observed)
+        classes = classes_of(observed)
+        if classes:
+            made = np.array(classes, dtype=object)[(made > 0).astype(int)]
+    else:
+        made = ask(observed, "predict")
+    return read_answers(observed, made, observed.sample.targets if targets is None else targets)
+
+
+def read_answers(observed: Observations, made: np.ndarray, targets: list[Target]) -> list[Target]:
+    """Read predictions, a column for each target, as `predict` returns them."""
+    columns = [pd.Series(column) for column in made.reshape(len(made), -1).T]
+    if targets and len(columns) != len(targets):
+        raise ValueError(
+            f"The model predicts {len(columns)} target(s), but y has {len(targets)}. Pass those "
+            "that it was fitted on."
+        )
+    pairs = zip_longest(columns, targets)
+    return [_read_column(observed, column, truth) for column, truth in pairs]
+
+
+def favourable_score(
+    observed: Observations, favourable: list[Any]
+) -> tuple[np.ndarray, str] | None:
+    """Return the score of the `favourable` classes together, or with none, the predicted quantity.
+
+    Its scale comes with it: "chance" where possible, or else "log-odds", "margin" or "quantity".
+    It is None if the model has no score for those classes.
+    """
+    estimator = observed.estimator
+    if _ends_in_a_score(observed):
+        scores, scale = emitted_by(observed), "log-odds"
+    elif not favourable:
+        scores = read_numbers(pd.Series(ask(observed, "predict").ravel()), _NAME)
+    elif hasattr(estimator, "predict_proba"):
+        scores, scale = ask(observed, "predict_proba"), "chance"
+    elif hasattr(estimator, "decision_function"):
+        scores, scale = ask(observed, "decision_function"), "margin"
+    else:
+        return None
+    if not favourable:
+        return scores, "quantity"
+    scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+    keys = set(map(key_of, favourable))
+    chosen = np.array([key_of(label) in keys for label in classes_of(observed)], dtype=bool)
+    can_be_added = scale == "chance" or chosen.sum() == 1
+    if scores.shape[1] != len(chosen) or not chosen.any() or not can_be_added:
+        return None
+    return scores[:, chosen].astype(float).sum(axis=1), scale
+
+
+def _ends_in_a_score(observed: Observations) -> bool:
+    last, located = last_step(observed.estimator), observed.located
+    return bool(located and located.transformer is last and located.model.output.name == "score")
+
+
+def ask(observed: Observations, method: str) -> np.ndarray:
+    """Call one of the estimator's methods on the rows, with whatever else it needs."""
+    if not hasattr(observed.estimator, method):
+        raise ValueError(
+            f"This {type(observed.estimator).__name__} makes no predictions. Pass a fitted "
+            "classifier or regressor, such as a pipeline that ends in one."
+        )
+    # A search's own predict would not pass the attribute on.
+    predictor, options = unwrap_search(observed.estimator), _routed(observed)
+    if is_decision(predictor):
+        options = _told(observed)
+    elif takes(predictor, "sensitive_features", method):  # as fairlearn's ThresholdOptimizer does
+        options["sensitive_features"] = observed.attribute_argument
+    if takes(predictor, "random_state", method):
+        options["random_state"] = 0
+    return np.asarray(getattr(predictor, method)(observed.given.X, **options))
+
+
+def _read_column(observed: Observations, column: pd.Series, truth: Target | None) -> Target:
+    if _are_numbers(observed, column, truth):
+        numbers = read_numbers(column, _NAME)
+        refuse_missing(np.isnan(numbers), *_NO_ANSWER)
+        return Target(numbers)
+    levels = read_levels(column, _NAME)
+    refuse_missing(levels.codes < 0, *_NO_ANSWER)
+    predicted = Target(levels.codes, levels.labels).after(classes_of(observed))
+    if truth is None:
+        return predicted
+    # y may lack a rare class; but if it also has unknown ones, the labels do not match.
+    true_labels = truth.labels or []
+    true_keys, known = set(map(key_of, true_labels)), predicted.labels or []
+    if not set(levels.keys) <= true_keys and not true_keys <= set(map(key_of, known)):
+        raise ValueError(
+            f"The model predicts {listing(known)}, but y holds {listing(true_labels)}. Pass y "
+            "with the labels that the model was fitted on."
+        )
+    return predicted.after(true_labels)
+
+
+def _are_numbers(observed: Observations, column: pd.Series, truth: Target | None) -> bool:
+    estimator = observed.estimator
+    if truth is not None and truth.labels is None:
+        return True
+    if _ends_in_a_score(observed):
+        return not classes_of(observed)
+    is_tagged = hasattr(estimator, "__sklearn_tags__")
+    if is_tagged and (is_classifier(estimator) or is_regressor(estimator)):
+        return bool(is_regressor(estimator))
+    return column.dtype.kind == "f" and bool((column % 1).any())

@@ -1,0 +1,68 @@
+"""Columns as they come out of users' files."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import quick
+
+from fairorth._data.levels import read_levels
+from fairorth._data.numbers import read_numbers, sniff, why_not_numbers
+from fairorth._data.table import read_table
+from fairorth.metrics._probes import verbatim
+
+
+def test_percentages_are_numbers():
+    column = pd.Series(["26.62%", "-3 %", " .5\N{NO-BREAK SPACE}%", "0", "", None])
+    assert sniff(column, "rate") == "number"
+    np.testing.assert_array_equal(read_numbers(column, "rate"), [26.62, -3, 0.5, 0, np.nan, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["26%", "0.3"], "both '26%' and '0.3'"),
+        (["26%", 0.3], "both '26%' and 0.3"),
+        (["1,250%"], "ambiguous number"),
+        (["1", "Exempt", "N", "Exempt"], r"na_values=\['Exempt', 'N'\]"),
+        (["1", "about 58"], "holds 'about 58'.*Correct such cells"),
+        (["1", *"abcdef"], "holds 'a'.*Correct such cells"),
+    ],
+)
+def test_what_is_not_plainly_a_number_gets_the_fix(cells, message):
+    with pytest.raises(ValueError, match=message):
+        read_numbers(pd.Series(cells), "rate")
+
+
+def test_a_frequent_word_among_numbers_gets_the_fix():
+    assert "na_values=['N']" in why_not_numbers(["N", *map(str, range(30))])
+    assert "na_values" not in why_not_numbers([f"{n} kg" for n in range(30)])
+
+
+def test_whole_numbers_stay_whole_beside_a_gap():
+    assert repr(read_levels(pd.Series([0, 0, 1, None, 2.5]), "s").labels) == "[0, 1, 2.5]"
+
+
+@pytest.mark.parametrize("cells", [[1, 2, None], [2**100, 2**100 + 1, None]])
+def test_integers_too_wide_for_numpy_are_read(cells):
+    column = read_table(pl.DataFrame({"a": pl.Series(cells, dtype=pl.Int128)})).column(0)
+    assert read_levels(column, "a").labels == cells[:2]
+    np.testing.assert_array_equal(read_numbers(column, "a"), np.array(cells, dtype=float))
+
+
+@pytest.mark.parametrize("pair", [("1", "01"), ("a", "A "), ("?", None), ("2.5", "2.50"), (1, "1")])
+def test_probes_can_tell_spellings_apart(pair):
+    table = verbatim(read_table(pd.DataFrame({"a": [0.5, 0.7] * 2, "z": pair * 2})))
+    assert table.column(0).tolist() == [0.5, 0.7] * 2
+    assert read_levels(table.column(table.n_columns - 1), "z").codes.tolist() == [0, 1] * 2
+
+
+def test_bytes_that_are_not_utf_8_stay_apart(train):
+    X = train[0].assign(sex=train[0]["sex"].map({"female": b"\xe4", "male": b"\xf6"}))
+    assert quick().fit(X, train[1]).groups_ == ["\\xe4", "\\xf6"]
+
+
+def test_a_notebook_shows_like_columns_together_and_as_text(train):
+    types = quick().fit(train[0].rename(columns={"height": "<b>"}), train[1]).column_types_
+    assert "income, &lt;b&gt;, children" in types._repr_html_()
+    assert "categorical_features" in types._repr_html_()

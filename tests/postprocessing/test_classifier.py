@@ -1,0 +1,458 @@
+"""FairDecisionClassifier: its promise by simulation, the least change, its record and refusals."""
+
+import pickle
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from scipy import stats
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fairorth import (
+    FairDecisionClassifier,
+    FairnessWarning,
+    FairScoreTransformer,
+    InputWarning,
+    RequirementError,
+    audit_predictions,
+)
+from fairorth._data.comparisons import Strata, group_rows
+from fairorth._data.partition import Factor
+from fairorth._postprocessing.proof import Trial
+from fairorth._postprocessing.requirement import Coverage, Requirement
+from fairorth.plotting import AlternativesDisplay
+
+
+def applicants(n, seed=0, shifts=(0, -1), shares=None):
+    """Return people of the groups a, b, ..., whose merit is shifted and whose place tells of it."""
+    rng = np.random.default_rng(seed)
+    codes = rng.choice(len(shifts), n, p=shares)
+    X = pd.DataFrame(
+        {f"place_{g}": 2 * (codes == g) + rng.normal(size=n) for g in range(len(shifts))}
+    )
+    X["merit"], X["group"] = (
+        rng.normal(size=n) + np.take(shifts, codes),
+        np.take(list("abcd"), codes),
+    )
+    return X, (rng.random(n) < expit(2 * X["merit"].to_numpy())).astype(int)
+
+
+def linear(**params):
+    params = {"sensitive_columns": "group", "group_estimator": LogisticRegression()} | params
+    return FairScoreTransformer(LogisticRegression(), **params)
+
+
+def decide(transformer=None, **params):
+    params = {"selection_rate": 0.3, "random_state": 0} | params
+    return FairDecisionClassifier(transformer or linear(), **params)
+
+
+def rates(selected, groups, weights=None):
+    weights = np.ones(len(groups)) if weights is None else weights
+    sums = (
+        pd.DataFrame({"hits": selected * weights, "all": weights}).groupby(np.asarray(groups)).sum()
+    )
+    return sums["hits"] / sums["all"]
+
+
+def ratio(*arguments):
+    return rates(*arguments).min() / rates(*arguments).max()
+
+
+ROWS, NEW = applicants(16_000), applicants(40_000, seed=1)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return decide().fit(*ROWS)
+
+
+@pytest.fixture(scope="module")
+def frozen():
+    return FrozenEstimator(linear(random_state=0).fit(*applicants(6000, seed=2)))
+
+
+def test_it_meets_the_line_and_the_rate_nearly_as_well_as_the_best_rule(model):
+    X, y = NEW
+    selected = model.predict(X.drop(columns="group"))
+    assert 0.8 < ratio(selected, X["group"]) < 1
+    assert selected.mean() == pytest.approx(0.3, abs=0.015)
+    # The best blind rule adds a multiple of the true chance of being in group b.
+    chance_of_b = expit(2 * (X["place_1"] - X["place_0"]) - X["merit"] - 0.5)
+    scores = (expit(2 * X["merit"]) + price * chance_of_b for price in np.arange(0, 1, 0.01))
+    rules = ((s > s.quantile(1 - selected.mean())).to_numpy() for s in scores)
+    best = next(rule for rule in rules if ratio(rule, X["group"]) >= ratio(selected, X["group"]))
+    assert y[selected == 1].mean() > y[best].mean() - 0.005
+
+
+def trial(selected, codes, named, ordered):
+    n_groups, ones, persons = codes.max() + 1, np.ones(len(codes)), np.arange(len(codes))
+    factor = Factor(["group"], codes, list(range(n_groups)))
+    coverage = Coverage(factor, np.bincount(codes) / len(codes), np.ones(n_groups, bool), named)
+    requirement = Requirement(None, 0.5, 0.8, 0.8, [coverage])
+    grouped = group_rows([factor], Strata.everyone(len(codes)), ones, persons)
+    thresholds = np.full(len(selected), 0.5)
+    return Trial(requirement, grouped, ones, len(codes), ones > 0, selected, thresholds, ordered)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "top", "named", "ordered"),
+    [
+        ([1000, 1000], 0.5, None, True),
+        ([1000, 1000], 0.5, None, False),
+        ([2000, 40, 2000], 0.7, 0, True),
+        ([2000, 2000], 0.02, 0, True),
+    ],
+    ids=["even", "frozen", "rare group", "low rate"],
+)
+def test_a_search_among_many_candidates_just_under_the_line_keeps_the_risk(
+    sizes, top, named, ordered
+):
+    rng, codes = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes)
+    chances = np.tile(np.where(codes == 1, 0.7999 * top, top), (6, 1))
+    draws = (rng.random(chances.shape) < chances for _ in range(150))
+    false = sum(trial(selected, codes, named, ordered).passed.any() for selected in draws)
+    assert 0 < false <= stats.binom.isf(0.02, 150, 0.2)  # six separate tests would pass far more
+
+
+def test_whole_fits_on_tied_scores_keep_the_risk():
+    """With so few kinds of rows, every model's true ratio can be worked out."""
+    kinds = pd.DataFrame([(m, p) for m in range(12) for p in range(3)], columns=["merit", "place"])
+    of_a = stats.binom.pmf(kinds["merit"], 11, 0.55) * stats.binom.pmf(kinds["place"], 2, 0.2)
+    of_b = stats.binom.pmf(kinds["merit"], 11, 0.45) * stats.binom.pmf(kinds["place"], 2, 0.8)
+    rng, true = np.random.default_rng(0), []
+    for seed in range(8):
+        X = kinds.iloc[np.r_[rng.choice(36, 2500, p=of_a), rng.choice(36, 2500, p=of_b)]]
+        y = rng.random(5000) < expit(X["merit"].to_numpy() - 5.5)
+        X = X.assign(group=np.repeat(["a", "b"], 2500))
+        with suppress(RequirementError):
+            selected = decide(selection_rate=0.5, random_state=seed).fit(X, y).predict(kinds)
+            true.append(sorted([of_a @ selected, of_b @ selected]))
+            assert kinds["merit"][selected].mean() > 7
+    assert len(true) > 4
+    assert sum(low < 0.8 * high for low, high in true) <= stats.binom.isf(0.02, 8, 0.05)
+
+
+def test_a_model_that_meets_the_line_comes_back_unadjusted():
+    X, y = applicants(6000, shifts=(0, -0.2))
+    model = decide(selection_rate=0.8).fit(X, y)
+    assert model.alternatives_["chosen"].idxmax() == 0
+    assert "the unadjusted model" in str(model.proof_)
+    assert ratio(model.predict(X), X["group"]) < 0.95
+    assert stats.spearmanr(model.decision_function(X), X["merit"])[0] > 0.99
+
+
+def test_a_group_above_the_line_is_not_pulled_down():
+    draw = {"shifts": (0, -1, 0.5), "shares": (0.6, 0.2, 0.2)}
+    model = decide(linear(group_aware=True), reference_group="a").fit(*applicants(8000, **draw))
+    X = applicants(20_000, seed=1, **draw)[0]
+    found = rates(model.predict(X), X["group"])
+    assert 0.8 < found["b"] / found["a"] < 1.1
+    assert found["c"] / found["a"] > 1.4
+    assert set(model.proof_["reference"]) == {"a"}
+
+
+def test_the_record_shows_the_search(model):
+    table, proof = model.alternatives_, model.proof_
+    assert list(proof) == [
+        "attribute",
+        "group",
+        "reference",
+        "rows",
+        "impact_ratio",
+        "impact_ratio_low",
+    ]
+    assert proof["rows"].sum() == pytest.approx(4800, abs=2)
+    assert table["passed"].is_monotonic_increasing
+    [chosen] = table.index[table["chosen"]]
+    assert table["impact_ratio_low"][chosen - 1] < 0.8 <= proof["impact_ratio_low"].min()
+    assert table["impact_ratio_low"][chosen] == proof["impact_ratio_low"].min()
+    assert table["impact_ratio"][0] < 0.4
+    assert table["cost"][chosen] == table["precision"][0] - table["precision"][chosen] > 0
+    assert str(proof).startswith("With 95% confidence, the adjusted model has an impact ratio of")
+    points = AlternativesDisplay.from_estimator(model).ax_.collections[-1].get_offsets()
+    assert (
+        points.tolist() == table[["impact_ratio", "precision"]][table["chosen"]].to_numpy().tolist()
+    )
+
+
+def test_a_frozen_transformer_gives_all_rows_to_a_proof_that_the_audit_repeats(frozen):
+    (X, y), before = ROWS, frozen.transform(ROWS[0])
+    model = decide(frozen).fit(X, y)
+    report = audit_predictions(model.predict(X), sensitive_features=X["group"])
+    for column in ("rows", "impact_ratio", "impact_ratio_low"):
+        np.testing.assert_allclose(model.proof_[column], report.impact[column])
+    assert set(report.impact["verdict"]) == {"meets"}
+    assert model.predict(NEW[0]).mean() == pytest.approx(0.3, abs=0.015)
+    np.testing.assert_array_equal(frozen.transform(X), before)
+    with pytest.raises(ValueError, match="was fitted on"):
+        model.fit(*applicants(6000, seed=2))
+
+
+def test_a_frozen_model_far_above_the_line_passes_where_full_balance_could_not():
+    draw = {"shifts": (0, 1.5), "shares": (0.97, 0.03)}
+    frozen = FrozenEstimator(
+        linear(group_aware=True, random_state=0).fit(*applicants(6000, **draw))
+    )
+    table = decide(frozen, reference_group="a").fit(*applicants(700, 1, **draw)).alternatives_
+    assert table["chosen"][0]
+    assert table["impact_ratio_low"].iloc[-1] < 0.8
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_the_favourable_class_may_be_the_first_of_two_texts(is_frozen):
+    def spelt(X, y):
+        return X, np.where(y, "approved", "refused")
+
+    transformer = (
+        FrozenEstimator(linear(random_state=0).fit(*spelt(*applicants(6000, 2))))
+        if is_frozen
+        else None
+    )
+    model = decide(transformer, pos_label="approved").fit(*spelt(*ROWS))
+    X, y = NEW
+    approved = model.predict(X) == "approved"
+    assert approved.mean() == pytest.approx(0.3, abs=0.015)
+    assert y[approved].mean() > 0.65
+    np.testing.assert_array_equal(model.predict_proba(X)[:, 0] >= model.threshold_, approved)
+    np.testing.assert_array_equal(model.decision_function(X) > 0, ~approved)
+
+
+def test_a_threshold_is_a_calibrated_chance():
+    model, (X, y) = decide(selection_rate=None, threshold=0.6).fit(*ROWS), NEW
+    chances = model.predict_proba(X)[:, 1]
+    np.testing.assert_array_equal(model.predict(X), chances >= 0.6)
+    assert y[abs(chances - 0.6) < 0.05].mean() == pytest.approx(0.6, abs=0.05)
+    assert ratio(model.predict(X), X["group"]) > 0.8
+
+
+@pytest.mark.filterwarnings("ignore:Too small")
+def test_a_rare_group_is_named_with_ways_out_that_work():
+    X, y = applicants(16_000, shifts=(0, -1, 0), shares=(0.5, 0.49, 0.01))
+    with pytest.raises(RequirementError, match=r"'c'.* rows or more.*min_share=0.0[01]") as error:
+        decide().fit(X, y)
+    assert "reference_group" in str(error.value)
+    share, line = map(float, re.findall(r"(?:min_share=|such as )(0\.\d+)", str(error.value)))
+    statement = decide(min_share=share).fit(X, y).proof_.statement
+    assert "for the groups 'a', 'b' by group against each other." in statement
+    assert re.search(r"leaves out group = 'c' \(\d+\.\d% of \d\d selected\)", statement)
+    assert len(decide(min_ratio=line).fit(X, y).proof_) == 3
+
+
+def test_a_failure_names_the_pair_with_the_lowest_limit_and_not_the_highest_rate():
+    sizes, hits = [8000, 2000, 20], [5600, 1620, 16]  # 70%, 81% and 80%
+    selected = np.concatenate([np.arange(n) < k for k, n in zip(hits, sizes, strict=True)])
+    found = trial(1.0 * selected[None], np.repeat(range(3), sizes), None, True)
+    text = found.failure(len(selected))
+    assert "against 2. With their 8,000 and 20 rows" in text
+    assert "leave out group = 2 and any smaller group, with min_share=0.002" in text
+
+
+def test_a_failure_gives_the_share_that_leaves_out_every_hopeless_group_at_once():
+    sizes = [6000, 3000, 800, 150, 40, 10]  # at a rate of 15%, even parity needs about 330 rows
+    selected = np.concatenate([np.arange(n) < 0.15 * n for n in sizes])
+    codes = np.repeat(range(6), sizes)
+    found = trial(1.0 * selected[None], codes, None, True)
+    found = replace(found, requirement=replace(found.requirement, confidence=0.95))
+    text = found.failure(len(selected))
+    assert "leave out group = 3 and any smaller group, with min_share=0.016" in text
+    assert "such as" not in text  # a line near 0 is no way out
+    rest = trial(1.0 * selected[None, codes < 3], codes[codes < 3], None, True)
+    assert replace(rest, requirement=replace(rest.requirement, confidence=0.95)).passed.all()
+
+
+@pytest.mark.filterwarnings("ignore:Too small")
+def test_a_failure_of_an_intersection_offers_to_prove_each_attribute_alone():
+    X, y = applicants(5000, shifts=(0, 0, 0, 0), shares=(0.33, 0.33, 0.33, 0.01))
+    groups = pd.DataFrame({"x": X["group"] > "b", "z": X.pop("group").isin(["b", "d"])})
+    with pytest.raises(RequirementError, match="intersections=False"):
+        decide(linear(sensitive_columns=None)).fit(X, y, sensitive_features=groups)
+    alone = decide(linear(sensitive_columns=None, intersections=False), selection_rate=0.5)
+    assert len(alone.fit(X, y, sensitive_features=groups).proof_) == 4
+
+
+def test_several_attributes_are_covered_with_their_intersections():
+    def draw(n, seed):
+        X, y = applicants(n, seed, shifts=(0, -0.5, -0.5, -1))
+        return (
+            X.drop(columns="group"),
+            y,
+            pd.DataFrame({"x": X["group"] > "b", "z": X["group"].isin(["b", "d"])}),
+        )
+
+    (X, y, groups), (new, _, theirs) = draw(10_000, 0), draw(20_000, 1)
+    model = decide(linear(sensitive_columns=None), selection_rate=0.6)
+    model.fit(X, y, sensitive_features=groups)
+    assert model.proof_["attribute"].value_counts().to_dict() == {"x & z": 4, "x": 2, "z": 2}
+    assert ratio(model.predict(new), 2 * theirs["x"] + theirs["z"]) > 0.8
+
+
+def test_weights_define_the_population_and_persons_stay_on_one_side():
+    X, y = ROWS
+    weights, twice = np.where(X["merit"] > 0, 1, 3), np.repeat(range(len(X)), 2)
+    noisy = X.iloc[twice].assign(merit=lambda t: t["merit"] + np.resize([0, 1e-3], len(twice)))
+    model = decide().fit(noisy, y[twice], sample_weight=weights[twice], person_ids=twice)
+    new = NEW[0]
+    selected, weights = model.predict(new), np.where(new["merit"] > 0, 1, 3)
+    assert np.average(selected, weights=weights) == pytest.approx(0.3, abs=0.02)
+    assert ratio(selected, new["group"], weights) > 0.8
+    assert (model.proof_["rows"] % 2 == 0).all()
+    assert "approximate" in str(model.proof_)
+
+
+@pytest.mark.filterwarnings("ignore:The group all but follows")
+def test_people_of_unknown_group_count_for_the_rate_but_not_for_the_ratio():
+    X, y = ROWS
+    groups = X["group"].mask(X["merit"] > 1.2).mask(X["merit"] < -2.2, "Unknown")
+    with pytest.warns(FairnessWarning, match="missing"), pytest.warns(InputWarning, match="Unk"):
+        model = decide().fit(X.assign(group=groups), y)
+    assert model.predict(NEW[0]).mean() == pytest.approx(0.3, abs=0.02)
+    assert list(model.proof_["group"]) == ["a", "b"]
+    assert "whose group is unknown" in str(model.proof_)
+
+
+def test_the_proof_follows_the_controls():
+    """Group b mostly applies for the harder job, and does as well as others in each."""
+    X, y = applicants(8000, shifts=(0, 0))
+    hard = np.random.default_rng(1).random(8000) < np.where(X["group"] == "b", 0.8, 0.2)
+    X, y = X.assign(hard=hard), y * (~hard | (X["merit"] > 1))
+    model = decide(linear(control_columns="hard"), selection_rate=0.4).fit(X, y)
+    assert model.alternatives_["chosen"][0]
+    assert ratio(model.predict(X), X["group"]) < 0.7
+    assert "pooled within hard" in str(model.proof_)
+
+    X, y = ROWS
+    X, new = (rows.assign(site=np.arange(len(rows)) % 200) for rows in (X, NEW[0]))
+    transformer = linear(control_columns="site")
+    assert 0.8 < ratio(decide(transformer).fit(X, y).predict(new), new["group"]) < 1
+
+
+def test_a_rate_that_ties_rule_out_is_reported():
+    X, y = applicants(3000, shifts=(0, 0))
+    with pytest.warns(FairnessWarning, match="0.3 was asked for"):
+        decide().fit(X[["group"]].assign(merit=1 * (X["merit"] > 0)), y)
+
+
+def test_the_attribute_is_routed_to_fit(routing):
+    X, y = applicants(3000)
+    model = decide(linear(sensitive_columns=None), selection_rate=0.5, min_ratio=0.6)
+    params = {"sensitive_features": X.pop("group")}
+    assert cross_val_score(model, X, y, cv=2, params=params, error_score="raise").min() > 0.7
+
+
+def through_joblib(model, path):
+    return joblib.load(joblib.dump(model, path)[0])
+
+
+def through_skops(model, path):
+    skops.io.dump(model, path)
+    untrusted = skops.io.get_untrusted_types(file=path)
+    ours = {name for name in untrusted if name.startswith("fairorth")}
+    assert ours == {"fairorth.FairDecisionClassifier", "fairorth.FairScoreTransformer"}
+    return skops.io.load(path, trusted=untrusted)
+
+
+@pytest.mark.parametrize("through", [through_joblib, through_skops])
+def test_a_saved_model_decides_alike_and_keeps_its_proof(model, through, tmp_path):
+    loaded = through(model, tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict_proba(ROWS[0]), model.predict_proba(ROWS[0]))
+    np.testing.assert_array_equal(loaded.predict(ROWS[0]), model.predict(ROWS[0]))
+    assert str(loaded.proof_) == str(model.proof_)
+    pd.testing.assert_frame_equal(loaded.alternatives_, model.alternatives_)
+    assert b"fairorth._" not in pickle.dumps(model)
+
+
+def test_a_damaged_state_is_refused(model):
+    state = model.__getstate__()
+    del state["_proven"]["statement"]
+    with pytest.raises(ValueError, match="_proven lacks"):
+        clone(model).__setstate__(state)
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "message"),
+    [
+        (decide(threshold=0.5), None, "exactly one of selection_rate"),
+        (decide(selection_rate=None), None, "exactly one of selection_rate"),
+        (decide(selection_rate=75, min_ratio=80), None, "min_ratio must(.|\n)*selection_rate must"),
+        (decide(LogisticRegression()), None, "transformer must be a FairScoreTransformer"),
+        (decide(linear(output="balanced")), None, "needs output='score'"),
+        (decide(linear(constraint="equalized_odds")), None, "needs constraint="),
+        (decide(linear(sensitive_columns=None)), None, "needs the groups"),
+        (decide(reference_group="z"), None, "reference_group names 'z'"),
+        (decide(selection_rate=None, threshold=1 - 1e-9), None, "Nobody"),
+        (decide(min_share=0.6), None, "no two groups"),
+        (decide(FairScoreTransformer(sensitive_columns="group")), np.arange(600) / 7, "continuous"),
+        (decide(), np.arange(600) % 3, "has the classes"),
+        (decide(), np.resize(["good", "bad"], 600), "pos_label"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Too small")
+def test_refusals(model, y, message):
+    X, outcomes = applicants(600)
+    with pytest.raises(ValueError, match=message):
+        model.fit(X, outcomes if y is None else y)
+
+
+def test_a_leakage_budget_is_not_ignored_silently():
+    with pytest.warns(FairnessWarning, match="leakage_budget=0.1 is ignored"):
+        decide(linear(leakage_budget=0.1), min_ratio=0.1).fit(*applicants(1000))
+
+
+class WithGroups(FairDecisionClassifier):
+    """Supplies the groups and the favourable class, which the checks do not."""
+
+    def fit(self, X, y, *, sample_weight=None):
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
+        groups = np.random.default_rng(0).permutation(np.arange(n_rows) % 2)
+        labels = pd.unique(np.asarray([] if y is None else y).ravel())
+        self.pos_label = max(labels, default=None)
+        try:
+            return super().fit(X, y, sensitive_features=groups, sample_weight=sample_weight)
+        finally:
+            self.pos_label = None
+
+
+QUICK = make_pipeline(SimpleImputer(), LogisticRegression())
+
+
+def expected_failures(_):
+    reason = "Weights are sampling weights: a weight of 2 is not the evidence of two rows."
+    return {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
+
+
+# The checks' tables are too small to prove any line, as the warnings rightly say.
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@parametrize_with_checks(
+    [
+        WithGroups(
+            FairScoreTransformer(QUICK, group_estimator=DummyClassifier()),
+            threshold=0.5,
+            min_ratio=0,
+        )
+    ],
+    expected_failed_checks=expected_failures,
+)
+def test_estimator_check(estimator, check):
+    check(estimator)
+
+
+def test_a_group_that_only_the_frozen_transformer_saw_is_left_out_by_name():
+    frozen = FrozenEstimator(linear(random_state=0).fit(*applicants(1500, shifts=(0, 0, -2))))
+    X, y = applicants(3000, seed=1, shifts=(0, 0, -2))
+    kept = (X["group"] != "c").to_numpy()
+    model = decide(frozen, selection_rate=None, threshold=0.5, min_ratio=0.5).fit(X[kept], y[kept])
+    assert "leaves out group = 'c' (no rows)" in model.proof_.statement
