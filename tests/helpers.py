@@ -1,4 +1,4 @@
-"""Synthetic data and plain oracles that share no code with the package."""
+"""Synthetic data, plain oracles that share no code with the package, and small builders."""
 
 from itertools import combinations
 
@@ -11,6 +11,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import Pipeline
 
 from fairorth import OrthogonalFairTransformer
+from fairorth._data.comparisons import GroupedRows
+from fairorth._data.partition import Factor
+from fairorth._data.standard import Standard
 
 
 def people(n, seed=0):
@@ -69,3 +72,26 @@ def widest_gap(scores, groups):
     """Return the largest gap between two groups that any cut-off makes."""
     parts = [part for _, part in pd.Series(np.ravel(scores)).groupby(np.asarray(groups))]
     return max(ks_2samp(a, b, method="asymp").statistic for a, b in combinations(parts, 2))
+
+
+def grouped(codes, weights=None, persons=None, controls=None, repeats=None):
+    """Return rows in the groups 0, 1, ..., as the statistics take them."""
+    rows, labels = np.arange(len(codes)), list(range(codes.max() + 1))
+    repeats = np.ones(len(codes)) if repeats is None else np.asarray(repeats)
+    return GroupedRows(
+        factor=Factor(["group"], codes, labels),
+        stratum=0,
+        names=list(map(str, labels)),
+        n_groups=len(labels),
+        rows=rows,
+        groups=codes,
+        weights=1.0 * repeats if weights is None else weights,
+        persons=rows if persons is None else persons,
+        repeats=repeats,
+        controls=controls,
+    )
+
+
+def standard(n_groups, named=None, risk=0.05, **changes):
+    plain = {"min_ratio": 0.8, "risk_of_failing": risk, "excluded": np.zeros(n_groups, dtype=bool)}
+    return Standard(risk=risk, named=named, **plain | changes)

@@ -36,7 +36,9 @@ def draw(task):
 
 def ours(split, rate, seed, group_aware):
     scores = FairScoreTransformer(sensitive_columns=GROUP, group_aware=group_aware)
-    model = FairDecisionClassifier(scores, selection_rate=rate, min_ratio=LINE, random_state=seed)
+    model = FairDecisionClassifier(
+        scores, selection_rate=rate, pos_label=1, min_ratio=LINE, random_state=seed
+    )
     try:
         return model.fit(split.X, split.y).predict(split.X_held)
     except RequirementError:

@@ -12,34 +12,29 @@ import pandas as pd
 
 from fairorth._audit import probing, wording
 from fairorth._audit.assessment import Assessment, assess
-from fairorth._audit.audited import (
-    Audited,
-    audited_rows,
-    has_outcome,
-    read_audited,
-    read_columns,
-    rows_of,
-)
+from fairorth._audit.audited import Audited, read_audited, rows_of
 from fairorth._audit.estimated import likeliest_groups
 from fairorth._audit.evidence import Evidence
-from fairorth._audit.findings import findings_in
-from fairorth._audit.predictions import ask_models, favourable_among, read_predictions
+from fairorth._audit.predictions import Predictions, ask_models, read_predictions
 from fairorth._audit.report import AuditReport
 from fairorth._audit.terms import FOUR_FIFTHS, Terms
-from fairorth._data.sample import Given
-from fairorth._data.table import Table, read_loosely
+from fairorth._audit.verdicts import verdicts_in
+from fairorth._data.sample import Given, read_rows
+from fairorth._data.table import read_loosely
 from fairorth._utils.findings import Finding, reporting
 from fairorth._utils.messages import plain
 from fairorth._version import __version__
+from fairorth.exceptions import FairnessWarning, InputWarning
 from fairorth.metrics._locate import is_decision, last_step, unwrap_search
-from fairorth.metrics._observing import Observations, observe, target_type_of
+from fairorth.metrics._observing import Observations, observe
 from fairorth.metrics._responses import is_predictor
 
 _PACKAGES = ("scikit-learn", "fairlearn", "torch", "numpy", "pandas")
-_COLUMNS = (
-    *("X", "y_pred", "y", "sensitive_features", "group_probabilities", "control_features"),
-    *("baseline", "periods", "counts", "sample_weight", "person_ids"),
-)
+_NOT_TOGETHER = [
+    ("counts", "X", "Probes need a row for each person. Leave out X."),
+    ("counts", "person_ids", "A counted row stands for that many persons. Leave out person_ids."),
+    ("group_probabilities", "X", "Probes need true groups. Audit X on the labelled rows."),
+]
 _REQUIREMENT = {
     "min_ratio": FOUR_FIFTHS,
     "min_share": 0.0,
@@ -84,8 +79,8 @@ def audit_predictions(
     Parameters
     ----------
     y_pred : array-like of shape (n_samples,)
-        Decisions, or scores of which the higher are selected. Labels are decisions. So are whole
-        numbers, if there are only two, or if y or `pos_label` shows them to be classes.
+        Decisions, or scores of which the higher are selected. Labels are decisions, and so is any
+        column of two values. Up to 20 whole numbers are scores only if you say where to cut them.
     sensitive_features : array-like of shape (n_samples,) or (n_samples, k), default=None
         The attributes. Each is audited on its own, and several also by their intersections. Rows
         with a label such as "Unknown" are counted, and kept out of the ratios.
@@ -95,17 +90,19 @@ def audit_predictions(
     X : data frame, array or sparse matrix, default=None
         The features. They add how much the columns reveal about the group.
     threshold : float, default=None
-        Select the scores that are at least this. By default, those above the median are selected.
+        Select the scores that are at least this. By default, those above the median are selected,
+        and the line is met only if no cut-off at another decile fails.
     selection_rate : float, default=None
         Or select this share of all rows, from the top. Equal scores are never parted, so ties at
         the cut-off go whichever way comes nearer to the share.
     pos_label : label or list, default=None
         The favourable decision, and the outcome that earns it. It is needed unless the labels are
-        0 and 1, booleans, or no and yes. If it is not the "yes", the scores that go with it in y
+        0 and 1, -1 and 1, booleans, or no and yes.
+        If it is not the "yes", the scores that go with it in y
         are selected; without y, 0 or "no" selects the low ones.
     baseline : array-like, default=None
-        Other decisions or scores for the same rows, to compare with. Scores are cut by the same
-        rule.
+        Other decisions or scores for the same rows, to compare with. Scores are cut so that they
+        select as many as `y_pred` does.
     periods : array-like, default=None
         Each row's date, to follow the figures month by month, or a label such as "2025-Q1". The
         cut-off stays that of all rows.
@@ -166,20 +163,15 @@ def audit_predictions(
     1     m   200            0.45      1.000000   meets
     """
     arguments = dict(locals())
+    for first, second, advice in _NOT_TOGETHER:
+        if arguments[first] is not None and arguments[second] is not None:
+            raise ValueError(f"{first}= cannot be combined with {second}=. {advice}")
     terms = Terms.among(arguments)
     with reporting() as noted:
-        table = rows_of(y_pred, X)
-        passed = {name: arguments[name] for name in _COLUMNS}
-        columns = read_columns(table, passed if X is None else passed | {"X": table})
-        audited = read_audited(columns, terms)
-        made = {name: columns[name].column(0) for name in columns if name in ("y_pred", "baseline")}
-        predictions = read_predictions(made, audited.target, terms)
-        assessment = assess(audited, *favourable_among(predictions, audited, terms), terms)
-        observed, probed = None, {"why_no_certificate": "Only predictions were audited."}
-        if X is not None:
-            observed = _observe(None, arguments, columns, terms)
-            probed = probing.examine(observed, terms)
-    return _report(assessment, probed, _settings(audited, terms, observed), noted)
+        table, given = read_rows(_given(arguments)._replace(X=rows_of(y_pred, X)))
+        audited = read_audited(table, given, terms, None)
+        observed = None if X is None else _observe(None, given, terms)
+        return _report(audited, read_predictions(given, audited, terms), observed, terms, noted)
 
 
 def audit(
@@ -234,10 +226,10 @@ def audit(
         fair score. Without either, a classifier's `predict` decides, and the others select those
         above the median.
     pos_label : label or list, default=None
-        The class that counts as selected. None takes the transformer's, or else the later of two
-        classes in sorted order, or the most unequally predicted of several. The report names it.
+        The class that counts as selected. None takes the transformer's, or else the "yes" of
+        labels such as 0 and 1. Other labels need it.
     baseline : fitted estimator, default=None
-        A model to compare with, for the price of fairness.
+        A model to compare with, for the price of fairness. It selects as many as `estimator` does.
     periods, sample_weight, title, data_source, group_names, purpose, conclusion
         As in `audit_predictions`.
     person_ids : array-like, default=None
@@ -285,28 +277,31 @@ def audit(
     defaults = {name: value for name, value in required.items() if arguments[name] is None}
     terms = Terms.among(arguments | defaults)
     with reporting() as noted:
-        beside = {name: arguments.get(name) for name in _COLUMNS if name not in ("X", "baseline")}
-        table = read_loosely(X, "X")
-        columns = read_columns(table, beside)
-        observed = _observe(estimator, arguments, columns, terms)
+        table, given = read_rows(_given(arguments)._replace(baseline=None), read_loosely)
+        observed = _observe(estimator, given, terms)
         if decider and reference_group is None and observed.attribution.is_fitted:
             terms = replace(terms, reference_group=decider.reference_group)
-        decides = is_predictor(observed) or baseline is not None or terms.cuts
-        decides = decides or "periods" in columns or "group_probabilities" in columns
-        kind = target_type_of(estimator, observed.located, y, table) if decides else None
-        audited = audited_rows(columns, observed.sample, observed.controls, kind, terms)
-        assessment = Assessment()
-        if decides:
-            models = [observed] if baseline is None else [observed, _rival_of(observed, baseline)]
-            assessment = assess(audited, *ask_models(models, audited, terms), terms)
-        probed = {"why_no_certificate": "The groups are only estimated."}
-        if group_probabilities is None:
-            probed = probing.examine(observed, terms)
-    settings = _settings(audited, terms, observed, baseline)
-    if decider:
-        probed |= {"proof": pd.DataFrame(decider.proof_), "alternatives": decider.alternatives_}
-        settings["proof"] = decider.proof_.statement
-    return _report(assessment, probed, settings, noted)
+        audited, models, predictions = read_audited(table, given, terms, observed), [observed], []
+        if baseline is not None:
+            models.append(_rival_of(observed, baseline))
+        needs_decisions = terms.cuts or audited.periods or audited.estimated or len(models) > 1
+        if is_predictor(observed) or needs_decisions:
+            predictions = ask_models(models, audited, terms)
+        return _report(audited, predictions, observed, terms, noted, baseline)
+
+
+def _given(arguments: dict[str, Any]) -> Given:
+    return Given(*map(arguments.get, Given._fields))
+
+
+def _observe(estimator: Any, given: Given, terms: Terms) -> Observations:
+    """Observe the rows as the measures do, which need a group for each row."""
+    if given.group_probabilities is not None:
+        given = given._replace(sensitive_features=likeliest_groups(given))
+    given = given._replace(y_pred=None, baseline=None, periods=None, group_probabilities=None)
+    observed = observe(estimator, given, sensitive_bins=terms.sensitive_bins, gaps=True)
+    observed.require_varied_targets()
+    return observed
 
 
 def _require_estimator(estimator: Any, argument: str) -> None:
@@ -328,22 +323,6 @@ def _requirement_of(decider: Any) -> dict[str, Any]:
     return own | {"intersections": decider.transformer_.intersections}
 
 
-def _observe(
-    estimator: Any, arguments: dict[str, Any], columns: dict[str, Table], terms: Terms
-) -> Observations:
-    """Observe the rows as the measures do, which need a group for each row and all outcomes."""
-    given = Given(*(arguments[name] for name in Given._fields))
-    if "y" in columns and not has_outcome(columns["y"]).all():
-        given = given._replace(y=None)
-    if "group_probabilities" in columns:
-        likeliest = likeliest_groups(arguments["group_probabilities"], given.sensitive_features)
-        given = given._replace(sensitive_features=likeliest)
-    controls, bins = arguments["control_features"], terms.sensitive_bins
-    observed = observe(estimator, given, control_features=controls, sensitive_bins=bins)
-    observed.require_varied_targets()
-    return observed
-
-
 def _rival_of(observed: Observations, baseline: Any) -> Observations:
     """Observe the baseline on the same rows, with only the columns that it was fitted on."""
     X, columns = observed.given.X, list(getattr(baseline, "feature_names_in_", []))
@@ -353,29 +332,49 @@ def _rival_of(observed: Observations, baseline: Any) -> Observations:
 
 
 def _report(
-    assessment: Assessment, probed: dict[str, Any], settings: dict[str, Any], noted: list[Finding]
+    audited: Audited,
+    predictions: list[Predictions],
+    observed: Observations | None,
+    terms: Terms,
+    noted: list[Finding],
+    baseline: Any = None,
 ) -> AuditReport:
-    absent = dict.fromkeys(["leakage", "proxies", "certificate", "by_group", "gaps", "price"])
-    parts: dict[str, Any] = absent | probed | assessment.tables
-    evidence = Evidence(**parts, settings=settings | assessment.settings)
-    findings = findings_in(evidence)
+    """Judge the predictions, if there are any, and probe the features, if they were observed."""
+    assessment = assess(audited, predictions, terms) if predictions else Assessment()
+    parts: dict[str, Any] = dict.fromkeys(
+        ["leakage", "proxies", "certificate", "by_group", "gaps", "price"]
+    )
+    if observed is None:
+        parts["why_no_certificate"] = "Only predictions were audited."
+    elif audited.estimated:
+        parts["why_no_certificate"] = "The groups are only estimated."
+    else:
+        parts |= probing.examine(observed, terms)
+    settings = _settings(audited, terms, observed, baseline) | assessment.settings
+    decider: Any = last_step(observed.estimator) if observed else None
+    if is_decision(decider):
+        parts |= {"proof": pd.DataFrame(decider.proof_), "alternatives": decider.alternatives_}
+        settings["proof"] = decider.proof_.statement
+    evidence = Evidence(**parts | assessment.tables, settings=settings)
+    verdicts = verdicts_in(evidence, assessment.caveats)
     summary = [
-        *map(str, findings),
+        *map(str, verdicts),
         *wording.about_the_decisions(evidence),
         *assessment.remarks,
         *wording.about_the_inputs(evidence).values(),
         wording.about_the_ranges(settings),
     ]
-    attention = [*(finding.message for finding in noted), *wording.concerns(evidence)]
-    return AuditReport(**vars(evidence), summary=summary, warnings=attention, _findings=findings)
+    ours = [text for text, category in noted if category in (FairnessWarning, InputWarning)]
+    attention = [*ours, *wording.concerns(evidence)]
+    return AuditReport(**vars(evidence), summary=summary, warnings=attention, _verdicts=verdicts)
 
 
 def _settings(
     audited: Audited, terms: Terms, observed: Observations | None, baseline: Any = None
 ) -> dict[str, Any]:
-    located, n_rows = observed and observed.located, len(audited.weights)
-    n_persons, controls = int(audited.persons.max()) + 1, audited.controls
-    has_group = np.logical_and.reduce([factor.codes >= 0 for factor in audited.factors])
+    located, sample, strata = observed and observed.located, audited.sample, audited.sample.strata
+    n_rows, n_repeats = int(sample.counts.sum()), len(sample) - len(sample.first_rows)
+    bins = sample.groups.partition.bins if sample.groups else None
     choices = {name: value for name, value in vars(terms).items() if name != "verbose"}
     return {
         "date": datetime.date.today().isoformat(),
@@ -383,17 +382,17 @@ def _settings(
         "transformer": located.transformer.get_params() if located else None,
         "baseline": _one_line(baseline),
         "rows": n_rows,
-        "rows_with_a_group": int(np.sum(has_group)) if audited.factors else None,
-        "rows_with_an_outcome": int(audited.has_outcome.sum()),
-        "persons": None if n_persons == n_rows else n_persons,
-        "weighted": bool(audited.weights.min() < audited.weights.max()),
+        "rows_with_a_group": sample.groups and int(sample.counts @ (sample.groups.codes >= 0)),
+        "rows_with_an_outcome": int(sample.counts @ audited.has_outcome),
+        "persons": n_rows - n_repeats if n_repeats else None,
+        "weighted": sample.given_weights is not None and bool(np.ptp(sample.given_weights)),
         "effective_rows": round(float(audited.everyone.sizes[0]), 1),
         "training_rows": observed.model.provenance.n_rows if observed and observed.model else None,
         "columns": observed and observed.sample.table.n_columns,
         "constraint": observed and probing.measured_constraint(observed),
-        "controls": controls and controls.variable,
-        "strata": controls and len(controls.labels),
-        "bin_edges": audited.bin_edges or None,
+        "controls": strata and strata.name,
+        "strata": strata and int(np.count_nonzero(strata.counts)),
+        "bin_edges": bins or None,
         **choices,
         "cutoff": None,
         "versions": _versions(),

@@ -1,20 +1,24 @@
 """Groups that are known only by their probabilities, and perhaps by true labels for some rows."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairorth._data.comparisons import GroupedRows, Strata
-from fairorth._data.levels import display_order, key_of, read_levels
+from fairorth._data.comparisons import GroupedRows
+from fairorth._data.levels import display_order, key_of, means_unknown, read_levels
 from fairorth._data.numbers import read_numbers
-from fairorth._data.partition import Attribute, Factor
-from fairorth._data.references import means_unknown
-from fairorth._data.table import Table, read_aligned, read_loosely
+from fairorth._data.partition import Factor
+from fairorth._data.persons import read_counts
+from fairorth._data.sample import Given
+from fairorth._data.table import Columns, Table, read_aligned, read_loosely
 from fairorth._stats import memberships
+from fairorth._stats.means import rates_of
+from fairorth._stats.ranks import quantiles
+from fairorth._stats.ratios import SelectionRates
 from fairorth._stats.sizes import MIN_GROUP
 from fairorth._utils.messages import listing
 
@@ -36,21 +40,33 @@ class SharedRows(GroupedRows):
 
     shares: np.ndarray
     squares: np.ndarray  # what the square of each weight is expected to be
+    is_labelled: np.ndarray  # whether a true label puts the row into this group
     is_corrected: bool  # whether true labels went into the shares
-
-    def where(self, kept: np.ndarray) -> Self:
-        return replace(super().where(kept), shares=self.shares[kept], squares=self.squares[kept])
 
     @cached_property
     def counts(self) -> np.ndarray:
-        return np.bincount(self.groups, self.shares, self.n_groups).clip(0).round().astype(int)
+        counts = np.bincount(self.groups, self.shares * self.repeats, self.n_groups)
+        return counts.clip(0).round().astype(int)
+
+    @property
+    def n_labelled(self) -> np.ndarray:
+        return np.bincount(self.groups, self.is_labelled * self.repeats, self.n_groups).astype(int)
 
     @cached_property
     def sizes(self) -> np.ndarray:
         """Kish's size, of the squares as seen or as expected: a few labels can show too little."""
-        squares = np.bincount(self.groups, self.squares, self.n_groups)
+        squares = np.bincount(self.groups, self.squares / self.repeats, self.n_groups)
         expected = self.totals.clip(0) ** 2 / np.where(squares > 0, squares, np.inf)
         return np.minimum(super().sizes, expected)
+
+    @property
+    def headcounts(self) -> np.ndarray:
+        """Few labels widen a group's limits, but do not make it small."""
+        return self.counts if self.is_corrected else self.sizes
+
+    def selection_rates(self, selected: np.ndarray) -> SelectionRates:
+        rates = rates_of(self, selected[self.rows])
+        return SelectionRates.of_counts(rates.values * rates.trials, rates.trials)
 
 
 @dataclass(frozen=True)
@@ -62,35 +78,38 @@ class EstimatedGroups:
     probabilities: np.ndarray  # a row without any has the mean of the others
     has_probabilities: np.ndarray
     truth: np.ndarray  # -1 where there is no label
+    counts: np.ndarray  # the persons that each row stands for
 
     @cached_property
     def sharpness(self) -> np.ndarray:
         rows = self.has_probabilities
-        return memberships.sharpness(self.probabilities[rows], self.truth[rows])
+        return memberships.sharpness(self.probabilities[rows], self.truth[rows], self.counts[rows])
 
     def describe(self) -> dict[str, Any]:
         vague = [label for label, s in zip(self.labels, self.sharpness, strict=True) if s < _VAGUE]
         return {
             "attribute": self.name,
-            "labelled_rows": int(np.sum(self.truth >= 0)),
-            "rows_without_probabilities": int(np.sum(~self.has_probabilities)),
+            "labelled_rows": int(self.counts @ (self.truth >= 0)),
+            "rows_without_probabilities": int(self.counts @ ~self.has_probabilities),
             "hardly_found": vague,
         }
 
     def can_correct(self, selected: np.ndarray) -> bool:
         """Tell whether there are enough labels among the selected, and among the others."""
-        labelled = np.bincount(selected[self.truth >= 0], minlength=2)
-        return bool((labelled >= np.bincount(selected, minlength=2).clip(max=MIN_GROUP)).all())
+        labelled = np.bincount(selected, self.counts * (self.truth >= 0), 2)
+        return bool((labelled >= np.bincount(selected, self.counts, 2).clip(max=MIN_GROUP)).all())
 
     def shares(
-        self, selected: np.ndarray, weights: np.ndarray, periods: Strata | None
+        self, selected: np.ndarray, weights: np.ndarray, periods: Factor | None
     ) -> tuple[np.ndarray, np.ndarray, bool]:
         """Return each row's shares in the groups, their expected squares, and if labels helped."""
         if self.can_correct(selected):
-            given = self.probabilities, self.truth, selected, weights
-            return *memberships.corrected_shares(*given), True
+            shares, squares = memberships.corrected_shares(
+                self.probabilities, self.truth, selected, weights, self.counts
+            )
+            return shares, squares, True
         shares, known = np.zeros_like(self.probabilities), np.flatnonzero(self.has_probabilities)
-        within = np.zeros(len(known)) if periods is None else periods.of_row[known]
+        within = np.zeros(len(known)) if periods is None else periods.codes[known]
         for _, part in pd.Series(known).groupby(within):
             rows = part.to_numpy()
             chances = self.probabilities[rows]
@@ -113,14 +132,23 @@ class EstimatedGroups:
             labels = [f"{own} & {other}" for own in labels for other in known.factor.labels]
         is_counted = (known.factor.codes >= 0) & shares.any(axis=1)
         likeliest = shares.argmax(axis=1) * known.n_groups + known.factor.codes
-        factor = Factor(columns, np.where(is_counted, likeliest, -1), labels)
-        groups = np.arange(n_groups) * known.n_groups + known.groups[:, None]
-        rows, weights, persons = (
-            values.repeat(n_groups) for values in (known.rows, known.weights, known.persons)
+        copies = known.where(np.arange(len(known.rows)).repeat(n_groups))
+        own = np.tile(np.arange(n_groups), len(known.rows))
+        return SharedRows(
+            factor=Factor(columns, np.where(is_counted, likeliest, -1), labels),
+            stratum=0,
+            names=list(map(repr, labels)),
+            n_groups=len(labels),
+            rows=copies.rows,
+            groups=own * known.n_groups + copies.groups,
+            weights=copies.weights * shares[copies.rows, own],
+            persons=copies.persons,
+            repeats=copies.repeats,
+            shares=shares[copies.rows, own],
+            squares=copies.weights**2 * squares[copies.rows, own],
+            is_labelled=self.truth[copies.rows] == own,
+            is_corrected=is_corrected,
         )
-        shares, squares = shares[known.rows].ravel(), weights**2 * squares[known.rows].ravel()
-        plain = factor, 0, list(map(repr, labels)), rows, groups.ravel(), weights * shares, persons
-        return SharedRows(*plain, shares=shares, squares=squares, is_corrected=is_corrected)
 
     def rates(self, selected: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
         """Return each group's selection rate by each of the estimators that need no labels."""
@@ -138,25 +166,30 @@ class EstimatedGroups:
     def how_the_labelled_differ(self, traits: dict[str, np.ndarray]) -> list[str]:
         """Name the `traits`, given as codes, that plainly go with having a label."""
         likeliest = np.where(self.has_probabilities, self.probabilities.argmax(axis=1), -1)
-        is_sure = self.probabilities.max(axis=1) > np.median(self.probabilities.max(axis=1))
+        sureness = self.probabilities.max(axis=1)
+        is_sure = sureness > quantiles(sureness, self.counts, np.array([0.5]))
         traits = {"probabilities": 2 * (likeliest + 1) + is_sure, **traits}
         labelled, risk = self.truth >= 0, memberships.PLAINLY / len(traits)
         test = memberships.chance_of_a_random_draw
-        return [name for name, codes in traits.items() if test(labelled, codes) < risk]
+        return [name for name, codes in traits.items() if test(labelled, codes, self.counts) < risk]
 
 
-def read_estimated_groups(
-    table: Table, attributes: Table | None
-) -> tuple[EstimatedGroups, Attribute | None]:
-    """Find the true labels among the `attributes`, and return the other attributes too."""
-    probabilities, has_probabilities = _read_probabilities(table)
+def read_estimated_groups(rows: Table, given: Given) -> tuple[EstimatedGroups, Columns | None]:
+    """Find the true labels among the attributes, and return the other attributes too."""
+    table = read_aligned(given.group_probabilities, "group_probabilities", rows)
+    counts = (
+        np.ones(len(rows), dtype=int) if given.counts is None else read_counts(given.counts, rows)
+    )
+    probabilities, has_probabilities = _read_probabilities(table, counts)
     headers = [table.label(position) for position in range(table.n_columns)]
     labels = _without_common_words(headers)
     name, truth, others = "estimated group", np.full(len(table), -1), []
     code_of = {
         _plain_key(label): code for names in (headers, labels) for code, label in enumerate(names)
     }
-    attributes = attributes or Table(np.empty((len(table), 0)))
+    attributes = Table(np.empty((len(table), 0)))
+    if given.sensitive_features is not None:
+        attributes = read_aligned(given.sensitive_features, "sensitive_features", rows)
     for position in range(attributes.n_columns):
         levels = read_levels(attributes.column(position), attributes.describe(position))
         codes = np.array([*(code_of.get(_plain_key(label), -1) for label in levels.labels), -1])
@@ -184,27 +217,25 @@ def read_estimated_groups(
     order = display_order(labels)
     truth = np.append(np.argsort(order), -1)[truth]
     labels = [labels[code] for code in order]
-    estimated = EstimatedGroups(name, labels, probabilities[:, order], has_probabilities, truth)
-    return estimated, Attribute.from_table(attributes, others) if others else None
+    estimated = EstimatedGroups(
+        name, labels, probabilities[:, order], has_probabilities, truth, counts
+    )
+    return estimated, Columns.of(attributes, others) if others else None
 
 
-def likeliest_groups(group_probabilities: Any, sensitive_features: Any) -> pd.DataFrame:
+def likeliest_groups(given: Given) -> pd.DataFrame:
     """Return the attributes with the likeliest group filled in, for a model that reads them."""
-    table = read_loosely(group_probabilities, "group_probabilities")
-    attributes = None
-    if sensitive_features is not None:
-        attributes = read_aligned(sensitive_features, "sensitive_features", table)
-    estimated, others = read_estimated_groups(table, attributes)
+    estimated, others = read_estimated_groups(read_loosely(given.X, "X"), given)
     codes = estimated.probabilities.argmax(axis=1)
     if codes.min() == codes.max():  # every measure needs two groups
         codes[0] = codes[0] - 1
     found = {estimated.name: np.array(estimated.labels, dtype=object)[codes]}
     if others:
-        found |= dict(zip(others.labels, (c.to_numpy() for c in others.columns), strict=True))
+        found |= dict(zip(others.labels, (c.to_numpy() for c in others.values), strict=True))
     return pd.DataFrame(found)
 
 
-def _read_probabilities(table: Table) -> tuple[np.ndarray, np.ndarray]:
+def _read_probabilities(table: Table, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return rows that add up to 1, and mark those that had any probabilities."""
     if table.n_columns < 2:
         raise ValueError(
@@ -225,7 +256,7 @@ def _read_probabilities(table: Table) -> tuple[np.ndarray, np.ndarray]:
             "each group and no others, with numbers from 0 up that add up to 1 or to 100."
         )
     numbers[filled] /= totals[filled, None]
-    numbers[~filled] = numbers[filled].mean(axis=0)
+    numbers[~filled] = np.average(numbers[filled], axis=0, weights=counts[filled])
     return numbers, filled
 
 

@@ -8,9 +8,9 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from fairorth._data.comparisons import Strata
 from fairorth._data.levels import distinct, key_of, read_levels, refuse_missing
 from fairorth._data.numbers import read_numbers, sniff
+from fairorth._data.partition import Factor
 from fairorth._stats.sizes import fill_a_period
 from fairorth._utils.findings import note
 from fairorth._utils.messages import listing
@@ -49,7 +49,7 @@ def with_its_calendar(values: Any) -> Any:
     return native.to_pandas() if is_ordered_arrow else values
 
 
-def read_periods(column: pd.Series) -> Strata:
+def read_periods(column: pd.Series) -> Factor:
     """Read dates as their months, and any other labels as they are."""
     is_ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered
     if not (is_ordered or isinstance(column.dtype, pd.PeriodDtype)):
@@ -63,7 +63,7 @@ def read_periods(column: pd.Series) -> Strata:
             f"the limit is {MAX_PERIODS:,}. Convert dates with pandas.to_datetime."
         )
     order = _in_order_of_time(column, levels.codes, levels.labels)
-    return Strata(np.argsort(order)[levels.codes], [levels.labels[c] for c in order], "period")
+    return Factor(["period"], levels.codes, levels.labels).only(order.tolist())
 
 
 def _months_if_dates(column: pd.Series) -> pd.Series:
@@ -156,7 +156,7 @@ def _form_and_time(label: Any) -> tuple[tuple[Any, ...], list[int]]:
     return form, sorted(values, reverse=True) if has_year else []
 
 
-def pooled(periods: Strata, sizes: np.ndarray) -> tuple[Strata, list[bool]]:
+def pooled(periods: Factor, sizes: np.ndarray) -> tuple[Factor, list[bool]]:
     """Join each period with the next until its groups can be compared; a rest joins the last.
 
     `sizes` are those of the groups, by period. Also mark the pools that hold several periods.
@@ -168,5 +168,5 @@ def pooled(periods: Strata, sizes: np.ndarray) -> tuple[Strata, list[bool]]:
     starts = starts[:-1] or [0]
     spans = np.split(np.array(periods.labels, dtype=object), starts[1:])
     labels = [str(span[0]) if len(span) == 1 else f"{span[0]} to {span[-1]}" for span in spans]
-    of_row = np.searchsorted(starts, periods.of_row, side="right") - 1
-    return Strata(of_row, labels, "period"), [len(span) > 1 for span in spans]
+    of_row = np.searchsorted(starts, periods.codes, side="right") - 1
+    return Factor(["period"], of_row, labels), [len(span) > 1 for span in spans]

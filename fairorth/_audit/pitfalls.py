@@ -1,7 +1,6 @@
 """Whatever could make an audit look better than the model is."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,10 @@ from fairorth._audit.estimated import EstimatedGroups
 from fairorth._audit.outcomes import Outcomes, with_outcomes
 from fairorth._audit.predictions import Decisions
 from fairorth._audit.terms import Terms
-from fairorth._audit.wording import counted, number, percent, the_line
+from fairorth._audit.wording import counted, group_name, number, percent
+from fairorth._data.decisions import Cutoff
+from fairorth._data.sample import Sample
+from fairorth._data.verdict import Verdict
 from fairorth._stats.means import are_probabilities, lean_of
 from fairorth._stats.memberships import PLAINLY, chance_of_a_random_draw
 from fairorth._stats.ranks import auc
@@ -30,7 +32,7 @@ def about_the_decisions(audited: Audited, decisions: Decisions, terms: Terms) ->
     if np.all(answers == np.asarray(answers)[0]):
         yield "The model is a constant predictor: it has no gaps, and no use."
         return
-    yield from _about_a_cutoff(decisions, terms, "the scores")
+    yield from _about_a_cutoff(decisions, terms)
     judged, known = with_outcomes(audited.everyone, decisions)
     if known.positive is None or known.truth is None:
         return
@@ -51,9 +53,9 @@ def about_the_decisions(audited: Audited, decisions: Decisions, terms: Terms) ->
             yield "The model is no more accurate than always predicting the commonest class."
 
 
-def outcomes_follow(decisions: Decisions) -> bool:
+def outcomes_follow(decisions: Decisions, counts: np.ndarray) -> bool:
     """Tell whether having an outcome depends on the decision."""
-    chance = chance_of_a_random_draw(decisions.has_outcome, 1 * decisions.selected)
+    chance = chance_of_a_random_draw(decisions.has_outcome, 1 * decisions.selected, counts)
     return decisions.is_censored or chance < PLAINLY
 
 
@@ -72,24 +74,12 @@ def about_the_outcomes(outcomes: list[Outcomes], compared: list[np.ndarray]) -> 
                 )
 
 
-def about_the_baseline(baseline: Decisions, model: Decisions, terms: Terms) -> Iterator[str]:
-    yield from _about_a_cutoff(baseline, terms, "the baseline's scores")
-    if terms.threshold is None or baseline.scores is None or model.scores is None:
-        return
-    if are_probabilities(baseline.scores) != are_probabilities(model.scores):
-        yield (
-            f"One threshold of {terms.threshold:g} cuts scores on two scales: the model's run "
-            f"{_range(model.scores)}, and the baseline's {_range(baseline.scores)}. Convert one of "
-            "them, or compare both at one selection_rate=."
-        )
-
-
-def _about_a_cutoff(decisions: Decisions, terms: Terms, what: str) -> Iterator[str]:
+def _about_a_cutoff(decisions: Decisions, terms: Terms) -> Iterator[str]:
     cutoff, scores = decisions.cutoff, decisions.scores
     if cutoff is None or scores is None:
         return
     share = cutoff.selected_share
-    seen = f"The cut-off of {cutoff.score:.6g} selects {percent(share)} of {what}"
+    seen = f"The cut-off of {cutoff.score:.6g} selects {percent(share)} of the scores"
     is_chance = cutoff.rule == "threshold" and 0 < cutoff.score < 1
     is_lopsided = min(share, 1 - share) < _LOPSIDED
     are_points = scores.min() >= 0 and scores.max() >= _POINTS
@@ -108,41 +98,51 @@ def _about_a_cutoff(decisions: Decisions, terms: Terms, what: str) -> Iterator[s
             f"{seen}. It looks like a chance, but they run {_range(scores)}. Give the threshold on "
             "that scale, or use selection_rate=."
         )
-    elif terms.selection_rate and abs(share - terms.selection_rate) > _MISSED_RATE:
+    elif terms.selection_rate:
+        yield from about_a_missed_rate(cutoff, terms.selection_rate, "the scores")
+
+
+def about_a_missed_rate(cutoff: Cutoff | None, rate: float, what: str) -> Iterator[str]:
+    if cutoff and abs(cutoff.selected_share - rate) > _MISSED_RATE:
         yield (
-            f"{cutoff.ties:,} of {what} tie at the cut-off, so {percent(share)} are selected "
-            f"instead of {percent(terms.selection_rate)}."
+            f"{cutoff.ties:,} of {what} tie at the cut-off, so {percent(cutoff.selected_share)} "
+            f"are selected instead of {percent(rate)}."
         )
+
+
+def about_the_coverage(verdict: Verdict, sample: Sample, terms: Terms) -> Iterator[str]:
+    """Name the pairs that a verdict could not compare, and the bins that were only guessed."""
+    factor = verdict.lineup.rows.factor
+    apart = np.unique(np.sort(verdict.never_compared), axis=0)
+    if len(apart):
+        names = (" and ".join(group_name(factor.labels[g]) for g in pair) for pair in apart)
+        yield f"Never compared, as they share no stratum: {listing(names, quote=False, most=6)}."
+    for read in filter(None, (sample.groups, sample.controls)):
+        for column, edges in read.partition.guessed_bins(terms.sensitive_bins).items():
+            if read is sample.controls or column in factor.columns or not isinstance(column, str):
+                cuts = listing((f"{edge:.6g}" for edge in edges), quote=False)
+                yield f"The bins, cut at {cuts}, were not stated, and a gap within one goes unseen."
 
 
 def _range(scores: np.ndarray) -> str:
     return f"from {scores.min():.4g} to {scores.max():.4g}"
 
 
-def about_a_guessed_class(failing: dict[Any, float], guess: Any, min_ratio: float) -> Iterator[str]:
-    """Say if nothing fails only because of which class was taken as selected."""
-    if failing:
-        worst = min(failing, key=failing.__getitem__)
-        yield (
-            f"No pos_label was given, so {guess!r} counts as selected. If {worst!r} is the "
-            f"favourable outcome, the ratio of selection rates is {number(failing[worst])}, which "
-            f"fails {the_line(min_ratio)}."
-        )
-
-
 def why_not_verified(
     audited: Audited, estimated: EstimatedGroups, selected: np.ndarray
 ) -> str | None:
     """Say why the true labels, if there are any, cannot vouch for the estimated rates."""
-    labelled = estimated.truth >= 0
+    labelled = estimated.counts * (estimated.truth >= 0)
     if not labelled.any():
         return (
             "The groups are only estimated, and no estimate can clear a model. Pass the true group "
             "of a random sample of the rows as sensitive_features=, missing elsewhere."
         )
-    traits = {"decisions": 1 * selected} | {f.name: f.codes + 1 for f in audited.factors}
+    traits = {"decisions": 1 * selected} | {
+        g.factor.name: g.factor.codes + 1 for g in audited.known
+    }
     if audited.periods:
-        traits["periods"] = audited.periods.of_row
+        traits["periods"] = audited.periods.codes
     differing = estimated.how_the_labelled_differ(traits)
     if differing:
         return (
@@ -152,7 +152,7 @@ def why_not_verified(
         )
     if not estimated.can_correct(selected):
         return (
-            f"Of the {counted(labelled.sum())} with a true group, {np.sum(labelled & selected):,} "
+            f"Of the {counted(labelled.sum())} with a true group, {labelled @ selected:,} "
             f"are selected. Correcting the estimates takes {MIN_GROUP} who are and {MIN_GROUP} who "
             "are not, so there is no verdict. Label more rows, drawn at random."
         )

@@ -1,29 +1,25 @@
 """From a column or a model to who is selected, beside what came true."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from fairorth._audit.audited import Audited
 from fairorth._audit.terms import Terms
-from fairorth._data.decisions import (
-    Cutoff,
-    favourable_classes,
-    find_cutoff,
-    is_among,
-    obvious_class,
-)
+from fairorth._data.decisions import Cutoff, find_cutoff
 from fairorth._data.levels import key_of, read_levels, refuse_missing
-from fairorth._data.numbers import read_numbers, sniff
-from fairorth._data.target import MAX_CLASSES, Target
-from fairorth._stats.means import are_probabilities, averages, lean_of, pooled_chances
+from fairorth._data.numbers import far_value, holds_numbers, is_quantity, read_numbers
+from fairorth._data.sample import Given
+from fairorth._data.table import read_aligned
+from fairorth._data.target import MAX_CLASSES, Target, favourable_classes, no_and_yes
+from fairorth._stats.means import are_probabilities, lean_of, pooled_chances
 from fairorth._utils.findings import note
 from fairorth._utils.messages import listing
 from fairorth.exceptions import InputWarning
 from fairorth.metrics._observing import Observations
-from fairorth.metrics._responses import favourable_class, favourable_score, predict
+from fairorth.metrics._responses import favourable_score, predict
 
 _FILL_IN = "Fill in what was decided for them, or drop those rows."
 
@@ -35,7 +31,9 @@ class Predictions:
     classes: Target | None = None
     scores: np.ndarray | None = None
     scale: str | None = None  # "quantity", "chance", "log-odds" or "margin", if it is known
+    favourable: list[Any] = field(default_factory=list)  # the classes that count as selected
     lower_is_better: bool = False
+    far_value: float | None = None  # a score that may be a code for having none
 
 
 @dataclass(frozen=True)
@@ -64,66 +62,76 @@ class Decisions:
 
 
 def decide(
-    predictions: Predictions, audited: Audited, favourable: list[Any], terms: Terms
+    predictions: Predictions, audited: Audited, terms: Terms, like: Decisions | None = None
 ) -> Decisions:
-    """Take predicted classes as they are, unless there are none or a cut-off is asked for."""
-    classes, scores, target = predictions.classes, predictions.scores, audited.target
-    lower, known, cutoff = predictions.lower_is_better, audited.has_outcome, None
-    if scores is not None and (classes is None or terms.cuts):
-        rule = terms.threshold, terms.selection_rate
-        cutoff = find_cutoff(scores, audited.weights, *rule, lower_is_better=lower)
+    """Take predicted classes as they are, unless there are none or a cut-off is asked for.
+
+    The scores of a baseline are always cut, to select as many as the decisions that it is `like`.
+    """
+    classes, scores, favourable = predictions.classes, predictions.scores, predictions.favourable
+    sample, target, lower, cutoff = (
+        audited.sample,
+        audited.target,
+        predictions.lower_is_better,
+        None,
+    )
+    if scores is not None and (classes is None or terms.cuts or like):
+        threshold, rate = terms.threshold, terms.selection_rate
+        if like:
+            threshold, rate = None, np.average(like.selected, weights=sample.weights)
+        cutoff = find_cutoff(
+            scores, sample.weights, threshold, rate, lower_is_better=lower, counts=sample.counts
+        )
         selected = cutoff.selects(scores)
-    elif classes is not None:
-        selected = is_among(classes, favourable)
-    merits = -scores if scores is not None and lower else scores
+    elif terms.cuts and not like:
+        raise ValueError(
+            "threshold= and selection_rate= cut scores, but there are only labels such as "
+            f"{classes and listing(classes.labels or [], most=3)}. Leave them out, or pass numbers "
+            "or a model with predict_proba."
+        )
+    else:
+        selected = cast(Target, classes).among(favourable)
+    merits, known = -scores if scores is not None and lower else scores, audited.has_outcome
     found = Decisions(selected, known, scores, merits, predictions.scale, cutoff)
-    if target is None:
-        return found
+    if target is None or target.labels is None:
+        return replace(found, truth=target.values if target else None)
 
-    def in_all_rows(values: np.ndarray) -> np.ndarray:
-        filled = np.zeros(len(known), dtype=values.dtype)
-        filled[known] = values
-        return filled
-
-    if target.labels is None:
-        return replace(found, truth=in_all_rows(target.values))
-    positive = in_all_rows(is_among(target, favourable))
+    positive = target.among(favourable)
     truth, predicted, chances = 1 * positive, 1 * selected, None
-    if classes is not None and cutoff is None and len(favourable) == 1:
-        truth, predicted = in_all_rows(target.values), classes.after(target.labels).values
+    if classes and len(favourable) == 1 and not terms.cuts and (like or found).cutoff is None:
+        coded = classes.after(target.labels)
+        if len(coded.labels or []) > 2:  # errors are then those among all classes
+            truth, predicted = target.values, coded.values
     if scores is not None and are_probabilities(scores):
         chances = 1 - scores if lower else scores
     elif merits is not None:
-        given = merits[known], positive[known], audited.weights[known]
-        chances = in_all_rows(pooled_chances(*given))
+        chances = np.zeros(len(known))
+        chances[known] = pooled_chances(merits[known], positive[known], sample.weights[known])
     is_censored = bool(np.ptp(1 * selected[known]) < np.ptp(1 * selected))
     outcomes = {"truth": truth, "predicted": predicted, "positive": positive, "chances": chances}
     return replace(found, **outcomes, is_censored=is_censored)
 
 
-# Which way is good
-
-
-def favourable_among(
-    predictions: list[Predictions], audited: Audited, terms: Terms
-) -> tuple[list[Predictions], list[Any]]:
-    """Settle which way the scores run, and return the favourable classes too."""
-    labels, ours = _classes_among(predictions, audited.target), predictions[0]
-    named, favourable = terms.pos_label, []
-    if labels:
-        means_no = terms.lower_is_better
-        if means_no and named is None and ours.scores is not None and obvious_class(labels):
-            # y may flag the risk that the scores predict, or the success that low scores earn.
-            means_no = _lean_in_y(ours.scores, audited, [obvious_class(labels)]) >= 0
-        favourable = favourable_classes(labels, named, lower_is_better=means_no)
-    elif named is not None:
-        favourable = favourable_classes([], named)
-    yes = obvious_class(favourable) if named is not None else None
-    is_yes = yes is not None and key_of(yes) in map(key_of, favourable)
-    is_no = yes is not None and not is_yes
-    if terms.lower_is_better and is_yes and all(one.scores is None for one in predictions):
-        raise _contradiction(named)
-    if named is not None and not (labels or is_no or is_yes):
+def _directed(
+    predictions: list[Predictions], audited: Audited, terms: Terms, fitted: Any = None
+) -> list[Predictions]:
+    """Settle the favourable classes and how scores run. `fitted` is a model's `pos_label`."""
+    parts = [part for part in (*(one.classes for one in predictions), audited.target) if part]
+    labels = list({key_of(label): label for part in parts for label in part.labels or []}.values())
+    named, lower, favourable = terms.pos_label, terms.lower_is_better, []
+    if named is None and fitted is not None and labels and not (lower and no_and_yes(labels)):
+        scored = favourable_classes(labels, fitted)
+        favourable = [label for label in labels if label not in scored] if lower else scored
+    elif labels or named is not None:
+        favourable = favourable_classes(labels, named, lower_is_better=lower)
+    obvious = no_and_yes(favourable) if named is not None else None
+    is_yes = obvious is not None and obvious[1] in favourable
+    if lower and is_yes and all(one.scores is None for one in predictions):
+        raise ValueError(
+            f"pos_label={named!r} makes the higher class the favourable one, and "
+            "lower_is_better=True the lower. Pass only one of them."
+        )
+    if named is not None and not (labels or obvious):
         note(
             f"pos_label={named!r} has no effect on scores without classes in y. Pass "
             "lower_is_better=True if the lower scores are the favourable ones.",
@@ -131,13 +139,23 @@ def favourable_among(
         )
 
     def runs_downward(scores: np.ndarray | None) -> bool:
-        if scores is None or terms.lower_is_better or named is None or is_yes:
-            return terms.lower_is_better
+        if scores is None or is_yes or (named is not None) == lower:
+            return lower
         lean = _lean_in_y(scores, audited, favourable)
-        return lean < 0 or (lean == 0 and is_no)  # scores are those of "yes" by custom
+        if lower and lean > 0:
+            raise ValueError(
+                f"With lower_is_better=True, y = {listing(favourable)} would be the favourable "
+                "outcome, but it goes with the higher scores. Name the favourable one with "
+                "pos_label=, or leave out lower_is_better."
+            )
+        # By custom, scores are those of "yes".
+        return lower or lean < 0 or (lean == 0 and obvious is not None)
 
-    directed = [replace(one, lower_is_better=runs_downward(one.scores)) for one in predictions]
-    return directed, favourable if labels else []
+    favourable = favourable if labels else []
+    return [
+        replace(one, favourable=favourable, lower_is_better=runs_downward(one.scores))
+        for one in predictions
+    ]
 
 
 def _lean_in_y(scores: np.ndarray, audited: Audited, classes: list[Any]) -> int:
@@ -145,39 +163,26 @@ def _lean_in_y(scores: np.ndarray, audited: Audited, classes: list[Any]) -> int:
     if audited.target is None or audited.target.labels is None:
         return 0
     judged = audited.everyone.where(audited.has_outcome)
-    return lean_of(judged, scores[judged.rows], is_among(audited.target, classes))
-
-
-def _contradiction(pos_label: Any) -> ValueError:
-    return ValueError(
-        f"pos_label={pos_label!r} makes the higher class the favourable one, and "
-        "lower_is_better=True the lower. Pass only one of them."
-    )
-
-
-def _classes_among(predictions: list[Predictions], target: Target | None) -> list[Any]:
-    """Return the classes of y and of all predictions, each once."""
-    parts = [part for part in (*(one.classes for one in predictions), target) if part]
-    return list({key_of(label): label for part in parts for label in part.labels or []}.values())
+    return lean_of(judged, scores[judged.rows], audited.target.among(classes)[judged.rows])
 
 
 # Columns
 
 
-def read_predictions(
-    columns: dict[str, pd.Series], target: Target | None, terms: Terms
-) -> list[Predictions]:
+def read_predictions(given: Given, audited: Audited, terms: Terms) -> list[Predictions]:
     """Tell decisions from scores, and spell all decisions like y, or else like the first."""
-    found, owner, spelling = [], "y", target
-    for name, column in columns.items():
-        if sniff(column, name) == "number":
+    found, target = [], audited.target
+    owner, spelling = "y", target
+    for name in (name for name in ("y_pred", "baseline") if name in given.companions):
+        column = read_aligned(given.companions[name], name, audited.sample.table).column(0)
+        if holds_numbers(column, name):
             scores = read_numbers(column, name)
             refuse_missing(np.isnan(scores), f"{name} is missing in", _FILL_IN)
-            # A baseline's zeros and ones, such as the decisions made so far, stay decisions.
-            is_cut = terms.cuts and (name == "y_pred" or not np.isin(scores, (0, 1)).all())
-            if is_cut or not _are_classes(scores, target, terms.pos_label):
+            if not _are_classes(scores, name, target, terms):
                 scale = "quantity" if target and target.labels is None else None
-                found.append(Predictions(scores=scores, scale=scale))
+                found.append(
+                    Predictions(None, scores, scale, far_value=_far_score(scores, name, audited))
+                )
                 continue
         elif terms.pos_label is None or terms.cuts:
             _refuse_words_among_scores(column, name)
@@ -187,19 +192,41 @@ def read_predictions(
         else:
             classes = _spelt_like(owner, spelling, name, classes, terms.pos_label)
         found.append(Predictions(classes))
-    return found
+    return _directed(found, audited, terms)
 
 
-def _are_classes(numbers: np.ndarray, target: Target | None, pos_label: Any) -> bool:
-    """Whole numbers are classes if there are two at most, or if y or `pos_label` says so."""
-    if (numbers % 1).any() or (target and target.labels is None):
-        return False
+def _are_classes(numbers: np.ndarray, name: str, target: Target | None, terms: Terms) -> bool:
+    """Two values are decisions. More are if y or `pos_label` shows them to be classes."""
     values = pd.unique(numbers)
-    if len(values) <= 2:
+    # A baseline's two values, such as the decisions made so far, stay decisions.
+    if (target and target.labels is None) or (terms.cuts and (name == "y_pred" or len(values) > 2)):
+        return False
+    if len(values) <= 2 or (target and set(values.tolist()) <= set(target.labels or [])):
         return True
-    if target is None:
-        return pos_label is not None and len(values) <= MAX_CLASSES
-    return set(values) <= set(target.labels or [])
+    is_measured = is_quantity(pd.Series(values), name)
+    if terms.pos_label is None and not is_measured:
+        raise ValueError(
+            f"{name} holds only {listing(np.sort(values).astype(int))}, which could be codes or "
+            "scores. Name the favourable codes with pos_label=, or say where to cut the scores "
+            "with threshold= or selection_rate=."
+        )
+    if terms.pos_label is None or target:
+        return False
+    return not is_measured or not (
+        no_and_yes(np.ravel(terms.pos_label).tolist()) or (values % 1).any()
+    )
+
+
+def _far_score(scores: np.ndarray, name: str, audited: Audited) -> float | None:
+    far = far_value(scores, audited.sample.counts)
+    if far is not None:
+        note(
+            f"{name} often holds {far:g}, far from all its other scores. If that is a code for "
+            "having no score, drop those rows, or give them the score that they were treated as. "
+            "If it is a real one, clip it to the range of the others.",
+            InputWarning,
+        )
+    return far
 
 
 def _read_classes(column: pd.Series, name: str) -> Target:
@@ -228,9 +255,11 @@ def _spelt_like(owner: str, model: Target, name: str, classes: Target, pos_label
     """Match the labels to the `model`'s. One may lack a rare class, and "yes" stands for True."""
     labels, their_labels = classes.labels or [], model.labels or []
     ours, theirs = set(map(key_of, labels)), set(map(key_of, their_labels))
-    if ours.isdisjoint(theirs) and theirs and obvious_class(labels) and obvious_class(their_labels):
-        no, yes = (favourable_classes(their_labels, None, lower_is_better=v) for v in (True, False))
-        return Target(1 * is_among(classes, [obvious_class(labels)]), no + yes)
+    if ours.isdisjoint(theirs) and theirs and no_and_yes(labels) and no_and_yes(their_labels):
+        return Target(
+            1 * classes.among(favourable_classes(labels, None)),
+            list(no_and_yes(their_labels) or ()),
+        )
     named = set(map(key_of, favourable_classes([], pos_label))) if pos_label is not None else set()
     if not theirs or not (ours <= theirs or theirs <= ours or (ours & named and theirs & named)):
         raise ValueError(
@@ -244,10 +273,7 @@ def _spelt_like(owner: str, model: Target, name: str, classes: Target, pos_label
 # Models
 
 
-def ask_models(
-    models: list[Observations], audited: Audited, terms: Terms
-) -> tuple[list[Predictions], list[Any]]:
-    """Return each model's predictions, and the favourable classes."""
+def ask_models(models: list[Observations], audited: Audited, terms: Terms) -> list[Predictions]:
     target, found = audited.target, []
     for observed in models:
         answers = predict(observed, [target] if target else [])
@@ -261,47 +287,17 @@ def ask_models(
             found.append(Predictions(scores=answers[0].values, scale=scale))
         else:
             found.append(Predictions(answers[0]))
-    if found[0].classes is None:
-        found, favourable = favourable_among(found, audited, terms)
-    else:
-        favourable = _favourable_for(models[0], found, audited, terms)
-        found = [replace(one, lower_is_better=terms.lower_is_better) for one in found]
-    return [_scored(*pair, favourable) for pair in zip(models, found, strict=True)], favourable
+    fitted = models[0].model.provenance.pos_label if models[0].model else None
+    return list(map(_scored, models, _directed(found, audited, terms, fitted)))
 
 
-def _favourable_for(
-    observed: Observations, predictions: list[Predictions], audited: Audited, terms: Terms
-) -> list[Any]:
-    """Follow `pos_label`, or else the class that the model scores, or the most unequal one."""
-    labels, classes = _classes_among(predictions, audited.target), predictions[0].classes
-    if terms.pos_label is not None:
-        favourable = favourable_classes(labels, terms.pos_label)
-        if terms.lower_is_better and obvious_class(labels) in favourable:
-            raise _contradiction(terms.pos_label)
-        return favourable
-    is_fitted = observed.model is not None and observed.model.provenance.pos_label is not None
-    # Of yes and no, the lower is no, whichever of them the transformer was told to favour.
-    if terms.lower_is_better and (not is_fitted or obvious_class(labels) is not None):
-        return favourable_classes(labels, None, lower_is_better=True)
-    if len(labels) > 2 and classes and not is_fitted:
-        return [max(labels, key=lambda label: _spread(is_among(classes, [label]), audited))]
-    scored = favourable_class(observed, labels)
-    return [label for label in labels if label != scored] if terms.lower_is_better else [scored]
-
-
-def _spread(selected: np.ndarray, audited: Audited) -> float:
-    groups = audited.breakdowns(selected)[-1]
-    rates, large = averages(groups, selected[groups.rows]), groups.large
-    return float(np.ptp(rates[large] if large.any() else rates))
-
-
-def _scored(observed: Observations, answers: Predictions, favourable: list[Any]) -> Predictions:
+def _scored(observed: Observations, answers: Predictions) -> Predictions:
     """Add a classifier's chances or margins. If lower is better, they are those of the risk."""
     if answers.classes is None:
         return answers
-    scored = favourable
+    scored = answers.favourable
     if answers.lower_is_better:
-        keys = set(map(key_of, favourable))
+        keys = set(map(key_of, scored))
         scored = [label for label in answers.classes.labels or [] if key_of(label) not in keys]
     ranking = favourable_score(observed, scored) if scored else None
     if ranking is None:

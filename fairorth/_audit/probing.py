@@ -90,8 +90,10 @@ def _deciles(numbers: np.ndarray) -> np.ndarray:
 
 
 def measured_constraint(observed: Observations) -> str:
-    """Without y, only parity can be measured."""
-    return "demographic_parity" if observed.given.y is None else observed.constraint
+    """Without y for all rows, only parity can be measured."""
+    targets = observed.sample.targets
+    is_known = targets and all(target.known.all() for target in targets)
+    return observed.constraint if is_known else "demographic_parity"
 
 
 def examine(observed: Observations, terms: Terms) -> dict[str, Any]:
@@ -160,7 +162,7 @@ def _about_the_model(observed: Observations, inputs: Features, copies: list[Any]
         yield "The transformer was fitted without groups, so nothing made its output fair."
     elif model and not observed.attribution.is_fitted:
         yield "The transformer was fitted to hide other groups than the ones audited here."
-    if observed.given.y is None and observed.constraint != "demographic_parity":
+    if measured_constraint(observed) != observed.constraint:
         yield (
             f"The transformer was fitted for {observed.constraint}, which cannot be checked "
             "without y. The leakage shown is that under demographic parity."

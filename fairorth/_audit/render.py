@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairorth._audit.findings import Finding
+from fairorth._audit.verdicts import Ruling
 from fairorth._audit.wording import counted, number, span
 
 _LINE = 100
@@ -89,7 +89,7 @@ class Page:
     facts: dict[str, str]
     purpose: str | None
     conclusion: str | None
-    findings: list[Finding]
+    findings: list[Ruling]
     warnings: list[str]
     sections: list[Section]
 

@@ -12,8 +12,8 @@ import pandas as pd
 
 from fairorth._audit import render
 from fairorth._audit.evidence import Evidence
-from fairorth._audit.findings import Finding
 from fairorth._audit.sections import page_of
+from fairorth._audit.verdicts import Ruling
 from fairorth._utils.messages import plain
 
 
@@ -96,7 +96,7 @@ class AuditReport(Evidence):
 
     summary: list[str]
     warnings: list[str]
-    _findings: list[Finding] = field(default_factory=list, kw_only=True)
+    _verdicts: list[Ruling] = field(default_factory=list, kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
         """Return every finding as plain data for `json.dump`.
@@ -139,7 +139,7 @@ class AuditReport(Evidence):
         return render.text(self._page())
 
     def _page(self) -> render.Page:
-        return page_of(self, self._findings, self.summary, self.warnings)
+        return page_of(self, self._verdicts, self.summary, self.warnings)
 
 
 def _json_ready(value: Any) -> Any:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from fairorth._audit import wording
 from fairorth._audit.evidence import OF_SCORES, SENSITIVE_CODE, TARGET_CODE, Evidence, metrics_in
-from fairorth._audit.findings import Finding, worst_first
 from fairorth._audit.render import (
     Cell,
     Page,
@@ -21,6 +20,7 @@ from fairorth._audit.render import (
     words,
 )
 from fairorth._audit.terms import renamed
+from fairorth._audit.verdicts import Ruling, worst_first
 from fairorth._audit.wording import counted, percent, the_line
 from fairorth._utils.messages import at_least
 
@@ -372,7 +372,7 @@ def _settings(settings: dict[str, Any]) -> Section:
 
 
 def page_of(
-    evidence: Evidence, findings: list[Finding], summary: list[str], warnings: list[str]
+    evidence: Evidence, findings: list[Ruling], summary: list[str], warnings: list[str]
 ) -> Page:
     """Lead with the verdicts and their rates. Other sentences follow, or head their own table."""
     settings = evidence.settings

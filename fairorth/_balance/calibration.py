@@ -23,7 +23,7 @@ _SUREST = 1e-6  # chances are kept this far from 0 and 1
 _PERSONS_PER_CELL = 3  # with fewer, the balance would fit single rows
 _FALSE_ALARM = 0.01  # the chance that a group which the scores know nothing about is balanced
 _LOG_ODDS = 0.1, 8  # the range of their typical size, within which a slope can calibrate them
-_MAX_OWN_STRATA = 20  # with a constraint of their own; more would slow the solver for little gain
+MAX_OWN_STRATA = 20  # with a constraint of their own; more would slow the solver for little gain
 
 
 @dataclass(frozen=True)
@@ -193,11 +193,11 @@ def calibrate(
 ) -> Calibration:
     """Fit the estimates, and keep the groups about which the scores know more than chance."""
     labels = rows.strata.labels
-    classes = [] if labels == [None] else rows.targets[0].labels or []
+    classes = [] if labels == [None] else rows.sample.targets[0].labels or []
     calibration = Calibration(
         targets=[TargetModel(1.0, np.zeros((size, 1))) for size in rows.n_outputs],
         constraints=[],
-        group_sizes=[max(len(factor.labels), 1) for factor in rows.factors],
+        group_sizes=[max(len(factor.labels), 1) for factor in rows.sample.factors],
         class_strata=np.array([labels.index(c) if c in labels else -1 for c in classes], dtype=int),
         group_aware=group_aware,
         monotone=monotone,
@@ -227,7 +227,7 @@ def calibrate(
             is_peer = expected[calibration.class_strata.tolist().index(constraint.stratum)]
         truth = true_contrast(peers, constraint.group, len(chances))
         if_new = chances
-        if rows.controls:
+        if rows.sample.controls:
             if_new = calibration.chances(constraint, guesses, covariates, Told(rows.told.groups))
         constraint = _centred(rows, constraint, chances, if_new, truth, is_peer * rows.weights)
         if _evidence(rows, peers.rows, constraint.contrast(chances, rows.told), truth) > by_chance:
@@ -284,9 +284,9 @@ def _fit_target(
 
 def _candidates(rows: HeldOut, least: float) -> Iterator[tuple[GroupedRows, Constraint]]:
     """Yield a blank constraint for each group: over all controls, and in each large stratum."""
-    for factor, stratum in product(range(len(rows.factors)), range(len(rows.strata.labels))):
+    for factor, stratum in product(range(len(rows.sample.factors)), range(len(rows.strata.labels))):
         pooled = rows.peers(factor, stratum, -1)
-        largest = np.argsort(-pooled.totals_by_control.sum(axis=1))[:_MAX_OWN_STRATA]
+        largest = np.argsort(-pooled.totals_by_control.sum(axis=1))[:MAX_OWN_STRATA]
         for control in [-1, *(largest.tolist() if len(largest) > 1 else [])]:
             peers = rows.peers(factor, stratum, control)
             enough = peers.sizes > (least if control < 0 else max(least, RELIABLE_GROUP / 2))
@@ -311,7 +311,7 @@ def _fit_membership(
     """Fit the logistic model of who belongs to the group."""
     member, counts = peers.groups == constraint.group, rows.size * peers.weights
     by_stratum, of_stratum = np.zeros(1), np.zeros(len(member))
-    if rows.controls and constraint.control < 0:
+    if rows.sample.controls and constraint.control < 0:
         weights, members = np.zeros((2, len(guess)))
         weights[peers.rows], members[peers.rows] = peers.weights, member
         by_stratum = logit(_stratum_means(rows, members, weights).clip(0.001, 0.999))
@@ -356,11 +356,11 @@ def _centred(
     `if_new` holds the chances that the rows would have in a stratum that fit did not see.
     """
     overall = np.average(if_new, weights=weights)
-    if rows.controls is None:
+    if rows.sample.controls is None:
         return replace(
             constraint, centres=np.array([overall]), gains=1 / np.atleast_1d(weights @ chances)
         )
-    strata, n_strata = rows.controls.of_row, len(rows.controls.labels)
+    strata, n_strata = rows.sample.controls.codes, len(rows.sample.controls.labels)
     if constraint.control >= 0:  # a new stratum is taken for a mixture of the known ones
         own = weights * (strata == constraint.control)
         centres, gains = np.full(n_strata + 1, overall), np.zeros(n_strata + 1)
@@ -381,7 +381,10 @@ def _stratum_means(rows: HeldOut, values: np.ndarray, weights: np.ndarray) -> np
 
     Each is shrunk to the latter as far as noise explains their difference (empirical Bayes).
     """
-    controls, n_strata = rows.told.controls, len(rows.controls.labels) if rows.controls else 1
+    controls, n_strata = (
+        rows.told.controls,
+        len(rows.sample.controls.labels) if rows.sample.controls else 1,
+    )
     overall = np.average(values, weights=weights)
     totals, squares, sums = (
         np.bincount(controls, terms, n_strata)  # type: ignore[arg-type]
@@ -421,7 +424,7 @@ def _onto_evidence(
     projection = np.zeros((len(keys), len(keys)))
     for stratum, control in set(keys):
         own = np.flatnonzero([key == (stratum, control) for key in keys])
-        among = rows.strata.of_row == stratum
+        among = rows.strata.codes == stratum
         if control >= 0:
             among &= rows.told.controls == control
         among = np.flatnonzero(among)

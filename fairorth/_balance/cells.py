@@ -1,8 +1,9 @@
 """Balanced cells: clusters of the expected target, of which each row takes the cheapest."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -12,13 +13,15 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
 from fairorth._balance.calibration import Calibration, Estimates
-from fairorth._balance.gaps import Gaps, Pairs, meet_budgets, merge_cells
+from fairorth._balance.gaps import GapMeter, Gaps, meet_budgets, merge_cells
 from fairorth._balance.held_out import HeldOut, Quality, Told
-from fairorth._balance.output import Budgeted
+from fairorth._balance.output import Batch, Budgeted, Stage
 from fairorth._balance.problem import Correction, Problem, cool, one_of
 from fairorth._data.scores import Scores
+from fairorth._stats.distances import between_cells
 from fairorth._stats.ranks import fit_curve
 
+_MANY_ROWS = 500  # from here on, a first pass in float32 pays off
 _CLOSE_CALL = 3e-4  # a difference in cost; far more than rounding to float32 can cause
 _DECISION_WEIGHT = 1.5  # the cost of a wrong class, next to the squared error in its chances
 _FEW_CELLS = 10  # a small table has fewer, but each gets the penalty of this many: fairness first
@@ -42,8 +45,44 @@ class CellStage:
     quality: list[Quality]
 
 
+class CellOutput(Budgeted[Stage]):
+    """Emits the point of the cell that each row is assigned to."""
+
+    points: np.ndarray
+
+    name = "balanced"
+    covers = "every model on this code"
+    distance = staticmethod(between_cells)
+
+    @abstractmethod
+    def assign(
+        self, scores: Scores, told: Told, draws: Callable[[], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's cell, and whether it was a close call. `draws` are uniform numbers."""
+
+    def place(self, batch: Batch) -> np.ndarray:
+        inputs, scores, draws = (
+            batch.inputs,
+            batch.scoring.scores,
+            cache(lambda: batch.draws(1)[:, 0]),
+        )
+        if (
+            getattr(inputs, "shape", [0])[0] < _MANY_ROWS
+        ):  # a user's estimators read no array of ours
+            return self.assign(scores(inputs), batch.told, draws)[0]
+        # Rounding depends on the batch, so rows that it could move are redone in float64.
+        cells, close = self.assign(scores(inputs.astype(np.float32)), batch.told, draws)
+        if close.any():
+            told = batch.told.take(close)
+            cells[close] = self.assign(scores(inputs[close]), told, lambda: draws()[close])[0]
+        return cells
+
+    def emit(self, places: np.ndarray, batch: Batch | None) -> np.ndarray:
+        return self.points[places]
+
+
 @dataclass(frozen=True)
-class Cells(Budgeted[CellStage]):
+class Cells(CellOutput[CellStage]):
     """Cells, what each emits, and the multipliers that balance them."""
 
     calibration: Calibration
@@ -55,12 +94,9 @@ class Cells(Budgeted[CellStage]):
     stages: list[CellStage]
     budget: float  # the one in force
 
-    name = "balanced"
-
     def assign(
         self, scores: Scores, told: Told, draws: Callable[[], np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's cell, and whether it was a close call. `draws` are uniform numbers."""
         estimates, stage = self.calibration.read(scores, told), self.stage
         totals = self.slopes @ estimates.expected + self.intercepts[:, None]
         totals += stage.multipliers @ self.calibration.contrasts(estimates)
@@ -106,9 +142,9 @@ def fit_cells(
     estimates = calibration.read(rows.scores, rows.told)
     expected, contrasts = estimates.expected, calibration.contrasts(estimates.single())
     correction = Correction(rows, calibration.true_contrasts(rows), contrasts)
-    clusters, pairs = (
+    clusters, meter = (
         _cluster(rows, expected, n_cells, seed),
-        Pairs.of(rows, calibration.group_aware),
+        GapMeter.of(rows, calibration.group_aware),
     )
     n_cells, constraints = len(clusters.centers), calibration.constraints
     costs, precise_contrasts = clusters.costs(estimates), calibration.contrasts(estimates)
@@ -135,14 +171,14 @@ def fit_cells(
         return pick(costs + multipliers @ precise_contrasts, temperature, draws)
 
     def gaps_at(multipliers: np.ndarray, temperature: float) -> Gaps:
-        shares = pairs.shares(cells_at(multipliers, temperature), n_cells)
-        return pairs.gaps(shares, ordered=False)
+        shares = meter.shares(cells_at(multipliers, temperature), n_cells)
+        return meter.gaps(shares, ordered=False)
 
     def stages_from(solved: Problem, full: np.ndarray, temperature: float) -> Iterator[CellStage]:
         gaps_of = partial(gaps_at, temperature=temperature)
         for allowed, multipliers in meet_budgets(_loosened(solved, full), gaps_of, budget).items():
             cells = cells_at(multipliers, temperature)
-            merged_into = merge_cells(pairs, cells, rows.weights, clusters.centers, allowed)
+            merged_into = merge_cells(meter, cells, rows.weights, clusters.centers, allowed)
             quality = rows.quality(clusters.centers.T[:, merged_into[cells]])
             progress()
             yield CellStage(allowed, multipliers, temperature, merged_into, quality)
@@ -165,7 +201,7 @@ def fit_cells(
     )
     stage = output.stage
     cells = stage.merged_into[cells_at(stage.multipliers, stage.temperature)]
-    return output, pairs.gaps(pairs.shares(cells, n_cells), ordered=False)
+    return output, meter.gaps(meter.shares(cells, n_cells), ordered=False)
 
 
 def _loosened(problem: Problem, multipliers: np.ndarray) -> list[np.ndarray]:
@@ -216,7 +252,7 @@ def _emissions(
     rows: HeldOut, clusters: _Clusters, expected: np.ndarray, codes: np.ndarray
 ) -> tuple[np.ndarray, list]:
     """Return each cell's point, and its prediction for the first target."""
-    target, weights = rows.targets[0], rows.weights
+    target, weights = rows.sample.targets[0], rows.weights
     points = _cell_means(codes, clusters.of_row, weights)
     if target.labels:
         likeliest = clusters.centers[:, : len(target.labels)].argmax(axis=1)
@@ -224,7 +260,7 @@ def _emissions(
     unit = np.abs(target.values).max() or 1.0
     curve = fit_curve(expected[0], expected[0], target.values / unit, weights, rows.size)
     means = _cell_means(curve(expected[0])[:, None], clusters.of_row, weights)[:, 0]
-    if len(rows.targets) == 1 and len(means) > 1:
+    if len(rows.sample.targets) == 1 and len(means) > 1:
         # On a line, and spaced as the means of y, so that a linear model recovers those in order.
         shares = np.bincount(clusters.of_row, weights)
         spaced = means - shares @ means

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Self, TypeVar
 
 import numpy as np
@@ -13,7 +12,7 @@ from scipy.stats import norm
 from sklearn.metrics.pairwise import euclidean_distances
 
 from fairorth._balance.held_out import HeldOut
-from fairorth._data.comparisons import GroupedRows
+from fairorth._data.comparisons import Comparisons
 from fairorth._stats.distances import kolmogorov, total_variation
 
 BUDGETS = (0.0, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 1.0)
@@ -50,8 +49,8 @@ class Gaps:
 
 
 @dataclass(frozen=True)
-class Pairs:
-    """The pairs of groups that are large enough for a gap between them to be more than noise."""
+class GapMeter:
+    """The comparisons of all factors and classes, among the groups that are large enough."""
 
     names: list[tuple[str, str]]
     ends: np.ndarray  # (pairs, 2): the two sides of each
@@ -62,38 +61,23 @@ class Pairs:
     @classmethod
     def of(cls, rows: HeldOut, group_aware: bool) -> Self:
         names: list[tuple[str, str]] = []
-        ends: list[tuple[int, int]] = []
-        sides: list[tuple[GroupedRows, int]] = []
-
-        def compare(grouped: GroupedRows, groups: list[int]) -> None:
-            names.extend(combinations([grouped.names[group] for group in groups], 2))
-            ends.extend(combinations(range(len(sides), len(sides) + len(groups)), 2))
-            sides.extend((grouped, group) for group in groups)
-
+        ends, sizes = [np.empty((0, 2), dtype=int)], [np.empty(0)]
+        matrices = [sparse.csr_array((0, len(rows.weights)))]
         for grouped in rows.grouped:
+            most = _MOST_GROUPS if grouped.controls is None else _MOST_WITH_CONTROLS
             by_size = np.argsort(-grouped.sizes, kind="stable")
-            large = by_size[grouped.large[by_size]].tolist()
-            if grouped.controls is None:
-                compare(grouped, large[:_MOST_GROUPS])
-                continue
-            for first, second in combinations(large[:_MOST_WITH_CONTROLS], 2):
-                pair = grouped.pair(first, second)
-                if len(pair.rows):
-                    compare(pair, [first, second])
-
-        shape = 1, len(rows.weights)
-        shares = [sparse.csr_array((0, shape[1]))]
-        for grouped, group in sides:
-            own = grouped.where(grouped.groups == group)
-            entries = own.weights / own.weights.sum(), own.rows, [0, len(own.rows)]
-            shares.append(sparse.csr_array(entries, shape))
-        sizes = np.array([grouped.sizes[group] for grouped, group in sides])
-        matrix = sparse.csr_array(sparse.vstack(shares))
+            compared = Comparisons.among(grouped, by_size[grouped.large[by_size]][:most])
+            possible = compared.possible
+            names += [(grouped.names[a], grouped.names[b]) for a, b in compared.pairs[possible]]
+            ends.append(compared.ends[possible] + sum(map(len, sizes)))
+            sizes.append(compared.sides.sizes)
+            matrices.append(compared.matrix)
         # The balance is fitted to the very noise of common rows, and of all rows if it reads their
         # groups. Little of that noise is then left to excuse a gap.
         fitted = ~rows.stood_in if group_aware else rows.common
         noise_share = 1 - 0.5 * float(rows.weights @ fitted)
-        return cls(names, np.array(ends, dtype=int).reshape(-1, 2), matrix, sizes, noise_share)
+        sides = sparse.csr_array(sparse.vstack(matrices))
+        return cls(names, np.vstack(ends), sides, np.concatenate(sizes), noise_share)
 
     def shares(self, bins: np.ndarray, n_bins: int) -> np.ndarray:
         """Return each side's share in each bin."""
@@ -126,16 +110,16 @@ def meet_budgets(
 
 
 def merge_cells(
-    pairs: Pairs, cells: np.ndarray, weights: np.ndarray, centers: np.ndarray, budget: float
+    meter: GapMeter, cells: np.ndarray, weights: np.ndarray, centers: np.ndarray, budget: float
 ) -> np.ndarray:
     """Return the cell that each cell turns into, so that no gap is clearly beyond the budget.
 
     This is the safety net. Rows that tie must stay together, so on a table with few distinct rows
     no multipliers may balance the groups.
     """
-    shares, members = pairs.shares(cells, len(centers)), np.arange(len(centers))
+    shares, members = meter.shares(cells, len(centers)), np.arange(len(centers))
     sizes, means = np.bincount(cells, weights, len(centers)), centers.copy()
-    while (gaps := pairs.gaps(shares, ordered=False)).excess > budget + _TOLERANCE:
+    while (gaps := meter.gaps(shares, ordered=False)).excess > budget + _TOLERANCE:
         worst = gaps.by_bin[gaps.beyond_noise.argmax()]
         over, under = np.flatnonzero(worst > 0), np.flatnonzero(worst < 0)
         # Merging removes what two opposite gaps have in common, at Ward's cost in variance.

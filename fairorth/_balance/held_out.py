@@ -5,12 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fairorth._data.comparisons import GroupedRows, Strata, group_rows
+from fairorth._data.comparisons import GroupedRows, group_rows
 from fairorth._data.partition import Factor
+from fairorth._data.sample import Sample
 from fairorth._data.scores import Scores
-from fairorth._data.target import Target
 from fairorth._stats.ranks import auc, spearman
-from fairorth._stats.sizes import effective_size
 
 
 @dataclass(frozen=True)
@@ -46,14 +45,18 @@ class HeldOut:
 
     members: Scores  # by every member of the ensemble
     folds: np.ndarray  # the member that skipped each row, or -1 to score it as a new row is scored
-    targets: list[Target]
-    outcomes: list[np.ndarray]  # class codes or normal scores
-    factors: list[Factor]
-    strata: Strata  # of the constraint
-    controls: Strata | None
-    weights: np.ndarray  # they sum to 1
-    persons: np.ndarray
+    sample: Sample  # its weights sum to 1
+    outcomes: list[np.ndarray]  # class codes, or normal scores among all rows of the fit
+    strata: Factor  # of the constraint
     common: np.ndarray  # marks the rows that many persons share
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.sample.weights
+
+    @property
+    def size(self) -> float:
+        return self.sample.effective_size
 
     @cached_property
     def member_shares(self) -> np.ndarray:
@@ -72,12 +75,12 @@ class HeldOut:
 
     @cached_property
     def told(self) -> Told:
-        groups = np.array([factor.codes for factor in self.factors]) if self.factors else None
-        return Told(groups, None if self.controls is None else self.controls.of_row)
+        codes, controls = [factor.codes for factor in self.sample.factors], self.sample.controls
+        return Told(np.array(codes) if codes else None, controls.codes if controls else None)
 
     @cached_property
     def grouped(self) -> list[GroupedRows]:
-        return group_rows(self.factors, self.strata, self.weights, self.persons, self.told.controls)
+        return group_rows(self.sample, self.strata)
 
     def peers(self, factor: int, stratum: int, control: int) -> GroupedRows:
         """Return the rows that a constraint compares."""
@@ -85,18 +88,14 @@ class HeldOut:
         return grouped if control < 0 else grouped.where(np.asarray(grouped.controls) == control)
 
     @cached_property
-    def size(self) -> float:
-        return effective_size(self.weights, self.persons)
-
-    @cached_property
     def variances(self) -> np.ndarray:
         """The v with Var(Σ w t) ≤ Σ v t², however alike the rows of one person are."""
-        return self.weights * np.bincount(self.persons, self.weights)[self.persons]
+        return self.weights * np.bincount(self.sample.persons, self.weights)[self.sample.persons]
 
     @property
     def n_outputs(self) -> list[int]:
         """The number of scores for each target."""
-        return [len(target.labels) if target.labels else 1 for target in self.targets]
+        return [len(target.labels) if target.labels else 1 for target in self.sample.targets]
 
     def quality(self, predicted: np.ndarray) -> list[Quality]:
         """Judge (outputs, rows) predictions."""

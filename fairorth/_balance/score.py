@@ -13,11 +13,11 @@ import numpy as np
 from scipy.special import logit
 
 from fairorth._balance.calibration import Calibration, Estimates
-from fairorth._balance.gaps import Gaps, Pairs, meet_budgets, merge_ranks
-from fairorth._balance.held_out import HeldOut, Quality, Told
-from fairorth._balance.output import Budgeted
+from fairorth._balance.gaps import GapMeter, Gaps, meet_budgets, merge_ranks
+from fairorth._balance.held_out import HeldOut, Quality
+from fairorth._balance.output import Batch, Budgeted
 from fairorth._balance.problem import Correction, Problem, cool
-from fairorth._data.scores import Scores
+from fairorth._stats.distances import between_scores
 from fairorth._stats.ranks import Curve, bin_by_rank, even_angles, fit_curve, quantiles
 
 QUANTILES = np.linspace(0, 1, 201)
@@ -92,16 +92,27 @@ class Score(Budgeted[ScoreStage]):
     budget: float  # the one in force
 
     name = "score"
+    covers = "every cut-off on this score and every monotone function of it"
+    distance = staticmethod(between_scores)
+    covers_only_monotone_models = True
 
-    def emit(self, scores: Scores, told: Told, stages: list[ScoreStage]) -> np.ndarray:
-        """Return the (rows, stages) scores."""
-        estimates, columns = self.calibration.read(scores, told), []
-        for stage in stages:
+    def place(self, batch: Batch) -> np.ndarray:
+        return self.at_stages(batch, [self.stage])[:, 0]
+
+    def emit(self, places: np.ndarray, batch: Batch | None) -> np.ndarray:
+        return places[:, None]
+
+    def at_stages(self, batch: Batch, stages: list[ScoreStage] | None = None) -> np.ndarray:
+        """Return the (rows, stages) scores under some budgets or all, scoring each row once."""
+        estimates = self.calibration.read(batch.scoring.scores(batch.inputs), batch.told)
+        columns = []
+        for stage in stages or self.stages:
             ranks = soft_ranks(self.calibration, estimates, self.positive, stage.passes)
             columns.append(stage.curve(ranks))
         return np.column_stack(columns)
 
-    def unadjusted(self, scores: Scores) -> np.ndarray:
+    def unadjusted(self, batch: Batch) -> np.ndarray:
+        scores = batch.scoring.scores(batch.inputs)
         return self.unadjusted_curve(self.calibration.raw_score(scores, self.positive))
 
 
@@ -163,8 +174,8 @@ class Stages:
     def __init__(self, rows: HeldOut, calibration: Calibration, positive: int) -> None:
         self.rows, self.calibration, self.positive = rows, calibration, positive
         self.estimates = calibration.read(rows.scores, rows.told)
-        self.pairs = Pairs.of(rows, calibration.group_aware)
-        target, raw = rows.targets[0], calibration.raw_score(rows.scores, positive)
+        self.meter = GapMeter.of(rows, calibration.group_aware)
+        target, raw = rows.sample.targets[0], calibration.raw_score(rows.scores, positive)
         self.y = target.values == positive if target.labels else target.values
         self.unadjusted_curve = Curve.identity()
         if not calibration.monotone:  # our own network's scores have no units
@@ -200,7 +211,7 @@ class Stages:
         return ScoreStage(budget, passes, curve, quality, spread), self.gaps(bins)
 
     def score(self, stages: list[ScoreStage], budget: float) -> Score:
-        labels, positive = self.rows.targets[0].labels, self.positive
+        labels, positive = self.rows.sample.targets[0].labels, self.positive
         classes = labels and [labels[1 - positive], labels[positive]]
         before = self.rows.quality(self.estimates.expected)
         return Score(
@@ -209,7 +220,7 @@ class Stages:
 
     def gaps(self, bins: np.ndarray) -> Gaps:
         """Return the gaps of the worst cut-off between some rising bins of the rows."""
-        return self.pairs.gaps(self.pairs.shares(bins, bins.max() + 1), ordered=True)
+        return self.meter.gaps(self.meter.shares(bins, bins.max() + 1), ordered=True)
 
 
 def _problem(

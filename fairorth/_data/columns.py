@@ -213,7 +213,7 @@ def _is_copy(values: np.ndarray | Levels, groups: Groups) -> bool:
     if isinstance(values, Levels):
         values = np.where(values.codes < 0, np.nan, values.codes)
     known = ~np.isnan(values)
-    for codes in (groups.codes, *(part.codes for part in groups.parts)):
+    for codes in (groups.codes, *groups.by_column.T):
         rows = known & (codes >= 0)
         if _follows_labels(values[rows], codes[rows]):
             return True

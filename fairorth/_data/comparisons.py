@@ -1,23 +1,27 @@
-"""Who is compared with whom. Fitting, measuring and auditing all start from `group_rows`.
+"""Who is compared with whom. Fitting, measuring, proving and auditing all start here.
 
 A *factor* splits the rows into groups: an attribute, or the intersections of several. A *stratum*
 is a set of rows within which groups are compared: a class of y, a period, or a value of the user's
 controls. Strata are either judged one by one, or pooled into one figure.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from fairorth._data.levels import display_order
+from fairorth._data.levels import combine, display_order
 from fairorth._data.partition import Factor
 from fairorth._data.sample import Sample
-from fairorth._data.target import Target, positive_class
-from fairorth._stats.sizes import RELIABLE_GROUP, effective_sizes, large_enough
+from fairorth._data.target import Target, favourable_classes
+from fairorth._stats.pooling import pooled_rates, spread_alike
+from fairorth._stats.ratios import SelectionRates
+from fairorth._stats.sizes import Grouped, large_enough
 from fairorth._utils.findings import note
 from fairorth._utils.messages import listing
 from fairorth._utils.settings import Settings
@@ -25,109 +29,47 @@ from fairorth.exceptions import FairnessWarning
 
 # Of a group's variance, within strata. Below it, over nine in ten people are among their own group.
 _LEFT_TO_COMPARE = 0.35
+_BLOCK = 1_000_000  # rows that are held at once, where each pair has its own copy of them
 
 
-@dataclass(frozen=True)
-class Strata:
-    """The stratum of each row."""
-
-    of_row: np.ndarray  # -1 for a row that is compared with nobody
-    labels: list[Any]  # [None] if all rows form one stratum
-    variable: str = "y"  # what the labels are values of
-
-    @classmethod
-    def everyone(cls, n_rows: int) -> Self:
-        return cls(np.zeros(n_rows, dtype=int), [None])
-
-    def take(self, rows: np.ndarray) -> Self:
-        return replace(self, of_row=self.of_row[rows])
-
-    def group_sizes(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
-        """Count the rows of each group, in a row for each stratum."""
-        shape = len(self.labels), n_groups
-        cells = (self.of_row * n_groups + groups)[(self.of_row >= 0) & (groups >= 0)]
-        return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
-
-    def name(self, stratum: int, group: Any) -> str:
-        """Name a group within a stratum, for a message."""
-        label = self.labels[stratum]
-        return repr(group) if label is None else f"{group!r} with {self.variable} = {label!r}"
-
-
-@dataclass(frozen=True)
-class GroupedRows:
+@dataclass(frozen=True, kw_only=True)
+class GroupedRows(Grouped):
     """Rows whose groups are compared with each other: those of one factor within one stratum."""
 
     factor: Factor
     stratum: int
     names: list[str]  # of all the factor's groups, for messages
-    rows: np.ndarray  # their places in the table; the arrays below have a value for each
-    groups: np.ndarray
-    weights: np.ndarray
-    persons: np.ndarray
-    controls: np.ndarray | None = None  # the strata that are pooled, if there are controls
 
     @property
-    def n_groups(self) -> int:
-        return len(self.factor.labels)
+    def headcounts(self) -> np.ndarray:
+        """The sizes by which a group counts as small."""
+        return self.sizes
 
-    def where(self, kept: np.ndarray) -> Self:
-        """Keep some of these rows, given as a mask or as positions among them."""
-        return replace(
-            self,
-            rows=self.rows[kept],
-            groups=self.groups[kept],
-            weights=self.weights[kept],
-            persons=self.persons[kept],
-            controls=None if self.controls is None else self.controls[kept],
-        )
+    def selection_rates(self, selected: np.ndarray) -> SelectionRates:
+        """Return each group's rate, given which rows of the whole table are `selected`."""
+        return SelectionRates.of(self, selected[self.rows])
 
-    @cached_property
-    def counts(self) -> np.ndarray:
-        """The number of rows in each group."""
-        return np.bincount(self.groups, minlength=self.n_groups)
+    def apart(self, strata: np.ndarray) -> tuple[Self, np.ndarray, np.ndarray]:
+        """Make each group within each of some `strata`, given for these rows, a group of its own.
 
-    @cached_property
-    def totals(self) -> np.ndarray:
-        """The weight of each group."""
-        return np.bincount(self.groups, self.weights, self.n_groups)
-
-    @cached_property
-    def sizes(self) -> np.ndarray:
-        """The effective number of persons in each group."""
-        return effective_sizes(self.groups, self.weights, self.persons, self.n_groups)
-
-    @property
-    def large(self) -> np.ndarray:
-        """Mark the groups that are large enough to set a headline."""
-        return large_enough(self.sizes)
-
-    @property
-    def small(self) -> np.ndarray:
-        """Mark the groups that have rows, but so few that the user must be told."""
-        return (self.counts > 0) & ((self.sizes < RELIABLE_GROUP) | ~self.large)
-
-    @cached_property
-    def totals_by_control(self) -> np.ndarray:
-        """The (pooled strata, groups) weights."""
-        if self.controls is None:
-            return self.totals[None]
-        shape = self.controls.max(initial=0) + 1, self.n_groups
-        return sparse.coo_array((self.weights, (self.controls, self.groups)), shape).toarray()
-
-    def pair(self, first: int, second: int) -> Self:
-        """Return the rows of two groups, weighted to spread alike over the controls.
-
-        With Mantel and Haenszel's weights, each group weighs ab / (a + b) in a stratum where they
-        had the weights a and b. The plain gap or ratio of the two groups is then the pooled one.
-        Strata that hold only one of the two drop out.
+        Also return the stratum and the group from which each of those stems.
         """
-        both = self.where((self.groups == first) | (self.groups == second))
-        if both.controls is None:
-            return both
-        a, b = self.totals_by_control[both.controls[:, None], [first, second]].T
-        weights = both.weights * np.where(both.groups == first, b, a) / (a + b)
-        return replace(both, weights=weights).where(weights > 0)
+        cells, groups = np.unique(strata * self.n_groups + self.groups, return_inverse=True)
+        persons = combine([self.persons, strata], len(strata))
+        stratum, group = np.divmod(cells, self.n_groups)
+        rows = replace(self, groups=groups, n_groups=len(cells), persons=persons)
+        factor = replace(self.factor, labels=[self.factor.labels[code] for code in group])
+        return replace(rows, factor=factor, names=[self.names[c] for c in group]), stratum, group
+
+    def tallied(self, values: np.ndarray) -> Self:
+        """Count once the independent rows that are alike, also in `values` of the whole table."""
+        if (np.diff(self.persons) <= 0).any():
+            return self
+        traits = [self.groups, values[self.rows], self.weights / self.repeats, self.controls]
+        kinds = combine([trait for trait in traits if trait is not None], len(self.rows))
+        first = self.where(pd.Series(kinds).drop_duplicates().index.to_numpy())
+        weights, repeats = np.bincount(kinds, self.weights), np.bincount(kinds, self.repeats)
+        return replace(first, weights=weights, repeats=repeats)
 
     def describe(self, marked: np.ndarray) -> list[str]:
         """Name some groups with their rows, and with what those are worth if that is much less."""
@@ -141,47 +83,170 @@ class GroupedRows:
         return texts
 
 
-def group_rows(
-    factors: list[Factor],
-    strata: Strata,
-    weights: np.ndarray,
-    persons: np.ndarray,
-    controls: np.ndarray | None = None,
-) -> list[GroupedRows]:
-    """Return the rows of each factor within each of the `strata`, pooling those of `controls`.
+@dataclass(frozen=True)
+class Comparisons:
+    """Pairs of groups. Each has two *sides*, whose plain rates are the ones to compare.
 
-    A row whose group is unknown is left out of that factor.
+    Without controls a side is just a group. With controls, the two groups of a pair are weighted
+    to spread alike over the strata that hold both, so each pair has two sides of its own.
     """
-    order = np.argsort(strata.of_row, kind="stable")
-    starts = strata.of_row[order].searchsorted(np.arange(len(strata.labels)))
+
+    rows: GroupedRows
+    pairs: np.ndarray  # (pairs, 2)
+
+    @classmethod
+    def among(cls, rows: GroupedRows, groups: np.ndarray | None = None) -> Self:
+        """Pair each two of some groups, by default of those that have rows."""
+        groups = np.flatnonzero(rows.counts) if groups is None else groups
+        return cls(rows, groups[np.column_stack(np.triu_indices(len(groups), 1))])
+
+    @property
+    def ends(self) -> np.ndarray:
+        """The (pairs, 2) numbers of the sides."""
+        is_pooled = self.rows.controls is not None
+        return np.arange(self.pairs.size).reshape(-1, 2) if is_pooled else self.pairs
+
+    @cached_property
+    def stacked(self) -> GroupedRows:
+        """The rows of one pair after another, as `pooling` takes them."""
+        rows, n_rows = self.rows, len(self.rows.rows)
+        marks = np.ones(n_rows, dtype=bool), (rows.groups, np.arange(n_rows))
+        members = sparse.csr_array(marks, (rows.n_groups, n_rows))[self.pairs.ravel()]
+        at, sides = members.indices, np.arange(self.pairs.size).repeat(np.diff(members.indptr))
+        strata = np.zeros(len(at), dtype=int) if rows.controls is None else rows.controls[at]
+        meets_the_other = rows.totals_by_control[strata, self.pairs.ravel()[sides ^ 1]] > 0
+        own, sides = rows.where(at[meets_the_other]), sides[meets_the_other]
+        persons, strata = (
+            pd.factorize(codes * len(self.pairs) + sides // 2)[0]
+            for codes in (own.persons, strata[meets_the_other])
+        )
+        return replace(
+            own, groups=sides, n_groups=self.pairs.size, persons=persons, controls=strata
+        )
+
+    @cached_property
+    def sides(self) -> GroupedRows:
+        return self.rows if self.rows.controls is None else spread_alike(self.stacked)
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        """W, with each table row's share of each side: `W @ selected` are the sides' rates."""
+        sides = self.sides
+        entries = sides.weights / sides.totals[sides.groups], (sides.groups, sides.rows)
+        return sparse.csr_array(entries, (sides.n_groups, len(sides.factor.codes)))
+
+    @property
+    def possible(self) -> np.ndarray:
+        """Mark the pairs whose groups both have rows in some stratum."""
+        present = sparse.csr_array(self.rows.totals_by_control.T > 0)
+        return (present[self.pairs[:, 0]] * present[self.pairs[:, 1]]).sum(axis=1) > 0
+
+    @property
+    def large(self) -> np.ndarray:
+        """Mark the pairs that are large enough; with controls, by the strata that they share."""
+        if self.rows.controls is None:
+            return self.rows.large[self.pairs].all(axis=1)
+        sizes = self.sides.sizes[self.ends].min(axis=1)
+        return large_enough(sizes, sizes.max(initial=0))
+
+    def rates(self, values: np.ndarray) -> np.ndarray:
+        """Return the (pairs, 2) means of a value for each table row; NaN if there are none."""
+        return np.where(self.sides.totals > 0, self.matrix @ values, np.nan)[self.ends]
+
+    def selection_rates(self, selected: np.ndarray) -> SelectionRates:
+        """Return each side's rate, with how far it can be trusted."""
+        if self.rows.controls is None:
+            return self.rows.selection_rates(selected)
+
+        def of_block(block: Comparisons) -> list[np.ndarray]:
+            return list(vars(pooled_rates(block.stacked, selected[block.stacked.rows])).values())
+
+        return SelectionRates(*replace(self, rows=self.rows.tallied(selected)).in_blocks(of_block))
+
+    def in_blocks(self, compute: Callable[[Self], list[np.ndarray]]) -> np.ndarray:
+        """Compute some arrays for a few pairs at a time, so that memory stays bounded."""
+        n_rows = np.bincount(self.rows.groups, minlength=self.rows.n_groups)[self.pairs].sum(axis=1)
+        starts = np.flatnonzero(np.diff(n_rows.cumsum() // _BLOCK)) + 1
+        return np.hstack(
+            [compute(replace(self, pairs=own)) for own in np.split(self.pairs, starts)]
+        )
+
+    def parts(self) -> Iterator[tuple[GroupedRows, np.ndarray, np.ndarray]]:
+        """Yield rows in which plain gaps are the right ones, their pairs, and which are large.
+
+        Without controls, that is all rows at once. With controls, it is one pair after another.
+        """
+        if self.rows.controls is None:
+            yield self.rows, self.pairs, self.large
+            return
+        sides, large = self.sides, self.large
+        bounds = sides.groups.searchsorted(2 * np.arange(len(self.pairs) + 1))
+        for at, pair in enumerate(self.pairs):
+            own = sides.where(np.arange(bounds[at], bounds[at + 1]))
+            own = own.where(own.rows.argsort())
+            weights = own.weights * len(own.rows) / own.weights.sum().clip(1e-300)
+            groups, n_groups = pair[own.groups % 2], self.rows.n_groups
+            part = replace(own, groups=groups, n_groups=n_groups, weights=weights)
+            yield part, pair[None], large[[at]]
+
+
+def group_rows(
+    sample: Sample, strata: Factor | None = None, factors: list[Factor] | None = None
+) -> list[GroupedRows]:
+    """Return the rows of each factor within each of the `strata`, pooling those of the controls.
+
+    By default the factors are the sample's, and all rows form one stratum. A row whose group is
+    unknown is left out of that factor.
+    """
+    strata = strata or Factor.everyone(len(sample))
+    factors = sample.factors if factors is None else factors
+    order = np.argsort(strata.codes, kind="stable")
+    starts = strata.codes[order].searchsorted(np.arange(len(strata.labels)))
     found = []
     for factor in factors:
         prefix = f"{factor.name} = " if len(factors) > 1 and len(factor.columns) == 1 else ""
         for stratum, members in enumerate(np.split(order, starts)[1:]):
-            rows = members[factor.codes[members] >= 0]
-            names = [prefix + strata.name(stratum, label) for label in factor.labels]
-            whose = factor.codes[rows], weights[rows], persons[rows]
-            pooled = None if controls is None else controls[rows]
-            found.append(GroupedRows(factor, stratum, names, rows, *whose, pooled))
+            rows, within = members[factor.codes[members] >= 0], strata.labels[stratum]
+            suffix = "" if within is None else f" with {strata.name} = {within!r}"
+            grouped = GroupedRows(
+                factor=factor,
+                stratum=stratum,
+                names=[f"{prefix}{label!r}{suffix}" for label in factor.labels],
+                n_groups=len(factor.labels),
+                rows=rows,
+                groups=factor.codes[rows],
+                weights=sample.weights[rows],
+                persons=sample.persons[rows],
+                repeats=sample.counts[rows],
+                controls=sample.controls.codes[rows] if sample.controls else None,
+            )
+            found.append(grouped)
     return found
 
 
-def note_of_revealing_controls(compared: list[GroupedRows], controls: str) -> None:
-    """Warn if the `controls` all but determine a group, so that a bias can hide behind them."""
-    for grouped in compared:
+def everyone(sample: Sample) -> GroupedRows:
+    """Return all rows as one group."""
+    return group_rows(sample, factors=[Factor.everyone(len(sample))])[0]
+
+
+def note_of_revealing_controls(sample: Sample) -> None:
+    """Warn if the controls all but determine a group, so that a bias can hide behind them."""
+    if sample.strata is None:
+        return
+    for grouped in group_rows(sample):
         totals = grouped.totals_by_control
         filled = totals.sum(axis=1) > 0
         if grouped.controls is None or grouped.large.sum() < 2:
             continue
         # The variance of belonging to each group, within the strata and over all rows.
-        n_rows = np.bincount(grouped.controls)[filled]
+        n_rows = np.bincount(grouped.controls, grouped.repeats)[filled]
         shares = totals[filled] / totals[filled].sum(axis=1, keepdims=True)
         within = n_rows @ (shares * (1 - shares)) / max(np.sum(n_rows - 1), 1)
         overall = n_rows @ shares / n_rows.sum()
         revealed = grouped.large & (within < _LEFT_TO_COMPARE * overall * (1 - overall))
         if revealed.any():
             note(
-                f"The controls ({controls}) all but determine the group "
+                f"The controls ({sample.strata.name}) all but determine the group "
                 f"{listing(compress(grouped.names, revealed), quote=False)}. Few people are then "
                 "compared, and a bias that acts through the controls stays hidden, as it does "
                 "behind a neighbourhood. Control only for what may rightly decide the outcome.",
@@ -190,10 +255,10 @@ def note_of_revealing_controls(compared: list[GroupedRows], controls: str) -> No
             return
 
 
-def stratify(constraint: str, n_rows: int, target: Target | None, pos_label: Any) -> Strata:
+def stratify(constraint: str, n_rows: int, target: Target | None, pos_label: Any) -> Factor:
     """Return a constraint's strata: all rows as one, each class, or only the positive class."""
     if constraint == "demographic_parity":
-        return Strata.everyone(n_rows)
+        return Factor.everyone(n_rows)
     if target is None:
         raise ValueError(f"constraint={constraint!r} compares groups within classes. Pass y.")
     if target.labels is None:
@@ -203,12 +268,12 @@ def stratify(constraint: str, n_rows: int, target: Target | None, pos_label: Any
         )
     target.require_variation()
     if constraint == "equalized_odds":
-        return Strata(target.values, target.labels)
-    positive = positive_class(target.labels, pos_label)
-    return Strata(np.where(target.values == positive, 0, -1), [target.labels[positive]])
+        return Factor(["y"], target.values, target.labels)
+    favourable = favourable_classes(target.labels, pos_label)
+    return Factor(["y"], np.where(target.among(favourable), 0, -1), favourable)
 
 
-def strata_of(sample: Sample, settings: Settings) -> Strata:
+def strata_of(sample: Sample, settings: Settings) -> Factor:
     if len(sample.targets) > 1 and settings.constraint != "demographic_parity":
         raise ValueError(
             f"constraint={settings.constraint!r} compares groups within the classes of one target, "

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairorth._data.sample import Given
 from fairorth._utils.messages import require
 
-_COMPANIONS = ("y", "sensitive_features", "sample_weight", "person_ids", "control_features")
 _FEW_ROWS = 100
 
 
@@ -29,37 +29,34 @@ def check_companions(X: Any, **companions: Any) -> None:
             )
 
 
-def delayed_partitions(X: Any, *companions: Any) -> list[Any]:
-    """Return each partition, not computed yet, as a tuple of X and its companions.
-
-    The companions are y, the attribute, weights, persons and controls, or the first few.
-    """
-    check_companions(X, **dict(zip(_COMPANIONS, companions, strict=False)))
+def delayed_partitions(given: Given) -> list[Any]:
+    """Return each partition as a `Given` that is not computed yet."""
+    check_companions(given.X, **given.companions)
     dask = require("dask", "dask")
     # As one expression, the columns share a single read, filter or shuffle, and unused ones are
     # still pruned. Tuning would fuse files according to how many of their columns are read.
     with dask.config.set({"optimization.tune.active": False}):
-        bundles = X.map_partitions(
-            _bundle, *companions, meta=(None, object), enforce_metadata=False, clear_divisions=True
+        bundles = given.X.map_partitions(
+            _bundle, *given[1:], meta=(None, object), enforce_metadata=False, clear_divisions=True
         ).to_delayed()
-    return [dask.delayed(pd.Series.item, nout=1 + len(companions))(one) for one in bundles]
+    return [dask.delayed(_unbundle)(one) for one in bundles]
 
 
-def chunks_of(X: Any, *companions: Any) -> Iterator[tuple[Any, ...]]:
+def chunks_of(given: Given) -> Iterator[Given]:
     """Yield the partitions, with tiny ones joined to the next, or else the table itself."""
-    if not is_partitioned(X):
-        yield X, *companions
+    if not is_partitioned(given.X):
+        yield given
         return
     n_rows, waiting = 0, []
-    partitions = delayed_partitions(X, *companions)
+    partitions = delayed_partitions(given)
     for number, partition in enumerate(partitions, start=1):
         computed = partition.compute()
-        if len(computed[0]):
+        if len(computed.X):
             waiting.append(computed)
-        size = sum(len(rows) for rows, *_ in waiting)
+        size = sum(len(chunk.X) for chunk in waiting)
         if size >= (_FEW_ROWS if number < len(partitions) else 1):
             columns = zip(*waiting, strict=True)
-            yield tuple(None if parts[0] is None else pd.concat(parts) for parts in columns)
+            yield Given(*(None if parts[0] is None else pd.concat(parts) for parts in columns))
             n_rows, waiting = n_rows + size, []
     if n_rows == 0:
         raise ValueError("X is a Dask DataFrame without rows. Pass at least one row.")
@@ -85,3 +82,7 @@ def _is_dask(values: Any, kind: str) -> bool:
 
 def _bundle(*columns: Any) -> pd.Series:
     return pd.Series([columns], dtype=object)
+
+
+def _unbundle(bundle: pd.Series) -> Given:
+    return Given(*bundle.item())

@@ -17,6 +17,20 @@ from fairorth.exceptions import InputWarning
 
 # "NA" and "None" are not here: they can be a region or a religion.
 MISSING_LABELS = frozenset({"", "?", "nan", "<na>", "nat", "n/a", "#n/a", "null"})
+# Both are matched against the words of a label, in lower case and without punctuation.
+_UNKNOWN = re.compile(
+    r"^(|null|nan|n a|blank|empty|unk|dk|missing( data| values?)?|refus(ed|al)|withheld)$"
+    r"|\b(unknown|declined?|refused to|un(disclosed|specified|reported|available|recorded)"
+    r"|(prefer(s|red)?|rather|choo?ses?) not|(not|don t) (wish|want|know)"
+    r"|no (answer|response|data|information)"
+    r"|not (known|stated|specified|disclosed|provided|reported|available|applicable|recorded|given"
+    r"|answered|collected|declared))\b"
+)
+_PERHAPS_UNKNOWN = re.compile(
+    r"^(u|na|none|ns|nr|nd|tbd|n d|opt(ed)? out)$"
+    r"|\b(missing|invalid|unsure|un(defined|determined|identified|assigned)|not (sure|set|asked))\b"
+)
+_CODES_FOR_UNKNOWN = (-99, -9, -1, 99, 999, 9999)
 _WHOLE_NUMBER = re.compile(r"0*(-?\d+)(\.0+)?")
 
 
@@ -143,3 +157,21 @@ def _storable(label: Any) -> Any:
     if isinstance(label, float) and label.is_integer():
         return int(label)  # a single gap turns a column of whole numbers into floats
     return label if isinstance(label, int | float) else str(label).strip()
+
+
+def means_unknown(label: Any) -> bool:
+    """Tell whether a label says that the group is not known. "Other or unknown" is a group."""
+    words = _words(label)
+    is_symbol = not words and str(label).strip("-–—_.?*()[] ") != ""
+    return bool(_UNKNOWN.search(words)) and "other" not in words.split() and not is_symbol
+
+
+def may_mean_unknown(label: Any, n_labels: int) -> bool:
+    if isinstance(label, Real):
+        return n_labels > 2 and label in _CODES_FOR_UNKNOWN
+    words = _words(label)
+    return bool(words and (_UNKNOWN.search(words) or _PERHAPS_UNKNOWN.search(words)))
+
+
+def _words(label: Any) -> str:
+    return " ".join(re.findall(r"[^\W_]+", str(label).casefold()))

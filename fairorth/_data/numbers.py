@@ -11,6 +11,7 @@ import pandas as pd
 
 from fairorth._data.levels import MISSING_LABELS, distinct
 
+MAX_CODES = 20  # up to this many distinct whole numbers are classes or groups
 _MISSING_NUMBERS = MISSING_LABELS | {"na", "n.a.", "none", "-", "--", "–", "—", "."}
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)")
 _PERCENTAGE = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)\s?%")
@@ -18,7 +19,7 @@ _FORMATTED_NUMBER = re.compile(
     r"[(+-]?[$€£¥]?\s?[+-]?(\d{1,3}([,.'’\s]\d{3})+|\d+)([.,]\d+)?(e[+-]?\d+)?\s?[%$€£¥]?[)-]?"
 )
 _WITH_UNIT = re.compile(r"[+-]?\d+([.,]\d+)?\s?[a-z°/²³]{1,8}")
-_MANY_VALUES = 20
+_FEW_VALUES, _REPEATED_SHARE = 5, 0.005  # under these, no value stands out as a code
 _FEW_WORDS = 5  # more different words than this are hardly all marks for a missing value
 _PADDED_CODE = re.compile(r"0\d{3,}")
 _LETTERED_CODE = re.compile(r"[a-z]+[ ./-]*\d.*")
@@ -61,7 +62,7 @@ def why_not_numbers(labels: list[Any]) -> str | None:
     words = [label for label in labels if _form(label) == "text"]
     stray = [word for word in words if not _WITH_UNIT.fullmatch(_text(word))]
     codes = any(_PADDED_CODE.fullmatch(_text(label)) for label in labels)
-    if not words or len(stray) > 2 or len(labels) <= _MANY_VALUES or codes:
+    if not words or len(stray) > 2 or len(labels) <= MAX_CODES or codes:
         return None
     fix = _advice_on_words(words) if words == stray else "Convert it to plain numbers and blanks"
     return f"because of cells such as {words[0]!r}. {fix}"
@@ -186,3 +187,40 @@ def _unreadable(name: str, value: Any, form: str, kind: str, words: list[Any]) -
         f"{name} holds {value!r}, {problem}. {fix}; or, if these are labels, give the column a "
         "categorical dtype."
     )
+
+
+def holds_numbers(column: pd.Series, name: str) -> bool:
+    """Tell whether a column's values are numbers, even under a categorical dtype."""
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    return sniff(column.astype(object) if is_categorical else column, name) == "number"
+
+
+def is_quantity(column: pd.Series, name: str) -> bool:
+    """Tell whether a column measures something, rather than naming classes or groups.
+
+    That takes numbers: more than `MAX_CODES` whole ones, or more than two if some are fractions.
+    """
+    if not holds_numbers(column, name):
+        return False
+    values = distinct_numbers(column, name)
+    return len(values) > (2 if (values % 1).any() else MAX_CODES)
+
+
+def distinct_numbers(column: pd.Series, name: str) -> np.ndarray:
+    values = np.unique(read_numbers(column, name))
+    return values[~np.isnan(values)]
+
+
+def far_value(numbers: np.ndarray, repeats: np.ndarray | None = None) -> float | None:
+    """Return a much repeated value far outside all the others, as a code for "none" often is."""
+    known = ~np.isnan(numbers)
+    values, ranks = np.unique(numbers[known], return_inverse=True)
+    counts = np.bincount(ranks, None if repeats is None else repeats[known])
+    if len(values) <= _FEW_VALUES:
+        return None
+    for end, rest in [(0, values[1:]), (-1, values[:-1])]:
+        distance = np.abs(rest - values[end]).min()
+        is_repeated = counts[end] >= max(_FEW_VALUES, _REPEATED_SHARE * counts.sum())
+        if is_repeated and distance > max(np.ptp(rest) / 4, 2 * np.median(np.diff(rest))):
+            return float(values[end])
+    return None

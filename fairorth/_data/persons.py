@@ -132,3 +132,15 @@ def relative_weights(weights: np.ndarray) -> np.ndarray:
     fractions, exponents = np.frexp(weights / weights.max())
     rounded = np.ldexp(fractions.astype(np.float32).astype(np.float64), exponents)
     return rounded / rounded.mean()
+
+
+def read_counts(counts: Any, table: Table) -> np.ndarray:
+    """Return how many persons each row of a table of counts stands for."""
+    numbers = parse_numbers(read_aligned(counts, "counts", table).column(0), "counts")
+    wrong = ~np.isfinite(numbers) | (numbers < 0) | (numbers != numbers.round())
+    if wrong.any():
+        raise ValueError(
+            f"counts holds {numbers[wrong][0]:g} at position {wrong.argmax()}. Pass whole numbers "
+            "from 0 up; weights that are no counts go to sample_weight=."
+        )
+    return numbers.astype(np.int64)

@@ -31,7 +31,7 @@ def note_of_proxies(sample: Sample) -> None:
     rows = np.random.default_rng(0).permutation(rows)  # or neighbours in a sorted table would agree
     table = sample.table.rows(rows).by_column()
     attributes = list(
-        zip(sample.groups.by_column[rows].T, sample.groups.grouping.edges, strict=True)
+        zip(sample.groups.by_column[rows].T, sample.groups.partition.edges, strict=True)
     )
 
     def reveals(values: np.ndarray, *, is_code: bool) -> bool:

@@ -10,20 +10,12 @@ from fairorth._data.arrays import ArrayEncoding, fit_array_encoding
 from fairorth._data.columns import declared_categorical
 from fairorth._data.encoding import TableEncoding, fit_encoding
 from fairorth._data.features import Features
-from fairorth._data.partition import (
-    Attribute,
-    Controls,
-    Grouping,
-    Groups,
-    read_controls,
-    read_groups,
-    require_same_groups,
-    without_controls,
-)
-from fairorth._data.persons import hash_ids, read_weights
+from fairorth._data.levels import combine, read_levels
+from fairorth._data.partition import Groups, Partition
+from fairorth._data.persons import hash_ids
 from fairorth._data.proxies import note_of_proxies
 from fairorth._data.sample import Given, Sample, read_rows, read_sample
-from fairorth._data.table import Table, read_table
+from fairorth._data.table import Columns, Table, read_table
 from fairorth._data.target import Target, target_names
 from fairorth._utils.findings import note
 from fairorth._utils.messages import listing
@@ -37,11 +29,11 @@ class Reader:
 
     encoding: TableEncoding | ArrayEncoding
     sensitive_positions: list[int]
-    grouping: Grouping | None
+    grouping: Partition | None
     classes: list[list[Any] | None]  # per column of y; None for a quantity
     settings: dict[str, str]  # those that cannot change in the course of a stream
     control_positions: list[int]
-    controls: Controls | None
+    stratification: Partition | None
 
     @property
     def target_type(self) -> Any:
@@ -58,7 +50,7 @@ class Reader:
         self.encoding.inspect(table, located)
         return Features(self.encoding, table, located)
 
-    def named_attribute(self, table: Table) -> Attribute | None:
+    def named_attribute(self, table: Table) -> Columns | None:
         """Return the columns that `sensitive_columns` named in fit, if `table` can hold them."""
         layout, positions = self.encoding.layout, self.sensitive_positions
         if not positions:
@@ -66,11 +58,11 @@ class Reader:
         if layout.labels is not None and table.labels is not None:
             names = [layout.labels[position] for position in positions]
             if all(isinstance(name, str) for name in names):
-                return Attribute.from_table(table, table.find(names, "sensitive_columns"))
+                return Columns.of(table, table.find(names, "sensitive_columns"))
             if all(name in table.labels for name in names):
-                return Attribute.from_table(table, [table.labels.index(name) for name in names])
+                return Columns.of(table, [table.labels.index(name) for name in names])
         if table.n_columns == layout.n_columns:
-            return Attribute.from_table(table, positions)
+            return Columns.of(table, positions)
         return None
 
     def person_hashes(self, table: Table) -> np.ndarray | None:
@@ -82,29 +74,37 @@ class Reader:
         located = layout.locate(table, "The transformer")[positions]
         return hash_ids(table, located.tolist()) if (located >= 0).all() else None
 
-    def named_controls(self, table: Table) -> Attribute | None:
+    def named_controls(self, table: Table) -> Columns | None:
         """Return the columns that `control_columns` named in fit, or None if it named none."""
-        if self.controls is None:
+        if self.stratification is None or not self.control_positions:
             return None
         located = self.encoding.layout.locate(table, "The transformer")[self.control_positions]
         if (located < 0).any():
-            raise ValueError(
-                f"X lacks some of the control_columns, {listing(self.controls.columns)}. Keep them."
-            )
-        return Attribute.from_table(table, located.tolist())
+            names = listing(self.stratification.columns)
+            raise ValueError(f"X lacks some of the control_columns, {names}. Keep them.")
+        return Columns.of(table, located.tolist())
 
-    def known_strata(self, table: Table) -> np.ndarray | None:
+    def known_strata(self, table: Table, control_features: Any) -> np.ndarray | None:
         """Return each row's stratum of the controls, or -1 for one that fit did not see."""
-        values = self.named_controls(table)
-        if self.controls is None or values is None:
+        if self.stratification is None:
             return None
-        strata = self.controls.read(values)[1]
-        return np.where(strata < len(self.controls.keys), strata, -1)
+        columns = self.named_controls(table)
+        if columns is None and control_features is None:
+            note(
+                "fit was given control_features=, but these rows come without. They all get the "
+                "average adjustment, which keeps only the pooled balance. Pass control_features= "
+                "here too, or keep the controls in X and name them with control_columns=.",
+                FairnessWarning,
+            )
+            return np.full(len(table), -1)
+        columns = columns or Columns.passed(control_features, "control_features", table)
+        strata = self.stratification.read(columns).codes
+        return np.where(strata < len(self.stratification.keys), strata, -1)
 
-    def attribute(self, table: Table, sensitive_features: Any) -> Attribute | None:
+    def attribute(self, table: Table, sensitive_features: Any) -> Columns | None:
         if sensitive_features is None:
             return self.named_attribute(table)
-        return Attribute.from_argument(sensitive_features, table)
+        return Columns.passed(sensitive_features, "sensitive_features", table)
 
     def told_groups(self, table: Table, sensitive_features: Any) -> Groups:
         """Return the fitted group of each row, for a model that reads it at transform."""
@@ -122,8 +122,8 @@ class Reader:
                 "own scorers, such as scoring='accuracy', pass on only the column."
             )
         groups = self.grouping.read(attribute)
-        attribute = self.grouping.in_order(attribute)
-        columns = zip(attribute.names, self.grouping.levels, groups.grouping.levels, strict=True)
+        attribute = attribute.ordered_like(self.grouping.columns)
+        columns = zip(attribute.names, self.grouping.levels, groups.partition.levels, strict=True)
         for name, fitted, levels in columns:
             new = [*levels.values()][len(fitted) :]
             if new:
@@ -144,22 +144,17 @@ class Reader:
     def read_chunk(self, given: Given, n_before: int) -> tuple["Reader", Sample]:
         """Read more training rows; the new reader knows their classes and groups too."""
         table, given = read_rows(given)
-        sensitive_features = given.sensitive_features
         located = self.encoding.layout.locate(table, "OrthogonalFairTransformer")
         encoding = self.encoding.after_chunk(table, located, len(table) / (len(table) + n_before))
         has_columns = (located[self.sensitive_positions] >= 0).all()
         named = self.named_attribute(table) if has_columns else None
-        attribute = named or self.attribute(table, sensitive_features)
+        attribute = _either(named, given.sensitive_features, "sensitive", table)
         if (attribute is None) != (self.grouping is None):
             now, before = ("no", "one") if attribute is None else ("a", "none")
             raise ValueError(
                 f"This chunk comes with {now} sensitive attribute, but the earlier rows had "
                 f"{before}. Pass it with every chunk, or start anew with a clone."
             )
-        groups = self.grouping.read(attribute) if self.grouping and attribute else None
-        if named and groups and sensitive_features is not None:
-            passed = Attribute.from_argument(sensitive_features, table)
-            require_same_groups(groups, groups.grouping.read(passed))
         if (given.y is None) != (not self.classes):
             now, before = ("no", "one") if self.classes else ("a", "none")
             raise ValueError(
@@ -170,12 +165,18 @@ class Reader:
         if fitted and names and names != fitted:
             raise ValueError(f"y has the columns {names}, but the earlier rows had {fitted}.")
         kinds = ["continuous" if known is None else "multiclass" for known in self.classes]
-        sample = read_sample(table, given, kinds, groups, person_hashes=self.person_hashes(table))
+        sample = read_sample(
+            table,
+            given._replace(sensitive_features=attribute),
+            target_type=kinds,
+            grouping=self.grouping,
+            person_hashes=self.person_hashes(table),
+        )
         sample = replace(sample, targets=list(map(self._after, sample.targets, self.classes)))
-        grouping = groups.grouping if groups else None
+        grouping = sample.groups.partition if sample.groups else None
         classes = [target.labels for target in sample.targets]
         reader = replace(self, encoding=encoding, grouping=grouping, classes=classes)
-        return reader, replace(sample, encoded=Features(encoding, table, located).encoded())
+        return reader, sample.with_features(Features(encoding, table, located).encoded())
 
     def require_same(self, settings: Settings) -> None:
         for name, value in settings.fixed_in_a_stream().items():
@@ -218,23 +219,31 @@ def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple
         if both:
             raise ValueError(f"{listing(both)} is in {first} and {second}. Choose one.")
     declared = declared_categorical(table, settings.categorical_features)
-    groups = _first_groups(table, sensitive, controlled, given, settings)
-    hashes = hash_ids(table, persons) if persons else None
-    sample = read_sample(table, given, settings.target_type, groups, person_hashes=hashes)
-    controls = None
-    if controlled:
-        values = Attribute.from_table(table, controlled)
-        controls, strata = read_controls(values, settings.sensitive_bins, sample.weights)
-        sample = replace(sample, controls=strata)
+    if not controlled and given.control_features is not None:
+        controlled = _places_in(table, given.control_features)
+    attribute, controls = (Columns.of(table, at) if at else None for at in (sensitive, controlled))
+    sample = read_sample(
+        table,
+        given._replace(
+            sensitive_features=_either(attribute, given.sensitive_features, "sensitive", table),
+            control_features=_either(controls, given.control_features, "control", table),
+        ),
+        target_type=settings.target_type,
+        bins=settings.sensitive_bins,
+        intersections=settings.intersections,
+        person_hashes=hash_ids(table, persons) if persons else None,
+    )
+    groups = sample.groups
+    if groups is None:
+        note(
+            "No sensitive attribute was given, so the output is NOT fair. Keep the attribute as a "
+            'column of X, and name it in the constructor: sensitive_columns="sex". That also '
+            "serves searches and scorers. Or pass fit(X, y, sensitive_features=s), which in a "
+            "pipeline or a search needs sklearn.set_config(enable_metadata_routing=True).",
+            FairnessWarning,
+        )
     if whole:
-        for target in sample.targets:
-            target.require_variation()
-        if hashes is not None or given.person_ids is not None:
-            _require_persons(sample)
-    if whole and groups:
-        groups.require_several()
-        groups.note_of_missing()
-
+        _require_variation(sample)
     for_module = settings.encoder is not None
     encoding: TableEncoding | ArrayEncoding
     if for_module or table.row_shape:
@@ -260,18 +269,27 @@ def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple
             f"X has {table.n_columns} feature(s) but none to learn from: "
             f"{listing(found, quote=False)}. Add columns that vary, besides the attribute."
         )
-    features = Features(encoding, table, np.arange(table.n_columns)).cached()
-    grouping = groups.grouping if groups else None
-    classes = [target.labels for target in sample.targets]
-    sample = replace(sample, encoded=features)
+    sample = sample.with_features(Features(encoding, table, np.arange(table.n_columns)).cached())
     note_of_proxies(sample)
-    fixed = settings.fixed_in_a_stream() | {"y": target_names(given.y, table)}
-    return Reader(encoding, sensitive, grouping, classes, fixed, controlled, controls), sample
+    reader = Reader(
+        encoding,
+        sensitive_positions=sensitive,
+        grouping=groups.partition if groups else None,
+        classes=[target.labels for target in sample.targets],
+        settings=settings.fixed_in_a_stream() | {"y": target_names(given.y, table)},
+        control_positions=controlled,
+        stratification=sample.controls.partition if sample.controls else None,
+    )
+    return reader, sample
 
 
-def _require_persons(sample: Sample) -> None:
-    if len(sample.first_rows) < 2:
+def _require_variation(sample: Sample) -> None:
+    for target in sample.targets:
+        target.require_variation()
+    if sample.person_hashes is not None and len(sample.first_rows) < 2:
         raise ValueError("All rows belong to one person. Check person_column or person_ids.")
+    if sample.groups:
+        sample.groups.require_several()
 
 
 def _find(table: Table, columns: Any, parameter: str, argument: str) -> list[int]:
@@ -284,27 +302,28 @@ def _find(table: Table, columns: Any, parameter: str, argument: str) -> list[int
     return positions
 
 
-def _first_groups(
-    table: Table, positions: list[int], controlled: list[int], given: Given, settings: Settings
-) -> Groups | None:
-    attributes = [Attribute.from_table(table, positions)] if positions else []
-    if given.sensitive_features is not None:
-        attributes.append(Attribute.from_argument(given.sensitive_features, table))
-    if not attributes:
-        note(
-            "No sensitive attribute was given, so the output is NOT fair. Keep the attribute as a "
-            'column of X, and name it in the constructor: sensitive_columns="sex". That also '
-            "serves searches and scorers. Or pass fit(X, y, sensitive_features=s), which in a "
-            "pipeline or a search needs sklearn.set_config(enable_metadata_routing=True).",
-            FairnessWarning,
+def _either(named: Columns | None, passed: Any, role: str, table: Table) -> Columns | None:
+    """Return columns that were named in X or passed beside it. Both must split the rows alike."""
+    if passed is None:
+        return named
+    passed = Columns.passed(passed, f"{role}_features", table)
+    if named and not np.array_equal(_split_by(named), _split_by(passed)):
+        raise ValueError(
+            f"{role}_columns ({listing(named.labels)}) and {role}_features give different groups. "
+            "Pass only one of them, with every column."
         )
-        return None
-    weights = read_weights(given.sample_weight, table)
-    controls = [table.label(position) for position in controlled]
-    bins = without_controls(settings.sensitive_bins, controls, attributes[0].labels)
-    groups, *others = (
-        read_groups(attribute, bins, settings.intersections, weights) for attribute in attributes
-    )
-    if others:
-        require_same_groups(groups, others[0])
-    return groups
+    return named or passed
+
+
+def _split_by(columns: Columns) -> np.ndarray:
+    codes = [levels.codes for levels in map(read_levels, columns.values, columns.names)]
+    return combine(codes, len(codes[0]))
+
+
+def _places_in(table: Table, control_features: Any) -> list[int]:
+    """Find passed controls among the columns of X, where `transform` can then read them."""
+    passed, labels = Columns.passed(control_features, "control_features", table), table.labels or []
+    if not all(isinstance(label, str) and label in labels for label in passed.labels):
+        return []
+    places = [labels.index(label) for label in passed.labels]
+    return places if np.array_equal(_split_by(Columns.of(table, places)), _split_by(passed)) else []

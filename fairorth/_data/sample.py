@@ -1,54 +1,65 @@
-"""Rows as the rest of the package sees them. Fits, chunks and measures all read into a `Sample`."""
+"""Rows as the rest of the package sees them. Every entry point reads them into a `Sample`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing, indexable  # both public
 
+from fairorth._data.bins import edges_of_controls, edges_of_groups
 from fairorth._data.features import Features
 from fairorth._data.fingerprints import row_hashes
 from fairorth._data.levels import combine
-from fairorth._data.partition import Factor, Groups
-from fairorth._data.persons import persons_of_copies, read_persons, read_weights, relative_weights
-from fairorth._data.table import Table, read_aligned, read_table
+from fairorth._data.partition import Factor, Groups, Partition
+from fairorth._data.persons import (
+    persons_of_copies,
+    read_counts,
+    read_persons,
+    read_weights,
+    relative_weights,
+)
+from fairorth._data.table import Columns, Table, read_aligned, read_table
 from fairorth._data.target import Target, read_targets
 from fairorth._stats.sizes import effective_size
 
+_ARRAYS = ("counts", "weights", "given_weights", "person_hashes", "row_hashes")
+_ONE_COLUMN = ("y_pred", "baseline", "periods", "counts")
+
 
 class Given(NamedTuple):
-    """Rows as the caller passed them."""
+    """Rows as the caller passed them. Only an audit has the last five."""
 
     X: Any
     y: Any = None
     sensitive_features: Any = None
     sample_weight: Any = None
     person_ids: Any = None
+    control_features: Any = None
+    y_pred: Any = None
+    baseline: Any = None
+    periods: Any = None
+    counts: Any = None
+    group_probabilities: Any = None
+
+    @property
+    def companions(self) -> dict[str, Any]:
+        """What was passed besides X, by the name of its argument."""
+        return {name: v for name, v in self._asdict().items() if v is not None and name != "X"}
 
     @property
     def is_empty(self) -> bool:
         """Whether there are no rows, or none with any weight."""
         if getattr(self.X, "shape", ())[:1] == (0,):
             return True
-        weighed = self.sample_weight is not None
-        return (
-            weighed and not read_weights(self.sample_weight, read_table(self.X), whole=False).any()
-        )
+        if self.sample_weight is None:
+            return False
+        return not read_weights(self.sample_weight, read_table(self.X), whole=False).any()
 
-    def without_weightless_rows(self, table: Table) -> "Given":
-        """Leave out the rows of weight 0; `table` is X."""
-        weights = read_weights(self.sample_weight, table)
-        return self if weights.all() else self.take(np.flatnonzero(weights), table)
-
-    def take(self, rows: np.ndarray, table: Table) -> "Given":
-        """Return some rows, once all columns are known to pair up with X, which is `table`."""
-        for argument, values in zip(self._fields[1:], self[1:], strict=True):
-            if values is not None:
-                read_aligned(values, argument, table)
+    def take(self, rows: np.ndarray) -> "Given":
         return Given(*(_take(values, rows) for values in self))
 
 
@@ -59,11 +70,65 @@ class Sample:
     table: Table
     targets: list[Target]  # one for each column of y
     groups: Groups | None
+    controls: Groups | None
+    counts: np.ndarray  # how many persons each row stands for; 1, but in a table of counts
+    weights: np.ndarray  # of all those together, with a mean of 1 per person when they are read
+    persons: np.ndarray  # numbers the independent draws from 0
     given_weights: np.ndarray | None = None
     person_hashes: np.ndarray | None = None
     encoded: Features | None = None  # None for rows that no reader of ours encodes
-    controls: np.ndarray | None = None  # each row's stratum, if there are controls
-    known_hashes: np.ndarray | None = None  # of rows whose features stayed on Dask's workers
+    row_hashes: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        targets: list[Target],
+        groups: Groups | None,
+        controls: Groups | None = None,
+        *,
+        counts: np.ndarray | None = None,
+        given_weights: np.ndarray | None = None,
+        person_hashes: np.ndarray | None = None,
+    ) -> Self:
+        weights = np.ones(len(table)) if given_weights is None else relative_weights(given_weights)
+        if counts is None:
+            counts = np.ones(len(table), dtype=int)
+        else:
+            weights = counts * weights / np.average(weights, weights=counts)
+        persons = np.arange(len(table)) if person_hashes is None else pd.factorize(person_hashes)[0]
+        return cls(
+            table, targets, groups, controls, counts, weights, persons, given_weights, person_hashes
+        )
+
+    def with_features(self, features: Features, hashes: np.ndarray | None = None) -> Self:
+        """Add the encoded rows. Unless ids name the persons, copies of a row are then one person.
+
+        `hashes` are given for rows whose features stayed on Dask's workers.
+        """
+        hashes, persons = row_hashes(features) if hashes is None else hashes, self.persons
+        if self.person_hashes is None:
+            labels = [*(target.values for target in self.targets), self.group_codes]
+            persons = persons_of_copies(hashes, labels)
+        return replace(self, encoded=features, row_hashes=hashes, persons=persons)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return some rows, with the weights, groups and persons that they have here."""
+        arrays = {
+            name: v[rows] for name, v in vars(self).items() if name in _ARRAYS and v is not None
+        }
+        encoded = None if self.encoded is None else self.encoded.subset(rows)
+        is_shared = self.encoded is not None and self.encoded.table is self.table
+        return replace(
+            self,
+            **arrays,
+            table=encoded.table if encoded and is_shared else self.table.rows(rows),
+            targets=[target.take(rows) for target in self.targets],
+            groups=self.groups and self.groups.take(rows),
+            controls=self.controls and self.controls.take(rows),
+            persons=pd.factorize(self.persons[rows])[0],
+            encoded=encoded,
+        )
 
     def __len__(self) -> int:
         return len(self.table)
@@ -101,25 +166,14 @@ class Sample:
     def group_codes(self) -> np.ndarray:
         return np.full(len(self), -1) if self.groups is None else self.groups.codes
 
-    @cached_property
+    @property
     def hashes(self) -> np.ndarray:
-        return row_hashes(self.features) if self.known_hashes is None else self.known_hashes
+        return row_hashes(self.features) if self.row_hashes is None else self.row_hashes
 
-    @cached_property
-    def weights(self) -> np.ndarray:
-        """Sampling weights, with a mean of 1."""
-        given = self.given_weights
-        return np.ones(len(self)) if given is None else relative_weights(given)
-
-    @cached_property
-    def persons(self) -> np.ndarray:
-        """Number the independent draws: the persons that ids name, or else a row and its copies."""
-        if self.person_hashes is not None:
-            return pd.factorize(self.person_hashes)[0]
-        if self.encoded is None:
-            return np.arange(len(self))
-        labels = [target.values for target in self.targets]
-        return persons_of_copies(self.hashes, [*labels, self.group_codes])
+    @property
+    def strata(self) -> Factor | None:
+        """The strata of the controls."""
+        return self.controls.crossed if self.controls else None
 
     @cached_property
     def first_rows(self) -> np.ndarray:
@@ -128,7 +182,7 @@ class Sample:
 
     @cached_property
     def effective_size(self) -> float:
-        return effective_size(self.weights, self.persons)
+        return effective_size(self.weights, self.persons, self.counts)
 
     @property
     def distinct_hashes(self) -> np.ndarray:
@@ -145,31 +199,86 @@ class Sample:
         return order[self.weights[order].cumsum().searchsorted(steps)]
 
 
-def read_rows(given: Given) -> tuple[Table, Given]:
-    """Read X, once the rows of weight 0 are left out."""
-    table = read_table(given.X).indexed_like(given.y)
-    kept = given.without_weightless_rows(table)
-    return table if kept is given else read_table(kept.X).indexed_like(kept.y), kept
+def read_rows(given: Given, read: Callable[[Any, str], Table] = read_table) -> tuple[Table, Given]:
+    """Check that all arguments pair up, leave out the rows that stand for nobody, and wrap X."""
+    table = read(given.X, "X")
+    columns: list[Table] = []
+    for name, values in given.companions.items():
+        found = read_aligned(values, name, table)
+        for earlier in columns:  # any two indexes can show that one was shuffled
+            read_aligned(found, name, earlier)
+        if name in _ONE_COLUMN and found.n_columns != 1:
+            example = ", such as predict_proba(X)[:, 1]" if name in ("y_pred", "baseline") else ""
+            raise ValueError(
+                f"{name} has {found.n_columns} columns. Pass one value per row{example}."
+            )
+        columns.append(found)
+    is_kept = read_weights(given.sample_weight, table) > 0
+    if given.counts is not None:
+        is_kept &= read_counts(given.counts, table) > 0
+    if not is_kept.any():
+        raise ValueError("counts is 0 in every row that has a weight. Pass rows that count.")
+    if is_kept.all():
+        return table, given
+    given = given.take(np.flatnonzero(is_kept))
+    return read(given.X, "X"), given
 
 
 def read_sample(
     table: Table,
     given: Given,
-    target_type: str | list[str],
-    groups: Groups | None,
     *,
+    target_type: str | list[str] = "auto",
+    gaps: bool = False,
+    bins: Any = "auto",
+    intersections: bool = True,
+    group_names: Mapping[Any, Any] | None = None,
+    grouping: Partition | None = None,
+    stratification: Partition | None = None,
     person_hashes: np.ndarray | None = None,
 ) -> Sample:
-    """Read what accompanies a table; `person_hashes` are those of a column that names persons."""
-    targets = [] if given.y is None else read_targets(given.y, table, target_type)
-    weights = None if given.sample_weight is None else read_weights(given.sample_weight, table)
-    persons = read_persons(given.person_ids, table, person_hashes)
-    return Sample(table, targets, groups, weights, persons)
+    """Read all that accompanies a table, after `read_rows`. y may have `gaps`, if so allowed.
+
+    The attribute and the controls may come as `Columns` that were found in X, and the persons as
+    `person_hashes`. They are cut by `bins`, unless a fit has left its `grouping` of the attribute
+    or its `stratification` of the controls.
+    """
+    weights = read_weights(given.sample_weight, table)
+    counts = None if given.counts is None else read_counts(given.counts, table)
+    totals = weights if counts is None else weights * counts
+    groups = controls = None
+    if given.control_features is not None:
+        columns = Columns.passed(given.control_features, "control_features", table)
+        if stratification is None:
+            edges = edges_of_controls(columns, bins, totals)
+            stratification = Partition.blank(columns.labels, edges, of_strata=True)
+        controls = stratification.read(columns)
+    if given.sensitive_features is not None:
+        columns = Columns.passed(given.sensitive_features, "sensitive_features", table)
+        if grouping is None:
+            control_labels = controls.partition.columns if controls else []
+            edges = edges_of_groups(columns, bins, totals, control_labels)
+            grouping = Partition.blank(columns.labels, edges, intersections=intersections)
+        groups = grouping.read(columns, group_names)
+    sample = Sample.of(
+        table,
+        [] if given.y is None else read_targets(given.y, table, target_type, gaps=gaps),
+        groups,
+        controls,
+        counts=counts,
+        given_weights=None if given.sample_weight is None else weights,
+        person_hashes=read_persons(given.person_ids, table, person_hashes),
+    )
+    if groups:
+        groups.note_missing(sample.counts)
+    return sample
 
 
 def _take(values: Any, rows: np.ndarray) -> Any:
     if values is None:
         return None
+    if isinstance(values, Table):
+        return values.rows(rows)
     is_dict = isinstance(values, Mapping) and not sparse.issparse(values)
     values = pd.DataFrame(values) if is_dict else indexable(values)[0]
     return _safe_indexing(values, rows)

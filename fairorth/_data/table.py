@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -29,7 +29,6 @@ class Table:
     index: pd.Index | None = None  # a pandas index
     argument: str = "X"
     row_shape: tuple[int, ...] | None = None  # of each image, before it was flattened
-    index_from: str | None = None  # the argument that has the index, if that is another one
     native: Any = None  # a polars or Arrow frame as it was given, wrapped by narwhals
 
     def __len__(self) -> int:
@@ -58,12 +57,6 @@ class Table:
             return self.data.iloc[:, position]
         values = self.data[:, [position]].toarray() if self.is_sparse else self.data[:, position]
         return pd.Series(values.ravel(), dtype=object if values.dtype.kind in "OSU" else None)
-
-    def indexed_like(self, y: Any) -> "Table":
-        """Borrow y's index if there is none, so that an attribute is still checked against it."""
-        if self.index is None and isinstance(y, pd.Series | pd.DataFrame):
-            return replace(self, index=y.index, index_from="y")
-        return self
 
     def by_column(self) -> "Table":
         """Return the same table, stored for reading column after column."""
@@ -149,6 +142,36 @@ class Table:
         )
 
 
+@dataclass(frozen=True)
+class Columns:
+    """Some columns that say whose row each is, such as the attribute, wherever they came from."""
+
+    values: list[pd.Series]
+    labels: list[Any]  # column labels, or positions
+    names: list[str]  # for messages
+
+    @classmethod
+    def of(cls, table: Table, positions: Iterable[int] | None = None) -> "Columns":
+        positions = list(range(table.n_columns) if positions is None else positions)
+        return cls(
+            [table.column(position) for position in positions],
+            [table.label(position) for position in positions],
+            [table.describe(position) for position in positions],
+        )
+
+    @classmethod
+    def passed(cls, values: Any, argument: str, table: Table) -> "Columns":
+        """Wrap an argument that accompanies `table`."""
+        return values if isinstance(values, cls) else cls.of(read_aligned(values, argument, table))
+
+    def ordered_like(self, labels: list[Any]) -> "Columns":
+        """Put the columns into the order of `labels`, if they have those labels."""
+        if set(self.labels) != set(labels):
+            return self
+        order = [self.labels.index(label) for label in labels]
+        return Columns(*([part[at] for at in order] for part in vars(self).values()))
+
+
 def read_table(X: Any, argument: str = "X") -> Table:
     """Wrap a two-dimensional container, without copying or changing it."""
     if isinstance(X, Table):
@@ -220,7 +243,7 @@ def _check_pairing(aligned: Table, table: Table) -> None:
             f"{aligned.argument} has {len(aligned):,} rows but {table.argument} has "
             f"{len(table):,}. Pass one value per row of {table.argument}."
         )
-    ours, theirs, owner = table.index, aligned.index, table.index_from or table.argument
+    ours, theirs, owner = table.index, aligned.index, table.argument
     if ours is None or theirs is None or ours.equals(theirs):
         return
     if ours.isin(theirs).all() and theirs.isin(ours).all():

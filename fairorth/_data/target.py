@@ -1,4 +1,4 @@
-"""Read y as classes or as a continuous quantity."""
+"""Read y as classes or as a continuous quantity, and settle which class is the favourable one."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from fairorth._data.levels import display_order, key_of, read_levels, refuse_missing
-from fairorth._data.numbers import read_numbers, sniff
+from fairorth._data.numbers import holds_numbers, is_quantity, read_numbers
 from fairorth._data.table import Table, read_aligned
 from fairorth._stats.ranks import normal_scores
 from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, plain
 from fairorth.exceptions import InputWarning
 
 MAX_CLASSES = 1000
-MAX_CODES = 20  # whole numbers with more distinct values than this are usually a quantity
+_NO_AND_YES = ((0, 1), (-1, 1), ("no", "yes"), ("n", "y"))
 _MISSING = "y is missing (NaN or blank) in", "Drop those rows or fill in their targets."
 
 
@@ -23,7 +23,7 @@ _MISSING = "y is missing (NaN or blank) in", "Drop those rows or fill in their t
 class Target:
     """Class codes with their labels, or numbers."""
 
-    values: np.ndarray
+    values: np.ndarray  # -1 or NaN where the outcome is not known, if gaps are allowed
     labels: list[Any] | None = None  # None for a continuous target
 
     @property
@@ -31,6 +31,18 @@ class Target:
         if self.labels is None:
             return "continuous"
         return "binary" if len(self.labels) <= 2 else "multiclass"
+
+    @property
+    def known(self) -> np.ndarray:
+        return ~np.isnan(self.values) if self.labels is None else self.values >= 0
+
+    def take(self, rows: np.ndarray) -> "Target":
+        return Target(self.values[rows], self.labels)
+
+    def among(self, labels: list[Any]) -> np.ndarray:
+        """Mark the rows whose class is one of `labels`, however either is spelt."""
+        keys = set(map(key_of, labels))
+        return np.array([*(key_of(own) in keys for own in self.labels or []), False])[self.values]
 
     def outcomes(self, weights: np.ndarray) -> np.ndarray:
         """Return class codes, or a quantity's normal scores, which no outlier can dominate."""
@@ -52,7 +64,7 @@ class Target:
                 'is a quantity, start anew with target_type="continuous".'
             )
         code_of = {key: code for code, key in enumerate(labels)}
-        codes = np.array([code_of[key_of(label)] for label in self.labels or []])
+        codes = np.array([code_of[key_of(label)] for label in self.labels or []] + [-1])
         return Target(codes[self.values], list(labels.values()))
 
     def require_variation(self) -> None:
@@ -63,7 +75,9 @@ class Target:
             )
 
 
-def read_targets(y: Any, table: Table, target_type: str | list[str] = "auto") -> list[Target]:
+def read_targets(
+    y: Any, table: Table, target_type: str | list[str] = "auto", *, gaps: bool = False
+) -> list[Target]:
     """Read each column of y, under one `target_type` or each under its own."""
     aligned = read_aligned(y, "y", table)
     kinds = [target_type] * aligned.n_columns if isinstance(target_type, str) else target_type
@@ -72,11 +86,11 @@ def read_targets(y: Any, table: Table, target_type: str | list[str] = "auto") ->
             f"y has {aligned.n_columns} column(s), but fit saw {len(kinds)}. Pass the same ones."
         )
     if len(kinds) == 1:
-        return [_read_column(aligned.column(0), kinds[0])]
+        return [_read_column(aligned.column(0), kinds[0], gaps)]
     targets = []
     for position, kind in enumerate(kinds):
         try:
-            targets.append(_read_column(aligned.column(position), kind))
+            targets.append(_read_column(aligned.column(position), kind, gaps))
         except ValueError as error:
             raise ValueError(f"In {aligned.describe(position)}: {error}") from None
     return targets
@@ -88,58 +102,42 @@ def target_names(y: Any, table: Table) -> str:
     return listing(labels, most=len(labels)) if labels and len(labels) > 1 else ""
 
 
-def _read_column(column: pd.Series, target_type: str) -> Target:
-    if target_type == "continuous" or (target_type == "auto" and _is_quantity(column)):
-        numbers = read_numbers(column, "y")
-        refuse_missing(np.isnan(numbers), *_MISSING)
-        return Target(numbers)
-    levels = read_levels(column, "y")
-    refuse_missing(levels.codes < 0, *_MISSING)
+def _read_column(column: pd.Series, target_type: str, gaps: bool) -> Target:
+    if target_type == "continuous" or (target_type == "auto" and _is_continuous(column)):
+        target = Target(read_numbers(column, "y"))
+    else:
+        if column.dtype.kind not in "biuf" and holds_numbers(column, "y"):
+            column = column.mask(np.isnan(read_numbers(column, "y")))  # "NA" is no class here
+        target = read_classes(column, "y", target_type)
+    if not gaps:
+        refuse_missing(~target.known, *_MISSING)
+    elif not target.known.any():
+        raise ValueError("y is missing in every row. Leave it out; selection rates do not need it.")
+    return target
+
+
+def read_classes(column: pd.Series, name: str, target_type: str = "auto") -> Target:
+    levels = read_levels(column, name)
     limit = 2 if target_type == "binary" else MAX_CLASSES
     if len(levels.labels) > limit:
         raise ValueError(
-            f"y has {len(levels.labels):,} classes ({listing(levels.labels, most=5)}), and the "
-            f"limit with target_type={target_type!r} is {limit:,}. Merge classes, or set "
+            f"{name} has {len(levels.labels):,} classes ({listing(levels.labels, most=5)}), and "
+            f"the limit with target_type={target_type!r} is {limit:,}. Merge classes, or set "
             'target_type to "continuous" for a quantity or "multiclass" for several classes.'
         )
-    levels.report_merges("y")
+    levels.report_merges(name)
     return Target(levels.codes, levels.labels)
 
 
-def positive_class(labels: list[Any], pos_label: Any, *, guess: bool = False) -> int:
-    """Return the code of the favourable class; `guess` takes the last in sorted order."""
-    keys = [key_of(label) for label in labels]
-    if pos_label is not None:
-        if key_of(pos_label) not in keys:
-            raise ValueError(
-                f"pos_label={pos_label!r} is not a class of y. Choose one of {listing(labels)}."
-            )
-        return keys.index(key_of(pos_label))
-    if "1" in keys and set(keys) <= {"0", "1"}:
-        return keys.index("1")
-    if guess:
-        return display_order(labels)[-1]
-    raise ValueError(
-        f"The labels of y are {listing(labels)}, so the positive class is not obvious. "
-        "Name it with pos_label=."
-    )
-
-
-def _is_quantity(column: pd.Series) -> bool:
-    if sniff(column, "y") != "number":
+def _is_continuous(column: pd.Series) -> bool:
+    """Take a quantity as one, unless it counts 0, 1, 2, ... as the numbers of classes do."""
+    if not is_quantity(column, "y"):
         return False
-    numbers = read_numbers(column, "y")
-    refuse_missing(np.isnan(numbers), *_MISSING)
-    values, counts = np.unique(numbers, return_counts=True)
-    if len(values) <= 2:
-        return False
-    if (values % 1).any():
-        return True
-    if len(values) <= MAX_CODES:
-        return False
+    counts = pd.Series(read_numbers(column, "y")).value_counts().sort_index()
+    values = counts.index.to_numpy()
     if values[0] not in (0, 1) or (np.diff(values) != 1).any():
         return True
-    # 0, 1, 2, ... could be class numbers or counts; classes tend to be of similar sizes.
+    # They could be counts as well, but classes tend to be of similar sizes.
     quantity = counts.min() < max(2, counts.mean() / 5)
     reading, other = ("a quantity", "multiclass") if quantity else ("classes", "continuous")
     note(
@@ -148,3 +146,49 @@ def _is_quantity(column: pd.Series) -> bool:
         InputWarning,
     )
     return quantity
+
+
+def no_and_yes(labels: list[Any]) -> tuple[Any, Any] | None:
+    """Return the labels for no and for yes, if the labels are those in some spelling."""
+    spelt = {key_of(label): label for label in labels}
+    for no, yes in _NO_AND_YES:
+        if set(spelt) <= {key_of(no), key_of(yes)}:
+            return spelt.get(key_of(no), no), spelt.get(key_of(yes), yes)
+    return None
+
+
+def favourable_classes(
+    labels: list[Any], pos_label: Any, *, lower_is_better: bool = False
+) -> list[Any]:
+    """Return the classes that count as selected, as `labels` spell them.
+
+    `pos_label` names one or several. Without it they are "yes", or "no" if `lower_is_better`.
+    """
+    spelt = {key_of(label): label for label in labels}
+    if pos_label is None:
+        obvious = no_and_yes(labels)
+        if obvious is None:
+            raise ValueError(
+                f"Of {listing(spelt.values())}, the favourable outcome is not obvious. Name it "
+                "with pos_label=."
+            )
+        pos_label = obvious[0] if lower_is_better else obvious[1]
+    named = list(pos_label) if pd.api.types.is_list_like(pos_label) else [pos_label]
+    unknown = [label for label in named if key_of(label) not in spelt]
+    if (unknown and len(spelt) > 1) or not named:  # with one label, perhaps nobody was selected
+        raise ValueError(
+            f"pos_label={listing(unknown) or named} is not a class of y or of the predictions. "
+            f"Choose one of {listing(spelt.values())}."
+        )
+    return list({key_of(c): spelt.get(key_of(c), plain(c)) for c in named}.values())
+
+
+def scored_class(labels: list[Any], pos_label: Any) -> int:
+    """Return the code of the class that a score rises with.
+
+    It is the favourable one where that is known. A score is as fair either way up, so otherwise it
+    follows scikit-learn, and takes the last in sorted order.
+    """
+    if len(labels) < 2 or (pos_label is None and no_and_yes(labels) is None):
+        return display_order(labels)[-1]
+    return labels.index(favourable_classes(labels, pos_label)[0])

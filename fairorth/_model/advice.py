@@ -5,7 +5,7 @@ import numpy as np
 from fairorth._balance.cells import Cells
 from fairorth._balance.gaps import Gaps
 from fairorth._balance.score import Score
-from fairorth._data.comparisons import GroupedRows, Strata, note_of_revealing_controls
+from fairorth._data.comparisons import GroupedRows, note_of_revealing_controls
 from fairorth._data.sample import Sample
 from fairorth._stats.sizes import RELIABLE_GROUP
 from fairorth._utils.findings import note
@@ -41,20 +41,15 @@ def note_of_idle_parameters(settings: Settings) -> None:
         )
 
 
-def note_of_groups(
-    sample: Sample, grouped: list[GroupedRows], controls: Strata | None, n_cells: int
-) -> None:
-    """Name the groups that are too small to be balanced, or to have their balance checked."""
-    if controls:
-        note_of_revealing_controls(grouped, controls.variable)
+def note_of_groups(sample: Sample, grouped: list[GroupedRows], n_cells: int) -> None:
+    """Name the groups that are too small to be balanced."""
+    note_of_revealing_controls(sample)
     n_strata = len(grouped) // max(len(sample.factors), 1)
     enough = max(RELIABLE_GROUP, _ROWS_PER_CELL * n_cells // max(n_strata, 1))
     alone: list[str] = []
     crossed: list[str] = []
-    unchecked: list[str] = []
     for own in grouped:
         (crossed if len(own.factor.columns) > 1 else alone).extend(own.describe(own.sizes < enough))
-        unchecked += own.describe((own.sizes >= enough) & ~own.large)
 
     sentences = []
     if alone or crossed:
@@ -68,9 +63,6 @@ def note_of_groups(
     if crossed:
         names = listing(crossed, quote=False, most=20)
         sentences.append(f"Protected only through their attributes: {names}.")
-    if unchecked:
-        names = listing(unchecked, quote=False, most=20)
-        sentences.append(f"Too small beside the others for fit to check their balance: {names}.")
     if sentences:
         fewer_cells = ", or use fewer classes or n_cells" if enough > RELIABLE_GROUP else ""
         note(f"{' '.join(sentences)} Add rows or merge groups{fewer_cells}.", FairnessWarning)
@@ -108,7 +100,9 @@ def note_of_output(output: Cells | Score, gaps: Gaps, sample: Sample) -> None:
     if gaps.excess > output.budget + _GAP_LEFT:
         worst = gaps.beyond_noise.argmax()
         first, second = gaps.names[worst]
-        remedies = "fewer groups or more rows" if output.group_aware else "group_aware=True"
+        remedies = (
+            "fewer groups or more rows" if output.calibration.group_aware else "group_aware=True"
+        )
         note(
             f"Balancing fell short: on held-out rows a gap of {gaps.observed[worst]:.2f} is left "
             f"between {first} and {second}. Try {remedies}, and certify the result.",

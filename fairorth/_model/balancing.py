@@ -10,15 +10,16 @@ from tqdm import tqdm
 
 from fairorth._balance.calibration import Calibration, calibrate
 from fairorth._balance.cells import Cells, fit_cells
+from fairorth._balance.gaps import Gaps
 from fairorth._balance.held_out import HeldOut
 from fairorth._balance.score import Score, fit_score
-from fairorth._data.comparisons import GroupedRows, Strata, group_rows, strata_of
+from fairorth._data.comparisons import GroupedRows, group_rows, strata_of
 from fairorth._data.features import Chunk
 from fairorth._data.fingerprints import row_uniforms
-from fairorth._data.reader import Reader
+from fairorth._data.partition import Factor
 from fairorth._data.sample import Sample
 from fairorth._data.scores import Scores, join_scores
-from fairorth._data.target import Target, positive_class
+from fairorth._data.target import scored_class
 from fairorth._model import advice
 from fairorth._model.cross_fitting import (
     balancing_rows,
@@ -31,6 +32,7 @@ from fairorth._utils.settings import Settings
 from fairorth._utils.threads import one_thread
 
 _MAX_MULTIPLIERS = 50_000  # cells times groups; beyond it, solving takes many minutes
+ScoreFitter = Callable[..., tuple[Score, Gaps]]  # `fit_score`, or what a decision puts in its place
 # Given a chunk and its rows' numbers, it returns their scores; a network also returns their codes.
 Scorer = Callable[[Chunk, np.ndarray], tuple[Scores, np.ndarray | None]]
 
@@ -50,34 +52,28 @@ class Balancing:
 
     sample: Sample
     settings: Settings
-    strata: Strata
-    controls: Strata | None
+    strata: Factor
     folds: np.ndarray
     held: np.ndarray  # marks the rows that some member skips
     grouped: list[GroupedRows]  # those rows
     n_cells: int
 
     @classmethod
-    def of(
-        cls, reader: Reader, sample: Sample, settings: Settings, folds: np.ndarray, n_members: int
-    ) -> Self:
-        strata, held, controls = strata_of(sample, settings), folds < n_members, None
-        if reader.controls and sample.controls is not None:
-            controls = Strata(sample.controls, reader.controls.labels, reader.controls.name)
-        everyone = group_rows(
-            sample.factors, strata, sample.weights, sample.persons, sample.controls
-        )
-        _require_peers(everyone, strata, controls)
-        grouped = [own.where(held[own.rows]) for own in everyone]
+    def of(cls, sample: Sample, settings: Settings, folds: np.ndarray, n_members: int) -> Self:
+        strata, held = strata_of(sample, settings), folds < n_members
+        all_rows = group_rows(sample, strata)
+        _require_peers(all_rows, strata, sample.strata)
+        grouped = [own.where(held[own.rows]) for own in all_rows]
         n_cells = 0 if settings.output == "score" else _n_cells(settings, sample, grouped)
-        return cls(sample, settings, strata, controls, folds, held, grouped, n_cells)
+        return cls(sample, settings, strata, folds, held, grouped, n_cells)
 
     def score(self, scorer: Scorer, scorer_width: int, seed: int) -> Scored:
         sample = self.sample
         n_groups = sum(int(np.count_nonzero(own.counts)) for own in self.grouped)
         width = max(self.n_cells, 24) + n_groups  # about how many numbers the problem has per row
         chosen, weights = balancing_rows(sample, self.held, self.strata, width, seed)
-        features, scores, codes, draws = sample.features.subset(chosen), [], [], []
+        taken = replace(sample.take(chosen), weights=weights)
+        features, scores, codes, draws = taken.features, [], [], []
         for span in features.spans(scorer_width):
             chunk = Chunk(features, span)
             found = scorer(chunk, chosen[span])
@@ -88,13 +84,9 @@ class Balancing:
         rows = HeldOut(
             join_scores(scores),
             np.where(common | skipped_by_all, -1, self.folds[chosen]),
-            [Target(target.values[chosen], target.labels) for target in sample.targets],
+            taken,
             [outcomes[chosen] for outcomes in sample.outcomes],
-            [replace(factor, codes=factor.codes[chosen]) for factor in sample.factors],
             self.strata.take(chosen),
-            self.controls.take(chosen) if self.controls else None,
-            weights,
-            sample.persons[chosen],
             common,
         )
         if rows.stood_in.any() and not learned_by_heart(rows):
@@ -109,9 +101,11 @@ class Balancing:
             return False
         return members_disagree(scored.rows, on_groups=not self.settings.group_aware)
 
-    def fit(self, scored: Scored, seed: int, *, monotone: bool) -> Cells | Score:
+    def fit(
+        self, scored: Scored, seed: int, *, monotone: bool, score_fitter: ScoreFitter = fit_score
+    ) -> Cells | Score:
         settings, budget, rows = self.settings, self.settings.leakage_budget, scored.rows
-        advice.note_of_groups(self.sample, self.grouped, self.controls, self.n_cells)
+        advice.note_of_groups(self.sample, self.grouped, self.n_cells)
         advice.note_of_resampling(self.sample, settings)
         output: Cells | Score
         with one_thread(), tqdm(desc="Balancing", unit="step", disable=not settings.verbose) as bar:
@@ -121,8 +115,7 @@ class Balancing:
             )
             if settings.output == "score":
                 positive = _positive_output(self.sample, settings)
-                fitter = settings.score_fitter or fit_score
-                output, gaps = fitter(rows, calibration, bar.update, positive, budget)
+                output, gaps = score_fitter(rows, calibration, bar.update, positive, budget)
             else:
                 _require_solvable(self.n_cells, len(calibration.constraints))
                 codes = self._logits(rows, calibration) if scored.codes is None else scored.codes
@@ -136,7 +129,7 @@ class Balancing:
         """Return what stands in for a code: log-odds, centred logits or a normal score."""
         expected, labels = (
             calibration.read(rows.scores, rows.told).expected.T,
-            rows.targets[0].labels,
+            rows.sample.targets[0].labels,
         )
         if not labels:
             return expected
@@ -144,7 +137,7 @@ class Balancing:
         logits -= logits.mean(axis=1, keepdims=True)
         if len(labels) > 2:
             return logits
-        return 2 * logits[:, [positive_class(labels, self.settings.pos_label, guess=True)]]
+        return 2 * logits[:, [scored_class(labels, self.settings.pos_label)]]
 
 
 def require_suitable_targets(sample: Sample, settings: Settings) -> None:
@@ -154,7 +147,7 @@ def require_suitable_targets(sample: Sample, settings: Settings) -> None:
             f"{cause} requires y to be passed, but the target y is None. To learn a code "
             'without a target, use OrthogonalFairTransformer(output="sample", noise="fresh").'
         )
-    if settings.control_columns is not None and not settings.balances:
+    if sample.controls and not settings.balances:
         raise ValueError(
             f"control_columns needs a balanced output, but output={settings.output!r} is the "
             'paper\'s z_T. Set output="balanced" or output="score".'
@@ -175,7 +168,7 @@ def _positive_output(sample: Sample, settings: Settings) -> int:
             f'output="score" ranks rows by one binary target or one quantity, but y has {found}. '
             'Use output="balanced", or target_type="continuous" for ordered numbers.'
         )
-    return positive_class(labels, settings.pos_label, guess=True) if labels else 0
+    return scored_class(labels, settings.pos_label) if labels else 0
 
 
 def _n_cells(settings: Settings, sample: Sample, grouped: list[GroupedRows]) -> int:
@@ -195,12 +188,12 @@ def _n_cells(settings: Settings, sample: Sample, grouped: list[GroupedRows]) -> 
     return round(n_cells / len(sample.targets) ** 0.15)  # targets tend to go together
 
 
-def _require_peers(grouped: list[GroupedRows], strata: Strata, controls: Strata | None) -> None:
+def _require_peers(grouped: list[GroupedRows], strata: Factor, controls: Factor | None) -> None:
     if not grouped or any(((g.totals_by_control > 0).sum(axis=1) > 1).any() for g in grouped):
         return
     if controls:
         raise ValueError(
-            f"No stratum of control_columns ({controls.variable}) has rows from two groups, so "
+            f"No stratum of control_columns ({controls.name}) has rows from two groups, so "
             "nobody can be compared. Use coarser controls, or bin them with sensitive_bins=."
         )
     raise ValueError(

@@ -17,9 +17,10 @@ import pandas as pd
 from scipy.special import softmax
 
 from fairorth._balance.held_out import HeldOut
-from fairorth._data.comparisons import GroupedRows, Strata
+from fairorth._data.comparisons import GroupedRows
 from fairorth._data.fingerprints import scramble
 from fairorth._data.levels import combine
+from fairorth._data.partition import Factor
 from fairorth._data.sample import Sample
 from fairorth._data.target import MAX_CLASSES
 from fairorth._stats.ranks import mid_ranks
@@ -74,9 +75,9 @@ def learned_by_heart(rows: HeldOut) -> bool:
     """Tell whether the targets or the groups are scored better by the members that saw them."""
     targets = [
         y[:, None] == np.arange(len(target.labels)) if target.labels else y[:, None]
-        for target, y in zip(rows.targets, rows.outcomes, strict=True)
+        for target, y in zip(rows.sample.targets, rows.outcomes, strict=True)
     ]
-    groups = [f.codes[:, None] == np.arange(max(len(f.labels), 1)) for f in rows.factors]
+    groups = [f.codes[:, None] == np.arange(max(len(f.labels), 1)) for f in rows.sample.factors]
     mean, held_out = rows.members.blend(), rows.scores
     sides = (
         (mean.target[0], held_out.target[0], targets),
@@ -87,7 +88,7 @@ def learned_by_heart(rows: HeldOut) -> bool:
         lead = np.exp(seen) - np.exp(unseen) if of_chances else seen - unseen
         truth = np.hstack([np.empty((len(rows.weights), 0)), *labels])
         gains = rows.weights * np.sum(lead * (truth - rows.weights @ truth), axis=1)
-        if gains.sum() > _BY_HEART * np.linalg.norm(np.bincount(rows.persons, gains)):
+        if gains.sum() > _BY_HEART * np.linalg.norm(np.bincount(rows.sample.persons, gains)):
             return True
     return False
 
@@ -139,12 +140,12 @@ def _explained(ranks: np.ndarray, grouped: GroupedRows) -> float:
 
 
 def balancing_rows(
-    sample: Sample, held: np.ndarray, strata: Strata, width: int, seed: int
+    sample: Sample, held: np.ndarray, strata: Factor, width: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Choose and weigh `held` rows with a known group, thinning the largest groups if need be."""
     groups = sample.groups.by_column if sample.groups else np.zeros((len(sample), 1), dtype=int)
     known = np.flatnonzero(held & (groups >= 0).any(axis=1))
-    blocks = combine([*groups[known].T, strata.of_row[known]], len(known))
+    blocks = combine([*groups[known].T, strata.codes[known]], len(known))
     sizes = np.bincount(blocks)
     most, cap = max(_MAX_BALANCING_CELLS // width, _MIN_BALANCING_ROWS), sizes.max()
     while np.minimum(sizes, cap).sum() > most:

@@ -11,7 +11,7 @@ from fairorth._data.encoding import TableEncoding
 from fairorth._data.features import Chunk
 from fairorth._data.partition import Factor
 from fairorth._data.sample import Sample
-from fairorth._data.target import Target, positive_class
+from fairorth._data.target import Target, scored_class
 from fairorth._model.estimators import Estimators, Inputs, Predictor, TieBreaker
 from fairorth._model.predictors import Fitter
 from fairorth._stats.ranks import spearman
@@ -73,12 +73,13 @@ def fit_estimators(
     return Estimators(targets, groups, max(n_members, len(groups)), n_components, tie_breaker)
 
 
-def score_column(sample: Sample, settings: Settings) -> Inputs:
+def score_column(sample: Sample) -> Inputs:
     """Find the one column of scores that "passthrough" takes."""
     layout = sample.features.encoding.layout
     others = [*layout.positions("sensitive", "person", "copy of the attribute")]
-    if settings.control_columns is not None:
-        others += sample.table.find(settings.control_columns, "control_columns")
+    if sample.controls:
+        controls = sample.controls.partition.columns
+        others += [at for at in range(layout.n_columns) if sample.table.label(at) in controls]
     columns = np.setdiff1d(np.arange(layout.n_columns), others)
     if len(columns) != 1 or columns[0] not in layout.positions("number"):
         readings = [*layout.to_dict().items()]
@@ -100,14 +101,14 @@ def _passthrough(sample: Sample, settings: Settings) -> Predictor:
             FairnessWarning,
         )
     if labels is None:
-        return Predictor(None, score_column(sample, settings), None)
+        return Predictor(None, score_column(sample), None)
     if len(labels) > 2:
         raise ValueError(
             f'"passthrough" takes one score, but y has the classes {listing(labels)}. Pass a '
             'binary y, none, or target_type="continuous" for ordered numbers.'
         )
-    positive = positive_class(labels, settings.pos_label, guess=True)
-    return Predictor(None, score_column(sample, settings), (np.arange(2) == positive).astype(int))
+    positive = scored_class(labels, settings.pos_label)
+    return Predictor(None, score_column(sample), (np.arange(2) == positive).astype(int))
 
 
 def _fit_target(fitter: Fitter, rows: np.ndarray) -> Predictor:
@@ -118,7 +119,10 @@ def _fit_target(fitter: Fitter, rows: np.ndarray) -> Predictor:
             "Choose another estimator, or set target_type."
         )
     if target.labels:
-        return fitter.fit(rows, np.array(target.labels)[target.values[rows]], target.labels)
+        labels = target.labels
+        if not fitter.frozen and any(isinstance(label, float) for label in labels):
+            labels = list(range(len(labels)))  # scikit-learn takes no fraction for a class
+        return fitter.fit(rows, np.array(labels)[target.values[rows]], labels)
     y = fitter.sample.outcomes[0] if estimator is None else target.values
     return fitter.fit(rows, y[rows], None)
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fairorth._balance.code import Code
+from fairorth._balance.score import fit_score
 from fairorth._data.comparisons import strata_of
 from fairorth._data.features import Chunk
 from fairorth._data.fingerprints import Sketch, sketch_rows
@@ -16,7 +17,7 @@ from fairorth._data.sample import Sample
 from fairorth._data.scores import Scores
 from fairorth._data.target import Target
 from fairorth._model.advice import note_of_idle_parameters
-from fairorth._model.balancing import Balancing, Scored, require_suitable_targets
+from fairorth._model.balancing import Balancing, Scored, ScoreFitter, require_suitable_targets
 from fairorth._model.cross_fitting import even_folds, n_folds, two_parts
 from fairorth._model.ensemble import fit_estimators, score_column
 from fairorth._model.estimators import Estimators, Predictor
@@ -33,7 +34,12 @@ Seen = tuple[int, Sketch, np.ndarray | None]
 
 
 def fit_model(
-    reader: Reader, sample: Sample, settings: Settings, setup: "Setup", seen: Seen | None = None
+    reader: Reader,
+    sample: Sample,
+    settings: Settings,
+    setup: "Setup",
+    seen: Seen | None = None,
+    score_fitter: ScoreFitter = fit_score,
 ) -> Model:
     """Train a network and fit its output. `seen` describes the rows of a whole stream."""
     from fairorth._network.training import (
@@ -49,7 +55,7 @@ def fit_model(
         return Model(reader, network, code, _provenance(sample, settings, seed, history, seen))
 
     def attempt(setup: "Setup") -> tuple[Balancing, Scored, Network, History]:
-        balancing = Balancing.of(reader, sample, settings, setup.folds, setup.n_members)
+        balancing = Balancing.of(sample, settings, setup.folds, setup.n_members)
         network, history = fit_network(sample, settings, setup)
         embed = network.embedder()
 
@@ -64,24 +70,29 @@ def fit_model(
     if setup.earlier is None and balancing.needs_a_lone_member(scored):
         lone = orthogonal_setup(sample, settings, seed, lambda *_: two_parts(sample, seed), 1)
         balancing, scored, network, history = attempt(lone)
-    output = balancing.fit(scored, seed, monotone=False)
+    output = balancing.fit(scored, seed, monotone=False, score_fitter=score_fitter)
     return Model(reader, network, output, _provenance(sample, settings, seed, history, seen))
 
 
 def fit_model_of_estimators(
-    reader: Reader, sample: Sample, settings: Settings, estimators: tuple[Any, Any], seed: int
+    reader: Reader,
+    sample: Sample,
+    settings: Settings,
+    estimators: tuple[Any, Any],
+    seed: int,
+    score_fitter: ScoreFitter,
 ) -> Model:
     """Cross-fit an estimator of the target and one of the groups, and fit their output."""
     note_of_idle_parameters(settings)
     provenance = _provenance(sample, settings, seed, [], None)
     if isinstance(estimators[0], str) and not sample.targets:  # the scores are their own target
-        scores = Predictor(None, score_column(sample, settings), None)
+        scores = Predictor(None, score_column(sample), None)
         values = scores.scores_on(Chunk(sample.features, slice(0, len(sample))))
         sample = replace(sample, targets=[Target(values[:, 0])])
     require_suitable_targets(sample, settings)
 
     def attempt(folds: np.ndarray, n_members: int) -> tuple[Balancing, Scored, Estimators]:
-        balancing = Balancing.of(reader, sample, settings, folds, n_members)
+        balancing = Balancing.of(sample, settings, folds, n_members)
         scoring = fit_estimators(estimators, sample, settings, folds, n_members, seed)
         scored = balancing.score(
             lambda chunk, _: (scoring.scores(chunk), None), scoring.width, seed
@@ -92,7 +103,12 @@ def fit_model_of_estimators(
     balancing, scored, scoring = attempt(even_folds(sample, n_members, seed), n_members)
     if balancing.needs_a_lone_member(scored):
         balancing, scored, scoring = attempt(two_parts(sample, seed), 1)
-    return Model(reader, scoring, balancing.fit(scored, seed, monotone=True), provenance)
+    return Model(
+        reader,
+        scoring,
+        balancing.fit(scored, seed, monotone=True, score_fitter=score_fitter),
+        provenance,
+    )
 
 
 def _provenance(
@@ -106,9 +122,8 @@ def _provenance(
     if sample.groups:
         strata = strata_of(sample, settings)
         # A stream's sample can lack a very rare group.
-        known = (strata.group_sizes(sample.groups.codes, len(sample.groups.labels)) > 0) | (
-            sample.groups.counts == 0
-        )
+        groups = sample.groups.crossed
+        known = (groups.counts_within(strata) > 0) | (groups.counts == 0)
         support = [[key_of(strata.labels[s]), np.flatnonzero(row)] for s, row in enumerate(known)]
     persons = None if sample.person_hashes is None else sketch_persons(sample.person_hashes)
     seen = seen or (len(sample), sketch_rows(sample.distinct_hashes), persons)

@@ -95,9 +95,12 @@ class StoredRows:
             Target(values if labels is None else values.astype(int), labels)
             for values, labels in zip(self.targets.T, reader.classes, strict=True)
         ]
-        groups = Groups(self.groups[:, 0], grouping, self.groups[:, 1:]) if grouping else None
+        groups = Groups(grouping, self.groups[:, 0], self.groups[:, 1:]) if grouping else None
         features = Features(reader.encoding, table, np.empty(0, dtype=int), self.matrix)
-        return Sample(table, targets, groups, self.weights, self.persons, features)
+        sample = Sample.of(
+            table, targets, groups, given_weights=self.weights, person_hashes=self.persons
+        )
+        return sample.with_features(features)
 
 
 @dataclass(frozen=True)
@@ -232,16 +235,22 @@ class Stream:
 
 
 def extend_stream(
-    earlier: Stream | Model | None, chunks: Iterable[tuple[Any, ...]], settings: Settings
+    earlier: Stream | Model | None, chunks: Iterable[Given], settings: Settings
 ) -> Any:
     """Add chunks to a stream, to a fitted model, or to nothing. Empty ones change nothing."""
-    if settings.control_columns is not None or (earlier and earlier.reader.controls):
-        raise ValueError(
-            "control_columns cannot be used with partial_fit or Dask. Call fit on a table in "
-            "memory; a large one is thinned for balancing."
-        )
     stream: Any = earlier
-    for given in (Given(*chunk) for chunk in chunks):
+    for given in chunks:
+        controls = (
+            settings.control_columns,
+            given.control_features,
+            earlier and earlier.reader.stratification,
+        )
+        if any(one is not None for one in controls):
+            raise ValueError(
+                "control_columns cannot be used with partial_fit or Dask, nor can "
+                "control_features. Call fit on a table in memory; a large one is thinned for "
+                "balancing."
+            )
         if given.is_empty:
             continue
         if stream is None:
@@ -254,8 +263,6 @@ def extend_stream(
         require_suitable_targets(chunk, settings)
         if isinstance(stream, Model):
             stream = Stream.after(stream, chunk)
-        if chunk.groups:
-            chunk.groups.note_of_missing()
         stream = stream.extended(reader, chunk, settings)
     return stream
 

@@ -34,7 +34,7 @@ def architecture(
     settings: Settings, sample: Sample, backbone: Backbone | None, n_members: int = 1
 ) -> Architecture:
     classes, groups = [target.labels for target in sample.targets], sample.groups
-    n_groups = len(groups.grouping.protected) if groups else 0
+    n_groups = len(groups.partition.protected) if groups else 0
     return Architecture(
         n_members=n_members,
         n_features=backbone.width if backbone else sample.features.encoding.width,

@@ -173,7 +173,7 @@ def train_while_it_pays(
 def training_set(sample: Sample, settings: Settings, setup: Setup, run: Training) -> TrainingSet:
     inputs = sample.features.for_training if setup.embeddings is None else setup.embeddings
     of_member = [np.flatnonzero(setup.folds != member) for member in range(setup.n_members)]
-    labels = Labels.of(sample, strata_of(sample, settings).of_row)
+    labels = Labels.of(sample, strata_of(sample, settings).codes)
     return TrainingSet(inputs, labels, of_member, run.epoch_share)
 
 

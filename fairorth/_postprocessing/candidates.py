@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit, log_ndtr, ndtri
 
@@ -21,12 +22,16 @@ from fairorth._balance.calibration import Calibration
 from fairorth._balance.gaps import Gaps
 from fairorth._balance.held_out import HeldOut
 from fairorth._balance.score import CutOffs, Score, ScoreStage, Stages, soft_ranks
+from fairorth._data.comparisons import Comparisons
+from fairorth._data.levels import key_of
 from fairorth._postprocessing.requirement import Requirement
 from fairorth._stats.ranks import quantiles
 
 # How far above the line the candidates aim, in standard errors of the proof. They lie closest where
 # a proof usually ends. The last ones allow for a score that does worse than its held-out rows say.
 _MARGINS = (0.5, 1, 1.33, 1.67, 2, 2.33, 2.67, 3, 3.5, 4, 5, 7, 10, 20, 1000)
+_CLEAR_GAP = 1.5  # standard errors of the proof, which are over two of the rows that fit sees
+_NEARLY = 0.85  # a stratum's size in the proof is only estimated here, so aim at a few more
 _ROUNDS = 2  # of solving, each after measuring what the estimated contrasts got wrong
 _BLUR = 0.04  # of the rarer decision: the share that lies within a temperature of the cut-off
 _PENALTY = 1000.0  # a multiplier of usual size then leaves a shortfall of under 0.001
@@ -34,100 +39,131 @@ _QUANTILES = np.linspace(0, 1, 2001)  # finer than a transformer's own, for low 
 
 
 @dataclass(frozen=True)
-class _Pairs:
-    """The pairs of one factor on the held-out rows, which give the same rates as the proof's."""
+class _Aims:
+    """The pairs that candidates aim to bring over the line, on the held-out rows."""
 
-    rows: np.ndarray
-    cells: np.ndarray  # each row's group within its stratum
-    weights: np.ndarray
-    shape: tuple[int, int]  # strata and groups
-    codes: np.ndarray  # (2, pairs): the groups, and their references
-    pooling: np.ndarray  # (2, strata, pairs): what a unit of weight adds to the pooled rate
-    variances: np.ndarray  # of a gap in the proof, for decisions of variance 1
-    constraints: np.ndarray  # (2, pairs, constraints): marks that of each side, if it has one
+    rates: sparse.csr_array  # times who is selected: the rate of each pair's two sides in turn
+    constraints: np.ndarray  # (pairs, 2, constraints): marks that of each side, if it has one
+    sizes: np.ndarray  # (pairs, 2): in the proof
+    in_a_stratum: np.ndarray
 
     @classmethod
-    def of(
-        cls, rows: HeldOut, calibration: Calibration, at: int, codes: np.ndarray, sizes: np.ndarray
-    ) -> Self:
-        grouped = rows.grouped[at]
-        totals = grouped.totals_by_control
-        own, other = totals[:, codes].transpose(1, 0, 2)
-        pooling = np.array([other, own]) / (own + other).clip(1e-300)  # Mantel and Haenszel's
-        pooling /= (pooling[0] * own).sum(axis=0).clip(1e-300)
-        strata = 0 if grouped.controls is None else grouped.controls
-        cells = strata * grouped.n_groups + grouped.groups
-        groups = [
-            c.group if (c.factor, c.control) == (at, -1) else -1 for c in calibration.constraints
-        ]
-        variances = (1 / sizes.clip(1)).sum(axis=0)
-        constraints = codes[..., None] == np.array(groups, dtype=int)
-        whose = grouped.rows, cells, grouped.weights
-        return cls(*whose, totals.shape, codes, pooling, variances, constraints)
+    def of(cls, requirement: Requirement, rows: HeldOut, calibration: Calibration) -> Self:
+        """Take each pair over all rows, and in each stratum that is balanced on its own."""
+        keys = np.reshape(
+            [(c.factor, c.control, c.group) for c in calibration.constraints], (-1, 3)
+        )
+        matrices, constraints, sizes, in_a_stratum = [], [], [], []
+        for factor, claim in enumerate(requirement.overall):
+            pooled = rows.peers(factor, 0, -1)
+            code_of = {key_of(label): code for code, label in enumerate(pooled.factor.labels)}
+            codes = np.array([code_of.get(key_of(c), -1) for c in claim.rows.factor.labels])
+            pairs = claim.lineup.pairs[(codes[claim.lineup.pairs] >= 0).all(axis=1)]
+            for control in np.union1d(keys[keys[:, 0] == factor, 1], [-1]).astype(int).tolist():
+                peers = rows.peers(factor, 0, control)
+                compared = Comparisons(peers, codes[pairs])
+                matrices.append(compared.matrix[compared.ends.ravel()])
+                is_own = (keys[:, :2] == (factor, control)).all(axis=1)
+                constraints.append(is_own & (codes[pairs, None] == keys[:, 2]))
+                shares = peers.totals / pooled.totals.clip(1e-300)
+                sizes.append(claim.rows.sizes[pairs] * shares[codes[pairs]])
+                in_a_stratum.append(np.full(len(pairs), control >= 0))
+        matrix = sparse.csr_array(sparse.vstack(matrices))
+        return cls(matrix, *map(np.concatenate, (constraints, sizes, in_a_stratum)))
 
-    def rates(self, selected: np.ndarray) -> np.ndarray:
+    def only(self, kept: np.ndarray) -> "_Aims":
+        rates = self.rates[np.flatnonzero(kept.repeat(2))]
+        return _Aims(rates, self.constraints[kept], self.sizes[kept], self.in_a_stratum[kept])
+
+    @property
+    def variances(self) -> np.ndarray:
+        """Those of each pair's gap in the proof, for decisions of variance 1."""
+        return (1 / self.sizes.clip(1)).sum(axis=1)
+
+    def rates_of(self, selected: np.ndarray) -> np.ndarray:
         """Return the (2, pairs) selection rates."""
-        hits = np.bincount(self.cells, self.weights * selected[self.rows], np.prod(self.shape))
-        return np.einsum("sap,asp->ap", hits.reshape(self.shape)[:, self.codes], self.pooling)
+        return (self.rates @ selected).reshape(-1, 2).T
 
 
-def fit_candidates(
-    requirement: Requirement,
-    proof_sizes: list[np.ndarray],
-    rows: HeldOut,
-    calibration: Calibration,
-    progress: Callable[[], Any],
-    positive: int,
-    budget: float,
-) -> tuple[Score, Gaps]:
-    """Stand in for `fit_score`. The stages are the candidates, each likelier to pass than the last.
+@dataclass
+class Candidates:
+    """Fits the candidates for a requirement, each likelier to pass than the last."""
 
-    `proof_sizes` are those of each factor's groups among the rows that are kept for the proof.
-    """
-    parts = []
-    for at, (coverage, sizes) in enumerate(zip(requirement.coverage, proof_sizes, strict=True)):
-        codes = coverage.codes_in(rows.factors[at])
-        pairs = coverage.pairs[(codes[coverage.pairs] >= 0).all(axis=1)].T
-        parts.append(_Pairs.of(rows, calibration, at, codes[pairs], sizes[pairs]))
-    variances = np.concatenate([part.variances for part in parts])
-    own, other = np.concatenate([part.constraints for part in parts], axis=1)
-    stages, line = Stages(rows, calibration, positive), requirement.min_ratio
-    merit, contrasts = stages.estimates.expected[positive], stages.estimates.contrasts
+    requirement: Requirement
+    must_adjust: bool = False  # set by `fit`, if a stratum too small to prove has a clear gap
 
-    def rates_of(selected: np.ndarray) -> np.ndarray:
-        return np.hstack([part.rates(selected) for part in parts])
+    def fit(
+        self,
+        rows: HeldOut,
+        calibration: Calibration,
+        progress: Callable[[], Any],
+        positive: int,
+        budget: float,
+    ) -> tuple[Score, Gaps]:
+        """Stand in for `fit_score`. The stages of the score are the candidates."""
+        requirement, line = self.requirement, self.requirement.min_ratio
+        stages = Stages(rows, calibration, positive)
+        merit, contrasts = stages.estimates.expected[positive], stages.estimates.contrasts
 
-    def candidate(multipliers: np.ndarray) -> tuple[ScoreStage, Gaps, float, float]:
-        """Return a stage, its gaps, its selection rate, and its log chance of passing the proof."""
-        passes = [_ranking(merit, contrasts, multipliers)] if multipliers.any() else []
-        stage, gaps = stages.finish(passes, budget)
-        scores = stage.curve(soft_ranks(calibration, stages.estimates, positive, passes))
-        stage = replace(stage, quantiles=quantiles(scores, rows.weights, _QUANTILES))
-        selected = expit(scores) >= requirement.cut(expit(stage.quantiles))
-        rate = float(np.clip(rows.weights @ selected, 1 / rows.size, 1 - 1 / rows.size))
-        margins = [1, -line] @ rates_of(selected) / np.sqrt(rate * (1 - rate) * variances)
-        return stage, gaps, rate, log_ndtr(margins - ndtri(requirement.confidence)).sum()
+        def candidate(multipliers: np.ndarray) -> tuple[ScoreStage, Gaps, np.ndarray]:
+            """Return a stage, its gaps, and whom it selects."""
+            passes = [_ranking(merit, contrasts, multipliers)] if multipliers.any() else []
+            stage, gaps = stages.finish(passes, budget)
+            scores = stage.curve(soft_ranks(calibration, stages.estimates, positive, passes))
+            stage = replace(stage, quantiles=quantiles(scores, rows.weights, _QUANTILES))
+            return stage, gaps, expit(scores) >= requirement.cut(expit(stage.quantiles))
 
-    stage, gaps, rate, best = candidate(np.zeros(len(contrasts)))
-    found, lambdas, aims = [stage], np.zeros(len(variances)), np.zeros(len(variances))
-    for margin in _MARGINS if len(contrasts) else ():
-        rate = requirement.selection_rate or rate
-        higher = np.minimum(line + margin * np.sqrt((1 - rate) / rate * variances), 1)
-        if (higher == aims).all():
-            break
-        aims = higher
-        directions = own - aims[:, None] * other
-        for _ in range(_ROUNDS):
-            lambdas = _solve(
-                merit, contrasts, rows.weights, directions, lambdas, rate, rates_of, aims
-            )
-            progress()
-        if lambdas.any():
-            stage, _, rate, chance = candidate(lambdas @ directions)
-            if chance > best:
-                found.append(stage)
-                best = chance
-    return stages.score(found, budget), gaps
+        def rate_of(selected: np.ndarray) -> float:
+            return float(np.clip(rows.weights @ selected, 1 / rows.size, 1 - 1 / rows.size))
+
+        def log_chance_of_passing(selected: np.ndarray) -> float:
+            errors = np.sqrt(rate_of(selected) * (1 - rate_of(selected)) * pairs.variances)
+            margins = [1, -line] @ pairs.rates_of(selected) / errors
+            return log_ndtr(margins - ndtri(requirement.confidence))[~unprovable].sum()
+
+        stage, gaps, selected = candidate(np.zeros(len(contrasts)))
+        pairs, unprovable = self._pairs_to_aim_at(
+            _Aims.of(requirement, rows, calibration), selected
+        )
+        found, best = [stage], -np.inf if unprovable.any() else log_chance_of_passing(selected)
+        lambdas, aims = np.zeros((2, len(pairs.sizes)))
+        for margin in _MARGINS if len(contrasts) else ():
+            rate = requirement.selection_rate or rate_of(selected)
+            higher = np.minimum(line + margin * np.sqrt((1 - rate) / rate * pairs.variances), 1)
+            higher[unprovable] = 1
+            if (higher == aims).all():
+                break
+            aims = higher
+            directions = pairs.constraints[:, 0] - aims[:, None] * pairs.constraints[:, 1]
+            for _ in range(_ROUNDS):
+                lambdas = _solve(
+                    merit, contrasts, rows.weights, directions, lambdas, rate, pairs.rates_of, aims
+                )
+                progress()
+            if lambdas.any():
+                stage, _, selected = candidate(lambdas @ directions)
+                if (chance := log_chance_of_passing(selected)) > best:
+                    found.append(stage)
+                    best = chance
+        self.must_adjust = bool(unprovable.any()) and len(found) > 1
+        return stages.score(found, budget), gaps
+
+    def _pairs_to_aim_at(self, pairs: _Aims, unadjusted: np.ndarray) -> tuple[_Aims, np.ndarray]:
+        """Also mark the pairs in strata that are too small for the proof.
+
+        No test protects those, so they are brought to parity if the unadjusted model leaves them
+        under the line, by a gap that is more than noise. Otherwise they count only in the average.
+        """
+        if not pairs.in_a_stratum.any():
+            return pairs, pairs.in_a_stratum
+        own, other = pairs.rates_of(unadjusted)
+        rates = (own + other) / 2
+        noise = _CLEAR_GAP * np.sqrt(rates * (1 - rates) * pairs.variances)
+        has_a_gap = (own < self.requirement.min_ratio * other) & (other - own > noise)
+        is_small = pairs.sizes.min(axis=1) < _NEARLY * self.requirement.provable_size
+        unprovable = pairs.in_a_stratum & is_small
+        kept = ~unprovable | (has_a_gap & pairs.constraints.any(axis=(1, 2)))
+        return pairs.only(kept), unprovable[kept]
 
 
 def _ranking(merit: np.ndarray, contrasts: np.ndarray, multipliers: np.ndarray) -> CutOffs:

@@ -13,25 +13,29 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fairorth._data.decisions import favourable_classes
+from fairorth._data.levels import key_of
 from fairorth._data.sample import Given, Sample, read_rows
-from fairorth._model.persistence.schema import DICT, FLAG, TEXT, WHOLE, Record
+from fairorth._data.table import read_aligned
+from fairorth._data.target import favourable_classes
 from fairorth._model.persistence.state import load_state, save_state
 from fairorth._postprocessing.proof import Proof
-from fairorth._postprocessing.requirement import Requirement, absent_groups, cover
+from fairorth._postprocessing.refusal import refusal_of, refuse_if_hopeless
+from fairorth._postprocessing.requirement import Requirement
 from fairorth._postprocessing.search import (
     Search,
+    absent_groups,
     chances_of,
     is_reversed,
     read_all_rows,
     read_fresh_rows,
+    require_stated_bins,
     set_aside,
 )
-from fairorth._preprocessing.base import FIT_METADATA, BalancingTransformer
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
+from fairorth._preprocessing.base import FIT_METADATA, TRANSFORM_METADATA, BalancingTransformer
+from fairorth._utils.findings import note, reporting
+from fairorth._utils.messages import listing, plain
 from fairorth._utils.parameters import INNER_SHARE, RULES, SHARE, Rule, check, draw_seed, options
-from fairorth.exceptions import RequirementError
+from fairorth.metrics._conditions import trained_elsewhere
 
 _RULES = RULES | {
     "threshold": options(None) | INNER_SHARE,
@@ -54,11 +58,6 @@ class _Proven:
     statement: str
     proof: dict[str, list[Any]]
     alternatives: dict[str, list[Any]]
-
-
-_PROVEN = Record(
-    _Proven, favourable=WHOLE, reversed=FLAG, statement=TEXT, proof=DICT, alternatives=DICT
-)
 
 
 class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
@@ -89,7 +88,8 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
     min_share : float, default=0.0
         Groups with a smaller share of the people are left out, and named in the proof.
     pos_label : label, default=None
-        The favourable class, if it is not 1, True or "yes", nor named by the transformer.
+        The favourable class: the outcome that earns a selection, such as 0 if 1 marks a default.
+        It is required, here or on the transformer.
     confidence : float, default=0.95
         How sure the proof is.
     proof_size : float, default=0.3
@@ -112,8 +112,8 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
     >>> from fairorth.datasets import load_adult
     >>> X, y = load_adult("test", return_X_y=True)
     >>> scores = FairScoreTransformer(sensitive_columns="sex")
-    >>> model = FairDecisionClassifier(scores, selection_rate=0.5, random_state=0).fit(X, y)
-    >>> print(model.proof_.statement)
+    >>> model = FairDecisionClassifier(scores, selection_rate=0.5, pos_label=1, random_state=0)
+    >>> print(model.fit(X, y).proof_.statement)
     With 95% confidence, the adjusted model has an impact ratio of at least 0.8 ...
     >>> model.predict(X.drop(columns="sex")).shape
     (15060,)
@@ -121,9 +121,9 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
 
     __module__ = "fairorth"  # the path that saved models refer to
     __metadata_request__fit: ClassVar = FIT_METADATA
-    __metadata_request__predict: ClassVar = {"sensitive_features": True}
-    __metadata_request__predict_proba: ClassVar = {"sensitive_features": True}
-    __metadata_request__decision_function: ClassVar = {"sensitive_features": True}
+    __metadata_request__predict: ClassVar = TRANSFORM_METADATA
+    __metadata_request__predict_proba: ClassVar = TRANSFORM_METADATA
+    __metadata_request__decision_function: ClassVar = TRANSFORM_METADATA
 
     def __init__(
         self,
@@ -158,12 +158,13 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
         sensitive_features: Any = None,
         sample_weight: Any = None,
         person_ids: Any = None,
+        control_features: Any = None,
     ) -> Self:
         """Find the candidates, and keep the least adjusted one that can be proven.
 
         Parameters
         ----------
-        X, y, sensitive_features, sample_weight, person_ids
+        X, y, sensitive_features, sample_weight, person_ids, control_features
             As for :meth:`FairScoreTransformer.fit`. y has two classes.
 
         Returns
@@ -176,64 +177,85 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
             If no candidate could be proven. An earlier fit then stays in place.
         """
         self._check_parameters()
-        if getattr(y, "shape", ())[1:] == (1,):
-            message = "A column-vector y was passed when a 1d array was expected. Pass it flat."
-            note(message, DataConversionWarning)
-        given = read_rows(Given(X, y, sensitive_features, sample_weight, person_ids))[1]
+        with reporting():
+            if getattr(y, "shape", ())[1:] == (1,):
+                message = "A column-vector y was passed when a 1d array was expected. Pass it flat."
+                note(message, DataConversionWarning)
+            given = Given(X, y, sensitive_features, sample_weight, person_ids, control_features)
+            learned = self._search(read_rows(given)[1])
+        self.__dict__.update(learned)  # in one step, so that a model never has another's proof
+        return self
+
+    def _search(self, given: Given) -> dict[str, Any]:
         frozen, inner = isinstance(self.transformer, FrozenEstimator), _unfrozen(self.transformer)
         sample = read_fresh_rows(inner, given) if frozen else read_all_rows(inner, given)
-        labels, favoured = self._classes(sample)
-        coverage = cover(sample, self.reference_group, self.min_share)
-        wish = self.selection_rate, self.threshold, self.min_ratio, self.confidence
-        search = Search(Requirement(*wish, coverage), given, sample, favoured)
-        if frozen:
-            transformer, held = copy.copy(inner), np.arange(len(sample))
-        else:
-            seed = draw_seed(self.random_state)
-            held = set_aside(sample, self.proof_size, seed)
-            transformer = search.fit_transformer(inner, held, seed)
-        stages, trial = search.test(transformer._model, held, ordered_on_data=not frozen)
+        require_stated_bins(sample, inner.sensitive_bins)
+        classes, favourable, outcome = self._classes(sample, given.y)
+        seed = draw_seed(self.random_state)
+        held = np.arange(len(sample)) if frozen else set_aside(sample, self.proof_size, seed)
+        requirement = Requirement(
+            self.selection_rate, self.threshold, self.min_ratio, self.confidence
+        ).settled(sample, held, self.reference_group, self.min_share)
+        refuse_if_hopeless(requirement, len(sample))
+
+        search = Search(requirement, given, sample, held, plain(classes[favourable]))
+        transformer, candidates = copy.copy(inner), None
+        if not frozen:
+            transformer, candidates = search.fit_transformer(inner, seed)
+        stages, trial = search.test(transformer._model, candidates)
+        trial.require_forward_ranking(outcome)
         if not trial.passed.any():
-            raise RequirementError(trial.failure(len(sample)))
-        trial.note_of_missed_rate()
+            raise refusal_of(requirement, trial.selected[-1], trial.rates[-1], len(sample))
+        trial.note_the_rate(outcome)
 
         model, stage = transformer._model, stages[trial.chosen]
         score = replace(
             model.output, stages=stages[::-1] if frozen else [stage], budget=stage.budget
         )
         transformer._model, transformer.leakage_budget = replace(model, output=score), stage.budget
-        controls = model.reader.controls
-        self._proven = _Proven(
-            labels.index(favoured),
-            is_reversed(score, favoured),
-            trial.statement(favoured, controls.name if controls else None, absent_groups(sample)),
+        proven = _Proven(
+            favourable,
+            is_reversed(score, search.favoured),
+            trial.statement(outcome, absent_groups(sample), trained_elsewhere([inner])),
             trial.tables[trial.chosen].to_dict("list"),
             trial.alternatives().to_dict("list"),
         )
-        self.transformer_, self.threshold_ = transformer, float(trial.thresholds[trial.chosen])
-        self.classes_ = np.array(labels)
-        return self
+        return {
+            "_proven": proven,
+            "transformer_": transformer,
+            "threshold_": float(trial.thresholds[trial.chosen]),
+            "classes_": classes,
+        }
 
-    def predict(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
+    def predict(
+        self, X: Any, *, sensitive_features: Any = None, control_features: Any = None
+    ) -> np.ndarray:
         """Return the proven decision, as a label of y. It depends on no other row.
 
         Parameters
         ----------
-        X, sensitive_features
+        X, sensitive_features, control_features
             As for :meth:`FairScoreTransformer.transform`.
         """
-        chances, favourable = self._chances(X, sensitive_features), self._proven.favourable
+        chances, favourable = (
+            self._chances(X, sensitive_features, control_features),
+            self._proven.favourable,
+        )
         return self.classes_[np.where(chances >= self.threshold_, favourable, 1 - favourable)]
 
-    def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
+    def predict_proba(
+        self, X: Any, *, sensitive_features: Any = None, control_features: Any = None
+    ) -> np.ndarray:
         """Return the chance of each of `classes_`. `predict` cuts at `threshold_`, not at 0.5."""
-        chances = self._chances(X, sensitive_features)
+        chances = self._chances(X, sensitive_features, control_features)
         columns = [1 - chances, chances] if self._proven.favourable else [chances, 1 - chances]
         return np.column_stack(columns)
 
-    def decision_function(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
+    def decision_function(
+        self, X: Any, *, sensitive_features: Any = None, control_features: Any = None
+    ) -> np.ndarray:
         """Return the log-odds beyond the cut-off; above 0, `predict` gives `classes_[1]`."""
-        chances = self._chances(X, sensitive_features).clip(1e-300, 1 - 1e-16)
+        chances = self._chances(X, sensitive_features, control_features).clip(1e-300, 1 - 1e-16)
         beyond = logit(chances) - logit(self.threshold_)
         return beyond if self._proven.favourable else -beyond
 
@@ -242,7 +264,8 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
         """A DataFrame with a row for each covered group, on the rows of the proof.
 
         Its columns are attribute, group, reference, rows, impact_ratio, and impact_ratio_low, the
-        one-sided lower limit. It prints with `proof_.statement`, a few sentences to quote.
+        one-sided lower limit. With controls there is also a stratum, which is None for the pooled
+        ratios. It prints with `proof_.statement`, a few sentences to quote.
         """
         check_is_fitted(self)
         proof = Proof(self._proven.proof)
@@ -270,9 +293,11 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
         """The names of those columns, if they had any."""
         return self.transformer_.feature_names_in_
 
-    def _chances(self, X: Any, sensitive_features: Any) -> np.ndarray:
+    def _chances(self, X: Any, sensitive_features: Any, control_features: Any) -> np.ndarray:
         check_is_fitted(self)
-        scores = self.transformer_.transform(X, sensitive_features=sensitive_features)
+        scores = self.transformer_.transform(
+            X, sensitive_features=sensitive_features, control_features=control_features
+        )
         return chances_of(np.asarray(scores)[:, 0], self._proven.reversed)
 
     def _check_parameters(self) -> None:
@@ -290,9 +315,9 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
                     f"transformer needs {name}={needed!r}; it has {getattr(inner, name)!r}."
                 )
 
-    def _classes(self, sample: Sample) -> tuple[list[Any], Any]:
-        """Return the two classes in sorted order, and the favourable one."""
-        labels, theirs = sample.target.labels, _unfrozen(self.transformer).pos_label
+    def _classes(self, sample: Sample, y: Any) -> tuple[np.ndarray, int, str]:
+        """Return y's own two labels in sorted order, the favourable one's place, and its name."""
+        labels = sample.target.labels
         if labels is None or len(labels) != 2:
             found = "is continuous"
             if labels is not None and not any(isinstance(c, float) and c % 1 for c in labels):
@@ -301,19 +326,32 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
                 f"Only binary classification is supported, but y {found}. Turn it into two "
                 "classes, the favourable outcome and the rest."
             )
-        [favoured] = favourable_classes(
-            labels, theirs if self.pos_label is None else self.pos_label
-        )
-        return sorted(labels, key=lambda label: (isinstance(label, str), label)), favoured
+        column = read_aligned(y, "y", sample.table)
+        own = column.column(0).iloc[np.unique(sample.target.values, return_index=True)[1]].tolist()
+        classes = np.array(sorted(own, key=lambda label: (isinstance(label, str), label)))
+        [favoured] = favourable_classes(classes.tolist(), self._pos_label(labels))
+        name = column.label(0) if isinstance(column.label(0), str) else "y"
+        return classes, classes.tolist().index(favoured), f"{name} = {favoured!r}"
+
+    def _pos_label(self, labels: list[Any]) -> Any:
+        ours, theirs = self.pos_label, _unfrozen(self.transformer).pos_label
+        if ours is None and theirs is None:
+            raise ValueError(
+                f"Say which of {listing(labels)} is the favourable outcome, the one that earns a "
+                "selection, with pos_label=. The data cannot tell: if 1 marks a default, it is 0."
+            )
+        is_refitted = not isinstance(self.transformer, FrozenEstimator)
+        if is_refitted and None not in (ours, theirs) and key_of(ours) != key_of(theirs):
+            raise ValueError(
+                f"pos_label is {ours!r} here, but {theirs!r} on the transformer. Give it once."
+            )
+        return theirs if ours is None else ours
 
     def __getstate__(self) -> dict[str, Any]:
-        state = save_state(self.__dict__)
-        return state | {"_proven": _PROVEN.save(self._proven)} if "_proven" in state else state
+        return save_state(self.__dict__, {"_proven": _Proven})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(load_state(state, type(self)))
-        if "_proven" in state:
-            self._proven = _PROVEN.load(state["_proven"], "_proven")
+        self.__dict__.update(load_state(state, type(self), {"_proven": _Proven}))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -8,26 +8,23 @@ the risk of one test (Angelopoulos et al., Learn then Test, 2021).
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
-from fairorth._data.comparisons import GroupedRows
-from fairorth._data.decisions import ratios_among
+from fairorth._data.comparisons import everyone
+from fairorth._data.sample import Sample
 from fairorth._postprocessing.requirement import Requirement
-from fairorth._stats.means import averages
+from fairorth._stats.means import averages, lean_of
 from fairorth._stats.ranks import auc
-from fairorth._stats.ratios import Ratios
 from fairorth._utils.findings import note
-from fairorth._utils.messages import at_least, listing
 from fairorth.exceptions import FairnessWarning
 
 _RATE_MISSED = 0.015  # beyond the noise; a larger miss is reported
+_LOPSIDED = 0.05  # a threshold that leaves fewer on one side may be meant for the other class
 _ON_ITS_OWN = 0.1  # the share of the risk for the unadjusted model, if the order is only a guess
 _AS_IF_INDEPENDENT = 0.99  # of the rows' worth; a few chance duplicates cost less than this
-_POWER = 0.9  # the chance of a proof, with the number of rows that an error suggests
 
 
 class Proof(pd.DataFrame):
@@ -48,13 +45,12 @@ class Trial:
     """The candidates on the rows of the proof, from the unadjusted one to the most adjusted."""
 
     requirement: Requirement
-    grouped: list[GroupedRows]  # by each factor
-    weights: np.ndarray
-    size: float  # the effective number of persons
-    favourable: np.ndarray  # marks the rows whose y is the favourable class
+    sample: Sample  # the rows of the proof
+    favourable: np.ndarray  # marks those whose y is the favourable class
     chances: np.ndarray  # (candidates, rows)
     thresholds: np.ndarray
     ordered_on_data: bool  # whether other rows showed each candidate likelier to pass than the last
+    must_adjust: bool = False  # whether those rows ruled out the unadjusted model
 
     @cached_property
     def selected(self) -> np.ndarray:
@@ -62,7 +58,7 @@ class Trial:
 
     @cached_property
     def rates(self) -> np.ndarray:
-        return np.average(self.selected, axis=1, weights=self.weights)
+        return np.average(self.selected, axis=1, weights=self.sample.weights)
 
     @cached_property
     def tables(self) -> list[pd.DataFrame]:
@@ -73,7 +69,7 @@ class Trial:
         risk = 1 - self.requirement.confidence
         spared = 0 if self.ordered_on_data or len(self.chances) == 1 else _ON_ITS_OWN * risk
         passed = np.zeros(len(self.chances), dtype=bool)
-        for at in reversed(range(len(passed))):
+        for at in reversed(range(self.must_adjust, len(passed))):
             if not self._meets(self.selected[at], risk - spared):
                 break
             passed[at] = True
@@ -87,7 +83,7 @@ class Trial:
         return int(self.passed.argmax())
 
     def alternatives(self) -> pd.DataFrame:
-        weights, favourable = self.weights, self.favourable
+        weights, favourable = self.sample.weights, self.favourable
         with np.errstate(invalid="ignore"):
             precision = self.selected @ (weights * favourable) / (self.selected @ weights)
         varied = favourable.any() and not favourable.all()
@@ -104,45 +100,79 @@ class Trial:
         }
         return pd.DataFrame(columns).rename_axis("candidate")
 
-    def statement(self, favoured: Any, controls: str | None, absent: list[str]) -> str:
+    def statement(self, outcome: str, absent: list[str], frozen: list[str]) -> str:
         """Say what was proven of the chosen candidate, for whom, and on what assumptions.
 
-        `absent` names the groups that a frozen transformer knows, but that have no rows here.
+        `outcome` names the favourable class of the target, `absent` the groups that have no rows
+        at all, and `frozen` the parts that were trained elsewhere.
         """
-        requirement, n_rows, table = self.requirement, len(self.weights), self.tables[self.chosen]
-        claims, left_out = [], list(absent)
-        for coverage, rows in zip(requirement.coverage, self.grouped, strict=True):
-            if coverage.covered.any():
-                claims.append(coverage.claim)
-            rates = averages(rows, self.selected[self.chosen][rows.rows])
-            for group in np.flatnonzero(~coverage.covered).tolist():
-                n_own = rows.counts[group]
-                seen = f"{rates[group]:.1%} of {n_own:,} selected" if n_own else "no rows"
-                left_out.append(f"{coverage.name(group)} ({seen})")
+        requirement, sample, selected = self.requirement, self.sample, self.selected[self.chosen]
+        lowest = self.tables[self.chosen]["impact_ratio"].min()
+        claims = [str(claim) for claim in requirement.overall if claim.covered.any()]
         sentences = [
             f"With {100 * requirement.confidence:g}% confidence, the "
             f"{'adjusted' if self.chosen else 'unadjusted'} model has an impact ratio of at least "
             f"{requirement.min_ratio:g} for {', and for '.join(claims)}.",
-            f"On {n_rows:,} rows that it did not learn from, it gave the favourable decision "
-            f"({favoured!r}) to {self.rates[self.chosen]:.1%}, and the lowest of these ratios was "
-            f"{table['impact_ratio'].min():.3f}.",
+            f"It selects those who are likeliest to have {outcome}, the favourable outcome.",
+            f"Of the {len(sample):,} rows of the proof it selected {self.rates[self.chosen]:.1%}, "
+            f"and the lowest of these ratios was {lowest:.3f}.",
         ]
-        if controls is not None:
-            sentences.append(f"The ratios are pooled within {controls}, and may not hold overall.")
+        if sample.strata:
+            proven = [str(claim) for claim in requirement.in_strata if claim.covered.any()]
+            sentences.append(
+                f"The ratios are pooled within {sample.strata.name}, and may not hold overall."
+            )
+            if proven:
+                sentences.append(f"They also hold in single strata: {'; '.join(proven)}.")
+            sentences.append(
+                "Where a stratum is too small to be proven on its own, the proof is about the "
+                "average, in which opposite gaps can cancel."
+            )
+        left_out = list(absent)
+        for claim in requirement.overall:
+            rates = averages(claim.rows, selected[claim.rows.rows])
+            for group in np.flatnonzero(~claim.covered).tolist():
+                n_own = claim.rows.counts[group]
+                seen = f"{rates[group]:.1%} of {n_own:,} selected" if n_own else "no rows"
+                left_out.append(f"{claim.name(group)} ({seen})")
         if left_out:
             sentences.append(f"The proof leaves out {', '.join(left_out)}.")
-        n_unknown = n_rows - min(len(rows.rows) for rows in self.grouped)
+        n_unknown = len(sample) - min(len(claim.rows.rows) for claim in requirement.overall)
         if n_unknown:
             sentences.append(f"It says nothing of {n_unknown:,} rows whose group is unknown.")
-        if controls is not None or self.size < _AS_IF_INDEPENDENT * n_rows:
+        if sample.strata or sample.effective_size < _AS_IF_INDEPENDENT * len(sample):
             sentences.append(
                 "It is approximate, since it rests on weights, repeated persons or controls."
             )
+        if frozen:
+            sentences.append(
+                f"It assumes that {' and '.join(frozen)} never learned from the rows of the proof, "
+                "which cannot be checked."
+            )
         return " ".join(sentences)
 
-    def note_of_missed_rate(self) -> None:
+    def require_forward_ranking(self, outcome: str) -> None:
+        if lean_of(everyone(self.sample), self.chances[0], self.favourable) < 0:
+            raise ValueError(
+                f"The scores rank backwards: the higher they are, the rarer is {outcome}, so the "
+                "wrong people would be selected. Check pos_label. If the scores are risks, negate "
+                "them."
+            )
+
+    def note_the_rate(self, outcome: str) -> None:
         wish, rate = self.requirement.selection_rate, self.rates[self.chosen]
-        if wish and abs(rate - wish) > _RATE_MISSED + 4 * np.sqrt(wish * (1 - wish) / self.size):
+        if wish is None:
+            if min(rate, 1 - rate) < _LOPSIDED:
+                note(
+                    f"threshold={self.requirement.threshold} selects {rate:.1%} of the rows. It is "
+                    f"the least chance of {outcome} that earns a selection, and not the most risk. "
+                    "If that is not what you meant, change it, or pass selection_rate=.",
+                    FairnessWarning,
+                )
+        elif (
+            abs(rate - wish)
+            > _RATE_MISSED + 4 * (wish * (1 - wish) / self.sample.effective_size) ** 0.5
+        ):
             note(
                 f"selection_rate={wish} was asked for, but the model selects {rate:.1%} of the "
                 "rows of the proof, and is proven at that rate. Many rows may share one score, or "
@@ -150,105 +180,30 @@ class Trial:
                 FairnessWarning,
             )
 
-    def failure(self, n_rows: int) -> str:
-        """Say why the first candidate to be tested failed, and what could help."""
-        if not self.rates[-1]:
-            return (
-                "Nobody in the rows of the proof is selected, so there is no impact ratio to "
-                "prove. Lower threshold, or raise selection_rate."
-            )
-        line, table = self.requirement.min_ratio, self.tables[-1].sort_values("impact_ratio_low")
-        attribute, group, *_, low = table.iloc[0]
-        at = [rows.factor.name for rows in self.grouped].index(attribute)
-        coverage, rows = self.requirement.coverage[at], self.grouped[at]
-        # The lowest limit is often against a small group, and not that with the highest rate.
-        code = rows.factor.labels.index(group)
-        ratios = self._ratios(self.selected[-1], 1 - self.requirement.confidence)[at]
-        pair = [code, int(ratios.limiting[code])]
-        both = rows.pair(*pair)
-        own, theirs = averages(both, self.selected[-1][both.rows])[pair]
-        ratio = own / theirs if theirs > 0 else np.nan
-        found = "no impact ratio" if np.isnan(ratio) else f"an impact ratio of {ratio:.2f}"
-        seen = (
-            f"No model could be proven to meet min_ratio={line:g}. Under the most adjusted "
-            f"candidate, {coverage.name(code)} has {found} against "
-            f"{rows.factor.labels[pair[1]]!r}. With their {rows.counts[code]:,} and "
-            f"{rows.counts[pair[1]]:,} rows in the proof, it could be as low as {at_least(low)}."
-        )
-        others = table["group"][table["impact_ratio_low"] < line][1:]
-        if len(others):
-            seen += f" Also unproven: {listing(others)}."
-        ways = [self._more_rows(both.sizes[pair], ratio, n_rows), self._fewer_groups(at, pair)]
-        if len(rows.factor.columns) > 1:
-            ways.append("prove each attribute alone, with intersections=False on the transformer")
-        ways.append("compare with one large group only, by naming it as reference_group")
-        lower = np.floor(19 * low) / 20  # another line has other candidates, so leave some room
-        ways.append(
-            "ask for a lower min_ratio" + (f", such as {lower:g}" if lower >= line / 2 else "")
-        )
-        return f"{seen} You can " + "; or ".join(ways) + "."
-
-    def _more_rows(self, sizes: np.ndarray, seen: float, n_rows: int) -> str:
-        """Estimate the rows that would prove a pair at parity, or else at the ratio seen."""
-        for ratio in (1, seen):
-            growth = self._growth_needed(sizes, ratio, _POWER)
-            if 1 < growth < np.inf:
-                return f"fit on about {float(f'{growth * n_rows:.2g}'):,.0f} rows or more"
-        return "let the transformer read the group (group_aware=True), as more rows may not help"
-
-    def _fewer_groups(self, failed: int, pair: list[int]) -> str:
-        """Find the `min_share` that leaves out the smaller of a pair, and all hopeless groups."""
-        found = []
-        for at, coverage in enumerate(self.requirement.coverage):
-            sizes = self.grouped[at].sizes
-            for group in np.flatnonzero(coverage.may_be_left_out).tolist():
-                is_to_blame = at == failed and group == pair[coverage.shares[pair].argmin()]
-                against_the_largest = np.array([sizes[group], sizes.max()])
-                if is_to_blame or self._growth_needed(against_the_largest, 1, power=0.5) > 1:
-                    found.append((coverage.shares[group], coverage.name(group)))
-        if not found:
-            return "merge groups (min_share cannot leave these out)"
-        share, name = max(found)
-        above = np.floor(share * 1000 + 1) / 1000
-        return f"leave out {name} and any smaller group, with min_share={above:g}"
-
-    def _growth_needed(self, sizes: np.ndarray, ratio: float, power: float) -> float:
-        """Return how many times their rows two groups need, to prove this true ratio so often."""
-        line, rate = self.requirement.min_ratio, self.rates[-1]
-        if not ratio > line:
-            return np.inf
-        margin = np.log(ratio / line) / ndtri([self.requirement.confidence, power]).sum()
-        return (1 - rate) / rate * (1 / sizes.clip(0.5)).sum() / margin**2
-
-    def _ratios(self, selected: np.ndarray, risk: float) -> list[Ratios]:
-        found = []
-        for coverage, every in zip(self.requirement.coverage, self.grouped, strict=True):
-            rows = every.where(coverage.covered[every.groups])
-            ratios = ratios_among(rows, selected, coverage.references, risk)
-            # Of a group that could be compared with nobody, nothing is known.
-            found.append(ratios._replace(low=np.nan_to_num(ratios.low)))
-        return found
-
     def _meets(self, selected: np.ndarray, risk: float) -> bool:
-        factors = zip(self.requirement.coverage, self._ratios(selected, risk), strict=True)
-        return all((r.low[c.covered] >= self.requirement.min_ratio).all() for c, r in factors)
+        claims = self.requirement.claims
+        return all((c.verdict(selected, risk).words[c.covered] == "meets").all() for c in claims)
 
     def _table(self, selected: np.ndarray) -> pd.DataFrame:
-        records, found = [], self._ratios(selected, 1 - self.requirement.confidence)
-        for coverage, rows, ratios in zip(
-            self.requirement.coverage, self.grouped, found, strict=True
-        ):
-            labels = coverage.factor.labels
-            records += [
-                {
-                    "attribute": coverage.factor.name,
-                    "group": labels[group],
-                    "reference": labels[ratios.against[group]],
-                    "rows": rows.counts[group],
-                    "impact_ratio": ratios.values[group],
-                    "impact_ratio_low": ratios.low[group],
-                }
-                for group in np.flatnonzero(coverage.covered)
-            ]
-        kinds = {"rows": int, "impact_ratio": float, "impact_ratio_low": float}
-        return pd.DataFrame(records, dtype=object).astype(kinds)
+        tables = []
+        for claim in self.requirement.claims:
+            verdict, rows = (
+                claim.verdict(selected, 1 - self.requirement.confidence),
+                claim.lineup.rows,
+            )
+            labels = np.array(rows.factor.labels, dtype=object)
+            columns = {
+                "attribute": rows.factor.name,
+                "group": pd.Series(labels, dtype=object),
+                "reference": pd.Series(labels[verdict.against], dtype=object),
+                "rows": rows.counts,
+                "impact_ratio": verdict.ratios.values,
+                "impact_ratio_low": np.nan_to_num(verdict.ratios.low),
+            }
+            if self.sample.strata:
+                strata = np.array(self.sample.strata.labels, dtype=object)[claim.lineup.stratum]
+                columns["stratum"] = pd.Series(
+                    strata if claim.stratum_names else [None] * len(strata), dtype=object
+                )
+            tables.append(pd.DataFrame(columns)[claim.covered])
+        return pd.concat(tables, ignore_index=True)

@@ -1,67 +1,81 @@
-"""What a decision must meet, and for whom."""
+"""What a decision must meet, for whom, and how many rows it takes to prove that."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
+from scipy.special import ndtr
 
-from fairorth._data.comparisons import GroupedRows, Strata, group_rows
+from fairorth._balance.calibration import MAX_OWN_STRATA
+from fairorth._data.comparisons import Comparisons, GroupedRows, group_rows
 from fairorth._data.decisions import find_cutoff
-from fairorth._data.levels import key_of
-from fairorth._data.partition import Factor, Groups
-from fairorth._data.references import compared_factors, find_references, left_out
+from fairorth._data.partition import Groups
 from fairorth._data.sample import Sample
+from fairorth._data.standard import Standard, compared_factors, standards_for
+from fairorth._data.verdict import Lineup, Verdict, judge
+from fairorth._stats.ratios import margins_of_a_test
 from fairorth._utils.messages import listing
 
 _STEPS = 4001  # at which quantiles are interpolated
+_POWER = 0.9  # the chance of a proof, with the number of rows that is advised
+# A model is adjusted on rows that have their own noise. With the default split, that adds three
+# sevenths to the variance of what the proof sees.
+_WITH_THE_FITS_NOISE = (10 / 7) ** 0.5
+_GROWTH = 1.04 ** np.arange(300)  # the multiples of some rows that are tried
 
 
 @dataclass(frozen=True)
-class Coverage:
-    """The groups of one factor that are held to the line, and those that they are held against."""
+class Claim:
+    """That the groups of one factor meet the line: over all, or in each of some strata."""
 
-    factor: Factor
-    shares: np.ndarray
-    covered: np.ndarray
-    named: int | None  # the reference group; without one, every covered group is a reference
+    rows: GroupedRows  # of the proof
+    standard: Standard
+    shares: np.ndarray  # of the groups, among all rows
+    strata: np.ndarray | None = None  # of those rows
+    stratum_names: list[str] | None = None
 
-    @property
-    def references(self) -> np.ndarray:
-        return self.covered if self.named is None else np.arange(len(self.covered)) == self.named
-
-    @property
-    def pairs(self) -> np.ndarray:
-        """The (pairs, 2) codes of each group and reference."""
-        distinct = ~np.eye(len(self.covered), dtype=bool)
-        return np.argwhere(self.covered[:, None] & self.references & distinct)
+    @cached_property
+    def lineup(self) -> Lineup:
+        return Lineup.of(self.rows, self.standard, self.strata)
 
     @property
-    def may_be_left_out(self) -> np.ndarray:
-        """Mark the covered groups that a `min_share` can remove, while two others remain."""
-        kept = np.argsort(-self.shares, kind="stable").tolist()
-        if self.named is not None:
-            kept.insert(0, kept.pop(kept.index(self.named)))
-        return self.covered & ~np.isin(range(len(kept)), kept[:2])
+    def covered(self) -> np.ndarray:
+        """Mark the entries of the lineup that are held to the line."""
+        return ~self.standard.excluded[self.lineup.group]
 
-    @property
-    def claim(self) -> str:
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The (pairs, 2) numbers of persons that each pair of the lineup can be compared on."""
+        compared = Comparisons(self.lineup.rows, self.lineup.pairs)
+        return compared.sides.sizes[compared.ends]
+
+    def verdict(self, selected: np.ndarray, risk: float) -> Verdict:
+        return judge(self.rows, selected, replace(self.standard, risk=risk), self.strata)
+
+    def name(self, entry: int) -> str:
+        name = f"{self.rows.factor.name} = {self.lineup.rows.factor.labels[entry]!r}"
+        if self.stratum_names is None:
+            return name
+        return f"{name} in {self.stratum_names[self.lineup.stratum[entry]]}"
+
+    def __str__(self) -> str:
         """Say who is compared with whom. Unless all groups are covered, name those that are."""
+        factor, named = self.rows.factor, self.standard.named
         who, against = "every group", "every other"
+        if self.stratum_names is not None:
+            labels = np.array(self.lineup.rows.factor.labels, dtype=object)
+            within = (
+                f"in {self.stratum_names[at]} for {listing(labels[self.lineup.stratum == at])}"
+                for at in np.unique(self.lineup.stratum)
+            )
+            return "; ".join(within)
         if not self.covered.all():
-            labels = list(compress(self.factor.labels, self.covered))
-            who, against = f"the groups {listing(labels, most=len(labels))}", "each other"
-        if self.named is not None:
-            against = self.name(self.named)
-        return f"{who} by {self.factor.name} against {against}"
-
-    def name(self, group: int) -> str:
-        return f"{self.factor.name} = {self.factor.labels[group]!r}"
-
-    def codes_in(self, factor: Factor) -> np.ndarray:
-        """Return each group's code in the same factor as read from other rows, or -1."""
-        codes = {key_of(label): code for code, label in enumerate(factor.labels)}
-        return np.array([codes.get(key_of(label), -1) for label in self.factor.labels])
+            kept = list(compress(factor.labels, self.covered))
+            who, against = f"the groups {listing(kept, most=len(kept))}", "each other"
+        return f"{who} by {factor.name} against {against if named is None else self.name(named)}"
 
 
 @dataclass(frozen=True)
@@ -72,14 +86,64 @@ class Requirement:
     threshold: float | None
     min_ratio: float
     confidence: float
-    coverage: list[Coverage]  # for each factor
+    overall: tuple[Claim, ...] = ()  # one for each factor
+    in_strata: tuple[Claim, ...] = ()
 
-    def grouped(self, sample: Sample, rows: np.ndarray) -> list[GroupedRows]:
-        """Return some rows of the sample that the coverage was settled on, by each factor."""
-        factors = [replace(c.factor, codes=c.factor.codes[rows]) for c in self.coverage]
-        controls = None if sample.controls is None else sample.controls[rows]
-        whose = sample.weights[rows], sample.persons[rows]
-        return group_rows(factors, Strata.everyone(len(rows)), *whose, controls)
+    @property
+    def claims(self) -> list[Claim]:
+        return [claim for claim in (*self.overall, *self.in_strata) if claim.covered.any()]
+
+    def settled(
+        self, sample: Sample, held: np.ndarray, reference_group: Any, min_share: float
+    ) -> Self:
+        """Settle the claims for the rows `held`. They follow from the groups, not the decisions."""
+        factors = compared_factors(cast(Groups, sample.groups))
+        all_rows = group_rows(sample, factors=factors)
+        standards = standards_for(
+            all_rows,
+            min_ratio=self.min_ratio,
+            min_share=min_share,
+            reference_group=reference_group,
+            confidence=self.confidence,
+            is_exact=sample.controls is None,
+        )
+        in_the_proof = group_rows(sample.take(held), factors=[f.take(held) for f in factors])
+        overall = []
+        for every, rows, standard in zip(all_rows, in_the_proof, standards, strict=True):
+            excluded = standard.excluded | (np.sum(~standard.excluded) < 2)
+            standard = replace(standard, excluded=excluded, spares_small_groups=False)
+            overall.append(Claim(rows, standard, (every.totals / every.totals.sum()).round(12)))
+        if not any(claim.covered.any() for claim in overall):
+            runner_up = max(np.sort([0, *claim.shares])[-2] for claim in overall)
+            raise ValueError(
+                f"min_share={min_share} leaves no two groups to compare. The second largest group "
+                f"holds {runner_up:.1%} of the rows, so lower it."
+            )
+        in_strata = []
+        if sample.strata:
+            names = [f"{sample.strata.name} = {label!r}" for label in sample.strata.labels]
+            in_strata = [self._in_large_strata(claim, names) for claim in overall]
+        return replace(self, overall=tuple(overall), in_strata=tuple(in_strata))
+
+    @cached_property
+    def provable_size(self) -> float:
+        """The persons that each of two groups needs in a stratum, to be proven there."""
+        return self.growth_needed(np.ones((2, 2)), self.selection_rate or 0.5)
+
+    def margins(self, sizes: np.ndarray, rate: float, ratio: float = 1.0) -> np.ndarray:
+        """Return the standard errors by which pairs of these `sizes` would pass, at a `ratio`."""
+        rates = np.broadcast_to([min(ratio * rate, 1), rate], sizes.shape)
+        return margins_of_a_test(rates, sizes, self.min_ratio, 1 - self.confidence)
+
+    def growth_needed(self, sizes: np.ndarray, rate: float, ratio: float = 1.0) -> float:
+        """Return how many times their rows some pairs need, for all to be proven reliably."""
+
+        def is_too_few(growth: float) -> bool:
+            margins = self.margins(growth * sizes, rate, ratio)
+            return bool(ndtr(-margins / _WITH_THE_FITS_NOISE).sum() > 1 - _POWER)
+
+        first = bisect_left(_GROWTH, True, key=lambda growth: not is_too_few(growth))
+        return float(np.append(_GROWTH, np.inf)[first])
 
     def cut(self, quantiles: np.ndarray, others: Any = (), their_shares: Any = ()) -> float:
         """Return the chance from which rows are selected, given the quantiles of those chances.
@@ -94,30 +158,13 @@ class Requirement:
         # Between two chances, so that rounding cannot move a block of ties across.
         return float(chances[selected].min(initial=1) + chances[~selected].max(initial=0)) / 2
 
-
-def absent_groups(sample: Sample) -> list[str]:
-    """Name the groups that are known from an earlier fit, and have no rows in the sample."""
-    names = []
-    for factor in sample.factors:
-        for code in np.setdiff1d(range(len(factor.labels)), factor.codes):
-            names.append(f"{factor.name} = {factor.labels[code]!r} (no rows)")
-    return names
-
-
-def cover(sample: Sample, reference_group: Any, min_share: float) -> list[Coverage]:
-    """Settle who is compared with whom. It follows from the groups, never from the decisions."""
-    groups = cast(Groups, sample.groups)
-    crossed = groups.grouping.intersections
-    factors = compared_factors(groups, intersections=crossed, reference_group=reference_group)
-    references, found = find_references(reference_group, factors), []
-    for factor in factors:
-        totals = np.bincount(factor.codes + 1, sample.weights, len(factor.labels) + 1)[1:]
-        shares, named = (totals / totals.sum()).round(12), references.get(factor.name)
-        covered = ~left_out(totals, min_share, named)
-        found.append(Coverage(factor, shares, covered & (covered.sum() > 1), named))
-    if not any(coverage.covered.any() for coverage in found):
-        raise ValueError(
-            f"min_share={min_share} leaves no two groups to compare. The second largest group "
-            f"holds {max(np.sort([0, *c.shares])[-2] for c in found):.1%} of the rows, so lower it."
-        )
-    return found
+    def _in_large_strata(self, claim: Claim, names: list[str]) -> Claim:
+        """Hold the groups to the line within each stratum that is large enough to prove it."""
+        strata, standard = np.asarray(claim.rows.controls), claim.standard
+        rows = replace(claim.rows, controls=None)
+        lineup = Lineup.of(rows, standard, strata)
+        largest = np.argsort(-claim.rows.totals_by_control.sum(axis=1))[:MAX_OWN_STRATA]
+        provable = (lineup.rows.sizes >= self.provable_size) & np.isin(lineup.stratum, largest)
+        pairs = lineup.pairs[provable[lineup.pairs].all(axis=1)]
+        kept = np.isin(lineup.rows.groups, pairs)
+        return Claim(rows.where(kept), standard, claim.shares, strata[kept], names)

@@ -1,7 +1,7 @@
 """Keep the rows that fix the candidates and their cut-offs apart from those that test them."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import compress
 from typing import Any, cast
 
 import numpy as np
@@ -10,16 +10,14 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from fairorth._balance.score import Score, ScoreStage
-from fairorth._data.decisions import is_among
 from fairorth._data.levels import key_of
 from fairorth._data.partition import Groups
 from fairorth._data.reader import fit_reader
 from fairorth._data.sample import Given, Sample
 from fairorth._model.model import Model
-from fairorth._postprocessing.candidates import fit_candidates
+from fairorth._postprocessing.candidates import Candidates
 from fairorth._postprocessing.proof import Trial
 from fairorth._postprocessing.requirement import Requirement
-from fairorth._stats.sizes import effective_size
 from fairorth._utils.findings import collecting, note
 from fairorth._utils.messages import listing
 from fairorth.exceptions import FairnessWarning, RequirementError
@@ -33,9 +31,10 @@ class Search:
     requirement: Requirement
     given: Given
     sample: Sample  # the same rows, read
+    held: np.ndarray  # those that are set aside for the proof
     favoured: Any  # the favourable class
 
-    def fit_transformer(self, template: Any, held: np.ndarray, seed: int) -> Any:
+    def fit_transformer(self, template: Any, seed: int) -> tuple[Any, Candidates]:
         """Return a transformer whose stages are the candidates, fitted on all but the rows held."""
         if template.leakage_budget:
             note(
@@ -48,48 +47,45 @@ class Search:
         if transformer.random_state is None:
             transformer.set_params(random_state=seed)
         # A quantity is cut where all rows had it cut, so that both parts have the same groups.
-        bins, grouping = transformer.sensitive_bins, cast(Groups, self.sample.groups).grouping
-        if grouping.bins:
-            edges = dict(zip(grouping.columns, grouping.edges, strict=True))
-            bins = bins | edges if isinstance(bins, dict) else edges
-        sizes = [rows.sizes for rows in self.requirement.grouped(self.sample, held)]
-        fitter = partial(fit_candidates, self.requirement, sizes)
-        settings = replace(
-            transformer._checked_settings(), sensitive_bins=bins, score_fitter=fitter
-        )
-        rest = np.delete(np.arange(len(self.sample)), held)
-        return transformer._fit(self.given.take(rest, self.sample.table), settings)
+        bins: dict[Any, Any] = {}
+        for read in filter(None, (self.sample.controls, self.sample.groups)):
+            bins |= zip(read.partition.columns, read.partition.edges, strict=True)
+        settings = replace(transformer._checked_settings(), sensitive_bins=bins)
+        rest = self.given.take(np.delete(np.arange(len(self.sample)), self.held))
+        candidates = Candidates(self.requirement)
+        return transformer._fit(rest, settings, candidates.fit), candidates
 
-    def test(
-        self, model: Model, held: np.ndarray, *, ordered_on_data: bool
-    ) -> tuple[list[ScoreStage], Trial]:
-        """Return the model's stages, the unadjusted one first, and their trial on the rows held."""
-        requirement, sample, score = self.requirement, self.sample, cast(Score, model.output)
+    def test(self, model: Model, candidates: Candidates | None) -> tuple[list[ScoreStage], Trial]:
+        """Return the model's stages, the unadjusted one first, and their trial on the rows held.
+
+        Without `candidates` the model is frozen, and its stages are its leakage budgets.
+        """
+        requirement, score = self.requirement, cast(Score, model.output)
         if requirement.threshold is None and score.stage.quantiles is None:
             raise ValueError(
                 "The frozen transformer was saved by an earlier release, without the cut-off for "
                 "each selection_rate. Fit it again, or pass threshold=."
             )
-        rows, weights = self.given.take(held, sample.table), sample.weights[held]
+        rows, sample = self.given.take(self.held), self.sample.take(self.held)
         features, reverse = model.reader.features(rows.X), is_reversed(score, self.favoured)
-        scores = model.stage_scores(features, model.told_groups(features, rows.sensitive_features))
+        told = model.told(features, rows.sensitive_features, rows.control_features)
+        scores = model.map(score.at_stages, features, told)
         order = np.argsort(np.negative(score.budgets), kind="stable")
         stages, chances = [score.stages[at] for at in order], chances_of(scores.T[order], reverse)
         # A stage's quantiles leave out the rows without a group, of which the proof needs none.
-        unknown = (cast(Groups, sample.groups).by_column[held] < 0).all(axis=1)
-        shares, thresholds = weights[unknown] / weights.sum(), []
+        unknown = (cast(Groups, sample.groups).by_column < 0).all(axis=1)
+        shares, thresholds = sample.weights[unknown] / sample.weights.sum(), []
         for stage, own in zip(stages, chances, strict=True):
             quantiles = chances_of(np.asarray(stage.quantiles, dtype=float), reverse)
             thresholds.append(requirement.cut(quantiles, own[unknown], shares))
         return stages, Trial(
             requirement,
-            requirement.grouped(sample, held),
-            weights,
-            effective_size(weights, sample.persons[held]),
-            is_among(sample.target, [self.favoured])[held],
+            sample,
+            sample.target.among([self.favoured]),
             chances,
             np.array(thresholds),
-            ordered_on_data,
+            ordered_on_data=candidates is not None,
+            must_adjust=candidates is not None and candidates.must_adjust,
         )
 
 
@@ -143,3 +139,23 @@ def is_reversed(score: Score, favoured: Any) -> bool:
 
 def chances_of(log_odds: np.ndarray, reverse: bool) -> np.ndarray:
     return expit(-log_odds if reverse else log_odds)
+
+
+def require_stated_bins(sample: Sample, wish: Any) -> None:
+    for read in filter(None, (sample.groups, sample.controls)):
+        for column, edges in read.partition.guessed_bins(wish).items():
+            raise ValueError(
+                f"{column!r} has many distinct numbers, and a proof cannot rest on a guess at its "
+                f"groups. On the transformer, set sensitive_bins={{{column!r}: [...]}} to the "
+                f"edges that the requirement means (its quartiles are {listing(edges)}), or "
+                f"sensitive_bins={{{column!r}: None}} if the numbers are codes."
+            )
+
+
+def absent_groups(sample: Sample) -> list[str]:
+    """Name the groups that are known from an earlier fit, and have no rows in the sample."""
+    return [
+        f"{factor.name} = {label!r} (no rows)"
+        for factor in sample.factors
+        for label in compress(factor.labels, factor.counts == 0)
+    ]

@@ -13,10 +13,11 @@ from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fairorth._balance.code import Code
-from fairorth._balance.score import Score
+from fairorth._balance.score import Score, fit_score
 from fairorth._data.dask import check_companions, is_partitioned, steady_noise
 from fairorth._data.reader import Reader, fit_reader
 from fairorth._data.sample import Given, Sample
+from fairorth._model.balancing import ScoreFitter
 from fairorth._model.model import Model
 from fairorth._model.persistence.state import load_state, save_state
 from fairorth._utils.findings import reporting
@@ -26,7 +27,8 @@ from fairorth._utils.threads import one_thread
 _ABOUT_CODES = (
     "Whole numbers are read as quantities. Name those that are codes in categorical_features=."
 )
-FIT_METADATA = dict.fromkeys(["sensitive_features", "sample_weight", "person_ids"], True)
+TRANSFORM_METADATA = {"sensitive_features": True, "control_features": True}
+FIT_METADATA = TRANSFORM_METADATA | {"sample_weight": True, "person_ids": True}
 
 
 class ColumnTypes(dict):
@@ -43,11 +45,13 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     """A supervised transformer of raw tables that is told about a sensitive attribute."""
 
     __metadata_request__fit: ClassVar = FIT_METADATA
-    __metadata_request__transform: ClassVar = {"sensitive_features": True}
+    __metadata_request__transform: ClassVar = TRANSFORM_METADATA
 
     _model: Model
 
-    def _fit_model(self, reader: Reader, sample: Sample, settings: Settings) -> Model:
+    def _fit_model(
+        self, reader: Reader, sample: Sample, settings: Settings, score_fitter: ScoreFitter
+    ) -> Model:
         raise NotImplementedError
 
     def fit(
@@ -58,6 +62,7 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         sensitive_features: Any = None,
         sample_weight: Any = None,
         person_ids: Any = None,
+        control_features: Any = None,
     ) -> Self:
         """Learn the representation.
 
@@ -78,21 +83,26 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             matter, and a weight of 0 leaves the row out.
         person_ids : array-like of shape (n_samples,), default=None
             The person, household or account of each row, if `person_column` does not name it.
+        control_features : array-like of shape (n_samples,) or (n_samples, k), default=None
+            What makes people comparable, if `control_columns` does not name it. Unless these are
+            columns of X, `transform` needs them too.
 
         Returns
         -------
         self
         """
-        given = Given(X, y, sensitive_features, sample_weight, person_ids)
+        given = Given(X, y, sensitive_features, sample_weight, person_ids, control_features)
         return self._fit(given, self._checked_settings())
 
-    def _fit(self, given: Given, settings: Settings) -> Self:
+    def _fit(self, given: Given, settings: Settings, score_fitter: ScoreFitter = fit_score) -> Self:
         with reporting(), self._repeatable(settings):
             reader, sample = fit_reader(given, settings)
-            model = self._fit_model(reader, sample, settings)
+            model = self._fit_model(reader, sample, settings, score_fitter)
         return self._keep(model.reader, _model=model)
 
-    def transform(self, X: Any, *, sensitive_features: Any = None) -> Any:
+    def transform(
+        self, X: Any, *, sensitive_features: Any = None, control_features: Any = None
+    ) -> Any:
         """Return the representation for later models, z_T.
 
         Parameters
@@ -102,6 +112,8 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             `group_aware=True`, and a data frame may have extra ones.
         sensitive_features : array-like, default=None
             The protected attribute; read only if `group_aware=True`.
+        control_features : array-like, default=None
+            The controls; read only if `fit` was given some that are not columns of X.
 
         Returns
         -------
@@ -113,13 +125,19 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         if not is_partitioned(X):
             with reporting():
                 features = model.reader.features(X, type(self).__name__)
-                return model.transform(features, model.told_groups(features, sensitive_features))
-        check_companions(X, sensitive_features=sensitive_features)
+                return model.transform(
+                    features, model.told(features, sensitive_features, control_features)
+                )
+        check_companions(
+            X, sensitive_features=sensitive_features, control_features=control_features
+        )
         # Dask may compute a partition many times, and each person must get one draw of the noise.
         fresh = isinstance(model.output, Code) and model.output.fresh
         secret = secrets.randbits(128) if fresh else None
         apply = partial(_transform_partition, model, list(self.get_feature_names_out()), secret)
-        return X.map_partitions(apply, sensitive_features, meta=apply(pd.DataFrame()))
+        return X.map_partitions(
+            apply, sensitive_features, control_features, meta=apply(pd.DataFrame())
+        )
 
     def fit_transform(
         self,
@@ -129,23 +147,22 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         sensitive_features: Any = None,
         sample_weight: Any = None,
         person_ids: Any = None,
+        control_features: Any = None,
     ) -> Any:
         """Call `fit`, then `transform`, giving the attribute to both.
 
         Parameters
         ----------
-        X, y, sensitive_features, sample_weight, person_ids
+        X, y, sensitive_features, sample_weight, person_ids, control_features
             As for `fit`.
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
         """
-        # Left out if None, for a subclass whose fit takes only the attribute.
-        extras = {"sample_weight": sample_weight, "person_ids": person_ids}
-        given = {name: value for name, value in extras.items() if value is not None}
-        self.fit(X, y, sensitive_features=sensitive_features, **given)
-        return self.transform(X, sensitive_features=sensitive_features)
+        told = {"sensitive_features": sensitive_features, "control_features": control_features}
+        self.fit(X, y, sample_weight=sample_weight, person_ids=person_ids, **told)
+        return self.transform(X, **told)
 
     @property
     def n_components_(self) -> int:
@@ -257,11 +274,14 @@ def _transform_partition(
     secret: int | None,
     X: pd.DataFrame,
     sensitive_features: Any = None,
+    control_features: Any = None,
 ) -> pd.DataFrame:
     Z = np.empty((0, len(names)))
     if len(X):
         features, noise = model.reader.features(X), None
         if secret is not None:
             noise = steady_noise(X, len(names), secret)
-        Z = model.transform(features, model.told_groups(features, sensitive_features), noise)
+        Z = model.transform(
+            features, model.told(features, sensitive_features, control_features), noise
+        )
     return pd.DataFrame(Z, index=X.index, columns=names)

@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 
 from fairorth._data.reader import Reader
 from fairorth._data.sample import Sample
+from fairorth._model.balancing import ScoreFitter
 from fairorth._model.fitting import fit_model_of_estimators
 from fairorth._model.model import Model
 from fairorth._preprocessing.base import BalancingTransformer
@@ -148,9 +149,11 @@ class FairScoreTransformer(BalancingTransformer):
         kind = "continuous" if is_regressor(self.estimator) else "multiclass"
         return replace(settings, target_type=kind)
 
-    def _fit_model(self, reader: Reader, sample: Sample, settings: Settings) -> Model:
+    def _fit_model(
+        self, reader: Reader, sample: Sample, settings: Settings, score_fitter: ScoreFitter
+    ) -> Model:
         estimators, seed = (self.estimator, self.group_estimator), draw_seed(self.random_state)
-        return fit_model_of_estimators(reader, sample, settings, estimators, seed)
+        return fit_model_of_estimators(reader, sample, settings, estimators, seed, score_fitter)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

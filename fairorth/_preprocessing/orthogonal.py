@@ -7,16 +7,17 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fairorth._balance.score import fit_score
 from fairorth._data.dask import chunks_of, is_partitioned
 from fairorth._data.reader import Reader
 from fairorth._data.sample import Given, Sample
 from fairorth._model.advice import note_of_idle_parameters
-from fairorth._model.balancing import require_suitable_targets
+from fairorth._model.balancing import ScoreFitter, require_suitable_targets
 from fairorth._model.cross_fitting import even_folds, n_folds
 from fairorth._model.fitting import fit_model
 from fairorth._model.model import Model
 from fairorth._model.stream import Stream, extend_stream
-from fairorth._preprocessing.base import FIT_METADATA, BalancingTransformer, NetworkTransformer
+from fairorth._preprocessing.base import BalancingTransformer, NetworkTransformer
 from fairorth._preprocessing.presets import DATASETS, preset
 from fairorth._utils.findings import reporting
 from fairorth._utils.parameters import check, draw_seed, options
@@ -199,7 +200,9 @@ default="demographic_parity"
 
     # Saved models refer to the class by this path, which no reorganisation will move.
     __module__ = "fairorth"
-    __metadata_request__partial_fit: ClassVar = FIT_METADATA
+    __metadata_request__partial_fit: ClassVar = dict.fromkeys(
+        ["sensitive_features", "sample_weight", "person_ids"], True
+    )
 
     _stream: Stream
     groups_: list[Any]
@@ -340,7 +343,7 @@ default="demographic_parity"
         """
         earlier = vars(self).get("_stream", vars(self).get("_model"))
         settings = self._checked_settings()
-        chunks = chunks_of(X, y, sensitive_features, sample_weight, person_ids)
+        chunks = chunks_of(Given(X, y, sensitive_features, sample_weight, person_ids))
         with reporting(), self._repeatable(settings):
             stream = extend_stream(earlier, chunks, settings)
         if stream is earlier:
@@ -362,17 +365,19 @@ default="demographic_parity"
         check_is_fitted(self)
         return self._model.sensitive_code(self._model.reader.features(X, type(self).__name__))
 
-    def _fit(self, given: Given, settings: Settings) -> Self:
+    def _fit(self, given: Given, settings: Settings, score_fitter: ScoreFitter = fit_score) -> Self:
         if not is_partitioned(given.X):
-            return super()._fit(given, settings)
+            return super()._fit(given, settings, score_fitter)
         with reporting(), self._repeatable(settings):
-            stream = extend_stream(None, chunks_of(*given), settings)
+            stream = extend_stream(None, chunks_of(given), settings)
             if stream is None:
                 raise ValueError("X is a Dask DataFrame without rows of any weight. Pass some.")
             model = stream.finished(settings)
         return self._keep(model.reader, _model=model)
 
-    def _fit_model(self, reader: Reader, sample: Sample, settings: Settings) -> Model:
+    def _fit_model(
+        self, reader: Reader, sample: Sample, settings: Settings, score_fitter: ScoreFitter
+    ) -> Model:
         from fairorth._network.training import orthogonal_setup  # imports torch
 
         require_suitable_targets(sample, settings)
@@ -380,7 +385,7 @@ default="demographic_parity"
         setup = orthogonal_setup(
             sample, settings, draw_seed(settings.random_state), even_folds, n_folds(sample)
         )
-        return fit_model(reader, sample, settings, setup)
+        return fit_model(reader, sample, settings, setup, score_fitter=score_fitter)
 
     @property
     def n_components_(self) -> int:

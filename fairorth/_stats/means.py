@@ -1,15 +1,15 @@
 """Each group's mean, rate or AUC, with closed-form intervals that allow for weights and persons."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 from scipy.optimize import isotonic_regression
 
 from fairorth._stats.ranks import mid_ranks
-from fairorth._stats.sizes import effective_sizes
+from fairorth._stats.sizes import Grouped
 
 _CALIBRATION_BINS = 10
 
@@ -102,24 +102,9 @@ def largest_difference(limits: Limits) -> Estimate:
     return Estimate(float(gaps.max()), float(max(lows.max(), 0)), float(highs[distinct].max()))
 
 
-class Grouped(Protocol):
-    """The arrays of `GroupedRows`: three with a value per row, and two with a value per group."""
-
-    @property
-    def groups(self) -> np.ndarray: ...
-    @property
-    def weights(self) -> np.ndarray: ...
-    @property
-    def persons(self) -> np.ndarray: ...
-    @property
-    def totals(self) -> np.ndarray: ...
-    @property
-    def sizes(self) -> np.ndarray: ...
-
-
 def averages(rows: Grouped, values: np.ndarray) -> np.ndarray:
     """Return each group's weighted mean; NaN for a group without rows."""
-    return _per(np.bincount(rows.groups, rows.weights * values, len(rows.totals)), rows.totals)
+    return _per(np.bincount(rows.groups, rows.weights * values, rows.n_groups), rows.totals)
 
 
 def means_of(rows: Grouped, values: np.ndarray) -> Means:
@@ -135,16 +120,12 @@ def rates_of(rows: Grouped, events: np.ndarray) -> Rates:
 
 
 def variances_of(rows: Grouped, influence: np.ndarray) -> np.ndarray:
-    return variances_by_person(influence, rows.groups, rows.persons, len(rows.totals))
-
-
-def variances_by_person(
-    influence: np.ndarray, groups: np.ndarray, persons: np.ndarray, n_groups: int
-) -> np.ndarray:
     """Return the sampling variance of each group's sum of centred terms."""
+    influence, persons = influence / rows.repeats**0.5, rows.persons
     if (np.diff(persons) > 0).all():  # each row is another person
-        return np.bincount(groups, influence**2, n_groups)
-    terms = sparse.csc_array((influence, (persons, groups)), (persons.max() + 1, n_groups))
+        return np.bincount(rows.groups, influence**2, rows.n_groups)
+    shape = persons.max() + 1, rows.n_groups
+    terms = sparse.csc_array((influence, (persons, rows.groups)), shape)
     covariances = terms.T @ terms
     # Groups are compared as if independent. Where one member of a household gains what another
     # loses, two groups err in opposite directions, and the variances must make up for that.
@@ -162,7 +143,7 @@ def standardized_differences(rows: Grouped, scores: np.ndarray, against: np.ndar
 
 def aucs(rows: Grouped, scores: np.ndarray, positive: np.ndarray) -> tuple[Rates, np.ndarray]:
     """Return each group's ROC AUC, and each row's influence on it, as DeLong defines it."""
-    values, influence = np.full(len(rows.totals), np.nan), np.zeros(len(scores))
+    values, influence = np.full(rows.n_groups, np.nan), np.zeros(len(scores))
     for group, members in _members(rows, scores):
         weights, is_positive = rows.weights[members], positive[members]
         if is_positive.all() or not is_positive.any():
@@ -173,8 +154,8 @@ def aucs(rows: Grouped, scores: np.ndarray, positive: np.ndarray) -> tuple[Rates
         values[group] = np.clip((shares * is_positive) @ beaten, 0, 1)
         influence[members] = shares * (np.where(is_positive, beaten, beaten_by) - values[group])
     # Scores that are noise give an AUC as precise as this many coin tosses (Mann and Whitney).
-    sides = 2 * rows.groups + positive
-    sizes = effective_sizes(sides, rows.weights, rows.persons, 2 * len(values)).reshape(-1, 2)
+    sides = replace(rows, groups=2 * rows.groups + positive, n_groups=2 * rows.n_groups)
+    sizes = sides.sizes.reshape(-1, 2)
     tosses = 3 * sizes.prod(axis=1) / (sizes.sum(axis=1) + 1)
     return Rates(values, variances_of(rows, influence), tosses), influence
 
@@ -199,7 +180,7 @@ def pooled_chances(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray
 
 def calibration_errors(rows: Grouped, scores: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """Return each group's mean distance between chance and outcome rate, over its deciles."""
-    found = np.full(len(rows.totals), np.nan)
+    found = np.full(rows.n_groups, np.nan)
     for group, members in _members(rows, scores):
         shares = rows.weights[members] / rows.totals[group]
         bins = (mid_ranks(scores[members], shares) * _CALIBRATION_BINS).round(9).astype(int)
@@ -209,7 +190,7 @@ def calibration_errors(rows: Grouped, scores: np.ndarray, errors: np.ndarray) ->
 
 def _members(rows: Grouped, scores: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Yield each group that has rows, with their positions by rising score."""
-    order = np.argsort(rows.groups.astype(np.min_scalar_type(len(rows.totals))), kind="stable")
+    order = np.argsort(rows.groups.astype(np.min_scalar_type(rows.n_groups)), kind="stable")
     for group, members in enumerate(np.split(order, np.bincount(rows.groups).cumsum())):
         if len(members):
             yield group, members[np.argsort(scores[members])]

@@ -12,7 +12,11 @@ _EDGE = 1e-9
 
 
 def corrected_shares(
-    probabilities: np.ndarray, truth: np.ndarray, selected: np.ndarray, weights: np.ndarray
+    probabilities: np.ndarray,
+    truth: np.ndarray,
+    selected: np.ndarray,
+    weights: np.ndarray,
+    counts: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return (rows, groups) shares that are right on average, and their expected squares.
 
@@ -26,15 +30,16 @@ def corrected_shares(
     for side in filter(np.any, (selected, ~selected)):
         labelled = side & (truth >= 0)
         members = truth[labelled, None] == np.arange(probabilities.shape[1])
-        w = weights[labelled] / weights[labelled].mean()
-        centre, level = w @ probabilities[labelled] / len(w), w @ members / len(w)
+        n_labels = counts[labelled].sum()
+        w = n_labels * weights[labelled] / weights[labelled].sum()
+        centre, level = w @ probabilities[labelled] / n_labels, w @ members / n_labels
         x = probabilities[labelled] - centre
         slopes = (w @ (x * members) + _PULL) / (w @ x**2 + _PULL)
         shares[side] = level + slopes * (probabilities[side] - centre)
         errors = members - shares[labelled]
         expansion = weights[side].sum() / weights[labelled].sum()
         # One more error than was seen, since a sample easily misses the few that there are.
-        noise = w**2 @ errors**2 / (w @ w) + 1 / len(w)
+        noise = np.average(errors**2, axis=0, weights=w**2 / counts[labelled]) + 1 / n_labels
         squares[side] = shares[side].clip(0) + (expansion - 1) * noise
         shares[labelled] += expansion * errors
     return shares, squares
@@ -60,7 +65,7 @@ def likeliest_shares(
     return joint / joint.sum(axis=1, keepdims=True)
 
 
-def sharpness(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def sharpness(probabilities: np.ndarray, truth: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Return the share of the variance of each membership that its probability explains.
 
     Without any `truth`, the probabilities are taken at their word.
@@ -68,17 +73,19 @@ def sharpness(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
     labelled = truth >= 0
     x = probabilities[labelled] if labelled.any() else probabilities
     y = truth[labelled, None] == np.arange(x.shape[1]) if labelled.any() else x
-    covariances = (x * y).mean(axis=0) - x.mean(axis=0) * y.mean(axis=0)
-    variances = x.var(axis=0) * y.mean(axis=0) * (1 - y.mean(axis=0))
+    w = counts[labelled] if labelled.any() else counts
+    w = w / w.sum()
+    covariances = w @ (x * y) - (w @ x) * (w @ y)
+    variances = w @ (x - w @ x) ** 2 * (w @ y) * (1 - w @ y)
     return covariances**2 / variances.clip(_EDGE**2)
 
 
-def chance_of_a_random_draw(drawn: np.ndarray, classes: np.ndarray) -> float:
+def chance_of_a_random_draw(drawn: np.ndarray, classes: np.ndarray, counts: np.ndarray) -> float:
     """Return the p-value of Pearson's test that each class was `drawn` at the same rate."""
-    sizes, share = np.bincount(classes), drawn.mean()
+    sizes, share = np.bincount(classes, counts), np.average(drawn, weights=counts)
     tested = sizes * min(share, 1 - share) >= 5  # Cochran's rule
     if tested.sum() < 2:
         return 1.0
-    excess = (np.bincount(classes, drawn) - share * sizes)[tested]
+    excess = (np.bincount(classes, counts * drawn) - share * sizes)[tested]
     statistic = np.sum(excess**2 / sizes[tested]) / (share * (1 - share))
     return float(special.chdtrc(tested.sum() - tested.all(), statistic))

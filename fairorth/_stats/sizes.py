@@ -1,29 +1,80 @@
-"""How much evidence a group holds, and the rules about small groups.
+"""How much evidence a group holds, and when it is too small.
 
-Sizes are effective numbers of persons. Each rule answers its own question:
-
-1. Can anything be learned about the group? Not below `MIN_GROUP`.
-2. Can its figures be relied on? Not below `RELIABLE_GROUP`, so such a group is named.
-3. May it set a headline or steer a fit? Only if it is `large_enough`; otherwise it is named too.
-4. May a period be judged apart from the next? Only if its groups `fill_a_period`.
+Sizes are effective numbers of persons. A group that is not `large_enough` is named, and sets no
+bar for the others: not in a fit, a scorer, a certificate or an audit.
 """
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-MIN_GROUP = 10  # two persons in each of five folds
+MIN_GROUP = 10  # two persons in each of five folds; of fewer, nothing can be learned
 RELIABLE_GROUP = 100  # a rate is then known to within 0.1
-_LARGE_GROUP = 200  # a gap then has a standard error under 0.05, the least budget in common use
 _PER_PERIOD = 30  # with fewer, a rate's interval spans a third of the way from 0 to 1
 
 
-def large_enough(sizes: np.ndarray) -> np.ndarray:
-    """Mark the groups whose gaps are not mostly noise, or are the best that a small table has.
+@dataclass(frozen=True, kw_only=True)
+class Grouped:
+    """Rows in numbered groups. Each array has a value for every row."""
 
-    A quarter of the second largest group's size keeps an error within twice the smallest one.
+    n_groups: int
+    rows: np.ndarray  # their places in the table
+    groups: np.ndarray
+    weights: np.ndarray
+    persons: np.ndarray
+    repeats: (
+        np.ndarray
+    )  # how many equal, independent persons a row stands for and shares its weight
+    controls: np.ndarray | None = None  # the strata that are pooled, if there are controls
+
+    def where(self, kept: np.ndarray) -> Self:
+        """Keep some of these rows, given as a mask or as positions among them."""
+        names = (field.name for field in fields(self))
+        arrays = {n: v[kept] for n in names if isinstance(v := getattr(self, n), np.ndarray)}
+        return replace(self, **arrays)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """The number of rows in each group, had the repeated ones been written out."""
+        return np.bincount(self.groups, self.repeats, self.n_groups).astype(int)
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """The weight of each group."""
+        return np.bincount(self.groups, self.weights, self.n_groups)
+
+    @cached_property
+    def totals_by_control(self) -> np.ndarray:
+        """The (pooled strata, groups) weights."""
+        if self.controls is None:
+            return self.totals[None]
+        shape = self.controls.max(initial=0) + 1, self.n_groups
+        return sparse.coo_array((self.weights, (self.controls, self.groups)), shape).toarray()
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Kish's size of each group: how many equally weighted persons are worth as much."""
+        owners, roots = person_totals(self.groups, self.weights / self.repeats**0.5, self.persons)
+        squares = np.bincount(owners, roots**2, self.n_groups)
+        return (self.totals**2 / np.where(squares > 0, squares, 1)).round(6)
+
+    @property
+    def large(self) -> np.ndarray:
+        return large_enough(self.sizes)
+
+
+def large_enough(sizes: np.ndarray, runner_up: np.ndarray | float | None = None) -> np.ndarray:
+    """Mark the groups that are reliable, or are the best that a small table has.
+
+    A quarter of the size of the second largest group, the `runner_up`, keeps an error within twice
+    the smallest one.
     """
-    runner_up = np.sort(np.append(sizes, [0, 0]))[-2]
-    return sizes >= np.clip(runner_up / 4, MIN_GROUP, _LARGE_GROUP)
+    if runner_up is None:
+        runner_up = np.sort(np.append(sizes, [0, 0]))[-2]
+    return sizes >= np.clip(np.divide(runner_up, 4), MIN_GROUP, RELIABLE_GROUP)
 
 
 def fill_a_period(sizes: np.ndarray) -> bool:
@@ -46,18 +97,9 @@ def person_totals(
     return totals.row, totals.data
 
 
-def effective_sizes(
-    groups: np.ndarray, weights: np.ndarray, persons: np.ndarray, n_groups: int
-) -> np.ndarray:
-    """Return Kish's size of each group: how many equally weighted persons are worth as much.
-
-    The rows of one person count as a single row with their total weight.
-    """
-    groups, totals = person_totals(groups, weights, persons)
-    squares = np.bincount(groups, totals**2, n_groups)
-    return (np.bincount(groups, totals, n_groups) ** 2 / np.where(squares > 0, squares, 1)).round(6)
-
-
-def effective_size(weights: np.ndarray, persons: np.ndarray) -> float:
+def effective_size(
+    weights: np.ndarray, persons: np.ndarray, repeats: np.ndarray | int = 1
+) -> float:
     """Return Kish's size of all rows together."""
-    return float(effective_sizes(np.zeros_like(persons), weights, persons, 1)[0])
+    roots = np.bincount(persons, weights / repeats**0.5)
+    return round(float(weights.sum() ** 2 / (roots @ roots)), 6)

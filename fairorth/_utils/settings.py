@@ -40,7 +40,6 @@ class Settings:
     n_cells: int | None = None
     group_aware: bool = False
     noise: str = "row"
-    score_fitter: Any = None  # stands in for `fit_score`, when a decision needs its own candidates
 
     # The network.
     n_components: int | None = None

@@ -5,6 +5,7 @@ from typing import Any
 
 from fairorth._data.reader import Reader
 from fairorth._data.sample import Sample
+from fairorth._model.balancing import ScoreFitter
 from fairorth._model.fitting import fit_model
 from fairorth._model.model import Model
 from fairorth._preprocessing.base import NetworkTransformer
@@ -100,7 +101,9 @@ class VariationalFairTransformer(NetworkTransformer):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _fit_model(self, reader: Reader, sample: Sample, settings: Settings) -> Model:
+    def _fit_model(
+        self, reader: Reader, sample: Sample, settings: Settings, score_fitter: ScoreFitter
+    ) -> Model:
         # These import torch, which a saved model does not need.
         from fairorth._network import defaults
         from fairorth._network.rivals import FairAutoencoder, Penalties

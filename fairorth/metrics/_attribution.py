@@ -5,17 +5,18 @@ recodes it, a function merges its groups. It is then traced back to X, so that t
 the groups as the caller gave them.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
+from fairorth._data.bins import edges_of_groups
 from fairorth._data.levels import combine, read_levels
-from fairorth._data.numbers import read_numbers, sniff
-from fairorth._data.partition import MAX_GROUPS, Attribute, Grouping, Groups, read_groups
-from fairorth._data.table import Table, read_table
-from fairorth._data.target import MAX_CODES
+from fairorth._data.numbers import MAX_CODES, read_numbers, sniff
+from fairorth._data.partition import MAX_GROUPS, Groups, Partition
+from fairorth._data.table import Columns, Table, read_table
 from fairorth._utils.findings import note
 from fairorth._utils.messages import listing
 from fairorth.exceptions import FairnessWarning
@@ -29,7 +30,7 @@ _MAX_CELLS = 20_000_000  # of X, to search through
 class Found:
     """The attribute's columns, before they are cut into groups."""
 
-    reached: Attribute  # as they were passed, or else as they reach the transformer
+    reached: Columns  # as they were passed, or else as they reach the transformer
     was_passed: bool
     sources: list[int | None]  # for each, the position in X from which an earlier step made it
     originals: list[pd.Series | None]  # those columns of X
@@ -39,7 +40,7 @@ class Found:
 class Attribution:
     """The groups to judge, and how they relate to those that the transformer was fitted on."""
 
-    attribute: Attribute  # as the caller gave it
+    attribute: Columns  # as the caller gave it
     groups: Groups
     reached_groups: Groups  # the same object, unless an earlier step changed the attribute
     is_fitted: bool  # whether those are cut as in fit
@@ -53,7 +54,7 @@ def find_attribute(
 ) -> Found:
     """Take the attribute that was passed, or else the transformer's `sensitive_columns`."""
     if sensitive_features is not None:
-        passed = Attribute.from_argument(sensitive_features, table)
+        passed = Columns.passed(sensitive_features, "sensitive_features", table)
         return Found(passed, True, [None] * len(passed.labels), [None] * len(passed.labels))
     reached = located.model.reader.named_attribute(read_table(located.X)) if located else None
     if located is None or reached is None:
@@ -74,32 +75,40 @@ def cut_into_groups(
     bins: Any = "auto",
     intersections: bool | None = None,
     weights: np.ndarray | None = None,
+    controls: Sequence[Any] = (),
 ) -> Attribution:
     """Cut the attribute as in fit, if it is the same one and `bins` do not say otherwise."""
     fitted, reached = located.model.reader.grouping if located else None, found.reached
     if intersections is None:
         intersections = fitted.intersections if fitted else True
-    if fitted and isinstance(bins, str) and _is_cut_like(fitted, found):
+    is_left_open = isinstance(bins, str) or (
+        isinstance(bins, Mapping) and set(bins) <= set(controls) - set(reached.labels)
+    )
+    if fitted and is_left_open and _is_cut_like(fitted, found):
         grouping = fitted
     else:
-        grouping = read_groups(reached, bins, intersections, weights).grouping
-        if fitted and grouping.edges == fitted.edges and fitted.fits(reached):
+        weights = np.ones(len(reached.values[0])) if weights is None else weights
+        edges = edges_of_groups(reached, bins, weights, list(controls))
+        grouping = Partition.blank(reached.labels, edges)
+        if fitted and edges == fitted.edges and fitted.fits(reached):
             grouping = fitted
     groups = reached_groups = replace(grouping, intersections=intersections).read(reached)
     attribute = _restore(found, grouping.edges)
     if attribute is not reached:
-        edges = dict(zip(reached.names, grouping.edges, strict=True))
-        cuts = dict(zip(attribute.labels, map(edges.get, attribute.names), strict=True))
-        groups = read_groups(attribute, cuts, intersections)
+        by_name = dict(zip(reached.names, grouping.edges, strict=True))
+        edges = list(map(by_name.get, attribute.names))
+        groups = Partition.blank(attribute.labels, edges, intersections=intersections).read(
+            attribute
+        )
     return Attribution(attribute, groups, reached_groups, grouping is fitted)
 
 
-def _is_cut_like(fitted: Grouping, found: Found) -> bool:
+def _is_cut_like(fitted: Partition, found: Found) -> bool:
     """A fitted column keeps its bins even if these rows do not span them."""
     return fitted.fits(found.reached) or (not found.was_passed and any(fitted.edges))
 
 
-def _find_sources(table: Table, located: Located, reached: Attribute) -> list[int | None]:
+def _find_sources(table: Table, located: Located, reached: Columns) -> list[int | None]:
     """Return the column of X from which each sensitive column stems."""
     names = reached.labels
     if not any(hasattr(step, "transform") for step in located.earlier):
@@ -107,7 +116,7 @@ def _find_sources(table: Table, located: Located, reached: Attribute) -> list[in
     if located.names and not all(isinstance(name, str) for name in names):
         names = [located.names[position] for position in names]
     sources = []
-    for column, name, label in zip(reached.columns, names, reached.labels, strict=True):
+    for column, name, label in zip(reached.values, names, reached.labels, strict=True):
         source = _by_name(table, name, column)
         if source is None or not _is_function_of(table.column(source), column):
             by_values = _by_values(table, column)
@@ -123,11 +132,11 @@ def _find_sources(table: Table, located: Located, reached: Attribute) -> list[in
     return sources
 
 
-def _restore(found: Found, edges: list[list[float] | None]) -> Attribute:
+def _restore(found: Found, edges: list[list[float] | None]) -> Columns:
     """Undo what was done to the originals. A quantity keeps its fitted cut, less filled rows."""
     reached, restored, changed = found.reached, {}, False
     for at, original in enumerate(found.originals):
-        column, label, name = reached.columns[at], reached.labels[at], reached.names[at]
+        column, label, name = reached.values[at], reached.labels[at], reached.names[at]
         if original is not None and not _same(column, original):
             own_name = f"column {original.name!r} of X"
             filled = _missing(original, own_name) & column.notna().to_numpy()
@@ -148,13 +157,13 @@ def _restore(found: Found, edges: list[list[float] | None]) -> Attribute:
     if not changed:
         return reached
     columns, labels, names = zip(*restored.values(), strict=True)
-    return Attribute([*columns], [*labels], [*names])
+    return Columns([*columns], [*labels], [*names])
 
 
 def _with_new_groups(found: Found, at: int, filled: np.ndarray) -> pd.Series:
     """Return an original. If its missing values were made a group of their own, keep that group."""
     original = cast(pd.Series, found.originals[at])
-    made_from_it = zip(found.reached.columns, found.sources, strict=True)
+    made_from_it = zip(found.reached.values, found.sources, strict=True)
     parts = [
         part.to_numpy() for part, source in made_from_it if source in (found.sources[at], None)
     ]

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from fairorth._data.comparisons import GroupedRows, Strata, group_rows
+from fairorth._data.comparisons import GroupedRows, group_rows
 from fairorth._data.dask import is_partitioned
 from fairorth._data.levels import display_order, key_of
-from fairorth._data.partition import Factor
+from fairorth._data.partition import Factor, Groups
 from fairorth._data.sample import Given
 from fairorth._model.model import Model
 from fairorth._stats.bounds import RateLimits, bound_pairs
@@ -34,11 +34,6 @@ from fairorth.metrics._observing import Observations, observe
 from fairorth.metrics._pairs import compare, describe_small, is_implied, note_of_small_groups
 from fairorth.metrics._responses import emitted_by
 
-_COVERS = {
-    "balanced": "model on this code",
-    "score": "cut-off on this score and every monotone function of it",
-    "sample": "model on one draw of this code per person",
-}
 # The share of the risk for the limits at selection rates, or else for the bounds in single strata.
 # Split over many of those anyway, they hardly feel how small it is, and the bounds hardly miss it.
 _DETAILS = 0.02
@@ -114,11 +109,11 @@ def certify(
     reason = why_output_fails(require_model(estimator, "certify"))
     if reason:
         raise ValueError(reason)
-    given = Given(X, y, sensitive_features, sample_weight, person_ids)
+    given = Given(X, y, sensitive_features, sample_weight, person_ids, control_features)
     if is_partitioned(X):
-        observed, emitted = gather(estimator, given, control_features)
+        observed, emitted = gather(estimator, given)
     else:
-        observed, emitted = observe(estimator, given, control_features=control_features), None
+        observed, emitted = observe(estimator, given), None
     certificate = try_certify(observed, confidence, emitted)
     if isinstance(certificate, str):
         raise ValueError(certificate)
@@ -133,7 +128,7 @@ def try_certify(
     reason = why_output_fails(located.model)
     if reason:
         return reason
-    output, risk = located.model.output.name, 1 - confidence
+    output, risk = located.model.output, 1 - confidence
     emitted = emitted_by(observed) if emitted is None else emitted
     reason = why_steps_fail(observed, emitted) or why_rows_fail(observed)
     if reason:
@@ -152,7 +147,7 @@ def try_certify(
     grouped, limits, by_stratum = [rows for rows, _ in compared], {}, None
     conditional = observed.constraint != "demographic_parity"
     columns = [name for name in _COLUMNS if conditional or name != "class"] + ["noise_share"]
-    if observed.controls:
+    if observed.sample.controls:
         by_stratum = _in_single_strata(observed, emitted, grouped, heaviest, risk * _DETAILS)
         by_stratum = by_stratum.reindex(columns=["stratum", "attribute", *columns, "beyond_noise"])
     elif not conditional:
@@ -173,13 +168,13 @@ def try_certify(
         observed=float(by_pair["observed"][0]),
         noise_share=float(by_pair["noise_share"][0]),
         n_rows=int((observed.groups.by_column >= 0).any(axis=1).sum()),
-        covers=f"every {_COVERS[output]}",
+        covers=output.covers,
         by_pair=by_pair,
         by_attribute=leaders[["attribute", *columns]].infer_objects().reset_index(drop=True),
         _pairs=pairs,
         _small=small,
         _limits=limits,
-        within=observed.controls.variable if observed.controls else None,
+        within=observed.sample.strata.name if observed.sample.strata else None,
         by_stratum=by_stratum,
         assumptions=assumptions(observed, heaviest),
     )
@@ -234,8 +229,8 @@ def _in_single_strata(
     risk: float,
 ) -> pd.DataFrame:
     """Bound the gaps in each stratum on its own, between the groups that are reliable there."""
-    output, classes = cast(Model, observed.model).output.name, observed.strata().labels
-    labels, tables = cast(Strata, observed.controls).labels, []
+    output, classes = cast(Model, observed.model).output, observed.strata().labels
+    labels, tables = cast(Groups, observed.sample.controls).labels, []
     for rows in grouped:
         for stratum, members in pd.Series(rows.rows).groupby(rows.controls).indices.items():
             if len(members) < 2 * RELIABLE_GROUP:
@@ -259,7 +254,7 @@ def _groups_to_compare(observed: Observations) -> list[tuple[GroupedRows, np.nda
     """Mark the groups that were seen here or in fit, since absence proves nothing."""
     sample, strata = observed.sample, observed.strata()
     factors, absent = zip(*_with_absent_groups(observed, strata), strict=True)
-    grouped = group_rows(list(factors), strata, sample.weights, sample.persons, sample.controls)
+    grouped = group_rows(sample, strata, list(factors))
     compared = []
     lacking: list[str] = []
     for rows, marks in zip(grouped, chain(*absent), strict=True):
@@ -273,7 +268,7 @@ def _groups_to_compare(observed: Observations) -> list[tuple[GroupedRows, np.nda
 
 
 def _with_absent_groups(
-    observed: Observations, strata: Strata
+    observed: Observations, strata: Factor
 ) -> Iterator[tuple[Factor, np.ndarray]]:
     """Yield each factor in display order, and which of its groups each stratum lacks."""
     factors, lacking = observed.groups.factors, list(_lacking(observed, strata))
@@ -292,13 +287,13 @@ def _with_absent_groups(
         yield replace(factor, labels=labels).only(order), absent[:, order]
 
 
-def _lacking(observed: Observations, strata: Strata) -> Iterator[tuple[list[Any], np.ndarray]]:
+def _lacking(observed: Observations, strata: Factor) -> Iterator[tuple[list[Any], np.ndarray]]:
     """Mark, per factor as it reached the transformer, the groups seen only in fit."""
     if not observed.attribution.is_fitted:
         return
     groups = observed.attribution.reached_groups
     support = dict(cast(Model, observed.model).provenance.support)
-    grouping = groups.grouping
+    grouping = groups.partition
     for number, factor in enumerate(groups.factors):
         within = np.arange(len(grouping.keys))  # the group to which each intersection belongs
         if len(factor.columns) < len(grouping.columns):
@@ -307,5 +302,5 @@ def _lacking(observed: Observations, strata: Strata) -> Iterator[tuple[list[Any]
         seen = np.zeros((len(strata.labels), len(factor.labels)), dtype=bool)
         for stratum, label in enumerate(strata.labels):
             seen[stratum, within[np.array(support.get(key_of(label), []), dtype=int)]] = True
-        sizes = strata.group_sizes(factor.codes, len(factor.labels))
+        sizes = factor.counts_within(strata)
         yield factor.labels, (seen | (strata.labels == [None])) & (sizes == 0)

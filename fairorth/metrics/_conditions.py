@@ -17,26 +17,11 @@ from fairorth.metrics._locate import NO_GROUPS, Located
 from fairorth.metrics._monotone import doubtful_steps
 from fairorth.metrics._observing import Observations
 
-_FRESH_SAMPLE = 'output="sample" with noise="fresh"'
-
 
 def why_output_fails(model: Model) -> str | None:
     if model.reader.grouping is None:
         return NO_GROUPS
-    if model.output.name in ("balanced", "score"):
-        return None
-    if model.output.name == "mean":
-        cause = "output='mean' is continuous and has no noise, so rows cannot show what it hides"
-    elif not getattr(model.scoring, "variational", False):
-        cause = "With variational=False a sample has no learned noise to hide the group behind"
-    elif not getattr(model.output, "fresh", False):
-        cause = "With noise='row' the noise follows from the row, so it hides nothing for certain"
-    else:
-        return None
-    return (
-        f'{cause}. Refit an OrthogonalFairTransformer with output="balanced", output="score", or '
-        f"{_FRESH_SAMPLE} and variational=True."
-    )
+    return model.output.why_no_certificate(model.scoring)
 
 
 def why_steps_fail(observed: Observations, emitted: np.ndarray) -> str | None:
@@ -54,7 +39,7 @@ def why_steps_fail(observed: Observations, emitted: np.ndarray) -> str | None:
             "covers this estimator. Send every column through one transformer, and let no later "
             "step read the group."
         )
-    if located.model.output.name == "score":
+    if located.model.output.covers_only_monotone_models:
         doubtful = doubtful_steps(observed, emitted)
         if doubtful:
             return (
@@ -86,7 +71,7 @@ def why_rows_fail(observed: Observations) -> str | None:
             f"y has no rows of {listing(absent)}, which {provenance.constraint} covers. Pass rows "
             "from every class."
         )
-    sizes = (strata.group_sizes(part.codes, len(part.labels)) for part in groups.factors)
+    sizes = (part.counts_within(strata) for part in groups.factors)
     if all((size > 0).sum(axis=1).max() < 2 for size in sizes):
         return "No constrained class of y has rows from two groups. Pass more rows."
     return None
@@ -129,7 +114,7 @@ def heaviest_known(observed: Observations) -> float:
 def assumptions(observed: Observations, heaviest: float) -> list[str]:
     """State what this bound takes on trust, beyond rows that are fresh and representative."""
     located, sample, found = cast(Located, observed.located), observed.sample, []
-    trained = _trained_elsewhere([*located.earlier, located.transformer])
+    trained = trained_elsewhere([*located.earlier, located.transformer])
     if trained:
         found.append(
             f"It assumes that {' and '.join(trained)} never learned from these rows. That cannot "
@@ -143,7 +128,7 @@ def assumptions(observed: Observations, heaviest: float) -> list[str]:
     return found
 
 
-def _trained_elsewhere(steps: list[Any]) -> list[str]:
+def trained_elsewhere(steps: list[Any]) -> list[str]:
     """Name the parts of these steps whose training rows the transformer has no record of."""
     names = []
     for step in steps:

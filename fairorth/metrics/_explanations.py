@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import kendalltau
 
+from fairorth._balance.held_out import Told
+from fairorth._balance.score import Score
 from fairorth._data.features import Features
 from fairorth._data.levels import display_order, read_levels
 from fairorth._data.numbers import read_numbers
@@ -17,7 +19,7 @@ from fairorth._utils.findings import reporting
 from fairorth.metrics._attribution import cut_into_groups, find_attribute
 from fairorth.metrics._locate import Located, locate, require_model, require_output
 from fairorth.metrics._observing import observe
-from fairorth.metrics._responses import emit, emitted_by
+from fairorth.metrics._responses import emitted_by, told_of
 
 _MAX_COLUMNS = 100
 
@@ -58,14 +60,15 @@ def explain_scores(estimator: Any, X: Any, *, sensitive_features: Any = None) ->
     (['unadjusted', 'adjustment', 'fair'], True)
     """
     model = require_model(estimator, "explain_scores")
-    if model.output.name != "score":
+    if not isinstance(model.output, Score):
         raise ValueError(
             f'explain_scores needs output="score", but this is output={model.output.name!r}. '
             "Refit with it, or use describe_cells for cells."
         )
     table, located = read_table(X), cast(Located, locate(estimator, X))
     features = model.reader.features(located.X)
-    unadjusted, fair = model.unadjusted_score(features), emit(model, features, sensitive_features)
+    unadjusted = model.map(model.output.unadjusted, features, Told())
+    fair = model.places(features, told_of(model, features, Given(X, None, sensitive_features)))
     columns = {"unadjusted": unadjusted, "adjustment": fair - unadjusted, "fair": fair}
     scores = pd.DataFrame(columns, index=table.index)
     named = features.located[model.reader.sensitive_positions]
@@ -154,9 +157,9 @@ def describe_cells(
         else:
             columns |= by_cell.shares(part, target.values, target.labels)
     groups = observed.groups
-    for factor in groups.factors[-1:] if groups.grouping.intersections else groups.factors:
+    for factor in groups.factors[-1:] if groups.partition.intersections else groups.factors:
         labels = factor.labels
-        if len(factor.columns) < len(groups.grouping.columns):
+        if len(factor.columns) < len(groups.partition.columns):
             labels = [f"{factor.name} = {label}" for label in labels]
         columns |= by_cell.shares("group", factor.codes, labels)
     columns |= {("typical", label): values for label, values in _typical(sample.features, by_cell)}

@@ -19,78 +19,78 @@ from fairorth._data.table import Table, read_table
 from fairorth._utils.messages import require
 from fairorth.metrics._locate import Located, locate
 from fairorth.metrics._observing import Observations, find_columns, observe_columns
-from fairorth.metrics._responses import emit
+from fairorth.metrics._responses import told_of
 
 _ROWS_TO_TRACE = 100_000  # at most, unless there are very many partitions
 _KINDS = 30  # of rows in a partition; more values of the attribute share them
 
 
-def gather(estimator: Any, given: Given, control_features: Any) -> tuple[Observations, np.ndarray]:
+def gather(estimator: Any, given: Given) -> tuple[Observations, np.ndarray]:
     """Return the observations of all partitions, and what the transformer emits for them.
 
     Their `given` rows and their features are only some, on which the estimator can be tried.
     """
     dask = require("dask", "dask")
     shared, work = dask.delayed(estimator, traverse=False), dask.delayed(_on_partition)
-    partitions = delayed_partitions(*given, control_features)
-    some = _first_chunk(given, control_features)
-    if given.sensitive_features is None and cast(Located, locate(estimator, some[0])).earlier:
+    partitions = delayed_partitions(given)
+    some = _first_chunk(given)
+    if given.sensitive_features is None and cast(Located, locate(estimator, some.X)).earlier:
         # The attribute must be traced, and the first rows may all be of one group.
         n_rows, pick = _ROWS_TO_TRACE // len(partitions), dask.delayed(_varied_rows)
-        some = _join(dask.compute(*(pick(shared, n_rows, *partition) for partition in partitions)))
-    located, first = find_columns(estimator, Given(*some[:-1]), some[-1])
-    jobs = [work(shared, first.attribute.sources, *partition) for partition in partitions]
+        some = Given(*_join(dask.compute(*(pick(shared, n_rows, one) for one in partitions))))
+    located, first = find_columns(estimator, some)
+    jobs = [work(shared, first.attribute.sources, partition) for partition in partitions]
     found = _join(dask.compute(*jobs))
     y, weights, persons, reached, originals, controls, hashes, emitted = found
 
     rows = pd.DataFrame(index=range(len(hashes)))
-    attribute = replace(first.attribute.reached, columns=reached)
+    attribute = replace(first.attribute.reached, values=reached)
     columns = replace(
         first,
         given=Given(rows, y, sample_weight=weights),
         table=Table(rows),
         attribute=replace(first.attribute, reached=attribute, originals=originals),
-        controls=replace(first.controls, columns=controls) if first.controls else None,
+        controls=replace(first.controls, values=controls) if first.controls else None,
         person_hashes=persons,
         row_hashes=hashes,
     )
     return replace(observe_columns(estimator, located, columns), given=first.given), emitted
 
 
-def _first_chunk(given: Given, control_features: Any) -> list[Any]:
-    for columns in chunks_of(*given, control_features):
-        if not Given(*columns[:-1]).is_empty:
-            return list(columns)
+def _first_chunk(given: Given) -> Given:
+    for chunk in chunks_of(given):
+        if not chunk.is_empty:
+            return chunk
     raise ValueError("sample_weight is zero in every row. Give some rows a positive weight.")
 
 
-def _varied_rows(estimator: Any, n_rows: int, X: pd.DataFrame, *others: Any) -> list[Any] | None:
+def _varied_rows(estimator: Any, n_rows: int, given: Given) -> list[Any] | None:
     """Take some rows for each value of the attribute, both complete and incomplete ones."""
-    if Given(X, *others[:-1]).is_empty:
-        return None
-    located = cast(Located, locate(estimator, X))
-    reached = located.model.reader.named_attribute(read_table(located.X))
-    kinds = [column.to_numpy() for column in (reached.columns if reached else [])]
-    kinds = [combine(kinds, len(X)) % _KINDS, X.isna().any(axis=1).to_numpy()]
-    rows = pd.Series(range(len(X))).groupby(kinds).head(max(n_rows // _KINDS, _KINDS)).to_numpy()
-    return [None if values is None else values.iloc[rows] for values in (X, *others)]
-
-
-def _on_partition(estimator: Any, sources: list[int | None], *columns: Any) -> list[Any] | None:
-    given, control_features = Given(*columns[:-1]), columns[-1]
     if given.is_empty:
         return None
-    located, found = find_columns(estimator, given, control_features, sources)
+    X = given.X
+    located = cast(Located, locate(estimator, X))
+    reached = located.model.reader.named_attribute(read_table(located.X))
+    kinds = [column.to_numpy() for column in (reached.values if reached else [])]
+    kinds = [combine(kinds, len(X)) % _KINDS, X.isna().any(axis=1).to_numpy()]
+    rows = pd.Series(range(len(X))).groupby(kinds).head(max(n_rows // _KINDS, _KINDS)).to_numpy()
+    return list(given.take(rows))
+
+
+def _on_partition(estimator: Any, sources: list[int | None], given: Given) -> list[Any] | None:
+    if given.is_empty:
+        return None
+    located, found = find_columns(estimator, given, sources)
     model, features = cast(Located, located).model, cast(Features, found.features)
     return [
         found.given.y,
         found.given.sample_weight,
         found.person_hashes,
-        found.attribute.reached.columns,
+        found.attribute.reached.values,
         found.attribute.originals,
-        found.controls.columns if found.controls else None,
+        found.controls.values if found.controls else None,
         row_hashes(features),
-        emit(model, features, found.given.sensitive_features),
+        model.places(features, told_of(model, features, found.given)),
     ]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from fairorth._data.comparisons import GroupedRows
+from fairorth._data.comparisons import Comparisons, GroupedRows
 from fairorth._data.encoding import fit_encoding
 from fairorth._data.features import Features
 from fairorth._data.fingerprints import row_hashes
@@ -25,7 +25,7 @@ from fairorth._utils.parameters import check, draw_seed
 from fairorth._utils.threads import map_in_threads, one_thread
 from fairorth.exceptions import FairnessWarning
 from fairorth.metrics._observing import observe
-from fairorth.metrics._pairs import comparable, is_implied, note_of_small_groups, small_groups
+from fairorth.metrics._pairs import is_implied, note_of_small_groups, small_groups
 from fairorth.metrics._probes import choose_probes, cross_fit, deal_folds, judge, verbatim
 
 
@@ -146,11 +146,12 @@ default="demographic_parity"
     check({"constraint": constraint, "sensitive_bins": sensitive_bins, "confidence": confidence})
     check({"pos_label": pos_label, "random_state": random_state, "intersections": intersections})
     y = None if constraint == "demographic_parity" else y
-    given = Given(read_loosely(Z, "Z"), y, sensitive_features, sample_weight, person_ids)
+    given = Given(
+        read_loosely(Z, "Z"), y, sensitive_features, sample_weight, person_ids, control_features
+    )
     observed = observe(
         None,
         given,
-        control_features=control_features,
         sensitive_bins=sensitive_bins,
         intersections=intersections,
     )
@@ -187,7 +188,7 @@ def probe_leakage(
     runs = pd.DataFrame(map_in_threads(run, list(product(chosen, tasks))))
     worst = runs.loc[runs["leakage"].idxmax()]
     # The group to name is the finest one, or among separate attributes the one that leaks most.
-    named = tasks[-1][0].factor.name if groups.grouping.intersections else worst["factor"]
+    named = tasks[-1][0].factor.name if groups.partition.intersections else worst["factor"]
     totals = runs[runs["factor"] == named].groupby("probe")[["right", "most", "all"]].sum()
     figures = runs.groupby("probe", sort=False)[["leakage", "low", "high", "chance", "auc"]].max()
     details = figures.assign(accuracy=totals["right"] / totals["all"]).clip(0, 1)
@@ -214,7 +215,8 @@ def _rows_to_probe(
         intersections = finest[rows.stratum]
         if is_implied(rows, groups) and intersections.large[intersections.groups].all():
             continue
-        for part, _, large in comparable(rows):
+        for part, _, large_pairs in Comparisons.among(rows).parts():
+            large = rows.large if rows.controls is None else large_pairs.repeat(rows.n_groups)
             kept = [g for g in display_order(part.factor.labels) if part.sizes[g] >= MIN_GROUP]
             if len(kept) >= 2:
                 tasks.append((_only(part, kept), large[kept]))
@@ -232,7 +234,9 @@ def _rows_to_probe(
 def _only(rows: GroupedRows, kept: list[int]) -> GroupedRows:
     """Keep some groups, and number them from 0 in that order."""
     factor, names = rows.factor.only(kept), [rows.names[group] for group in kept]
-    rows = replace(rows, factor=factor, names=names, groups=factor.codes[rows.rows])
+    rows = replace(
+        rows, factor=factor, names=names, n_groups=len(kept), groups=factor.codes[rows.rows]
+    )
     return rows.where(rows.groups >= 0)
 
 

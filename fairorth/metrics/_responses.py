@@ -10,12 +10,14 @@ import pandas as pd
 from sklearn import get_config
 from sklearn.base import is_classifier, is_regressor
 
+from fairorth._balance.held_out import Told
 from fairorth._data.features import Features
 from fairorth._data.levels import key_of, read_levels, refuse_missing
 from fairorth._data.numbers import read_numbers
-from fairorth._data.partition import Attribute, Grouping, Groups
-from fairorth._data.table import Table, read_loosely
-from fairorth._data.target import Target, positive_class
+from fairorth._data.partition import Partition
+from fairorth._data.sample import Given
+from fairorth._data.table import Columns, Table, read_loosely
+from fairorth._data.target import Target, scored_class
 from fairorth._model.model import Model
 from fairorth._utils.messages import listing, plain
 from fairorth.metrics._locate import (
@@ -39,24 +41,13 @@ _NO_ANSWER = "The model predicts nothing (NaN) for", "Check it on those rows, or
 def code_of(observed: Observations) -> np.ndarray:
     """Return what the transformer's `transform` does."""
     model, features = cast(Model, observed.model), observed.sample.features
-    return model.transform(
-        features, told_groups(model, features, observed.given.sensitive_features)
-    )
-
-
-def emit(model: Model, features: Features, sensitive_features: Any) -> np.ndarray:
-    """Return each row's cell, its score, or the mean and standard deviation of its code."""
-    told = told_groups(model, features, sensitive_features)
-    if model.output.name == "balanced":
-        return model.cells(features, told)
-    if model.output.name == "score":
-        return model.transform(features, told)[:, 0]
-    return np.stack(model.posterior(features), axis=1)
+    return model.transform(features, told_of(model, features, observed.given))
 
 
 def emitted_by(observed: Observations) -> np.ndarray:
-    model = cast(Model, observed.model)
-    return emit(model, observed.sample.features, observed.given.sensitive_features)
+    """Return each row's cell, its score, or the mean and standard deviation of its code."""
+    model, features = cast(Model, observed.model), observed.sample.features
+    return model.places(features, told_of(model, features, observed.given))
 
 
 def representation_of(observed: Observations) -> Table:
@@ -92,22 +83,21 @@ def replaying(observed: Observations, emitted: np.ndarray) -> Observations:
 class _Replay(Model):
     emitted: np.ndarray
 
-    def cells(self, *_: Any) -> np.ndarray:
+    def places(self, features: Features, told: Told) -> np.ndarray:
         return self.emitted
 
-    def transform(self, *arguments: Any) -> np.ndarray:
-        if self.output.name == "score":
-            return self.emitted[:, None]
-        return super().transform(*arguments)
+    def transform(self, features: Features, told: Told, noise: Any = None) -> np.ndarray:
+        return self.output.emit(self.emitted, None)
 
 
-def told_groups(model: Model, features: Features, sensitive_features: Any) -> Groups | None:
-    """Return the groups that the model reads, which need not be those that are judged."""
+def told_of(model: Model, features: Features, given: Given) -> Told:
+    """Return the groups and strata that the model reads, which need not be those judged."""
+    sensitive_features = given.sensitive_features
     if not _needs_telling(model):
-        return model.told_groups(features, None)
-    grouping = cast(Grouping, model.reader.grouping)
+        return model.told(features, None, given.control_features)
+    grouping = cast(Partition, model.reader.grouping)
     if sensitive_features is not None:
-        passed = Attribute.from_argument(sensitive_features, features.table)
+        passed = Columns.passed(sensitive_features, "sensitive_features", features.table)
         if not grouping.fits(passed):
             raise ValueError(
                 f"With group_aware=True the model reads the attribute it was fitted on "
@@ -115,7 +105,7 @@ def told_groups(model: Model, features: Features, sensitive_features: Any) -> Gr
                 f"({listing(passed.labels)}). Pass the fitted one; to measure another, name the "
                 "fitted one with sensitive_columns=."
             )
-    return model.told_groups(features, sensitive_features)
+    return model.told(features, sensitive_features, given.control_features)
 
 
 def _needs_telling(model: Model) -> bool:
@@ -127,11 +117,13 @@ def _needs_telling(model: Model) -> bool:
 
 def _told(observed: Observations) -> dict[str, Any]:
     """Return the arguments that the transformer needs besides X."""
-    model, given = observed.model, observed.given.sensitive_features
-    if model is None or not _needs_telling(model):
-        return {}
-    told_groups(model, observed.sample.features, given)  # refuses another attribute
-    return {"sensitive_features": given}
+    model, given, needed = observed.model, observed.given, {}
+    if model and _needs_telling(model):
+        told_of(model, observed.sample.features, given)  # refuses another attribute
+        needed["sensitive_features"] = given.sensitive_features
+    if model and model.reader.stratification and not model.reader.control_positions:
+        needed["control_features"] = given.control_features
+    return needed
 
 
 def _routed(observed: Observations) -> dict[str, Any]:
@@ -158,7 +150,7 @@ def classes_of(observed: Observations) -> list[Any]:
 def favourable_class(observed: Observations, labels: list[Any]) -> Any:
     """Return the transformer's `pos_label`, or else 1, or else the last label in sorted order."""
     fitted = observed.model.provenance.pos_label if observed.model else None
-    return labels[positive_class(labels, fitted, guess=True)]
+    return labels[scored_class(labels, fitted)]
 
 
 def predict(observed: Observations, targets: list[Target] | None = None) -> list[Target]:

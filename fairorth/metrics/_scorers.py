@@ -7,16 +7,15 @@ import numpy as np
 from sklearn.base import is_regressor
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from fairorth._data.decisions import is_among
+from fairorth._data.comparisons import Comparisons
 from fairorth._data.sample import Given
-from fairorth._stats.means import averages
 from fairorth._utils.findings import note, reporting
 from fairorth._utils.messages import listing
 from fairorth._utils.parameters import CONSTRAINTS, RULES, check, draw_seed, options
 from fairorth.exceptions import FairnessWarning
 from fairorth.metrics._leakage import probe_leakage
 from fairorth.metrics._observing import Observations, observe
-from fairorth.metrics._pairs import comparable, small_groups
+from fairorth.metrics._pairs import small_groups
 from fairorth.metrics._probes import choose_probes
 from fairorth.metrics._responses import predict, representation_of
 
@@ -38,10 +37,8 @@ class Scorer:
         person_ids: Any = None,
         control_features: Any = None,
     ) -> float:
-        given = Given(X, y, sensitive_features, sample_weight, person_ids)
-        observed = observe(
-            estimator, given, control_features=control_features, intersections=self.intersections
-        )
+        given = Given(X, y, sensitive_features, sample_weight, person_ids, control_features)
+        observed = observe(estimator, given, intersections=self.intersections)
         return 0.0 - self._unfairness(observed)
 
     def _unfairness(self, observed: Observations) -> float:
@@ -186,12 +183,12 @@ class _GapScorer(Scorer):
             )
         selections = []
         for classes in predict(observed, targets=[]):
-            selections += [is_among(classes, [label]) for label in classes.labels or []]
+            selections += [classes.among([label]) for label in classes.labels or []]
         grouped, gaps = observed.grouped(self.constraint), []
         for rows in grouped:
-            for part, groups, _ in comparable(rows):
-                if len(part.rows):  # or else the two groups share no stratum
-                    gaps += [np.ptp(averages(part, one[part.rows])[groups]) for one in selections]
+            compared = Comparisons.among(rows)
+            if compared.possible.any():
+                gaps += [np.nanmax(np.ptp(compared.rates(one), axis=1)) for one in selections]
         if not gaps:
             raise ValueError(
                 "No stratum holds two groups, so none can be compared. Pass more rows."

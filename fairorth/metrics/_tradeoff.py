@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import accuracy_score, check_scoring, r2_score
 
-from fairorth._data.comparisons import GroupedRows
-from fairorth._data.decisions import find_cutoff, is_among
+from fairorth._balance.output import Output
+from fairorth._balance.score import Score
+from fairorth._data.comparisons import Comparisons, GroupedRows
+from fairorth._data.decisions import find_cutoff
 from fairorth._data.sample import Given
 from fairorth._data.table import Table
 from fairorth._data.target import Target
 from fairorth._model.model import Model
 from fairorth._stats.distances import shares_of_bins
-from fairorth._stats.means import averages
 from fairorth._stats.ranks import auc, mid_ranks
 from fairorth._utils.findings import note, reporting
 from fairorth._utils.messages import late_progress, listing
@@ -32,7 +33,7 @@ from fairorth.metrics._locate import (
     unwrap_search,
 )
 from fairorth.metrics._observing import Observations, observe
-from fairorth.metrics._pairs import comparable, compare
+from fairorth.metrics._pairs import compare
 from fairorth.metrics._responses import (
     emitted_by,
     favourable_class,
@@ -42,7 +43,7 @@ from fairorth.metrics._responses import (
     read_answers,
     replaying,
     representation_of,
-    told_groups,
+    told_of,
 )
 
 _MAX_BINS = 256  # finer ones are mostly noise
@@ -158,9 +159,9 @@ def tradeoff_curve(
     budgets = require_output(estimator, "tradeoff_curve", "balanced", "score").budgets
     if y is None:
         raise ValueError("tradeoff_curve requires y to be passed, but the target y is None.")
-    given = Given(X, y, sensitive_features, sample_weight, person_ids)
+    given = Given(X, y, sensitive_features, sample_weight, person_ids, control_features)
     with reporting():
-        observed = observe(unwrap_search(estimator), given, control_features=control_features)
+        observed = observe(unwrap_search(estimator), given)
         _check(observed)
         records, by_budget = [], _emitted_by_budget(observed)
         for budget, emitted in zip(
@@ -196,10 +197,10 @@ def _check(observed: Observations) -> None:
 
 def _emitted_by_budget(observed: Observations) -> Iterable[np.ndarray]:
     model, features = cast(Model, observed.model), observed.sample.features
-    told = told_groups(model, features, observed.given.sensitive_features)
-    if model.output.name == "score":
-        return model.stage_scores(features, told).T
-    return (model.with_budget(b).cells(features, told) for b in cast(Any, model.output).budgets)
+    told = told_of(model, features, observed.given)
+    if isinstance(model.output, Score):
+        return model.map(model.output.at_stages, features, told).T
+    return (model.with_budget(b).places(features, told) for b in cast(Any, model.output).budgets)
 
 
 def _measure(
@@ -221,7 +222,7 @@ def _measure(
     figures = {"score": score, "leakage": found.leakage}
     figures["leakage_low"], figures["leakage_high"] = found.interval
     if is_score:
-        figures["cutoff_gap"] = _cutoff_gap(emitted, grouped)
+        figures["cutoff_gap"] = _cutoff_gap(located.model.output, emitted, grouped)
     if ranking is not None:
         selected = find_cutoff(ranking, weights, selection_rate=selection_rate).selects(ranking)
         if selected.all() or not selected.any():
@@ -251,7 +252,7 @@ def _quality(observed: Observations, scoring: Any, ranking: np.ndarray | None) -
         scorer = check_scoring(estimator, scoring)
         return str(scoring), float(scorer(estimator, given.X, given.y, **weighted))
     if ranking is not None and sample.target.labels:
-        favourable = is_among(sample.target, _favourable(observed))
+        favourable = sample.target.among(_favourable(observed))
         return "AUC", auc(ranking, favourable, sample.weights)
     scores = []
     for target, made in zip(sample.targets, _predictions(observed), strict=True):
@@ -261,12 +262,12 @@ def _quality(observed: Observations, scoring: Any, ranking: np.ndarray | None) -
     return " and ".join(names), float(np.mean(scores))
 
 
-def _cutoff_gap(scores: np.ndarray, grouped: list[GroupedRows]) -> float:
+def _cutoff_gap(output: Output, scores: np.ndarray, grouped: list[GroupedRows]) -> float:
     """Return the widest gap between two large groups at any cut-off."""
     gaps = []
     for rows in grouped:
         if rows.large.sum() >= 2:
-            pairs = compare("score", scores, rows, rows.large)
+            pairs = compare(output, scores, rows, rows.large)
             gaps += pairs.loc[pairs["large"], "observed"].tolist()
     return max(gaps, default=np.nan)
 
@@ -275,10 +276,9 @@ def _impact_ratio(selected: np.ndarray, grouped: list[GroupedRows]) -> float:
     """Return the lowest ratio between two large groups' rates, or NaN if neither has any."""
     ratios = []
     for rows in grouped:
-        for part, _, large in comparable(rows):
-            if large.sum() >= 2:
-                rates = averages(part, selected[part.rows])[large]
-                ratios.append(rates.min() / rates.max() if rates.any() else np.nan)
+        compared = Comparisons.among(rows)
+        rates = pd.DataFrame(compared.rates(selected)[compared.large])
+        ratios.append((rates.min(axis=1) / rates.max(axis=1)).min())
     return float(pd.Series(ratios, dtype=float).min())
 
 
@@ -297,7 +297,7 @@ def _ranking(observed: Observations) -> np.ndarray:
     """Return a number per row that rises with the favourable outcome."""
     target, favourable = observed.sample.target, _favourable(observed)
     if not is_predictor(observed):
-        outcomes = is_among(target, favourable) if favourable else target.values
+        outcomes = target.among(favourable) if favourable else target.values
         return _usual_in_cell(observed, Target(outcomes))
     ranking = favourable_score(observed, favourable)
     if ranking is None:

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from fairorth._audit.evidence import OF_SCORES, finest_groups, metrics_in
-from fairorth._audit.impact import too_small
 from fairorth._audit.report import AuditReport
 from fairorth._audit.terms import FOUR_FIFTHS
 from fairorth._utils.messages import listing
@@ -145,7 +144,7 @@ class PeriodDisplay:
     def _panel(self, ax: Any, name: str, table: pd.DataFrame) -> None:
         places, periods = pd.factorize(table["period"])
         fails = table["verdict"] == "fails"
-        small = table.groupby("period")["effective_rows"].transform(too_small)
+        small = table["small"]
         drawn = table.assign(place=places)[~table["excluded"]]
         ranked = (
             table[(fails | ~small) & ~table["excluded"]]

@@ -89,7 +89,8 @@ def test_leakage_certificate_proxies_and_price(report, pipeline, plain):
     assert report.certificate == certify(pipeline, X)
     assert report.proxies["column"].tolist() == ["height", "job", "income", "children"]
     assert report.proxies["leakage"][0] == pytest.approx(2 * stats.norm.cdf(1.4) - 1, abs=0.07)
-    expected = [plain.score(X[NUMBERS], y), pipeline.score(X, y)]
+    as_many = stats.rankdata(-plain.decision_function(X[NUMBERS])) <= pipeline.predict(X).sum()
+    expected = [np.mean(as_many == y), pipeline.score(X, y)]
     assert report.price.loc["accuracy", ["baseline", "model"]].tolist() == expected
 
 
@@ -155,16 +156,6 @@ def test_a_regressor(train):
     assert "Mean predictions differ" in str(found)
 
 
-def test_several_classes_report_the_most_unequal_one(train):
-    def band(X):
-        return np.array(["short", "medium", "tall"])[np.digitize(X["height"], [160, 174])]
-
-    model = LogisticRegression(max_iter=500).fit(train[0][["height"]], band(train[0]))
-    found = audit(model, X[["height"]], band(X), sensitive_features=X["sex"])
-    rates = pd.crosstab(X["sex"], model.predict(X[["height"]]), normalize="index")
-    assert found.settings["pos_label"] == (rates.max() - rates.min()).idxmax()
-
-
 def test_a_bare_transformer_has_no_outcomes(fitted):
     found = audit(fitted, X, y)
     assert found.to_dict()["by_group"] is None
@@ -216,15 +207,6 @@ def test_labels_that_do_not_match_the_models_are_refused(plain):
         audit(plain, X[NUMBERS], y + 1, sensitive_features=X["sex"])
 
 
-@pytest.mark.parametrize("rule", [{}, {"threshold": 0.5}])
-def test_a_guessed_class_that_hides_a_failure_is_flagged(rule):
-    labels = np.where(X["income"] > 70, "approved", "denied")
-    model = DecisionTreeClassifier().fit(X[NUMBERS], labels)
-    found, text = warnings_of(model, X[NUMBERS], labels, sensitive_features=X["sex"], **rule)
-    assert found.gaps["value"]["demographic_parity_ratio"] > 0.8
-    assert "If 'approved' is the favourable outcome" in text
-
-
 def test_equalized_odds_covers_every_class():
     classes = X.index.to_numpy() % 3
     swapped = pd.DataFrame({"x": np.where(X["sex"] == "male", -classes % 3, classes)})
@@ -258,12 +240,15 @@ def test_models_that_wrap_or_need_the_attribute(train):
     assert first.to_dict() == second.to_dict()
 
 
-def test_a_pass_that_rests_on_the_guess_among_three_classes_is_reported():
+@pytest.mark.parametrize("others", [["reject", "reject"], ["reject", "review"]])
+def test_the_favourable_class_is_asked_for_and_never_guessed(others):
     codes = np.repeat([0, 1, 2, 0, 1, 2], [800, 180, 20, 700, 210, 90])
-    labels, sex = np.array(["reject", "review", "hire"])[codes], np.repeat(["f", "m"], 1000)
+    labels, sex = np.array([*others, "hire"])[codes], np.repeat(["f", "m"], 1000)
     model = DecisionTreeClassifier().fit(codes[:, None], labels)
-    with pytest.warns(FairnessWarning, match="If 'hire' is the favourable outcome.*is 0.222"):
+    with pytest.raises(ValueError, match="is not obvious"):
         audit(model, codes[:, None], labels, sensitive_features=sex)
+    found = audit(model, codes[:, None], labels, sensitive_features=sex, pos_label="hire")
+    assert found.impact["impact_ratio"].tolist() == pytest.approx([20 / 90, 1])
 
 
 def test_the_fitted_bins_and_a_baseline_that_reads_the_group_are_recognised(train):
@@ -391,7 +376,9 @@ def test_a_decision_is_held_to_its_own_requirement_and_shows_its_record():
     )
     fair = FrozenEstimator(linear_scores().fit(rows[columns], outcomes))
     wish = {"selection_rate": 0.5, "min_ratio": 0.7, "reference_group": "male"}
-    model = make_pipeline(FairDecisionClassifier(fair, **wish)).fit(fresh[columns], truth)
+    model = make_pipeline(FairDecisionClassifier(fair, pos_label=1, **wish)).fit(
+        fresh[columns], truth
+    )
     found, proof = audit(model, fresh[columns], truth), model[-1].proof_
     women = found.impact.iloc[0]
     assert women["selection_rate"] == model.predict(fresh[columns])[fresh["sex"] == "female"].mean()

@@ -5,15 +5,15 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import grouped
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 from fairorth import FairnessWarning, audit, audit_predictions
 from fairorth._audit.estimated import EstimatedGroups
-from fairorth._data.comparisons import Strata, group_rows
-from fairorth._data.partition import Factor
 from fairorth._stats import means
 from fairorth._stats.means import averages, rates_of
+from fairorth._stats.ratios import pair_ratios
 
 
 def town(rng, n=6000, by_place=0.0):
@@ -41,21 +41,26 @@ def estimated(labels=SOME, chances=CHANCES, **options):
     ids=["accurate", "biased, and the place decides", "useless"],
 )
 def test_corrected_intervals_cover_and_beat_the_labels_alone(distort, by_place, most):
-    rng, n, draws, found = np.random.default_rng(0), 2000, 300, []
+    rng, n, draws, found, ratios = np.random.default_rng(0), 2000, 300, [], []
     # The mean place is 0.65 for one group and 0.15 for the other.
     truth, whole = np.array([0.6, 0.35]) - by_place * np.array([0.15, 0.65]), np.zeros(n, int)
     for _ in range(draws):
         (place, black, hired), weights = town(rng, n, by_place), rng.uniform(0.5, 2, n)
         labels, chances = np.where(np.arange(n) < 300, black, -1), distort(place)
-        groups = EstimatedGroups("", [0, 1], np.c_[1 - chances, chances], whole == 0, labels)
-        factors = [Factor([""], whole, [None]), Factor([""], labels, [0, 1])]
-        everyone, alone = group_rows(factors, Strata.everyone(n), weights, np.arange(n))
+        groups = EstimatedGroups(
+            "", [0, 1], np.c_[1 - chances, chances], whole == 0, labels, whole + 1
+        )
+        everyone, alone = grouped(whole, weights), grouped(labels, weights).where(labels >= 0)
         rows = groups.grouped(everyone, *groups.shares(hired, weights, None), crossed=False)
         rates = rates_of(rows, hired[rows.rows]).limits(0.95)
         gap = means.largest_difference(rates)
         covered = (rates.low <= truth) & (truth <= rates.high)
         plain = -np.diff(averages(alone, hired[alone.rows]))[0]
         found.append([*covered, gap.low <= np.ptp(truth) <= gap.high, gap.value, plain])
+        ratios.append(pair_ratios(rows.selection_rates(hired), np.array([[1, 0]]), 0.05, 0.05))
+    values, low, high = np.hstack(ratios) / (truth[1] / truth[0])
+    assert max(np.mean(low > 1), np.mean(high < 1)) < 0.05 + 2 * np.sqrt(0.95 * 0.05 / draws)
+    assert np.mean(high - low) < 1.25 * 2 * 1.645 * values.std()  # exact limits are a little wider
     assert np.mean(found, axis=0)[:3].min() > 0.95 - 3 * np.sqrt(0.95 * 0.05 / draws)
     assert np.std(found, axis=0)[3] < most * np.std(found, axis=0)[4]
 
@@ -70,7 +75,8 @@ def test_labels_for_every_row_give_the_plain_rates():
 def test_a_sample_of_labels_gives_a_verdict():
     report = estimated(reference_group="White")
     row = report.impact.iloc[0]
-    assert row["impact_ratio_low"] < TRUTH["impact_ratio"][0] < row["impact_ratio_high"]
+    error = (row["impact_ratio_high"] - row["impact_ratio_low"]) / 3.3  # how often it covers: above
+    assert row["impact_ratio"] == pytest.approx(TRUTH["impact_ratio"][0], abs=3 * error)
     assert report.summary[0].startswith("race: fails")
     assert "must be a random sample" in str(report)
 

@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from helpers import grouped
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from scipy import stats
 from statsmodels.stats.contingency_tables import StratifiedTable
 
 from fairorth import FairnessWarning, audit_predictions
@@ -38,7 +41,13 @@ def test_the_pooled_figures_agree_with_statsmodels():
     expected, women = StratifiedTable(list(tables)), report.impact.iloc[0]
     assert women["impact_ratio"] == pytest.approx(expected.riskratio_pooled)
     assert women["p_value"] == pytest.approx(expected.test_null_odds(correction=True).pvalue)
-    assert women["agreement_p_value"] == pytest.approx(expected.test_equal_odds().pvalue, rel=0.05)
+    design = np.c_[np.eye(len(tables)).repeat(2, axis=0), np.tile([1, 0], len(tables))]
+    family = sm.families.Binomial(sm.families.links.Log())
+    with pytest.warns(UserWarning, match="does not respect the domain"):
+        one_ratio = sm.GLM(tables.reshape(-1, 2), design, family).fit()
+    assert stats.chi2.isf(women["agreement_p_value"], len(tables) - 1) == pytest.approx(
+        one_ratio.pearson_chi2, rel=0.05
+    )
     due = tables[:, 0].sum(axis=1) * tables[:, :, 0].sum(axis=1) / tables.sum(axis=(1, 2))
     assert women["shortfall"] == pytest.approx(due.sum() - 405)
     assert women["overall_ratio"] == pytest.approx((405 / 1500) / (622 / 1400))
@@ -108,26 +117,9 @@ def test_the_adjusted_difference_keeps_its_coverage_in_tiny_strata():
     rng, draws, errors = np.random.default_rng(0), 400, []
     for rows in (staff(rng, n_jobs=300) for _ in range(draws)):
         pay, woman, w, job = (rows[name].to_numpy() for name in ["pay", "woman", "w", "job"])
-        difference, variance = pooling.mean_difference(pay, woman, w, np.arange(600), job)
+        [difference], [variance] = pooling.mean_differences(grouped(1 * ~woman, w, None, job), pay)
         errors.append((difference + 2) / np.sqrt(variance))
     assert np.mean(np.abs(errors) < 1.96) > 0.95 - 2 * np.sqrt(0.95 * 0.05 / draws)
-
-
-@pytest.mark.parametrize(
-    ("n_strata", "size", "odds"), [(5, 200, 0.5), (2000, 6, 1), (300, 15, 0.5)]
-)
-def test_strata_that_agree_are_rarely_said_to_differ(n_strata, size, odds):
-    rng, draws = np.random.default_rng(0), 400
-    base = rng.uniform(0.5, 2, (n_strata, 1))
-
-    def alarms(odds_by_stratum):
-        own = base * np.column_stack([odds_by_stratum, np.ones(n_strata)])
-        hits = rng.binomial(size, own / (1 + own), (draws, n_strata, 2))
-        tables = np.stack([hits, size - hits], axis=-1).astype(float)
-        return np.mean([pooling.chance_of_agreement(one) < 0.05 for one in tables])
-
-    assert alarms(np.full(n_strata, odds)) < 0.05 + 2 * np.sqrt(0.95 * 0.05 / draws)
-    assert alarms(np.resize([0.3, 3], n_strata)) > 0.9
 
 
 def test_thousands_of_strata_with_periods_and_several_attributes():

@@ -4,40 +4,39 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
+from helpers import grouped, standard
 from scipy import stats
 
-from fairorth._audit.impact import Standard, impact_table
+from fairorth._audit.impact import impact_table
 from fairorth._audit.predictions import Decisions
-from fairorth._data.comparisons import Strata, group_rows
-from fairorth._data.partition import Factor
+from fairorth._data.verdict import judge
 from fairorth._stats import means
-from fairorth._stats.means import Rates, aucs, means_of, rates_of, variances_of
+from fairorth._stats.means import (
+    Rates,
+    aucs,
+    largest_difference,
+    means_of,
+    n_pairs,
+    rates_of,
+    shared_level,
+    variances_of,
+)
 from fairorth._stats.ratios import SelectionRates, pair_ratios, smallest_ratio
 
 DRAWS, CONFIDENCE = 200, 0.9
 LEAST = CONFIDENCE - 3 * np.sqrt(CONFIDENCE * (1 - CONFIDENCE) / DRAWS)  # allows for the draws
 
 
-def breakdown(codes, weights=None, persons=None):
-    weights = np.ones(len(codes)) if weights is None else weights
-    persons = np.arange(len(codes)) if persons is None else persons
-    factor = Factor(["group"], codes, list(range(codes.max() + 1)))
-    return group_rows([factor], Strata.everyone(len(codes)), weights, persons)[0]
-
-
 def judged(groups, selected, reference=None, risk=1 - CONFIDENCE):
-    standard = Standard(0.8, CONFIDENCE, risk, reference, np.zeros(groups.n_groups, dtype=bool))
-    return impact_table(groups, Decisions(selected, selected), standard)
+    held_to = standard(groups.n_groups, reference, 1 - CONFIDENCE, risk_of_failing=risk)
+    return impact_table(judge(groups, selected, held_to), Decisions(selected, selected), held_to)
 
 
 def ratios_in(draws, risk):
     """Return the limits of `judged` for the first of two groups against the second, at once."""
-    rates = [
-        astuple(SelectionRates.of_rows(selected, rows.groups, 2, rows.weights, rows.persons))
-        for rows, selected in draws
-    ]
-    firsts, rates = np.arange(0, 2 * len(draws), 2), SelectionRates(*np.hstack(rates))
-    ours = pair_ratios(rates, firsts, firsts + 1, 1 - CONFIDENCE, 0.9 * risk)
+    rates = [astuple(SelectionRates.of(rows, selected)) for rows, selected in draws]
+    ends, rates = np.arange(2 * len(draws)).reshape(-1, 2), SelectionRates(*np.hstack(rates))
+    ours = pair_ratios(rates, ends, 1 - CONFIDENCE, 0.9 * risk)
     low, high = ours.low.clip(max=1), ours.high.clip(max=1)  # either group may be the reference
     for at in range(5):
         found = judged(*draws[at], risk=risk).loc[0, ["impact_ratio_low", "impact_ratio_high"]]
@@ -53,10 +52,10 @@ def covers(limits, truth):
 def test_gap_intervals_cover_the_truth(rates):
     rng, rates = np.random.default_rng(0), np.array(rates)
     sizes = np.linspace(60, 600, len(rates)).astype(int)
-    level, covered = means.shared_level(CONFIDENCE, means.n_pairs(len(rates))), []
+    level, covered = shared_level(CONFIDENCE, n_pairs(len(rates))), []
     for seen in rng.binomial(sizes, rates, size=(DRAWS, len(rates))) / sizes:
         found = Rates(seen, seen * (1 - seen) / sizes, sizes)
-        gap = means.largest_difference(found.limits(level))
+        gap = largest_difference(found.limits(level))
         ratio = smallest_ratio(found, sizes > 0, CONFIDENCE)
         covered.append([covers(gap, np.ptp(rates)), covers(ratio, min(rates) / max(rates))])
     assert np.mean(covered, axis=0).min() > LEAST
@@ -75,14 +74,14 @@ def test_gap_intervals_cover_the_truth(rates):
 )
 def test_groups_exactly_on_the_line_rarely_fail(sizes, top, reference):
     rng, codes = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes)
-    groups, chances = breakdown(codes), top * np.where(codes % 2, 0.8, 1)
+    groups, chances = grouped(codes), top * np.where(codes % 2, 0.8, 1)
     draws = (judged(groups, rng.random(len(codes)) < chances, reference) for _ in range(DRAWS))
     assert np.mean([(impact["verdict"] == "fails").any() for impact in draws]) < 1 - LEAST
 
 
 def test_groups_just_under_the_line_rarely_meet_it_and_those_far_under_fail():
     rng, codes = np.random.default_rng(0), np.repeat(range(8), 1000)
-    groups, chances = breakdown(codes), np.array([0.5, 0.25, *[0.399] * 6])[codes]
+    groups, chances = grouped(codes), np.array([0.5, 0.25, *[0.399] * 6])[codes]
     found = np.array([judged(groups, rng.random(8000) < chances)["verdict"] for _ in range(DRAWS)])
     assert (found[:, 1:] == "meets").mean(axis=0).max() < 1 - LEAST
     assert (found[:, 1] == "fails").mean() > 0.95
@@ -90,7 +89,7 @@ def test_groups_just_under_the_line_rarely_meet_it_and_those_far_under_fail():
 
 def uneven_weights(rng):
     codes = np.arange(800) % 2
-    return breakdown(codes, rng.lognormal(size=800)), rng.random(800) < 0.3 + 0.2 * codes
+    return grouped(codes, rng.lognormal(size=800)), rng.random(800) < 0.3 + 0.2 * codes
 
 
 def undersampled_class(rng):
@@ -98,14 +97,14 @@ def undersampled_class(rng):
     selected = rng.random(6000) < 0.3 + 0.2 * codes
     weights = np.where(selected, 20.0, 4.0)
     kept = rng.random(6000) < 1 / weights
-    return breakdown(codes[kept], weights[kept]), selected[kept]
+    return grouped(codes[kept], weights[kept]), selected[kept]
 
 
 def heavy_when_selected(rng):
     codes, mean = np.arange(600) % 2, np.exp(2**2 / 2)
     selected = rng.random(600) < np.where(codes, 0.5, 0.4 / (0.4 + 0.6 * mean))
     weights = np.where(selected & (codes == 0), rng.lognormal(0, 2, 600), 1)
-    return breakdown(codes, weights), selected
+    return grouped(codes, weights), selected
 
 
 def test_weights_that_depend_on_the_decision_rarely_make_a_group_on_the_line_fail():
@@ -120,12 +119,12 @@ def several_rows_each(rng):
         rng.random(len(persons)) < 0.8, rng.random(300)[persons], rng.random(len(persons))
     )
     weights = rng.uniform(0.5, 2, 300)[persons]
-    return breakdown(persons % 2, weights, persons), own < 0.3 + 0.2 * (persons % 2)
+    return grouped(persons % 2, weights, persons), own < 0.3 + 0.2 * (persons % 2)
 
 
 def rivals_in_one_household(rng):
     luck, codes = rng.random(400), np.repeat([0, 1], 400)
-    return breakdown(codes, persons=np.tile(range(400), 2)), np.r_[luck < 0.3, luck > 0.5]
+    return grouped(codes, persons=np.tile(range(400), 2)), np.r_[luck < 0.3, luck > 0.5]
 
 
 @pytest.mark.parametrize(
@@ -138,7 +137,7 @@ def test_intervals_allow_for_weights_and_persons(draw):
     assert min(np.mean(low <= 0.6), np.mean(high >= 0.6)) > LEAST
     for groups, selected in draws:
         means, rates = (of(groups, selected).limits(CONFIDENCE) for of in (means_of, rates_of))
-        gap = means.largest_difference(rates)
+        gap = largest_difference(rates)
         covered.append([covers(rates, truth)[0], covers(means, truth)[1], covers(gap, 0.2)])
     assert np.mean(covered, axis=0).min() > LEAST
 
@@ -148,7 +147,7 @@ def test_intervals_of_the_auc_and_of_its_change_cover_the_truth(n, copies, dista
     rng, covered, persons = np.random.default_rng(0), [], np.repeat(range(n), copies)
     positive, truths = persons % 4 == 0, stats.norm.cdf(distance / np.sqrt([2, 4]))
     for _ in range(DRAWS):
-        groups = breakdown(0 * persons, rng.uniform(0.3, 3, n)[persons], persons)
+        groups = grouped(0 * persons, rng.uniform(0.3, 3, n)[persons], persons)
         sharp = rng.normal(size=n)[persons] + distance * positive
         blurred = sharp + rng.normal(size=len(persons))
         (first, of_first), (second, of_second) = (

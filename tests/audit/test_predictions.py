@@ -105,7 +105,8 @@ def test_without_y_nothing_pretends_to_be_an_accuracy():
 @given(st.lists(st.integers(0, 9), min_size=4, max_size=40), st.floats(0.01, 0.99))
 @pytest.mark.filterwarnings("ignore::fairorth.FairnessWarning")
 def test_cutoffs_never_part_ties_and_count_them(scores, rate):
-    scores, groups = np.array(scores) + 0.5, np.arange(len(scores)) % 2
+    scores = np.array([0, 4, 9, *scores]) + 0.5  # two values would be decisions
+    groups = np.arange(len(scores)) % 2
 
     def cut(**rule):
         report = audit_predictions(scores, sensitive_features=groups, **rule)
@@ -120,7 +121,7 @@ def test_cutoffs_never_part_ties_and_count_them(scores, rate):
 
 
 def test_ties_are_reported():
-    deciles = np.arange(1000) // 2 % 5
+    deciles = np.arange(1000) // 2 % 5 / 10
     report = audit_predictions(deciles, sensitive_features=["f", "m"] * 500)
     assert "200 rows tie at the cut-off, and none is selected" in " ".join(report.summary)
     with pytest.warns(FairnessWarning, match="20.0% are selected instead of 28.0%"):
@@ -368,7 +369,6 @@ def test_bad_input_is_refused_with_the_fix(y_pred, options, message):
         (SCORE, {"threshold": 50}, FairnessWarning, "selects 0.0% of the scores"),
         (100 * SCORE**6, {"threshold": 0.5}, FairnessWarning, "looks like a chance"),
         (300 + 550 * SCORE, {"threshold": 330}, FairnessWarning, "another scale"),
-        (SCORE - 0.2, {"threshold": 0.5, "baseline": SCORE}, FairnessWarning, "two scales"),
         (SCORE, {"periods": 45658 + Y}, InputWarning, "count days or seconds"),
         (-SCORE, {"y": Y}, FairnessWarning, "Higher scores go with the other outcome"),
         (SCORE, {"pos_label": "hire"}, InputWarning, "has no effect"),
@@ -417,7 +417,7 @@ DEFAULTED = np.where(Y, "repaid", "default")
     ("y_pred", "options"),
     [
         (1 - SCORE, {"y": 1 - Y, "lower_is_better": True}),
-        (1 - SCORE, {"y": Y, "lower_is_better": True}),
+        (1 - SCORE, {"y": Y, "lower_is_better": True, "pos_label": 1}),
         (1 - SCORE, {"y": 1 - Y, "pos_label": 0}),
         (1 - SCORE, {"y": DEFAULTED, "pos_label": "repaid"}),
         (1 - SCORE, {"y": np.where(Y, 1 + Y.index % 2, 0), "pos_label": [1, 2]}),
@@ -425,7 +425,8 @@ DEFAULTED = np.where(Y, "repaid", "default")
 )
 def test_a_risk_is_judged_as_the_merit_that_it_mirrors(y_pred, options):
     report = audit_predictions(y_pred, sensitive_features=SEX, threshold=0.4, **options)
-    assert_frame_equal(report.impact, FAVOURED.impact)
+    mirrored = report.impact.assign(mean_score=1 - report.impact["mean_score"])
+    assert_frame_equal(mirrored, FAVOURED.impact)
     assert_frame_equal(report.by_group, FAVOURED.by_group)
     assert "With a score of at most 0.4 as favourable" in report.summary[0]
 

@@ -107,11 +107,11 @@ def test_a_missing_control_is_a_stratum_that_fit_did_not_see(five_sites):
 
 def test_a_quantity_is_binned_and_whole_numbers_are_strata():
     X, y = applicants(1500, 30)
-    assert len(within_sites().fit(X, y)._model.reader.controls.labels) == 30
+    assert len(within_sites().fit(X, y)._model.reader.stratification.labels) == 30
     with pytest.warns(InputWarning, match="'c' of X has 1,500 distinct numbers.*cut into 4"):
         within_sites(control_columns="c").fit(X, y)
     model = within_sites(sensitive_bins={"site": [10]}).fit(X, y)
-    assert set(model._model.reader.controls.labels) == {"< 10", "≥ 10"}
+    assert set(model._model.reader.stratification.labels) == {"< 10", "≥ 10"}
 
 
 def test_controls_that_all_but_give_the_group_are_reported():

@@ -208,7 +208,7 @@ def test_conditional_constraints_balance_within_classes(constraint, classes, gro
     assert certificate.by_pair["observed"].max() == pytest.approx(within)
 
 
-@pytest.mark.parametrize("labels", [["no", "yes"], [1, 2]])
+@pytest.mark.parametrize("labels", [["bad", "good"], [1, 2]])
 def test_equal_opportunity_asks_for_the_positive_class(train, labels):
     with pytest.raises(ValueError, match="pos_label"):
         quick(constraint="equal_opportunity").fit(train[0], np.array(labels)[train[1]])

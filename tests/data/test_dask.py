@@ -21,6 +21,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from fairorth import FairnessWarning, certify, leakage_score
 from fairorth._data.dask import chunks_of
+from fairorth._data.sample import Given
 
 pytestmark = [pytest.mark.xdist_group("dask"), pytest.mark.usefixtures("client")]
 
@@ -64,8 +65,8 @@ STEPS = {
 def test_columns_of_stored_files_stay_paired(folder, step):
     table = step(dd.read_parquet(folder))
     rows = table["row"]
-    chunks = list(chunks_of(table[["row", "job"]], rows + 1, table[["row"]], None, rows * 2))
-    X, y, attribute, _, persons = zip(*chunks, strict=True)
+    chunks = list(chunks_of(Given(table[["row", "job"]], rows + 1, table[["row"]], None, rows * 2)))
+    X, y, attribute, _, persons, *_ = zip(*chunks, strict=True)
     found = pd.concat(X)["row"]
     assert sorted(found) == sorted(rows.compute())
     for parts, expected in ((y, found + 1), (attribute, found), (persons, found * 2)):
@@ -79,7 +80,7 @@ def test_only_the_columns_in_use_are_read(folder):
 
     files = sorted(folder.glob("*.parquet"))
     table = dd.from_map(refuse_spare, files, meta=pd.read_parquet(files[0])[:0])
-    assert sum(len(y) for _, y in chunks_of(table[["income"]], table["y"])) == 3000
+    assert sum(len(chunk.y) for chunk in chunks_of(Given(table[["income"]], table["y"]))) == 3000
 
 
 def test_stored_files_give_the_local_model_and_certificate(folder, fitted, fresh):

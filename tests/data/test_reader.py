@@ -17,9 +17,8 @@ from scipy import sparse
 from fairorth import FairnessWarning, InputWarning, certify, leakage_score
 from fairorth._data import features
 from fairorth._data.encoding import fit_encoding
-from fairorth._data.partition import Attribute, read_groups
 from fairorth._data.reader import fit_reader
-from fairorth._data.sample import Given
+from fairorth._data.sample import Given, read_rows, read_sample
 from fairorth._data.table import read_table
 from fairorth._utils.settings import Settings
 
@@ -151,8 +150,20 @@ def test_spellings_are_merged_and_reported(clean):
     assert_allclose(model.transform(X), clean.transform(X))
 
 
+def read_groups(values):
+    return read_sample(
+        *read_rows(
+            Given(
+                np.zeros((len(pd.DataFrame(values) if isinstance(values, dict) else values), 1)),
+                None,
+                values,
+            )
+        )
+    ).groups
+
+
 def test_composed_and_decomposed_accents_are_one_group():
-    labels = Attribute.from_argument(["M\u00e9tis", "Me\u0301tis"], read_table(np.zeros((2, 1))))
+    labels = ["M\u00e9tis", "Me\u0301tis"]
     with pytest.warns(InputWarning, match="merged"):
         assert read_groups(labels).codes.tolist() == [0, 0]
 
@@ -180,7 +191,7 @@ def test_categories_survive_a_change_of_type():
 
 
 def test_a_categorical_quantity_is_still_binned():
-    ages = Attribute.from_argument(pd.Categorical(18 + X.index % 60), read_table(X))
+    ages = pd.Categorical(18 + X.index % 60)
     with pytest.warns(InputWarning, match="cut into 4 groups"):
         assert "< 31" in read_groups(ages).labels
 
@@ -263,10 +274,8 @@ def test_the_user_can_overrule_the_reading():
     ],
 )
 def test_a_missing_group_means_the_same_everywhere(groups):
-    found = read_groups(Attribute.from_argument(groups, read_table(np.zeros((3, 1)))))
-    assert found.codes.tolist() == [0, 1, -1]
     with pytest.warns(FairnessWarning, match="missing in 1 of 3"):
-        found.warn_of_missing()
+        assert read_groups(groups).codes.tolist() == [0, 1, -1]
 
 
 def test_a_group_called_none_is_kept_and_queried():

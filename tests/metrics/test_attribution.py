@@ -127,7 +127,7 @@ def test_only_a_search_is_taken_for_one(train, step):
     assert -found == pytest.approx(parity_gap(model.predict(X), train[0]["sex"]))
 
 
-@pytest.mark.parametrize("mixed", [{"joint": 0.08}, {"joint": 0.33, "not given": 0.08}])
+@pytest.mark.parametrize("mixed", [{"joint": 0.08}, {"joint": 0.33, "other": 0.08}])
 def test_a_finer_code_is_noticed_beside_mixed_groups(mixed):
     (X, y), rng = people(1500), np.random.default_rng(0)
     X["code"] = np.where(X["sex"] == "female", rng.choice([2, 21, 23], 1500), 5)

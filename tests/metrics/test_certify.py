@@ -322,7 +322,9 @@ def test_a_frozen_part_is_named_as_an_assumption():
 def test_a_proven_decision_is_measured_by_its_score():
     (X, y), (new, truth) = numeric(2000, 0), numeric(1000, 1)
     told = own_score(group_aware=True).set_params(sensitive_columns=None)
-    model = FairDecisionClassifier(told, selection_rate=0.5, min_ratio=0.6, random_state=0)
+    model = FairDecisionClassifier(
+        told, selection_rate=0.5, pos_label=1, min_ratio=0.6, random_state=0
+    )
     model.fit(X.drop(columns="sex"), y, sensitive_features=X["sex"])
     new, given = new.drop(columns="sex"), {"sensitive_features": new["sex"]}
     certificate, decided = certify(model, new, **given), model.predict(new, **given)

@@ -1,7 +1,5 @@
 """The leakage measure against known truths, and the scorers."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +8,7 @@ from helpers import people, piped, quick
 from scipy.stats import norm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, ShuffleSplit, cross_validate
+from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
@@ -116,27 +114,6 @@ def test_the_scorer_picks_the_fairer_candidate(train):
     search = GridSearchCV(piped(quick()), grid, scoring=leakage_score, cv=2, error_score="raise")
     assert search.fit(*train).best_params_ == {"fair__leakage_budget": 0.0}
     assert leakage_score(search, people(3000, 1)[0]) > -0.1
-
-
-@pytest.mark.parametrize(
-    ("output", "grid", "n_warnings"),
-    [
-        ("balanced", {"lambda_e": [0.1, 10]}, 1),
-        ("balanced", {"lambda_e": [0.1], "leakage_budget": [0.0, 0.1]}, 0),
-        ("balanced", {"lambda_e": [0.1], "n_cells": [2, 3]}, 0),
-        ("sample", {"lambda_e": [0.1, 10]}, 0),
-    ],
-)
-def test_a_search_is_told_once_if_its_winner_is_noise(output, grid, n_warnings):
-    X, y = people(1000)
-    cv = ShuffleSplit(1 + n_warnings, test_size=0.5, random_state=0)
-    options = {"cv": cv, "refit": False, "return_train_score": True, "error_score": "raise"}
-    scorer = make_leakage_scorer(probes="linear")
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        GridSearchCV(quick(max_epochs=1, output=output), grid, scoring=scorer, **options).fit(X, y)
-    advice = [w for w in caught if "Search leakage_budget instead of 'lambda_e'" in str(w.message)]
-    assert len(advice) == n_warnings
 
 
 def test_scorers_in_a_dict_get_the_routed_attribute(train, routing):

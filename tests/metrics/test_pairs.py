@@ -154,10 +154,7 @@ def test_groups_that_share_no_stratum_are_not_certified(unadjusted):
     assert "'f' against 'x' (0 rows in the strata that hold both)" in str(certificate)
     assert certificate.bound == 1 > 0.12 > certificate.by_attribute["bound"].item()
     for scorer in (leakage_score, demographic_parity_score):
-        with (
-            pytest.warns(FairnessWarning, match="all but determine"),
-            pytest.raises(ValueError, match="strat"),
-        ):
+        with pytest.raises(ValueError, match="strat"):
             on(scorer, unadjusted, X.assign(job=X["sex"]), y)
 
 

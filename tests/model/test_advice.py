@@ -12,7 +12,13 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
-from fairorth import CollapseWarning, FairnessWarning, FairScoreTransformer, certify
+from fairorth import (
+    CollapseWarning,
+    FairnessWarning,
+    FairScoreTransformer,
+    audit_predictions,
+    certify,
+)
 from fairorth._balance import cells, problem
 
 SMALL = "ignore:Too small:fairorth.FairnessWarning"
@@ -218,14 +224,16 @@ def test_a_timid_estimate_of_the_group_serves_as_well_as_a_bold_one(output):
     assert found[0][1] < 0.07 + 3 * 0.02
 
 
-def test_a_group_that_fit_cannot_check_is_named_as_the_certificate_names_it():
-    X, y = people(2120)
+def test_a_small_group_is_the_same_in_fit_the_certificate_and_the_audit():
+    X, y = people(2080)
     X["sex"] = X["sex"].mask(X.index >= 2000, "other")
-    with pytest.warns(FairnessWarning, match=r"for fit to check.*'other' \(120 rows\)"):
+    with pytest.warns(FairnessWarning, match=r"Unprotected.*'other' \(80 rows\)"):
         model = quick().fit(X, y)
-    new = people(2120, seed=1)[0].assign(sex=X["sex"])
-    with pytest.warns(FairnessWarning, match=r"'other' \(120 rows\)"):
+    new = people(2080, seed=1)[0].assign(sex=X["sex"])
+    with pytest.warns(FairnessWarning, match=r"'other' \(80 rows\)"):
         assert "other" not in certify(model, new).by_attribute[["group_a", "group_b"]].to_numpy()
+    impact = audit_predictions(y, sensitive_features=X["sex"]).impact
+    assert impact["group"][impact["small"]].tolist() == ["other"]
 
 
 def test_a_budget_below_the_sampling_error_is_said_to_change_nothing(fitted, train):

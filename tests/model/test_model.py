@@ -38,7 +38,9 @@ for path in pathlib.Path(sys.argv[1]).glob("*/*.xz"):
 
 def test_loading_transforming_deciding_and_certifying_need_no_torch(pipeline, fresh, tmp_path):
     X, saved = fresh[0], Path(__file__).parents[1] / "saved"
-    decision = FairDecisionClassifier(quick(output="score"), selection_rate=0.6, random_state=0)
+    decision = FairDecisionClassifier(
+        quick(output="score"), selection_rate=0.6, pos_label=1, random_state=0
+    )
     selected = decision.fit(*fresh).predict(X) == 1
     assert fresh[1][selected].mean() > fresh[1].mean() + 0.15
     (tmp_path / "given.pickle").write_bytes(pickle.dumps((pipeline, decision, X)))

@@ -3,7 +3,6 @@
 import pickle
 import re
 from contextlib import suppress
-from dataclasses import replace
 
 import joblib
 import numpy as np
@@ -29,10 +28,10 @@ from fairorth import (
     RequirementError,
     audit_predictions,
 )
-from fairorth._data.comparisons import Strata, group_rows
-from fairorth._data.partition import Factor
+from fairorth._data.sample import Given, read_rows, read_sample
 from fairorth._postprocessing.proof import Trial
-from fairorth._postprocessing.requirement import Coverage, Requirement
+from fairorth._postprocessing.refusal import refusal_of
+from fairorth._postprocessing.requirement import Requirement
 from fairorth.plotting import AlternativesDisplay
 
 
@@ -56,7 +55,7 @@ def linear(**params):
 
 
 def decide(transformer=None, **params):
-    params = {"selection_rate": 0.3, "random_state": 0} | params
+    params = {"selection_rate": 0.3, "pos_label": 1, "random_state": 0} | params
     return FairDecisionClassifier(transformer or linear(), **params)
 
 
@@ -98,14 +97,17 @@ def test_it_meets_the_line_and_the_rate_nearly_as_well_as_the_best_rule(model):
     assert y[selected == 1].mean() > y[best].mean() - 0.005
 
 
-def trial(selected, codes, named, ordered):
-    n_groups, ones, persons = codes.max() + 1, np.ones(len(codes)), np.arange(len(codes))
-    factor = Factor(["group"], codes, list(range(n_groups)))
-    coverage = Coverage(factor, np.bincount(codes) / len(codes), np.ones(n_groups, bool), named)
-    requirement = Requirement(None, 0.5, 0.8, 0.8, [coverage])
-    grouped = group_rows([factor], Strata.everyone(len(codes)), ones, persons)
+def requirement_for(codes, named=None, confidence=0.8):
+    sample = read_sample(
+        *read_rows(Given(np.zeros((len(codes), 1)), None, pd.Series(codes, name="group")))
+    )
+    wish = Requirement(None, 0.5, 0.8, confidence)
+    return wish.settled(sample, np.arange(len(codes)), named, 0), sample
+
+
+def passes(selected, requirement, sample, ordered=True):
     thresholds = np.full(len(selected), 0.5)
-    return Trial(requirement, grouped, ones, len(codes), ones > 0, selected, thresholds, ordered)
+    return Trial(requirement, sample, selected[0], selected, thresholds, ordered).passed
 
 
 @pytest.mark.parametrize(
@@ -124,7 +126,8 @@ def test_a_search_among_many_candidates_just_under_the_line_keeps_the_risk(
     rng, codes = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes)
     chances = np.tile(np.where(codes == 1, 0.7999 * top, top), (6, 1))
     draws = (rng.random(chances.shape) < chances for _ in range(150))
-    false = sum(trial(selected, codes, named, ordered).passed.any() for selected in draws)
+    settled = requirement_for(codes, named)
+    false = sum(passes(selected, *settled, ordered).any() for selected in draws)
     assert 0 < false <= stats.binom.isf(0.02, 150, 0.2)  # six separate tests would pass far more
 
 
@@ -255,8 +258,8 @@ def test_a_rare_group_is_named_with_ways_out_that_work():
 def test_a_failure_names_the_pair_with_the_lowest_limit_and_not_the_highest_rate():
     sizes, hits = [8000, 2000, 20], [5600, 1620, 16]  # 70%, 81% and 80%
     selected = np.concatenate([np.arange(n) < k for k, n in zip(hits, sizes, strict=True)])
-    found = trial(1.0 * selected[None], np.repeat(range(3), sizes), None, True)
-    text = found.failure(len(selected))
+    requirement = requirement_for(np.repeat(range(3), sizes))[0]
+    text = str(refusal_of(requirement, selected, selected.mean(), len(selected)))
     assert "against 2. With their 8,000 and 20 rows" in text
     assert "leave out group = 2 and any smaller group, with min_share=0.002" in text
 
@@ -265,13 +268,10 @@ def test_a_failure_gives_the_share_that_leaves_out_every_hopeless_group_at_once(
     sizes = [6000, 3000, 800, 150, 40, 10]  # at a rate of 15%, even parity needs about 330 rows
     selected = np.concatenate([np.arange(n) < 0.15 * n for n in sizes])
     codes = np.repeat(range(6), sizes)
-    found = trial(1.0 * selected[None], codes, None, True)
-    found = replace(found, requirement=replace(found.requirement, confidence=0.95))
-    text = found.failure(len(selected))
+    text = str(refusal_of(requirement_for(codes, None, 0.95)[0], selected, 0.15, len(selected)))
     assert "leave out group = 3 and any smaller group, with min_share=0.016" in text
     assert "such as" not in text  # a line near 0 is no way out
-    rest = trial(1.0 * selected[None, codes < 3], codes[codes < 3], None, True)
-    assert replace(rest, requirement=replace(rest.requirement, confidence=0.95)).passed.all()
+    assert passes(selected[None, codes < 3], *requirement_for(codes[codes < 3], None, 0.95)).all()
 
 
 @pytest.mark.filterwarnings("ignore:Too small")
@@ -397,7 +397,9 @@ def test_a_damaged_state_is_refused(model):
         (decide(min_share=0.6), None, "no two groups"),
         (decide(FairScoreTransformer(sensitive_columns="group")), np.arange(600) / 7, "continuous"),
         (decide(), np.arange(600) % 3, "has the classes"),
-        (decide(), np.resize(["good", "bad"], 600), "pos_label"),
+        (decide(), np.resize(["good", "bad"], 600), "pos_label=1 is not a class"),
+        (decide(pos_label=None), None, "if 1 marks a default, it is 0"),
+        (decide(linear(pos_label=0)), None, "Give it once"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:Too small")

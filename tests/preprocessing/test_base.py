@@ -23,8 +23,10 @@ def groups_for(X):
 class SuppliesGroups:
     """Supplies the groups that the checks do not pass."""
 
-    def fit(self, X, y, *, sensitive_features=None, sample_weight=None):
-        return super().fit(X, y, sensitive_features=groups_for(X), sample_weight=sample_weight)
+    def fit(self, X, y, *, sensitive_features=None, sample_weight=None, **others):
+        return super().fit(
+            X, y, sensitive_features=groups_for(X), sample_weight=sample_weight, **others
+        )
 
 
 class WithGroups(SuppliesGroups, OrthogonalFairTransformer):

@@ -176,7 +176,10 @@ def cases():
             fair(output="score", control_columns=["job", "age"], sensitive_bins={"age": [40]}),
             tidy,
         ),
-        "decision": (FairDecisionClassifier(fair(output="score"), **requirement), tidy),
+        "decision": (
+            FairDecisionClassifier(fair(output="score"), pos_label=1, **requirement),
+            tidy,
+        ),
     }
 
 

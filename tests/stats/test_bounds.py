@@ -4,11 +4,13 @@ from itertools import combinations, product
 
 import numpy as np
 import pytest
+from helpers import grouped
 from scipy.integrate import trapezoid
 from scipy.stats import ks_2samp, norm
 
-from fairorth._data.comparisons import Strata, group_rows
-from fairorth._data.partition import Factor
+from fairorth._balance.cells import Cells
+from fairorth._balance.code import Code
+from fairorth._balance.score import Score
 from fairorth._stats import distances
 from fairorth._stats.bounds import Precision, RateLimits, bound_pairs
 from fairorth.metrics._pairs import compare
@@ -18,14 +20,8 @@ RISK = 0.2  # high enough for a bound that is too tight to fail visibly
 
 def outputs(kind, values, groups, weights=None, persons=None, controls=None):
     """Return the arguments of `compare`."""
-    weights = np.ones(len(groups)) if weights is None else weights
-    persons = np.arange(len(groups)) if persons is None else persons
-    factor, everyone = (
-        Factor(["s"], groups, [*range(groups.max() + 1)]),
-        Strata.everyone(len(groups)),
-    )
-    output = {"cells": "balanced", "score": "score", "gaussians": "sample"}[kind]
-    return output, values, group_rows([factor], everyone, weights, persons, controls)[0]
+    output = {"cells": Cells, "score": Score, "gaussians": Code}[kind]
+    return output, values, grouped(groups, weights, persons, controls)
 
 
 def bounds(found, risk=RISK):

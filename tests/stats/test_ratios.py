@@ -2,23 +2,31 @@
 
 import numpy as np
 import pytest
+from helpers import grouped
 from scipy import stats
 from statsmodels.stats.contingency_tables import StratifiedTable
 
-from fairorth._stats.ratios import SelectionRates, impact_ratios, pooled_impact_ratios
+from fairorth._data.comparisons import Comparisons
+from fairorth._stats.ratios import SelectionRates, pair_ratios
 
 RISK, DRAWS = 0.1, 200
 MOST = RISK + 2 * np.sqrt(RISK * (1 - RISK) / DRAWS)  # allows for the draws
-SECOND = np.array([False, True])
+FIRST_OVER_SECOND = np.array([[0, 1]])
 
 
-def of_counts(selected, totals, references, risk=RISK):
+def ratio_of(selected, totals, risk=RISK):
+    """Return the first rate over the second, with its limits."""
     rates = SelectionRates.of_counts(np.array(selected), np.array(totals))
-    return impact_ratios(rates, np.array(references), risk)
+    return pair_ratios(rates, FIRST_OVER_SECOND, risk, risk)
+
+
+def of_rows(selected, groups, weights, persons, strata):
+    compared = Comparisons(grouped(groups, weights, persons, strata), FIRST_OVER_SECOND)
+    return pair_ratios(compared.selection_rates(selected), compared.ends, RISK, RISK)
 
 
 def test_limits_are_quantiles_of_the_quotient_of_two_betas():
-    rng, found = np.random.default_rng(0), of_counts([12, 48], [40, 80], [True, True], 0.05)
+    rng, found = np.random.default_rng(0), ratio_of([12, 48], [40, 80], 0.05)
     low = np.quantile(rng.beta(12, 29, 200_000) / rng.beta(49, 32, 200_000), 0.05)
     high = np.quantile(rng.beta(13, 28, 200_000) / rng.beta(48, 33, 200_000), 0.95)
     assert (found.values[0], found.low[0], found.high[0]) == pytest.approx((0.5, low, high), 0.01)
@@ -31,19 +39,21 @@ def test_a_limit_is_one_at_the_p_value_of_fishers_test(counts):
     p_value = stats.fisher_exact([[a, m - a], [b, n - b]], "less" if a / m < b / n else "greater")[
         1
     ]
-    found = of_counts([a, b], [m, n], SECOND, p_value)
+    found = ratio_of([a, b], [m, n], p_value)
     assert (found.high if a / m < b / n else found.low)[0] == pytest.approx(1, 0.01)
 
 
 @pytest.mark.parametrize("risk", [0.05, 1e-4])
 @pytest.mark.parametrize(("n", "n_reference"), [(3, 3), (200, 5), (8, 40), (60, 20)])
 def test_no_true_rates_take_a_limit_past_its_risk(n, n_reference, risk):
-    counts, references = np.arange(n + 1), np.arange(n + 2) > n
-    found = [
-        of_counts([*counts, k], [*[n] * (n + 1), n_reference], references, risk)
-        for k in range(n_reference + 1)
-    ]
-    low, high = np.array(found)[:, 1:3, :-1].transpose(1, 0, 2)
+    counts = np.arange(n + 1)
+    hits, totals = (
+        np.r_[counts, range(n_reference + 1)],
+        np.repeat([n, n_reference], [n + 1, n_reference + 1]),
+    )
+    ends = np.array([(k, n + 1 + j) for j in range(n_reference + 1) for k in counts])
+    found = pair_ratios(SelectionRates.of_counts(hits, totals), ends, risk, risk)
+    low, high = np.reshape(found[1:], (2, n_reference + 1, n + 1))
     tops, sizes = np.geomspace(0.003, 1, 60)[:, None], []
     for ratio in (0.3, 0.5, 0.8, 0.9, 1):
         of_reference = stats.binom.pmf(np.arange(n_reference + 1), n_reference, tops)
@@ -53,26 +63,11 @@ def test_no_true_rates_take_a_limit_past_its_risk(n, n_reference, risk):
     assert np.max(sizes) > risk / 2 or n * n_reference < 10  # the risk is used, too
 
 
-def test_limits_against_many_references_are_the_lowest_against_any():
-    rng = np.random.default_rng(0)
-    totals = rng.integers(5, 500, 30)
-    selected = rng.binomial(totals, rng.uniform(0.2, 0.4, 30))
-    each = np.array([of_counts(selected, totals, one) for one in np.eye(30, dtype=bool)])
-    found = of_counts(selected, totals, [True] * 30)
-    np.testing.assert_allclose(found[:3], each.min(axis=0)[:3])
-
-
-def test_empty_groups_and_rates_of_zero_prove_nothing():
-    found = of_counts([0, 0, 0], [50, 50, 0], [True, False, False])
-    np.testing.assert_equal(np.array(found)[:3, 1:], [[np.nan] * 2, [0, np.nan], [np.inf, np.nan]])
-
-
 def test_copies_of_a_person_and_the_scale_of_weights_change_nothing():
     persons = np.repeat(range(120), 3)
     selected, groups = (persons < 12) | (persons >= 72), (persons >= 40).astype(int)
-    rates = SelectionRates.of_rows(selected, groups, 2, 7.0 + groups, persons)
-    expected = of_counts([12, 48], [40, 80], SECOND)
-    np.testing.assert_allclose(impact_ratios(rates, SECOND, RISK), expected)
+    found = of_rows(selected, groups, 7.0 + groups, persons, None)
+    np.testing.assert_allclose(found, ratio_of([12, 48], [40, 80]))
 
 
 def heavy_among_the_selected(rng):
@@ -118,12 +113,7 @@ def in_strata(n_strata, size):
 def test_approximate_limits_cover_a_ratio_on_the_line_without_being_loose(draw):
     rng, found = np.random.default_rng(0), []
     for selected, groups, weights, persons, strata in (draw(rng) for _ in range(DRAWS)):
-        if strata is None:
-            rates = SelectionRates.of_rows(selected, groups, 2, weights, persons)
-            found.append(impact_ratios(rates, SECOND, RISK))
-        else:
-            rows = selected, groups, weights, persons, strata
-            found.append(pooled_impact_ratios(*rows, SECOND, RISK))
+        found.append(of_rows(selected, groups, weights, persons, strata))
     values, low, high = np.log(np.array(found)[:, :3, 0].T / 0.8)
     assert max(np.mean(low > 0), np.mean(high < 0)) < MOST
     room = 2 if draw is heavy_among_the_selected else 1.4  # for heavy persons who were not drawn
@@ -135,13 +125,4 @@ def test_the_pooled_ratio_is_mantel_and_haenszels(shape):
     selected, groups, *_, strata = rows = in_strata(*shape)(np.random.default_rng(0))
     tables = np.zeros((2, 2, shape[0]))
     np.add.at(tables, (groups, 1 - selected, strata), 1)
-    found = pooled_impact_ratios(*rows, np.array([True, True]), RISK)
-    expected = StratifiedTable(tables).riskratio_pooled
-    assert found.values == pytest.approx([min(expected, 1), min(1 / expected, 1)])
-
-
-def test_a_group_that_shares_no_stratum_is_compared_with_nobody():
-    groups = np.arange(90) % 3
-    rows = np.arange(90) % 2 == 0, groups, np.ones(90), np.arange(90), groups // 2
-    found = pooled_impact_ratios(*rows, np.ones(3, dtype=bool), RISK)
-    assert np.isnan(found.low).tolist() == [False, False, True]
+    assert of_rows(*rows).values == pytest.approx(StratifiedTable(tables).riskratio_pooled)

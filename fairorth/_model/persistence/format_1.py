@@ -7,18 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from fairorth._balance.cells import CellOutput
 from fairorth._balance.held_out import Told
-from fairorth._balance.output import Budgeted
 from fairorth._data.scores import Scores
-from fairorth._model.persistence.schema import (
-    ARRAY,
-    FLAG,
-    LIST,
-    NUMBER,
-    ListOf,
-    Record,
-    require_keys,
-)
+from fairorth._model.persistence.schema import require_keys
 
 _PROVENANCE = ("seed", "n_rows", "sketch", "history", "constraint", "pos_label", "support")
 _PARTS = ("reader", "network", "output", "codebook", "cell_predictions")
@@ -161,7 +153,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Cells(Budgeted[Stage]):
+class Cells(CellOutput[Stage]):
     """They split near-ties at random, and have no record of their quality."""
 
     calibration: Calibration
@@ -175,7 +167,6 @@ class Cells(Budgeted[Stage]):
     budget: float
     predictions: list[Any]
 
-    name = "balanced"
     unbalanced_quality = ()
 
     def assign(
@@ -194,28 +185,3 @@ class Cells(Budgeted[Stage]):
         reach = _CLOSE_CALL / self.temperature * borders * (1 - borders)
         close = (np.abs(borders - uniforms) < reach).any(axis=0)
         return stage.merged_into[(borders < uniforms).sum(axis=0)], close
-
-
-_REGRESSION = Record(Regression, slope=NUMBER, coefficients=ARRAY)
-_CALIBRATION = Record(
-    Calibration,
-    target=_REGRESSION,
-    group=_REGRESSION,
-    group_aware=FLAG,
-    strata=ARRAY,
-    shares=ARRAY,
-    mean_pulls=("mean_contrasts", ARRAY),
-)
-CELLS = Record(
-    Cells,
-    beliefs=("calibration", _CALIBRATION),
-    centers=ARRAY,
-    slopes=ARRAY,
-    intercepts=ARRAY,
-    temperature=NUMBER,
-    averages=FLAG,
-    points=ARRAY,
-    stages=ListOf(Record(Stage, budget=NUMBER, prices=("multipliers", ARRAY), merged_into=ARRAY)),
-    budget=NUMBER,
-    predictions=LIST,
-)

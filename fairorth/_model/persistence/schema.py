@@ -1,117 +1,76 @@
-"""Schemas, which turn objects into plain data and back, and refuse data that does not match."""
+"""Turn dataclasses into plain data and back, by their annotations, and refuse what does not match.
+
+A dataclass is saved as a dict of its fields. Where several classes could stand, the key "kind"
+tells which. The fields are thus the format: `tests/saved/schema.txt` pins them.
+"""
 
 import dataclasses
 import pkgutil
-from abc import ABC, abstractmethod
-from typing import Any
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
-import numpy as np
+# By path, so that a class is imported only if a model has one; a backbone imports torch.
+KINDS = {
+    "table": "fairorth._data.encoding:TableEncoding",
+    "array": "fairorth._data.arrays:ArrayEncoding",
+    "network": "fairorth._network.trained:Network",
+    "backbone": "fairorth._network.backbone:Backbone",
+    "estimators": "fairorth._model.estimators:Estimators",
+    "of_the_mean": "fairorth._balance.calibration:Calibration",
+    "code": "fairorth._balance.code:Code",
+    "cells": "fairorth._balance.cells:Cells",
+    "score": "fairorth._balance.score:Score",
+    "of_each_member": "fairorth._model.persistence.format_2:MemberCalibration",
+    "format_1_cells": "fairorth._model.persistence.format_1:Cells",
+}
+_KIND_OF = {path: kind for kind, path in KINDS.items()}
 
 
-class Schema(ABC):
-    """How one value is saved."""
-
-    @abstractmethod
-    def save(self, value: Any) -> Any:
-        """Return the value as plain data."""
-
-    @abstractmethod
-    def load(self, data: Any, path: str) -> Any:
-        """Rebuild the value; `path` names it in an error."""
+@cache
+def fields_of(record: type) -> dict[str, Any]:
+    hints = get_type_hints(record)
+    return {field.name: hints[field.name] for field in dataclasses.fields(record)}
 
 
-class Plain(Schema):
-    """A value of one of some types, which is saved as it is."""
-
-    def __init__(self, *types: type) -> None:
-        self.types = types
-
-    def save(self, value: Any) -> Any:
+def save(value: Any) -> Any:
+    """Return a value as plain data. What the user made, such as an estimator, stays as it is."""
+    record = type(value)
+    if record is list:
+        return [save(item) for item in value]
+    if not (dataclasses.is_dataclass(record) and record.__module__.startswith("fairorth._")):
         return value
+    kind = _KIND_OF.get(f"{record.__module__}:{record.__name__}")
+    saved = {name: save(getattr(value, name)) for name in fields_of(record)}
+    return saved if kind is None else {"kind": kind} | saved
 
-    def load(self, data: Any, path: str) -> Any:
-        require_type(data, path, *self.types)
+
+def load(data: Any, hint: Any, path: str) -> Any:
+    """Rebuild a value of the annotated type; `path` names it in an error."""
+    options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    if Any in options or (data is None and NoneType in options):
         return data
+    hint = options[0]
+    if dataclasses.is_dataclass(hint) or getattr(hint, "_is_protocol", False):
+        return _load_record(data, hint, path)
+    require_type(data, path, *{float: (int, float)}.get(hint, [get_origin(hint) or hint]))
+    if get_origin(hint) is not list:
+        return data
+    [of_items] = get_args(hint)
+    return [load(item, of_items, f"{path}[{at}]") for at, item in enumerate(data)]
 
 
-class Maybe(Schema):
-    """A value or None."""
-
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
-
-    def save(self, value: Any) -> Any:
-        return None if value is None else self.schema.save(value)
-
-    def load(self, data: Any, path: str) -> Any:
-        return None if data is None else self.schema.load(data, path)
-
-
-class ListOf(Schema):
-    """A list of like values."""
-
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
-
-    def save(self, value: Any) -> Any:
-        return [self.schema.save(item) for item in value]
-
-    def load(self, data: Any, path: str) -> Any:
-        require_type(data, path, list)
-        return [self.schema.load(item, f"{path}[{at}]") for at, item in enumerate(data)]
-
-
-class Record(Schema):
-    """A dataclass, saved as a dict with one key per keyword.
-
-    A keyword is the name of a field, unless it comes as `key=("field", schema)`. The class may be
-    given by its path, so that it is imported only if a model has one.
-    """
-
-    def __init__(self, kind: type | str, /, **keys: Schema | tuple[str, Schema]) -> None:
-        self._kind = kind
-        self.keys = {key: to if isinstance(to, tuple) else (key, to) for key, to in keys.items()}
-
-    @property
-    def kind(self) -> Any:
-        return pkgutil.resolve_name(self._kind) if isinstance(self._kind, str) else self._kind
-
-    def save(self, value: Any) -> Any:
-        saved = {field for field, _ in self.keys.values()}
-        lost = {field.name for field in dataclasses.fields(value)} - saved
-        if lost:
-            raise TypeError(f"The schema of {type(value).__name__} lacks {sorted(lost)}.")
-        return {key: to.save(getattr(value, field)) for key, (field, to) in self.keys.items()}
-
-    def load(self, data: Any, path: str) -> Any:
-        require_keys(data, path, *self.keys)
-        keys = self.keys.items()
-        return self.kind(
-            **{field: to.load(data[key], f"{path}.{key}") for key, (field, to) in keys}
-        )
-
-
-class OneOf(Schema):
-    """One of several records, told apart by the key "kind"."""
-
-    def __init__(self, **records: Record) -> None:
-        self.records = records
-
-    def save(self, value: Any) -> Any:
-        name = {record.kind: name for name, record in self.records.items()}[type(value)]
-        return {"kind": name} | self.records[name].save(value)
-
-    def load(self, data: Any, path: str) -> Any:
-        require_type(data, path, dict)
-        rest = dict(data)
-        name = rest.pop("kind", None)
-        if name not in self.records:
-            raise mismatch(path, f"is of kind {name!r}, not one of {list(self.records)}")
-        return self.records[name].load(rest, path)
-
-
-ANYTHING, ARRAY, TEXT, FLAG = Plain(object), Plain(np.ndarray), Plain(str), Plain(bool)
-WHOLE, NUMBER, LIST, DICT = Plain(int), Plain(int, float), Plain(list), Plain(dict)
+def _load_record(data: Any, record: Any, path: str) -> Any:
+    require_type(data, path, dict)
+    data = dict(data)
+    if "kind" in data:
+        kind = data.pop("kind")
+        if kind not in KINDS:
+            raise mismatch(path, f"is of kind {kind!r}, not one of {list(KINDS)}")
+        record = pkgutil.resolve_name(KINDS[kind])
+    hints = fields_of(record)
+    require_keys(data, path, *hints)
+    return record(**{name: load(data[name], hints[name], f"{path}.{name}") for name in hints})
 
 
 def require_type(data: Any, path: str, *types: type) -> None:

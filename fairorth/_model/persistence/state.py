@@ -3,46 +3,49 @@
 import inspect
 from typing import Any
 
-from fairorth._model.persistence.format_1 import upgrade as upgrade_format_1
-from fairorth._model.persistence.format_2 import upgrade as upgrade_format_2
-from fairorth._model.persistence.format_3 import MODEL, STREAM
-from fairorth._model.persistence.schema import WHOLE, mismatch
+from fairorth._model.model import Model
+from fairorth._model.persistence import format_1, format_2, format_3
+from fairorth._model.persistence.schema import load, mismatch, save
+from fairorth._model.stream import Stream
+from fairorth._version import __version__
 
-_UPGRADES = (upgrade_format_1, upgrade_format_2)  # each turns a state of its format into the next
+# Each turns a state of its format into the next.
+_UPGRADES = (format_1.upgrade, format_2.upgrade, format_3.upgrade)
 FORMAT_VERSION = len(_UPGRADES) + 1
-_LEARNED = {"_model": MODEL, "_stream": STREAM}
+LEARNED: dict[str, type] = {"_model": Model, "_stream": Stream}
 
 
-def save_state(attributes: dict[str, Any]) -> dict[str, Any]:
-    state = {**attributes, "format_version": FORMAT_VERSION}
+def save_state(attributes: dict[str, Any], learned: dict[str, type] = LEARNED) -> dict[str, Any]:
+    state = {**attributes, "format_version": FORMAT_VERSION, "package_version": __version__}
     modules = [name for name in ("encoder", "head") if state.get(name) is not None]
     if modules:
         from fairorth._network.backbone import on_cpu  # imports torch, as the module has
 
         state |= {name: on_cpu(state[name]) for name in modules}
-    return state | {
-        name: schema.save(state[name]) for name, schema in _LEARNED.items() if name in state
-    }
+    return state | {name: save(state[name]) for name in learned if name in state}
 
 
-def load_state(saved: dict[str, Any], estimator_class: type) -> dict[str, Any]:
+def load_state(
+    saved: dict[str, Any], estimator_class: type, learned: dict[str, type] = LEARNED
+) -> dict[str, Any]:
     """Return an estimator's attributes; parameters added since the save get their defaults."""
     state = dict(saved)
-    version = WHOLE.load(state.pop("format_version", None), "format_version")
+    version = load(state.pop("format_version", None), int, "format_version")
     if version > FORMAT_VERSION:
+        writer = state.get("package_version")
         raise ValueError(
-            f"This model was saved in format {version}, but this release of fairorth reads formats "
-            f"up to {FORMAT_VERSION}. Upgrade fairorth to open it."
+            f"This model was saved in format {version}, but fairorth {__version__} reads formats "
+            f"up to {FORMAT_VERSION}. Upgrade fairorth to {writer} or later to open it."
         )
     try:
         for upgrade in _UPGRADES[version - 1 :]:
             state = upgrade(state)
     except (KeyError, TypeError) as error:
-        raise mismatch(
-            f"its state of format {version}", f"cannot be upgraded ({error!r})"
-        ) from error
+        problem = f"cannot be upgraded ({error!r})"
+        raise mismatch(f"its state of format {version}", problem) from error
+    state.pop("package_version", None)
     state |= {
-        name: schema.load(state[name], name) for name, schema in _LEARNED.items() if name in state
+        name: load(state[name], kind, name) for name, kind in learned.items() if name in state
     }
     parameters = inspect.signature(estimator_class).parameters.values()
     return {p.name: p.default for p in parameters if p.default is not p.empty} | state

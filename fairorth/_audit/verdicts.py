@@ -18,7 +18,7 @@ _POWER = 0.8  # the chance of a verdict, with the number of labels that is sugge
 _NO_GAP = 0.95  # a ratio above this leaves nothing for controls to explain
 
 
-class Finding(NamedTuple):
+class Ruling(NamedTuple):
     """The verdict on an attribute, and its grounds."""
 
     attribute: str
@@ -29,11 +29,12 @@ class Finding(NamedTuple):
         return f"{self.attribute}: {self.verdict}. {self.grounds}"
 
 
-def findings_in(evidence: Evidence) -> list[Finding]:
+def verdicts_in(evidence: Evidence, caveats: dict[str, list[str]]) -> list[Ruling]:
+    """Rule on each attribute. `caveats` are further sentences on what its verdict covers."""
     if evidence.impact is None:
         return []
     attributes = evidence.impact.groupby("attribute", sort=False)
-    return [_finding(str(name), table, evidence) for name, table in attributes]
+    return [_ruling(str(name), table, evidence, caveats[name]) for name, table in attributes]
 
 
 def worst_first(table: pd.DataFrame) -> pd.DataFrame:
@@ -47,7 +48,7 @@ def worst_first(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**keys).sort_values([*keys, "impact_ratio"], kind="stable")
 
 
-def _finding(name: str, table: pd.DataFrame, evidence: Evidence) -> Finding:
+def _ruling(name: str, table: pd.DataFrame, evidence: Evidence, caveats: list[str]) -> Ruling:
     """An attribute fails if any group does, and meets the line if nothing speaks against that."""
     settings = evidence.settings
     compared = table[~table["excluded"]]
@@ -57,7 +58,7 @@ def _finding(name: str, table: pd.DataFrame, evidence: Evidence) -> Finding:
     verdict = "meets" if is_clear else "unclear"
     if (table["verdict"] == "fails").any():
         verdict = "fails"
-    sentences = list(_comparison(table, evidence))
+    sentences = [*_comparison(table, evidence), *caveats]
     if evidence.by_stratum is not None:
         strata = evidence.by_stratum[evidence.by_stratum["attribute"] == name]
         sentences += _about_the_controls(large, strata, settings)
@@ -88,7 +89,7 @@ def _finding(name: str, table: pd.DataFrame, evidence: Evidence) -> Finding:
             sentences.append(f"{heading}: {names}.")
     if table["unknown_rows"].iloc[0]:
         sentences.append(f"The group is unknown in {counted(table['unknown_rows'].iloc[0])}.")
-    return Finding(name, verdict, " ".join(sentences))
+    return Ruling(name, verdict, " ".join(sentences))
 
 
 def _in_doubt(large: pd.DataFrame, small: pd.DataFrame, settings: dict[str, Any]) -> pd.Series:
@@ -97,7 +98,10 @@ def _in_doubt(large: pd.DataFrame, small: pd.DataFrame, settings: dict[str, Any]
     doubtful = (small["impact_ratio"] < line) & (small["verdict"] == "unclear")
     if settings["reference_group"] is None and settings["controls"] is None:
         doubtful |= line * small["selection_rate_low"] > large["selection_rate_high"].min()
-    return doubtful & (small["effective_rows"] >= MIN_GROUP)
+    doubtful &= small["effective_rows"] >= MIN_GROUP
+    if "labelled_rows" in small:  # of an estimated group, even the size is a guess
+        doubtful |= small["labelled_rows"].notna() & (small["verdict"] == "unclear")
+    return doubtful
 
 
 def _comparison(table: pd.DataFrame, evidence: Evidence) -> Iterator[str]:
@@ -139,9 +143,13 @@ def _comparison(table: pd.DataFrame, evidence: Evidence) -> Iterator[str]:
     meaning = f"so these rows cannot tell whether it meets {line}"
     if worst["verdict"] != "unclear":
         meaning = f"which meets {line}" if worst["passes"] else f"which is below {line}"
+    elif worst["impact_ratio_low"] >= settings["min_ratio"]:
+        meaning = f"which would clear {line} on its own"
     elif worst["impact_ratio"] < settings["min_ratio"]:
         meaning = f"which is below {line} as observed, though these rows cannot rule out chance"
     yield f"{rule}, {seen} {_ratio(worst)}, {meaning}."
+    if not settings.get("scores_are_probabilities", True):
+        yield (f"Their means are {number(worst['mean_score'])} and {number(rival['mean_score'])}.")
     if not rest["passes"].all():
         yield f"Also below it: {_named(rest[~rest['passes']], sized=False)}."
     elif worst["meets"] and (~rest["is_set_aside"]).sum() > 1:
@@ -216,6 +224,13 @@ def _about_the_controls(
     if len(failing):
         texts = map(_in_stratum, failing.to_dict("records"))
         yield f"In single strata, these fail: {listing(texts, quote=False, most=_MOST_NAMED)}."
+    compared = strata[~strata["alone"] & ~strata["excluded"]]
+    n_open = compared["stratum"][compared["verdict"] == "unclear"].nunique()
+    if n_open and not (large["verdict"] == "fails").any():
+        yield (
+            f"The pooled ratio is about the average: {n_open:,} of the {settings['strata']:,} "
+            "strata cannot be cleared on their own, so opposite gaps may cancel."
+        )
     alone = strata[strata["alone"]]
     if len(alone):
         yield (

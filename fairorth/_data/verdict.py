@@ -1,0 +1,148 @@
+"""From decisions to "meets", "fails" or "unclear", for a proof, an audit, a stratum or a period.
+
+Which reference truly has the highest rate is unknown, so a group's ratio and both its limits are
+the lowest against any of them. The lower limit then keeps its risk however many there are, and so
+does the claim that all groups meet the line, which is false only if the truly lowest ratio is under
+it (an intersection-union test). Not so the upper limit: any pair may bring it down by chance, so
+the pairs share its risk.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fairorth._data.comparisons import Comparisons, GroupedRows
+from fairorth._data.standard import Standard
+from fairorth._stats.means import Limits
+from fairorth._stats.ratios import contenders, pair_ratios
+from fairorth._stats.sizes import large_enough
+
+# The share of the risk of a false "fails" that small groups get. It is set aside whether or not
+# there are any, so that they change no other group's limits.
+_FOR_SMALL_GROUPS = 0.1
+_NEAR_PARITY = 0.9  # under a higher line, either group of a pair may fail by chance
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """The *entries* that get a ratio: the groups, or else each group within each stratum."""
+
+    rows: GroupedRows  # with a group for each entry; each array below has a value for each too
+    stratum: np.ndarray
+    group: np.ndarray
+    counted: np.ndarray  # whether it has rows, and is not under `min_share`
+    small: np.ndarray
+    is_reference: np.ndarray
+
+    @classmethod
+    def of(cls, rows: GroupedRows, standard: Standard, strata: np.ndarray | None = None) -> Self:
+        stratum, group = np.zeros(rows.n_groups, dtype=int), np.arange(rows.n_groups)
+        if strata is not None:
+            rows, stratum, group = rows.apart(strata)
+        counted = (rows.totals > 0) & ~standard.excluded[group]
+        small, sizes = np.zeros_like(counted), rows.headcounts * counted
+        if standard.spares_small_groups:
+            is_second = pd.Series(-sizes).groupby(stratum).rank(method="first").to_numpy() == 2
+            runner_up = np.bincount(stratum, sizes * is_second)[stratum]
+            small = ~large_enough(sizes, runner_up) & (group != standard.named)
+        is_reference = counted & (group == standard.named)
+        if standard.named is None:  # a small group sets the bar only among others as small
+            has_large = np.bincount(stratum, counted & ~small)[stratum] > 0
+            is_reference = counted & ~(small & has_large)
+        return cls(rows, stratum, group, counted, small, is_reference)
+
+    @cached_property
+    def pairs(self) -> np.ndarray:
+        """The (pairs, 2) numbers of each entry and each other reference of its stratum."""
+        entries = np.arange(len(self.group))
+        own, theirs = (
+            sparse.csr_array((marks, (entries, self.stratum)))
+            for marks in (self.counted, self.is_reference)
+        )
+        pairs = np.column_stack((own @ theirs.T).sorted_indices().nonzero()).astype(int)
+        return pairs[pairs[:, 0] != pairs[:, 1]]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The ratio of each entry of a lineup, and what follows from it."""
+
+    lineup: Lineup
+    ratios: Limits  # NaN for an entry that was compared with nobody
+    against: np.ndarray  # the entry that its ratio is taken against
+    limiting: np.ndarray  # the entry against which its lower limit is lowest
+    never_compared: np.ndarray  # (pairs, 2): entries that share no stratum of the controls
+    words: np.ndarray
+    by_stratum: "Verdict | None" = None  # with controls, in each of their strata on its own
+
+    def withheld(self, entries: np.ndarray | list[int]) -> Self:
+        """Do not clear these entries, whatever their ratios are."""
+        is_doubted = np.isin(np.arange(len(self.words)), entries) & (self.words == "meets")
+        return replace(self, words=np.where(is_doubted, "unclear", self.words))
+
+
+def judge(
+    rows: GroupedRows, selected: np.ndarray, standard: Standard, strata: np.ndarray | None = None
+) -> Verdict:
+    """Judge the groups over all `rows`, or else within each of their `strata` on its own.
+
+    `selected` marks rows of the whole table. With controls the ratios are pooled, and a group that
+    fails in one of their strata is not cleared.
+    """
+    lineup = Lineup.of(rows, standard, strata)
+    pairs = lineup.pairs
+    either_way, which = np.unique(np.sort(pairs, axis=1), axis=0, return_inverse=True)
+    comparisons = Comparisons(lineup.rows, either_way)
+    ends, possible = comparisons.ends[which.ravel()], comparisons.possible[which.ravel()]
+    ends = np.where(pairs[:, :1] < pairs[:, 1:], ends, ends[:, ::-1])
+    risks_of_high = _risks_of_high(lineup, pairs, standard)
+
+    rates, worked_out = comparisons.selection_rates(selected), np.flatnonzero(possible)
+    risks = standard.risk, risks_of_high.min(initial=standard.risk)
+    worked_out = worked_out[contenders(rates, ends[worked_out], pairs[worked_out, 0], *risks)]
+    found = pair_ratios(rates, ends[worked_out], standard.risk, risks_of_high[worked_out])
+    ratios, against, limiting = _lowest_of_each(lineup, pairs[worked_out], found)
+
+    never_compared = pairs[~possible]
+    ratios.low[never_compared[:, 0]] *= 0  # nothing is known of such a pair
+    if not selected[rows.rows].any():
+        ratios = Limits(*np.full((3, len(against)), np.nan))
+    line, low = standard.min_ratio, np.nan_to_num(ratios.low)
+    words = np.select([ratios.high < line, low >= line], ["fails", "meets"], "unclear")
+    verdict = Verdict(lineup, ratios, against, limiting, never_compared, words)
+    if strata is not None or rows.controls is None:
+        return verdict
+    by_stratum = judge(replace(rows, controls=None), selected, standard, rows.controls)
+    failing = by_stratum.lineup.group[by_stratum.words == "fails"]
+    return replace(verdict.withheld(failing), by_stratum=by_stratum)
+
+
+def _risks_of_high(lineup: Lineup, pairs: np.ndarray, standard: Standard) -> np.ndarray:
+    """Share the risk of a false "fails" among the pairs."""
+    is_small = lineup.small[pairs[:, 0]]
+    # Of two references, only the lower one can be near a line that is well under 1.
+    is_mutual = lineup.is_reference[pairs].all(axis=1) & (standard.min_ratio <= _NEAR_PARITY)
+    n_large, n_small = np.bincount(is_small, np.where(is_mutual, 0.5, 1), 2).clip(1)
+    shares = np.where(is_small, _FOR_SMALL_GROUPS / n_small, (1 - _FOR_SMALL_GROUPS) / n_large)
+    return standard.risk_of_failing * shares
+
+
+def _lowest_of_each(
+    lineup: Lineup, pairs: np.ndarray, found: Limits
+) -> tuple[Limits, np.ndarray, np.ndarray]:
+    """Return each entry's lowest ratio and limits, and the rivals behind the first two."""
+    n_entries = len(lineup.group)
+    # A reference that takes part has a ratio of 1 against itself.
+    itself = np.flatnonzero(lineup.is_reference & np.isin(np.arange(n_entries), pairs))
+    owners, rivals = np.vstack([pairs, np.column_stack([itself, itself])]).T
+    figures = np.hstack([found, np.ones((3, len(itself)))])
+    lowest, chosen = np.full((3, n_entries), np.nan), np.tile(np.arange(n_entries), (3, 1))
+    for at, figure in enumerate(figures):
+        order = np.lexsort((rivals, figure, owners))
+        best = order[np.unique(owners[order], return_index=True)[1]]
+        lowest[at, owners[best]], chosen[at, owners[best]] = figure[best], rivals[best]
+    return Limits(*lowest), chosen[0], chosen[1]
