@@ -30,6 +30,7 @@ _MIN_TEMPERATURE = 1e-5  # of the merit's spread
 _RESOLUTION = 1e-4  # of the multipliers: a temperature stays well above the rounding of float32
 _STEADY = 1e-5  # the most by which rounding to float32 may move a rank, on average
 _STRENGTHS = [1, 0.93, 0.8, 0.6, 0.4, 0.2, 0.08, 0]  # shares of the multipliers, for the budgets
+_NEAR = 0.25  # of its spread: a score further from its calibration is in other units than y
 _SOME_ROWS = 4000  # enough to find a temperature
 _LEAST_VARIANCE = 0.02  # of a selection: near a rate of 0 or 1, no gap needs to be found finely
 # A cut-off's imbalance adds up those of the cells above it, so it gets less of a penalty.
@@ -177,11 +178,12 @@ class Stages:
         self.meter = GapMeter.of(rows, calibration.group_aware)
         target, raw = rows.sample.targets[0], calibration.raw_score(rows.scores, positive)
         self.y = target.values == positive if target.labels else target.values
-        self.unadjusted_curve = Curve.identity()
-        if not calibration.monotone:  # our own network's scores have no units
-            self.unadjusted_curve = fit_curve(raw, raw, self.y, rows.weights, rows.size)
+        self.unadjusted_curve = fit_curve(raw, raw, self.y, rows.weights, rows.size)
+        calibrated = self.unadjusted_curve(raw)
+        if calibration.monotone and np.median(abs(raw - calibrated)) < _NEAR * calibrated.std():
+            self.unadjusted_curve = Curve.identity()  # a user's model has the right units already
         # The guide lends its tails to the score. A chance of 0 has no log-odds, so we calibrate it.
-        self.guide = self.unadjusted_curve(raw)
+        self.guide = raw if calibration.monotone else calibrated
         if target.labels:
             self.guide = logit(self.estimates.expected[positive].clip(1e-12, 1 - 1e-12))
 

@@ -48,6 +48,7 @@ class Backbone:
         device = self.device if on_gpu else "cpu"
         layer = FlatRows(self) if device == "cpu" else self.trainable().to(device).eval()
 
+        @torch_defaults()
         @torch.no_grad()
         def embed(rows: np.ndarray) -> np.ndarray:
             outputs = layer(torch.tensor(rows, device=device)).cpu().numpy()
@@ -125,6 +126,18 @@ def on_cpu(module: Any) -> Any:
     """Return a module that can be saved for a machine without a GPU."""
     tensors = [*module.parameters(), *module.buffers()] if isinstance(module, nn.Module) else []
     return module if all(t.device.type == "cpu" for t in tensors) else copy.deepcopy(module).cpu()
+
+
+@contextmanager
+def torch_defaults() -> Iterator[None]:
+    """Suspend the default device, the autocast and the inference mode of the calling thread."""
+    with ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(False))
+        if torch.get_default_device().type != "cpu":  # such a block slows every operation in it
+            stack.enter_context(torch.device("cpu"))
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
 
 
 @contextmanager

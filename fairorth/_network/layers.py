@@ -91,8 +91,8 @@ class Linear(nn.Module):
         super().__init__()
         bound = n_in**-0.5
         self.weight, self.bias = (
-            nn.Parameter(torch.empty(shape).uniform_(-bound, bound, generator=generator))
-            for shape in ((n_members, n_out, n_in), (n_members, n_out, 1))
+            nn.Parameter(blank.uniform_(-bound, bound, generator=generator))
+            for blank in (torch.empty(n_members, n_out, n, dtype=torch.float32) for n in (n_in, 1))
         )
 
     def forward(self, x: Tensor | SparseRows) -> Tensor:

@@ -104,8 +104,8 @@ class Learner(nn.Module):
     ) -> dict[str, Tensor]:
         """Draw the noise, and run the model."""
         size = (2, self.shape.n_members, self.shape.n_components, labels.weights.shape[-1])
-        noise = torch.randn(size, generator=generator).to(labels.weights.device).mT
-        return self(self.backbone(x), labels, noise)
+        noise = torch.randn(size, generator=generator, dtype=torch.float32)
+        return self(self.backbone(x), labels, noise.to(labels.weights.device).mT)
 
     def objective(
         self, terms: dict[str, Tensor], epoch: int, done: float

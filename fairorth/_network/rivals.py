@@ -112,11 +112,11 @@ class FairAutoencoder(Learner):
             1, [code + shape.n_groups, *hidden, shape.n_features], generator
         )
         # Random Fourier features of the kernel exp(-|a - b|² / (2 · components)).
-        frequencies = torch.randn(code, _N_FOURIER_FEATURES, generator=generator) / math.sqrt(code)
-        self.register_buffer("frequencies", frequencies)
-        self.register_buffer(
-            "phases", math.tau * torch.rand(_N_FOURIER_FEATURES, generator=generator)
-        )
+        size = _N_FOURIER_FEATURES
+        frequencies = torch.randn(code, size, generator=generator, dtype=torch.float32)
+        turns = torch.rand(size, generator=generator, dtype=torch.float32)
+        self.register_buffer("frequencies", frequencies / math.sqrt(code))
+        self.register_buffer("phases", math.tau * turns)
 
     def forward(self, x: Tensor, labels: Labels, noise: Tensor) -> dict[str, Tensor]:
         x, y, s = x.to_dense(), labels.targets[0], labels.finest_groups

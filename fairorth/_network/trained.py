@@ -132,5 +132,7 @@ class Network:
 def _product(weight: np.ndarray, x: np.ndarray) -> np.ndarray:
     torch = sys.modules.get("torch")  # its BLAS can be far faster, but is not worth importing for
     if torch and x.dtype == np.float32 and x.flags.writeable:
-        return (torch.from_numpy(weight) @ torch.from_numpy(x)).numpy()
+        product = np.empty((len(weight), x.shape[1]), x.dtype)  # autocast leaves `out=` alone
+        torch.mm(torch.from_numpy(weight), torch.from_numpy(x), out=torch.from_numpy(product))
+        return product
     return weight @ x

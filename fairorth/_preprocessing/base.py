@@ -1,9 +1,9 @@
 """What the main transformer and its rivals share: fitting, transforming and saving."""
 
 import secrets
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
-from importlib import import_module
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -173,8 +173,9 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def _n_features_out(self) -> int:
         return self.n_components_
 
-    def _repeatable(self, settings: Settings) -> AbstractContextManager[None]:
-        return nullcontext()
+    @contextmanager
+    def _repeatable(self, settings: Settings) -> Iterator[None]:
+        yield
 
     def _checked_settings(self) -> Settings:
         return Settings.of(self.get_params(deep=False))
@@ -210,10 +211,13 @@ class NetworkTransformer(FairTransformer):
         """One record of the losses per epoch."""
         return self._model.provenance.history
 
-    def _repeatable(self, settings: Settings) -> AbstractContextManager[None]:
+    @contextmanager
+    def _repeatable(self, settings: Settings) -> Iterator[None]:
         """Train on one thread, unless there is a user's module, which may be large."""
-        import_module("fairorth._network.loop")  # torch's threads can be limited once it is loaded
-        return one_thread() if settings.encoder is None else nullcontext()
+        from fairorth._network.backbone import torch_defaults  # imports torch, which has threads
+
+        with torch_defaults(), one_thread() if settings.encoder is None else nullcontext():
+            yield
 
 
 class BalancingTransformer(FairTransformer):

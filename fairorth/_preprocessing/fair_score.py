@@ -64,17 +64,17 @@ class FairScoreTransformer(BalancingTransformer):
         Predicts the group from the same columns; None takes the boosted trees. A frozen one must
         not have learned from the rows of `fit` either, or the balance fails on new ones. With
         `group_aware=True` it serves only the rows whose group is missing.
+    sensitive_columns, sensitive_bins, intersections, control_columns, person_column
+        As for :class:`OrthogonalFairTransformer`, like the parameters below.
+    target_type, categorical_features
+        How the table is read. "auto" reads y as classes for a classifier, and as a quantity for a
+        regressor.
     output : {"score", "balanced"}, default="score"
         "score" is one calibrated column: the log-odds of the positive class, or a quantity in its
         own units. "balanced" emits a few cells, each as its mean score, and also takes several
         classes.
-    sensitive_columns, intersections, sensitive_bins, person_column, control_columns
-        As for :class:`OrthogonalFairTransformer`, like the parameters below.
-    leakage_budget, constraint, pos_label, group_aware, n_cells
+    constraint, pos_label, leakage_budget, group_aware, n_cells
         What is balanced, and how far.
-    target_type, categorical_features
-        How the table is read. "auto" reads y as classes for a classifier, and as a quantity for a
-        regressor.
     verbose, random_state
         The run. `random_state` seeds the folds and the default trees, not your own estimators.
 
@@ -103,39 +103,39 @@ class FairScoreTransformer(BalancingTransformer):
         estimator: Any = None,
         *,
         group_estimator: Any = None,
-        output: str = "score",
         sensitive_columns: Any = None,
-        intersections: bool = True,
         sensitive_bins: Any = "auto",
+        intersections: bool = True,
+        control_columns: Any = None,
         person_column: Any = None,
-        leakage_budget: float = 0.0,
-        constraint: str = "demographic_parity",
-        pos_label: Any = None,
-        group_aware: bool = False,
-        n_cells: int | str = "auto",
         target_type: str = "auto",
         categorical_features: Any = "auto",
+        output: str = "score",
+        constraint: str = "demographic_parity",
+        pos_label: Any = None,
+        leakage_budget: float = 0.0,
+        group_aware: bool = False,
+        n_cells: int | str = "auto",
         verbose: int = 0,
         random_state: Any = None,
-        control_columns: Any = None,
     ) -> None:
         self.estimator = estimator
         self.group_estimator = group_estimator
-        self.output = output
         self.sensitive_columns = sensitive_columns
-        self.intersections = intersections
         self.sensitive_bins = sensitive_bins
+        self.intersections = intersections
+        self.control_columns = control_columns
         self.person_column = person_column
-        self.leakage_budget = leakage_budget
-        self.constraint = constraint
-        self.pos_label = pos_label
-        self.group_aware = group_aware
-        self.n_cells = n_cells
         self.target_type = target_type
         self.categorical_features = categorical_features
+        self.output = output
+        self.constraint = constraint
+        self.pos_label = pos_label
+        self.leakage_budget = leakage_budget
+        self.group_aware = group_aware
+        self.n_cells = n_cells
         self.verbose = verbose
         self.random_state = random_state
-        self.control_columns = control_columns
 
     def _checked_settings(self) -> Settings:
         check(self.get_params(deep=False), _RULES)

@@ -40,6 +40,48 @@ class OrthogonalFairTransformer(NetworkTransformer, BalancingTransformer):
     sensitive_columns : str, int or list of them, default=None
         Names or positions of the protected columns of X; the network never sees them.
         Alternatively, pass `sensitive_features` to `fit`.
+    sensitive_bins : "auto", None, int, list of float or dict, default="auto"
+        How to cut a numeric attribute into groups: a number of quantile bins, inner edges such
+        as ``[40]``, None for one group per value, or a dict from column to any of these. "auto"
+        cuts an attribute with many distinct numbers into quartiles, and says so.
+    intersections : bool, default=True
+        Whether the combinations of several attributes are protected too, or only each attribute.
+    control_columns : str, int or list of them, default=None
+        The columns of X that make people comparable, such as a job or a product. Cells and scores
+        are then balanced within those strata, and **not** overall. The columns stay features.
+    person_column : str, int or list of them, default=None
+        The columns of X that name the person, household or account, if one can have several rows.
+        They are never features. Alternatively, pass `person_ids` to `fit`.
+    target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
+        How to read y. "auto" takes fractions, and more than 20 distinct whole numbers that do
+        not look like class numbers, as continuous.
+    categorical_features : "auto", list, boolean mask or dict, default="auto"
+        Columns to read as categories, besides those of text or categorical dtype. A dict from
+        column to True or False can also force a column to be read as numbers.
+    output : {"balanced", "score", "mean", "sample"}, default="balanced"
+        "balanced" emits a cell's point in z_T space. "score" emits one calibrated column that
+        is fair at every cut-off: the log-odds of the positive class, or a quantity in its own
+        units. "mean" and "sample" emit the paper's z_T, which hides the group only as far as
+        `lambda_e` makes it.
+    constraint : {"demographic_parity", "equalized_odds", "equal_opportunity"}, \
+default="demographic_parity"
+        Whether groups are balanced and measured over all rows, within each class of y, or within
+        the positive class.
+    pos_label : label, default=None
+        The positive class. Equal opportunity needs it unless y is 0/1 or boolean; a score
+        otherwise takes the last class in sorted order.
+    leakage_budget : float, default=0.0
+        The gap between groups, from 0 to 1, that cells or a score may keep for the sake of
+        accuracy. It is a training target, not a guarantee.
+    group_aware : bool, default=False
+        Whether cells or a score read the true group at `transform`. Otherwise they adjust by
+        an estimate of the group, which costs more accuracy.
+    n_cells : int or "auto", default="auto"
+        Number of cells, and so the most distinct scores that a later model can give. More cells
+        rank better and leak more sampling noise. "auto" gives 4 to 12 for a binary target.
+    noise : {"row", "fresh"}, default="row"
+        A sample's noise: it follows from the row and so repeats, or is drawn anew by the system.
+        Only fresh noise can be certified.
     lambda_e : float, default=0.1
         Weight of the entropy loss, which pushes z_T to say nothing about the group.
     lambda_od : float, default=0.003
@@ -52,41 +94,18 @@ class OrthogonalFairTransformer(NetworkTransformer, BalancingTransformer):
     step_size : int or "auto", default="auto"
         In epoch t, counted from 1, a weight is λ · γ^(t / step_size). With "auto" the exponent
         is the share of training done, so each weight ends at λ · γ.
+    lambda_r : float or "auto", default="auto"
+        Weight of rebuilding the row from z_T and the group. "auto" is 0, or 0.014 without y.
+    discriminator : {"auto", "learned", "bayes"}, default="auto"
+        What the entropy loss asks about z_T. "learned" is the paper's, which can go flat while z_T
+        keeps the group. "bayes" is the best one for each batch's Gaussian codes; for
+        ``output="mean"`` or ``variational=False`` it judges the means under a fixed blur. "auto"
+        takes it for the outputs "mean" and "sample". For a sample, unless there are `callbacks`,
+        its weight rises from 0 over the first 60% of training.
     orthogonal : bool, default=True
         Whether the priors of z_T and z_S have orthogonal means or the same one.
     variational : bool, default=True
         Whether the codes are sampled in training. False gives a deterministic network.
-    output : {"balanced", "score", "mean", "sample"}, default="balanced"
-        "balanced" emits a cell's point in z_T space. "score" emits one calibrated column that
-        is fair at every cut-off: the log-odds of the positive class, or a quantity in its own
-        units. "mean" and "sample" emit the paper's z_T, which hides the group only as far as
-        `lambda_e` makes it.
-    leakage_budget : float, default=0.0
-        The gap between groups, from 0 to 1, that cells or a score may keep for the sake of
-        accuracy. It is a training target, not a guarantee.
-    constraint : {"demographic_parity", "equalized_odds", "equal_opportunity"}, \
-default="demographic_parity"
-        Whether groups are balanced and measured over all rows, within each class of y, or within
-        the positive class.
-    pos_label : label, default=None
-        The positive class. Equal opportunity needs it unless y is 0/1 or boolean; a score
-        otherwise takes the last class in sorted order.
-    n_cells : int or "auto", default="auto"
-        Number of cells, and so the most distinct scores that a later model can give. More cells
-        rank better and leak more sampling noise. "auto" gives 4 to 12 for a binary target.
-    group_aware : bool, default=False
-        Whether cells or a score read the true group at `transform`. Otherwise they adjust by
-        an estimate of the group, which costs more accuracy.
-    target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
-        How to read y. "auto" takes fractions, and more than 20 distinct whole numbers that do
-        not look like class numbers, as continuous.
-    categorical_features : "auto", list, boolean mask or dict, default="auto"
-        Columns to read as categories, besides those of text or categorical dtype. A dict from
-        column to True or False can also force a column to be read as numbers.
-    sensitive_bins : "auto", None, int, list of float or dict, default="auto"
-        How to cut a numeric attribute into groups: a number of quantile bins, inner edges such
-        as ``[40]``, None for one group per value, or a dict from column to any of these. "auto"
-        cuts an attribute with many distinct numbers into quartiles, and says so.
     encoder : torch.nn.Module, default=None
         A module in front of the trunk, for images or embeddings. A copy of it is trained, unless
         its weights are frozen. It gets the numbers of X unscaled, in float32 batches, except that
@@ -129,25 +148,6 @@ default="demographic_parity"
         Show the progress of training and of balancing, if positive.
     random_state : int, generator or None, default=None
         Seeds everything but fresh noise. Global random state is neither read nor changed.
-    intersections : bool, default=True
-        Whether the combinations of several attributes are protected too, or only each attribute.
-    person_column : str, int or list of them, default=None
-        The columns of X that name the person, household or account, if one can have several rows.
-        They are never features. Alternatively, pass `person_ids` to `fit`.
-    discriminator : {"auto", "learned", "bayes"}, default="auto"
-        What the entropy loss asks about z_T. "learned" is the paper's, which can go flat while z_T
-        keeps the group. "bayes" is the best one for each batch's Gaussian codes; for
-        ``output="mean"`` or ``variational=False`` it judges the means under a fixed blur. "auto"
-        takes it for the outputs "mean" and "sample". For a sample, unless there are `callbacks`,
-        its weight rises from 0 over the first 60% of training.
-    noise : {"row", "fresh"}, default="row"
-        A sample's noise: it follows from the row and so repeats, or is drawn anew by the system.
-        Only fresh noise can be certified.
-    lambda_r : float or "auto", default="auto"
-        Weight of rebuilding the row from z_T and the group. "auto" is 0, or 0.014 without y.
-    control_columns : str, int or list of them, default=None
-        The columns of X that make people comparable, such as a job or a product. Cells and scores
-        are then balanced within those strata, and **not** overall. The columns stay features.
 
     Attributes
     ----------
@@ -212,22 +212,28 @@ default="demographic_parity"
         n_components: int | str = "auto",
         *,
         sensitive_columns: Any = None,
+        sensitive_bins: Any = "auto",
+        intersections: bool = True,
+        control_columns: Any = None,
+        person_column: Any = None,
+        target_type: str = "auto",
+        categorical_features: Any = "auto",
+        output: str = "balanced",
+        constraint: str = "demographic_parity",
+        pos_label: Any = None,
+        leakage_budget: float = 0.0,
+        group_aware: bool = False,
+        n_cells: int | str = "auto",
+        noise: str = "row",
         lambda_e: float = 0.1,
         lambda_od: float = 0.003,
         gamma_e: float = 1.66,
         gamma_od: float = 0.8,
         step_size: int | str = "auto",
+        lambda_r: float | str = "auto",
+        discriminator: str = "auto",
         orthogonal: bool = True,
         variational: bool = True,
-        output: str = "balanced",
-        leakage_budget: float = 0.0,
-        constraint: str = "demographic_parity",
-        pos_label: Any = None,
-        n_cells: int | str = "auto",
-        group_aware: bool = False,
-        target_type: str = "auto",
-        categorical_features: Any = "auto",
-        sensitive_bins: Any = "auto",
         encoder: Any = None,
         hidden_layer_sizes: tuple[int, ...] = (64,),
         private_layer_sizes: tuple[int, ...] | str = "auto",
@@ -244,31 +250,31 @@ default="demographic_parity"
         callbacks: list[Any] | None = None,
         verbose: int = 0,
         random_state: Any = None,
-        intersections: bool = True,
-        person_column: Any = None,
-        discriminator: str = "auto",
-        noise: str = "row",
-        lambda_r: float | str = "auto",
-        control_columns: Any = None,
     ) -> None:
         self.n_components = n_components
         self.sensitive_columns = sensitive_columns
+        self.sensitive_bins = sensitive_bins
+        self.intersections = intersections
+        self.control_columns = control_columns
+        self.person_column = person_column
+        self.target_type = target_type
+        self.categorical_features = categorical_features
+        self.output = output
+        self.constraint = constraint
+        self.pos_label = pos_label
+        self.leakage_budget = leakage_budget
+        self.group_aware = group_aware
+        self.n_cells = n_cells
+        self.noise = noise
         self.lambda_e = lambda_e
         self.lambda_od = lambda_od
         self.gamma_e = gamma_e
         self.gamma_od = gamma_od
         self.step_size = step_size
+        self.lambda_r = lambda_r
+        self.discriminator = discriminator
         self.orthogonal = orthogonal
         self.variational = variational
-        self.output = output
-        self.leakage_budget = leakage_budget
-        self.constraint = constraint
-        self.pos_label = pos_label
-        self.n_cells = n_cells
-        self.group_aware = group_aware
-        self.target_type = target_type
-        self.categorical_features = categorical_features
-        self.sensitive_bins = sensitive_bins
         self.encoder = encoder
         self.hidden_layer_sizes = hidden_layer_sizes
         self.private_layer_sizes = private_layer_sizes
@@ -285,12 +291,6 @@ default="demographic_parity"
         self.callbacks = callbacks
         self.verbose = verbose
         self.random_state = random_state
-        self.intersections = intersections
-        self.person_column = person_column
-        self.discriminator = discriminator
-        self.noise = noise
-        self.lambda_r = lambda_r
-        self.control_columns = control_columns
 
     @classmethod
     def from_paper(cls, dataset: str, **overrides: Any) -> Self:

@@ -3,6 +3,7 @@
 import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from skorch.callbacks import Callback
 from torch import nn
 
 from fairorth import FairnessWarning, InputWarning, OrthogonalFairTransformer, certify, networks
-from fairorth.baselines import AdversarialTransformer
+from fairorth.baselines import AdversarialTransformer, VariationalFairTransformer
 
 pytestmark = pytest.mark.filterwarnings("ignore:Too small", "ignore::fairorth.CollapseWarning")
 
@@ -268,3 +269,37 @@ def test_a_module_trained_on_a_gpu_is_saved_for_the_cpu():
     for module in (loaded.encoder, loaded._model.scoring.backbone.module):
         assert weights(module).device.type == "cpu"
     assert_allclose(loaded.transform(data[0]), model.transform(data[0]), atol=1e-4)
+
+
+@contextmanager
+def double_precision():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize(
+    "transformer",
+    [
+        OrthogonalFairTransformer(n_cells=4),
+        OrthogonalFairTransformer(n_cells=4, encoder=nn.Linear(3, 4)),
+        AdversarialTransformer(),
+        VariationalFairTransformer(),
+    ],
+    ids=["default", "encoder", "adversarial", "variational"],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_settings_of_the_callers_torch_change_nothing(transformer):
+    X = np.random.default_rng(0).normal(size=(600, 3))
+
+    def codes():
+        model = clone(transformer).set_params(device="cpu", max_epochs=2, random_state=0)
+        return model.fit_transform(X, X[:, 0] > 0, sensitive_features=X[:, 0] + 3 * X[:, 1] > 0)
+
+    expected = codes()
+    assert expected.std(axis=0).min() > 0
+    for setting in double_precision(), torch.device("meta"), torch.autocast("cpu"):
+        with setting:
+            assert_array_equal(codes(), expected)

@@ -7,6 +7,7 @@ import torch
 from helpers import fair, people, piped, quick
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
+from scipy.spatial import distance
 from scipy.special import softmax
 from sklearn.base import clone
 from skorch.callbacks import Callback
@@ -152,20 +153,19 @@ def test_a_weight_lowers_its_own_term(train, weight, term):
     assert on.history_[-1][term] < 0.7 * off.history_[-1][term]
 
 
-def test_the_six_ablation_variants_all_differ(train):
-    variants = [
-        {"lambda_e": 0, "lambda_od": 0, "variational": False},
-        {"lambda_od": 0},
-        {"lambda_e": 0},
-        {"lambda_e": 0, "lambda_od": 0},
-        {"orthogonal": False},
-        {},
-    ]
-    outputs = {
-        quick(output="mean", max_epochs=1, **params).fit_transform(*train).tobytes()
-        for params in variants
-    }
-    assert len(outputs) == 6
+@pytest.mark.parametrize(("orthogonal", "angle"), [(True, 90), (False, 0)])
+def test_the_ablated_prior_decides_the_angle_between_the_codes(train, orthogonal, angle):
+    model = quick(output="mean", discriminator="learned", lambda_od=0.3, orthogonal=orthogonal)
+    z_t = model.set_params(max_epochs=10).fit_transform(*train).mean(axis=0)
+    z_s = model.transform_sensitive(train[0]).mean(axis=0)
+    assert np.degrees(np.arccos(1 - distance.cosine(z_t, z_s))) == pytest.approx(angle, abs=20)
+
+
+@pytest.mark.parametrize("variational", [True, False])
+def test_only_the_variational_model_trains_on_noisy_codes(variational):
+    model, rows = build(variational=variational), batch()
+    noisy, plain = model(**rows), model(**rows | {"noise": 0 * rows["noise"]})
+    assert (noisy["loss_t"] != plain["loss_t"]) == variational
 
 
 def test_the_baseline_variant_ignores_the_groups(train):

@@ -1,4 +1,4 @@
-"""scikit-learn's estimator checks: once without groups, and for every output with them."""
+"""scikit-learn's checks: all once per class, and those that concern an output for each."""
 
 from functools import partial
 
@@ -52,10 +52,7 @@ def expected_failures(estimator):
 
 
 ESTIMATORS = [
-    OrthogonalFairTransformer(max_epochs=1),
     WithGroups(max_epochs=1, n_cells=2),
-    WithGroups(max_epochs=1, output="sample"),
-    WithGroups(max_epochs=1, output="score"),
     # A user's model for the target, and the default trees for the group.
     ScoreWithGroups(DecisionTreeRegressor(random_state=0)),
     AdversarialWithGroups(max_epochs=1),
@@ -91,5 +88,30 @@ def test_estimator_check(estimator, check):
     ],
 )
 def test_feature_name_and_output_check(check):
-    estimator = ESTIMATORS[1]
+    estimator = ESTIMATORS[0]
+    getattr(estimator_checks, check)(type(estimator).__name__, estimator)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        OrthogonalFairTransformer(max_epochs=1),
+        WithGroups(max_epochs=1, output="sample"),
+        WithGroups(max_epochs=1, output="score"),
+    ],
+    ids=["without groups", "sample", "score"],
+)
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_estimators_pickle",
+        "check_fit2d_1feature",
+        "check_fit2d_1sample",
+        "check_methods_sample_order_invariance",
+        "check_methods_subset_invariance",
+        "check_transformer_general",
+        "check_transformer_get_feature_names_out",
+    ],
+)
+def test_check_that_depends_on_the_output(estimator, check):
     getattr(estimator_checks, check)(type(estimator).__name__, estimator)

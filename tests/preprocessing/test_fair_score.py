@@ -215,3 +215,13 @@ def test_explanations_add_up_and_count_reversals(blind, fitted, fresh):
     assert explain_scores(blind, X.drop(columns="sex")).attrs == {}
     with pytest.raises(ValueError, match='needs output="score"'):
         explain_scores(fitted, X)
+
+
+@pytest.mark.parametrize("estimator", [None, LinearRegression(), "passthrough"])
+def test_an_explanation_is_in_the_units_of_y(train, estimator):
+    X = train[0][["income", "sex"]]
+    pay = 20_000 + 900 * X["income"] + np.random.default_rng(0).normal(0, 3000, len(X))
+    model = FairScoreTransformer(estimator, sensitive_columns="sex", group_aware=True)
+    model.set_params(random_state=0).fit(X[:1000], pay[:1000])
+    errors = explain_scores(model, X[1000:])["unadjusted"] - pay[1000:]
+    assert np.sqrt(np.mean(errors**2)) < 1.2 * 3000

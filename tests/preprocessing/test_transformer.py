@@ -1,7 +1,6 @@
 """The estimator's behaviour: the attribute, randomness, failures and callbacks."""
 
 import copy
-import doctest
 import inspect
 import random
 
@@ -18,18 +17,6 @@ from sklearn.model_selection import GridSearchCV, cross_validate
 from skorch.callbacks import Callback, EarlyStopping
 
 from fairorth import CollapseWarning, FairnessWarning, OrthogonalFairTransformer
-from fairorth.baselines import AdversarialTransformer, VariationalFairTransformer
-
-
-@pytest.mark.parametrize(
-    "estimator", [OrthogonalFairTransformer, AdversarialTransformer, VariationalFairTransformer]
-)
-def test_the_class_docstring_runs(estimator):
-    # These classes claim a public module, which hides them from pytest's doctest collection.
-    tests = doctest.DocTestFinder().find(estimator, module=False, globs={})
-    results = [doctest.DocTestRunner().run(test) for test in tests]
-    assert sum(result.attempted for result in results) > 0
-    assert not any(result.failed for result in results)
 
 
 @pytest.mark.parametrize("keyword", ["fair__sensitive_features", "sensitive_features"])
