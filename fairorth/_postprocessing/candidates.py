@@ -31,7 +31,7 @@ from fairorth._stats.ranks import quantiles
 # a proof usually ends. The last ones allow for a score that does worse than its held-out rows say.
 _MARGINS = (0.5, 1, 1.33, 1.67, 2, 2.33, 2.67, 3, 3.5, 4, 5, 7, 10, 20, 1000)
 _CLEAR_GAP = 1.5  # standard errors of the proof, which are over two of the rows that fit sees
-_NEARLY = 0.85  # a stratum's size in the proof is only estimated here, so aim at a few more
+_SURELY = 1.15  # a stratum's size in the proof is only estimated here, so leave some room
 _ROUNDS = 2  # of solving, each after measuring what the estimated contrasts got wrong
 _BLUR = 0.04  # of the rarer decision: the share that lies within a temperature of the cut-off
 _PENALTY = 1000.0  # a multiplier of usual size then leaves a shortfall of under 0.001
@@ -151,16 +151,16 @@ class Candidates:
     def _pairs_to_aim_at(self, pairs: _Aims, unadjusted: np.ndarray) -> tuple[_Aims, np.ndarray]:
         """Also mark the pairs in strata that are too small for the proof.
 
-        No test protects those, so they are brought to parity if the unadjusted model leaves them
-        under the line, by a gap that is more than noise. Otherwise they count only in the average.
+        No test protects those, so they are brought to parity if the unadjusted model leaves a
+        gap that is more than noise and may reach the line. Otherwise they count only on average.
         """
         if not pairs.in_a_stratum.any():
             return pairs, pairs.in_a_stratum
         own, other = pairs.rates_of(unadjusted)
         rates = (own + other) / 2
         noise = _CLEAR_GAP * np.sqrt(rates * (1 - rates) * pairs.variances)
-        has_a_gap = (own < self.requirement.min_ratio * other) & (other - own > noise)
-        is_small = pairs.sizes.min(axis=1) < _NEARLY * self.requirement.provable_size
+        has_a_gap = (other - own > noise) & (own - self.requirement.min_ratio * other < noise)
+        is_small = pairs.sizes.min(axis=1) < _SURELY * self.requirement.provable_size
         unprovable = pairs.in_a_stratum & is_small
         kept = ~unprovable | (has_a_gap & pairs.constraints.any(axis=(1, 2)))
         return pairs.only(kept), unprovable[kept]

@@ -194,7 +194,7 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
         seed = draw_seed(self.random_state)
         held = np.arange(len(sample)) if frozen else set_aside(sample, self.proof_size, seed)
         requirement = Requirement(
-            self.selection_rate, self.threshold, self.min_ratio, self.confidence
+            self.selection_rate, self.threshold, self.min_ratio, self.confidence, self.proof_size
         ).settled(sample, held, self.reference_group, self.min_share)
         refuse_if_hopeless(requirement, len(sample))
 
@@ -202,8 +202,10 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
         transformer, candidates = copy.copy(inner), None
         if not frozen:
             transformer, candidates = search.fit_transformer(inner, seed)
+        from_elsewhere = trained_elsewhere([inner])
+        if from_elsewhere:
+            search.require_forward_ranking(transformer._model, outcome)
         stages, trial = search.test(transformer._model, candidates)
-        trial.require_forward_ranking(outcome)
         if not trial.passed.any():
             raise refusal_of(requirement, trial.selected[-1], trial.rates[-1], len(sample))
         trial.note_the_rate(outcome)
@@ -216,7 +218,7 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
         proven = _Proven(
             favourable,
             is_reversed(score, search.favoured),
-            trial.statement(outcome, absent_groups(sample), trained_elsewhere([inner])),
+            trial.statement(outcome, absent_groups(sample), from_elsewhere),
             trial.tables[trial.chosen].to_dict("list"),
             trial.alternatives().to_dict("list"),
         )

@@ -13,10 +13,9 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from fairorth._data.comparisons import everyone
 from fairorth._data.sample import Sample
 from fairorth._postprocessing.requirement import Requirement
-from fairorth._stats.means import averages, lean_of
+from fairorth._stats.means import averages
 from fairorth._stats.ranks import auc
 from fairorth._utils.findings import note
 from fairorth.exceptions import FairnessWarning
@@ -150,14 +149,6 @@ class Trial:
                 "which cannot be checked."
             )
         return " ".join(sentences)
-
-    def require_forward_ranking(self, outcome: str) -> None:
-        if lean_of(everyone(self.sample), self.chances[0], self.favourable) < 0:
-            raise ValueError(
-                f"The scores rank backwards: the higher they are, the rarer is {outcome}, so the "
-                "wrong people would be selected. Check pos_label. If the scores are risks, negate "
-                "them."
-            )
 
     def note_the_rate(self, outcome: str) -> None:
         wish, rate = self.requirement.selection_rate, self.rates[self.chosen]

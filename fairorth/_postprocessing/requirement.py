@@ -21,9 +21,10 @@ from fairorth._utils.messages import listing
 
 _STEPS = 4001  # at which quantiles are interpolated
 _POWER = 0.9  # the chance of a proof, with the number of rows that is advised
-# A model is adjusted on rows that have their own noise. With the default split, that adds three
-# sevenths to the variance of what the proof sees.
-_WITH_THE_FITS_NOISE = (10 / 7) ** 0.5
+_WORTH_A_TRY = 0.75  # the chance of a proof from which a stratum must have one of its own
+# A model is adjusted by the noise of the rows that it learns from, and by an estimate of the group.
+# The first follows from the split; this factor on the errors allows for the second, by simulation.
+_IMPERFECT_AIM = 1.12
 _GROWTH = 1.04 ** np.arange(300)  # the multiples of some rows that are tried
 
 
@@ -86,6 +87,7 @@ class Requirement:
     threshold: float | None
     min_ratio: float
     confidence: float
+    proof_size: float
     overall: tuple[Claim, ...] = ()  # one for each factor
     in_strata: tuple[Claim, ...] = ()
 
@@ -128,21 +130,24 @@ class Requirement:
     @cached_property
     def provable_size(self) -> float:
         """The persons that each of two groups needs in a stratum, to be proven there."""
-        return self.growth_needed(np.ones((2, 2)), self.selection_rate or 0.5)
+        return self.growth_needed(np.ones((2, 2)), self.selection_rate or 0.5, power=_WORTH_A_TRY)
 
     def margins(self, sizes: np.ndarray, rate: float, ratio: float = 1.0) -> np.ndarray:
         """Return the standard errors by which pairs of these `sizes` would pass, at a `ratio`."""
         rates = np.broadcast_to([min(ratio * rate, 1), rate], sizes.shape)
         return margins_of_a_test(rates, sizes, self.min_ratio, 1 - self.confidence)
 
-    def growth_needed(self, sizes: np.ndarray, rate: float, ratio: float = 1.0) -> float:
-        """Return how many times their rows some pairs need, for all to be proven reliably."""
+    def growth_needed(
+        self, sizes: np.ndarray, rate: float, ratio: float = 1.0, power: float = _POWER
+    ) -> float:
+        """Return how many times their rows some pairs need, for all to be proven this often."""
+        noise = _IMPERFECT_AIM / np.sqrt(1 - self.proof_size)
 
-        def is_too_few(growth: float) -> bool:
+        def is_enough(growth: float) -> bool:
             margins = self.margins(growth * sizes, rate, ratio)
-            return bool(ndtr(-margins / _WITH_THE_FITS_NOISE).sum() > 1 - _POWER)
+            return bool(ndtr(-margins / noise).sum() <= 1 - power)
 
-        first = bisect_left(_GROWTH, True, key=lambda growth: not is_too_few(growth))
+        first = bisect_left(_GROWTH, True, key=is_enough)
         return float(np.append(_GROWTH, np.inf)[first])
 
     def cut(self, quantiles: np.ndarray, others: Any = (), their_shares: Any = ()) -> float:

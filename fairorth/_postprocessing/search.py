@@ -9,7 +9,9 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.base import clone
 
+from fairorth._balance.held_out import Told
 from fairorth._balance.score import Score, ScoreStage
+from fairorth._data.comparisons import everyone
 from fairorth._data.levels import key_of
 from fairorth._data.partition import Groups
 from fairorth._data.reader import fit_reader
@@ -18,6 +20,7 @@ from fairorth._model.model import Model
 from fairorth._postprocessing.candidates import Candidates
 from fairorth._postprocessing.proof import Trial
 from fairorth._postprocessing.requirement import Requirement
+from fairorth._stats.means import lean_of
 from fairorth._utils.findings import collecting, note
 from fairorth._utils.messages import listing
 from fairorth.exceptions import FairnessWarning, RequirementError
@@ -54,6 +57,18 @@ class Search:
         rest = self.given.take(np.delete(np.arange(len(self.sample)), self.held))
         candidates = Candidates(self.requirement)
         return transformer._fit(rest, settings, candidates.fit), candidates
+
+    def require_forward_ranking(self, model: Model, outcome: str) -> None:
+        """Refuse scores from elsewhere that fall as the favourable outcome gets likelier."""
+        score, sample = cast(Score, model.output), self.sample
+        scores = model.map(score.unadjusted, model.reader.features(self.given.X), Told())
+        merits = -scores if is_reversed(score, self.favoured) else scores
+        if lean_of(everyone(sample), merits, sample.target.among([self.favoured])) < 0:
+            raise ValueError(
+                f"The scores rank backwards: the higher they are, the rarer is {outcome}, so the "
+                "wrong people would be selected. Check pos_label. If the scores are risks, negate "
+                "them."
+            )
 
     def test(self, model: Model, candidates: Candidates | None) -> tuple[list[ScoreStage], Trial]:
         """Return the model's stages, the unadjusted one first, and their trial on the rows held.

@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import joblib
@@ -32,6 +33,7 @@ from fairorth._data.sample import Given, read_rows, read_sample
 from fairorth._postprocessing.proof import Trial
 from fairorth._postprocessing.refusal import refusal_of
 from fairorth._postprocessing.requirement import Requirement
+from fairorth._utils.findings import collecting
 from fairorth.plotting import AlternativesDisplay
 
 
@@ -101,7 +103,7 @@ def requirement_for(codes, named=None, confidence=0.8):
     sample = read_sample(
         *read_rows(Given(np.zeros((len(codes), 1)), None, pd.Series(codes, name="group")))
     )
-    wish = Requirement(None, 0.5, 0.8, confidence)
+    wish = Requirement(None, 0.5, 0.8, confidence, 0.3)
     return wish.settled(sample, np.arange(len(codes)), named, 0), sample
 
 
@@ -338,6 +340,134 @@ def test_the_proof_follows_the_controls():
     X, new = (rows.assign(site=np.arange(len(rows)) % 200) for rows in (X, NEW[0]))
     transformer = linear(control_columns="site")
     assert 0.8 < ratio(decide(transformer).fit(X, y).predict(new), new["group"]) < 1
+
+
+def jobs(n, n_jobs, seed=0, gap=0.5):
+    """Return people whose gap has the opposite sign in every other job."""
+    rng = np.random.default_rng(seed)
+    group, job = rng.integers(2, size=n), rng.integers(n_jobs, size=n)
+    merit = rng.normal(size=n) + np.where((group + job) % 2, gap, -gap)
+    X = pd.DataFrame({"merit": merit, "job": job, "group": np.take(["a", "b"], group)})
+    return X, 1 * (rng.random(n) < expit(2 * merit))
+
+
+@pytest.mark.parametrize(("n_jobs", "gap", "are_proven"), [(2, 0.5, True), (8, 0.2, False)])
+def test_opposite_gaps_do_not_cancel_in_a_proof(n_jobs, gap, are_proven):
+    transformer = linear(control_columns="job", group_aware=True)
+    model = decide(transformer, selection_rate=0.5).fit(*jobs(20_000, n_jobs, gap=gap))
+    X, y = jobs(60_000, n_jobs, seed=1, gap=gap)
+    X["selected"] = model.predict(X)
+    assert min(ratio(own["selected"], own["group"]) for _, own in X.groupby("job")) > 0.8
+    assert y[X["selected"] == 1].mean() > 0.7
+    assert ("in job = 1 for 'a', 'b'" in model.proof_.statement) == are_proven
+    assert model.proof_["stratum"].count() == 4 * are_proven
+    assert "about the average" in model.proof_.statement
+
+
+def test_controls_beside_x_are_those_in_it():
+    X, y = jobs(6000, 2, gap=0)
+    named = decide(linear(control_columns="job"), selection_rate=0.6).fit(X, y)
+    passed = decide(selection_rate=0.6).fit(X, y, control_features=X["job"])
+    assert passed.proof_.statement == named.proof_.statement
+    site = X.pop("job").rename("site")
+    beside = decide(selection_rate=0.6).fit(X, y, control_features=site)
+    assert "pooled within site" in beside.proof_.statement
+    assert beside.predict(X, control_features=site).mean() == pytest.approx(0.6, abs=0.03)
+    with pytest.warns(FairnessWarning, match="these rows come without"):
+        beside.predict(X)
+
+
+class NeverFitted(LogisticRegression):
+    def fit(self, X, y):
+        raise KeyboardInterrupt
+
+
+def refusing_early(**params):
+    return FairScoreTransformer(NeverFitted(), sensitive_columns="group", **params)
+
+
+def test_what_no_model_could_prove_is_refused_before_training():
+    X, y = applicants(4000, shifts=(0, 0, 0, 0))
+    with pytest.raises(RequirementError, match=r"Even at its best.* rows or more"):
+        decide(refusing_early(), selection_rate=0.05).fit(X, y)
+    with pytest.raises(RequirementError, match=r"share no stratum.*'a' and group = 'c'"):
+        decide(refusing_early(control_columns="site")).fit(X.assign(site=X["group"] > "b"), y)
+    with pytest.raises(ValueError, match=r"cannot rest on a guess.*sensitive_bins=\{'group'"):
+        decide(refusing_early()).fit(X.assign(group=20 + X.index % 50), y)
+    with pytest.raises(ValueError, match=r"sensitive_bins=\{'place_0'"):
+        decide(refusing_early(control_columns="place_0")).fit(X, y)
+
+
+def test_twenty_codes_are_groups_and_stated_bins_are_proven():
+    X, y = applicants(8000, shifts=(0, 0))
+    loose = {"selection_rate": 0.8, "min_ratio": 0.6}
+    codes = decide(**loose).fit(X.assign(group=40 + 7 * (X.index % 20)), y)
+    assert len(codes.proof_) == 20
+    ages = decide(linear(sensitive_bins=[40]), **loose).fit(X.assign(group=20 + X.index % 50), y)
+    assert ages.proof_["group"].tolist() == ["< 40", "≥ 40"]
+
+
+def test_the_rows_that_a_refusal_advises_give_a_proof_nine_times_in_ten():
+    wish, draw = {"selection_rate": 0.6, "proof_size": 0.4}, {"shares": (0.7, 0.3)}
+    with pytest.raises(RequirementError) as refusal:
+        decide(**wish).fit(*applicants(200, **draw))
+    n_rows = int(re.search(r"about ([\d,]+) rows", str(refusal.value))[1].replace(",", ""))
+    n_proven = 0
+    for seed in range(20):
+        with suppress(RequirementError):
+            decide(**wish, random_state=seed).fit(*applicants(n_rows, seed, **draw))
+            n_proven += 1
+    assert n_proven >= stats.binom.ppf(0.02, 20, 0.9)
+    assert n_rows < 5000
+
+
+def test_an_interrupted_refit_keeps_the_model_with_its_proof(model):
+    refitted = pickle.loads(pickle.dumps(model)).set_params(transformer=refusing_early())
+    with pytest.raises(KeyboardInterrupt):
+        refitted.fit(*ROWS)
+    assert refitted.proof_.statement == model.proof_.statement
+    np.testing.assert_array_equal(refitted.predict(ROWS[0]), model.predict(ROWS[0]))
+
+
+@pytest.mark.parametrize(
+    "labels", [[" bad", " good"], [-1, 1], [2.0, 5.0], [5.4e-79, 1.0], [False, True]]
+)
+def test_the_labels_of_y_come_back_untouched(labels):
+    X, y = applicants(2000, shifts=(0, 0))
+    y = pd.Series(np.take(labels, y), name="repaid")
+    model = decide(selection_rate=0.5, min_ratio=0.6, pos_label=labels[1]).fit(X, y)
+    assert list(map(repr, model.classes_.tolist())) == list(map(repr, labels))
+    assert np.mean(model.predict(X) == y) > 0.7
+    assert f"repaid = {labels[1]!r}, the favourable outcome" in model.proof_.statement
+
+
+def test_a_threshold_that_selects_nearly_everyone_is_questioned():
+    with pytest.warns(FairnessWarning, match=r"threshold=0.005 selects 9\d.\d%.*not the most risk"):
+        decide(selection_rate=None, threshold=0.005, pos_label=0).fit(*applicants(2000))
+
+
+def test_a_column_of_risks_is_not_proven_as_it_stands():
+    X, repaid = applicants(4000)
+    scores = FairScoreTransformer("passthrough", sensitive_columns="group", group_aware=True)
+    model = decide(scores, selection_rate=0.6, min_ratio=0.7)
+    with pytest.raises(ValueError, match="rank backwards"):
+        model.fit(X[["group"]].assign(risk=expit(-X["merit"])), repaid)
+    selected = model.fit(X[["group", "merit"]], repaid).predict(X[["group", "merit"]])
+    assert repaid[selected == 1].mean() > repaid.mean() + 0.1
+    assert "assumes that the model behind the scores in X never learned" in str(model.proof_)
+
+
+def test_fits_in_two_threads_keep_their_own_findings():
+    X, y = applicants(1500, shifts=(0, 0))
+
+    def findings_of(budget):
+        with collecting() as findings:
+            decide(linear(leakage_budget=budget), min_ratio=0.5).fit(X, y)
+        return [finding.message for finding in findings]
+
+    with ThreadPoolExecutor(2) as pool:
+        found = list(pool.map(findings_of, [0.1, 0] * 3))
+    assert [len(messages) for messages in found] == [1, 0] * 3
 
 
 def test_a_rate_that_ties_rule_out_is_reported():
