@@ -92,7 +92,9 @@ def test_experiment(module, tmp_path):
     accuracy = runs.filter(like="accuracy").max(axis=1)
     assert len(accuracy) > 1
     if name in ("yaleb", "cifar10", "cifar100", "attribute_pairs"):
-        assert accuracy.mean() < 0.65  # their images are noise, so test rows have leaked if not
+        # Guessing gives at most 0.5 and the stand-in images allow 0.8, each with an error of 0.06.
+        assert accuracy[runs["method"].str.startswith("fairorth")].min() > 0.62
+        assert accuracy.max() < 0.95  # or test rows have leaked
     else:
         assert accuracy.max() > LEARNED.get(name, LEARNED["adult"])
         assert accuracy.nunique() > 1

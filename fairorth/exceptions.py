@@ -8,8 +8,15 @@ class RequirementError(ValueError):
 
     Examples
     --------
-    >>> issubclass(RequirementError, ValueError)
-    True
+    >>> from fairorth import FairDecisionClassifier, FairScoreTransformer
+    >>> from fairorth.datasets import load_german
+    >>> scores = FairScoreTransformer(sensitive_columns="sex")
+    >>> model = FairDecisionClassifier(scores, selection_rate=0.1, pos_label=1)
+    >>> try:
+    ...     model.fit(*load_german(return_X_y=True))
+    ... except RequirementError as error:
+    ...     print(error)
+    No model could be proven to meet min_ratio=0.8. ... You can fit on about ... rows or more; ...
     """
 
 
@@ -29,8 +36,9 @@ class CollapseWarning(UserWarning):
 
     Examples
     --------
-    >>> issubclass(CollapseWarning, UserWarning)
-    True
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", CollapseWarning)  # let a useless fit fail in a search
     """
 
 

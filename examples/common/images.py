@@ -1,4 +1,4 @@
-"""The image data sets and their splits. A smoke run uses noise, so that it needs no files."""
+"""The image data sets and their splits. A smoke run draws its own, so that it needs no files."""
 
 import os
 from functools import cache
@@ -24,12 +24,23 @@ class Images(NamedTuple):
         return Images(*(part[rows] for part in self))
 
 
-def noise(shape, n_classes, n_groups, nested=False):
-    """Return training and test images of noise; `nested` groups each belong to one class."""
+def stripes(shape, classes, rng):
+    """Return noisy images with a bright band whose place tells the class, wrongly in a fifth."""
+    n_classes = classes.max() + 1
+    wrong = (classes + rng.integers(1, n_classes, len(classes))) % n_classes
+    shown = np.where(rng.random(len(classes)) < 0.2, wrong, classes)
+    bands = np.arange(shape[0]) * n_classes // shape[0] == shown[:, None]
+    images = rng.integers(56, size=(len(classes), *shape), dtype=np.uint8)
+    images[bands] += 200
+    return images
+
+
+def stand_ins(shape, n_classes, n_groups, nested=False):
+    """Return training and test images; `nested` groups each belong to one class."""
     rng, rows = np.random.default_rng(0), np.arange(120)
     s = rows % n_groups
     y = (s if nested else rows // n_groups) % n_classes
-    return [Images(rng.integers(256, size=(120, *shape), dtype=np.uint8), y, s) for _ in range(2)]
+    return [Images(stripes(shape, y, rng), y, s) for _ in range(2)]
 
 
 @cache
@@ -41,7 +52,7 @@ def yaleb(smoke):
     `yaleb/CroppedYale.zip`: one image per person and direction, and a fifth of the rest.
     """
     if smoke:
-        train, test = noise((24, 21), 4, 5)
+        train, test = stand_ins((24, 21), 4, 5)
         return train, test, test
     if (path := HOME / "yaleb/yaleb_split.npz").exists():
         file = np.load(path)
@@ -62,7 +73,7 @@ def cifar(task):
     A ready-made fifth in `cifar10/cifar10_subset.npz`, or its like, spares the download.
     """
     if task.smoke:
-        return noise((32, 32, 3), 2, 4, nested=True)
+        return stand_ins((32, 32, 3), 2, 4, nested=True)
     if not task.full and (path := HOME / task.table / f"{task.table}_subset.npz").exists():
         file = np.load(path)
         parts = ("train", "test")
@@ -80,7 +91,7 @@ def utkface(smoke):
         flags = dict(
             zip(("female", "White", "35 or older"), rng.random((3, 900)) < 0.5, strict=True)
         )
-        return rng.integers(256, size=(900, 64, 64, 3), dtype=np.uint8), flags
+        return stripes((64, 64, 3), 1 * flags["female"], rng), flags
     archives = sorted(HOME.glob("utkface/UTKFace*.tar.gz")) or [HOME / "utkface/UTKFace.tar.gz"]
     found = load_utkface(archives[0])
     age, gender, race = (found.attributes[name].to_numpy() for name in ("age", "gender", "race"))

@@ -1,7 +1,11 @@
+import dataclasses
 import lzma
 import pickle
+import pkgutil
+import re
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import joblib
@@ -12,9 +16,15 @@ import skops.io
 from helpers import people, quick
 from numpy.testing import assert_allclose, assert_array_equal
 from saved.write import as_given
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
+import fairorth
 from fairorth import OrthogonalFairTransformer, certify, leakage_score
+from fairorth._model.model import Model
+from fairorth._model.persistence.schema import KINDS, fields_of
+from fairorth._model.stream import Stream
+from fairorth._postprocessing.classifier import _Proven
 
 SAVED = Path(__file__).parents[1] / "saved"
 OUR_CLASS = "fairorth.OrthogonalFairTransformer"
@@ -179,3 +189,37 @@ def test_a_released_decision_keeps_its_answers_and_its_proof(path):
     assert_allclose(model.predict_proba(X), stored["chances"], atol=1e-6)
     assert model.proof_.statement == stored["proof"]
     assert model.alternatives_["passed"].any()
+    assert model.pos_label == clone(model).pos_label == 1
+
+
+def describe_the_format():
+    """Return a line for each saved dataclass, with its fields and their types."""
+    found, waiting = {}, [Model, Stream, _Proven, *map(pkgutil.resolve_name, KINDS.values())]
+    while waiting:
+        hint = waiting.pop()
+        waiting += typing.get_args(hint)
+        if dataclasses.is_dataclass(hint) and hint not in found:
+            found[hint] = fields_of(hint)
+            waiting += found[hint].values()
+
+    def name_of(hint):
+        text = hint.__name__ if isinstance(hint, type) else str(hint)
+        return re.sub(r"\w+\.", "", text)
+
+    return sorted(
+        f"{name_of(record)}({', '.join(f'{name}: {name_of(t)}' for name, t in fields.items())})"
+        for record, fields in found.items()
+    )
+
+
+def test_the_saved_fields_are_the_recorded_ones():
+    """A field that changes after a release needs a new format, and an upgrade to it."""
+    assert describe_the_format() == (SAVED / "schema.txt").read_text().splitlines()
+
+
+def test_a_saved_model_records_the_version_that_wrote_it(fitted):
+    state = fitted.__getstate__()
+    assert state["package_version"] == fairorth.__version__
+    newer = state | {"format_version": 99, "package_version": "7.1.0"}
+    with pytest.raises(ValueError, match=r"Upgrade fairorth to 7\.1\.0"):
+        OrthogonalFairTransformer().__setstate__(newer)
