@@ -1,55 +1,55 @@
-"""Measure and judge decisions, wherever they came from."""
+"""Measure and judge decisions, wherever they came from, and name what could flatter them."""
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, cast
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairorth._audit import pitfalls, wording
 from fairorth._audit.audited import Audited, finest
 from fairorth._audit.estimated import SharedRows
-from fairorth._audit.impact import impact_table, stratum_table
-from fairorth._audit.outcomes import gap_table, measure, price_by_group, price_table
-from fairorth._audit.periods import pooled
+from fairorth._audit.impact import impact_of
+from fairorth._audit.metric_frame import metric_rows
+from fairorth._audit.outcomes import (
+    Outcomes,
+    gap_table,
+    measure,
+    price_by_group,
+    price_table,
+    with_outcomes,
+)
 from fairorth._audit.predictions import Decisions, Predictions, decide
-from fairorth._audit.terms import Terms
+from fairorth._audit.report import AuditReport
+from fairorth._audit.verdicts import ruling_on
+from fairorth._audit.wording import counted, number, percent, selection, the_line
 from fairorth._data.comparisons import GroupedRows, note_of_revealing_controls
-from fairorth._data.partition import Factor
 from fairorth._data.standard import Standard, standards_for
-from fairorth._data.verdict import Verdict, judge
-from fairorth._stats.means import are_probabilities
-from fairorth._stats.ranks import quantiles
-from fairorth._stats.sizes import MIN_GROUP
+from fairorth._stats.means import are_probabilities, lean_of
+from fairorth._stats.memberships import PLAINLY, chance_of_a_random_draw
+from fairorth._stats.ranks import auc
 from fairorth._utils.findings import note
 from fairorth._utils.messages import listing
 from fairorth.exceptions import FairnessWarning
 
-_DECILES = np.array([0.1, 0.2, 0.3, 0.4, 0.6, 0.7, 0.8, 0.9])  # besides the median
+_MISSED_RATE = 0.05  # a selection rate this far from the one asked for is another policy
+_NEARLY_ALL = 0.99  # with so many selected, no group that is large can be under the line
+_LOPSIDED = 0.05  # a share on one side of a cut-off that is suspect in any case
+_POINTS = 5  # positive scores that reach this are ratings or percentages
 
 
-@dataclass(frozen=True)
-class Assessment:
-    """The part of a report that concerns decisions; empty if there are none."""
-
-    remarks: list[str] = field(default_factory=list)
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    settings: dict[str, Any] = field(default_factory=dict)
-    caveats: dict[str, list[str]] = field(default_factory=dict)  # on the verdict of each attribute
-
-
-def assess(audited: Audited, predictions: list[Predictions], terms: Terms) -> Assessment:
-    """Judge the first predictions, against the second if there are two."""
-    sample, confidence, favourable = audited.sample, terms.confidence, predictions[0].favourable
-    decisions = decide(predictions[0], audited, terms)
-    baselines = [decide(one, audited, terms, like=decisions) for one in predictions[1:]]
-    if baselines and audited.estimated and not audited.estimated.can_correct(decisions.selected):
-        raise ValueError(
-            "With group_probabilities=, a baseline needs the true group of some rows. Pass that as "
-            "sensitive_features=, or audit the baseline on its own."
-        )
+def with_decisions(
+    report: AuditReport, audited: Audited, predictions: list[Predictions]
+) -> AuditReport:
+    """Add the verdicts on the first predictions, and their price if a baseline's follow."""
+    sample, terms = audited.sample, audited.terms
+    decisions = decide(predictions[0], audited)
+    baseline = decide(predictions[1], audited, like=decisions) if len(predictions) > 1 else None
     note_of_revealing_controls(sample)
+    doubts = list(_doubts(audited, decisions))
+    decisions = replace(decisions, is_doubted=decisions.is_doubted or bool(doubts))
+    for pitfall in [*_pitfalls(audited, decisions), *doubts]:
+        note(pitfall, FairnessWarning)
     breakdowns = audited.breakdowns(decisions.selected)
     has_equal_persons = audited.everyone.sizes[0] > sample.counts[sample.first_rows].sum() - 0.5
     standards = standards_for(
@@ -57,171 +57,233 @@ def assess(audited: Audited, predictions: list[Predictions], terms: Terms) -> As
         min_ratio=terms.min_ratio,
         min_share=terms.min_share,
         reference_group=terms.named_reference,
-        confidence=confidence,
+        confidence=terms.confidence,
         is_exact=has_equal_persons and sample.controls is None,
     )
-    verdicts, caveats = _verdicts(audited, predictions[0], decisions, breakdowns, standards, terms)
-    tables = _impact_tables(audited, decisions, verdicts, standards)
+    pairs = zip(breakdowns, standards, strict=True)
+    impacts = [impact_of(audited, decisions, rows, standard) for rows, standard in pairs]
+    tables = _outcome_tables(audited, decisions, baseline, breakdowns, standards)
+    settings = report.settings | _settings(audited, decisions, baseline, breakdowns)
+    if audited.estimated:
+        traits = [rows.factor for rows in audited.known] + list(filter(None, [audited.periods]))
+        why_not = audited.estimated.why_not_verified(decisions.selected, traits)
+        settings["estimated_groups"] = audited.estimated.describe(verified=not why_not)
+        if why_not:
+            note(why_not, FairnessWarning)
+            of_impact = [table for one in impacts for table in (one.overall, one.by_period)]
+            _blank_limits([*tables.values(), *of_impact], breakdowns)
+            tables["estimates"] = audited.estimated.rates(decisions.selected, sample.weights)
+    rulings = [ruling_on(impact, tables.get("estimates"), settings) for impact in impacts]
+    report = replace(
+        report,
+        **tables,
+        impact=_joined(impact.overall for impact in impacts),
+        by_stratum=_joined(impact.by_stratum for impact in impacts),
+        by_period=_joined(impact.by_period for impact in impacts),
+        summary=[*map(str, rulings), *_remarks(settings)],
+        settings=settings,
+        _rulings=rulings,
+        _metric_rows=metric_rows(audited, decisions, tables["by_group"]),
+    )
+    return replace(report, warnings=list(_concerns(report)))
 
-    # The most detailed groups come first in `by_group`, and alone set the gaps.
-    n_detailed = len(finest(breakdowns))
-    outcomes = [measure(rows, _measurable(rows, decisions)) for rows in breakdowns]
+
+def _outcome_tables(
+    audited: Audited,
+    decisions: Decisions,
+    baseline: Decisions | None,
+    breakdowns: list[GroupedRows],
+    standards: list[Standard],
+) -> dict[str, Any]:
+    """The most detailed groups come first in `by_group`, and alone set the gaps."""
+    confidence, n_detailed = audited.terms.confidence, len(finest(breakdowns))
+    outcomes = [measure(rows, decisions) for rows in breakdowns]
     in_detail = outcomes[-n_detailed:]
-    counted = [~standard.excluded for standard in standards[-n_detailed:]]
-    tables["by_group"] = _joined(o.table(confidence) for o in in_detail + outcomes[:-n_detailed])
-    tables["gaps"] = gaps_told = gap_table(in_detail, counted, confidence)
-    sizeable = [c & ~v.lineup.small for c, v in zip(counted, verdicts[-n_detailed:], strict=True)]
-    is_narrower = not all(map(np.array_equal, counted, sizeable))
-    if is_narrower:
-        gaps_told = gap_table(in_detail, sizeable, confidence)
-    remarks = list(wording.about_the_errors(gaps_told, is_narrower))
+    compared = [~standard.excluded for standard in standards[-n_detailed:]]
+    for pitfall in _undefined_rates(in_detail, compared):
+        note(pitfall, FairnessWarning)
+    tables = {
+        "by_group": _joined(one.table(confidence) for one in in_detail + outcomes[:-n_detailed]),
+        "gaps": gap_table(in_detail, compared, confidence),
+    }
+    if baseline is None:
+        return tables
+    if audited.estimated and not audited.estimated.can_correct(decisions.selected):
+        raise ValueError(
+            "With group_probabilities=, a baseline needs the true group of some rows. Pass that as "
+            "sensitive_features=, or audit the baseline on its own."
+        )
+    rate = np.average(decisions.selected, weights=audited.sample.weights)
+    for pitfall in _missed_rate(baseline, rate, "the baseline's scores"):
+        note(pitfall, FairnessWarning)
+    theirs = [measure(rows, baseline) for rows in finest(breakdowns)]
+    gaps = [gap_table(theirs, compared, confidence), tables["gaps"]]
+    return tables | {
+        "price": price_table(audited.everyone, baseline, decisions, gaps, confidence),
+        "price_by_group": _joined(price_by_group(g, baseline, decisions) for g in breakdowns),
+    }
 
-    names = [rows.factor.name for rows in breakdowns]
+
+def _settings(
+    audited: Audited,
+    decisions: Decisions,
+    baseline: Decisions | None,
+    breakdowns: list[GroupedRows],
+) -> dict[str, Any]:
+    last, favourable = breakdowns[-1].factor, decisions.favourable
     settings = {
-        "attributes": names,
-        "intersection": names[-1] if n_detailed < len(names) else None,
+        "attributes": [rows.factor.name for rows in breakdowns],
+        "intersection": last.name if len(last.columns) > 1 else None,
         "pos_label": favourable[0] if len(favourable) == 1 else favourable or None,
         "cutoff": decisions.cutoff and asdict(decisions.cutoff),
     }
+    if baseline:
+        settings["baseline_cutoff"] = baseline.cutoff and asdict(baseline.cutoff)
     if decisions.scores is not None:
         settings["scores_are_probabilities"] = are_probabilities(decisions.scores)
     if audited.target and not audited.has_outcome.all():
-        settings["outcomes_follow_the_decision"] = pitfalls.outcomes_follow(
-            decisions, sample.counts
-        )
-    doubts = list(pitfalls.about_the_decisions(audited, decisions, terms))
-    doubts += pitfalls.about_the_outcomes(in_detail, counted)
-    for before in baselines:
-        settings["baseline_cutoff"] = before.cutoff and asdict(before.cutoff)
-        rate = np.average(decisions.selected, weights=sample.weights)
-        doubts += pitfalls.about_a_missed_rate(before.cutoff, rate, "the baseline's scores")
-        theirs = [measure(rows, before) for rows in finest(breakdowns)]
-        gaps = [gap_table(theirs, counted, confidence), tables["gaps"]]
-        tables["price"] = price_table(audited.everyone, before, decisions, gaps, confidence)
-        tables["price_by_group"] = _joined(price_by_group(g, before, decisions) for g in breakdowns)
-    if audited.estimated:
-        why_not = pitfalls.why_not_verified(audited, audited.estimated, decisions.selected)
-        settings["estimated_groups"] = audited.estimated.describe() | {"verified": not why_not}
-        if why_not:
-            doubts.append(why_not)
-            tables, remarks = _without_limits(tables, breakdowns), []
-            tables["estimates"] = audited.estimated.rates(decisions.selected, sample.weights)
-    for doubt in doubts:
-        note(doubt, FairnessWarning)
-    return Assessment(remarks, tables, settings, dict(zip(names, caveats, strict=True)))
+        counts = audited.sample.counts
+        chance = chance_of_a_random_draw(audited.has_outcome, 1 * decisions.selected, counts)
+        settings["outcomes_follow_the_decision"] = decisions.is_censored or chance < PLAINLY
+    return settings
 
 
-def _verdicts(
-    audited: Audited,
-    predictions: Predictions,
-    decisions: Decisions,
-    breakdowns: list[GroupedRows],
-    standards: list[Standard],
-    terms: Terms,
-) -> tuple[list[Verdict], list[list[str]]]:
-    """Judge each attribute, and say where "meets" would promise more than was shown."""
-    verdicts, caveats = [], []
-    failing = _failing_deciles(audited, decisions, standards)
-    for rows, standard, by_decile in zip(breakdowns, standards, failing, strict=True):
-        verdict, labels = judge(rows, decisions.selected, standard), rows.factor.labels
-        texts = list(pitfalls.about_the_coverage(verdict, audited.sample, terms))
-        if by_decile and (verdict.words[list(by_decile)] == "meets").any():
-            verdict, (group, share) = verdict.withheld([*by_decile]), next(iter(by_decile.items()))
-            texts.append(
-                f"No cut-off was stated, and {wording.group_name(labels[group])} is clearly under "
-                f"the line if {share:.0%} are selected. Give threshold= or selection_rate=."
-            )
-        if isinstance(rows, SharedRows) and rows.is_corrected:
-            few = np.flatnonzero((rows.n_labelled < MIN_GROUP) & ~standard.excluded)
-            verdict = verdict.withheld(few)
-            if len(few):
-                texts.append(f"Too few labels to clear: {listing(labels[g] for g in few)}.")
-        if predictions.far_value is not None:
-            verdict = verdict.withheld(np.arange(len(labels)))
-            texts.append(
-                f"The score {predictions.far_value:g} may be a code, and is cut as a score."
-            )
-        verdicts.append(verdict)
-        caveats.append(texts)
-    return verdicts, caveats
+def _joined(tables: Iterable[pd.DataFrame | None]) -> pd.DataFrame | None:
+    present = [table for table in tables if table is not None]
+    return pd.concat(present, ignore_index=True) if present else None
 
 
-def _failing_deciles(
-    audited: Audited, decisions: Decisions, standards: list[Standard]
-) -> list[dict[int, float]]:
-    """Without a stated cut-off, find each attribute's groups that fail at another decile."""
-    found: list[dict[int, float]] = [{} for _ in standards]
-    if decisions.cutoff is None or decisions.cutoff.rule != "median" or decisions.merits is None:
-        return found
-    weights = audited.sample.weights
-    cuts = np.unique(quantiles(decisions.merits, weights, _DECILES))
-    places = cuts.searchsorted(decisions.merits, side="right")
-    tallied = [] if audited.estimated else [rows.tallied(places) for rows in audited.known]
-    for place in range(len(cuts)):
-        selected = places > place
-        breakdowns = tallied or audited.breakdowns(selected)
-        for failing, rows, standard in zip(found, breakdowns, standards, strict=True):
-            shared = replace(standard, risk_of_failing=standard.risk_of_failing / len(cuts))
-            for group in np.flatnonzero(judge(rows, selected, shared).words == "fails").tolist():
-                failing[group] = float(np.average(selected, weights=weights))
-    return found
-
-
-def _impact_tables(
-    audited: Audited, decisions: Decisions, verdicts: list[Verdict], standards: list[Standard]
-) -> dict[str, pd.DataFrame]:
-    sample, overall, by_stratum = audited.sample, [], []
-    for verdict, standard in zip(verdicts, standards, strict=True):
-        n_unknown = sample.counts @ (verdict.lineup.rows.factor.codes < 0)
-        overall.append(impact_table(verdict, decisions, standard).assign(unknown_rows=n_unknown))
-        if verdict.by_stratum and sample.strata:
-            by_stratum.append(stratum_table(verdict.by_stratum, sample.strata, decisions, standard))
-    tables = {"impact": _joined(overall)} | (
-        {"by_stratum": _joined(by_stratum)} if by_stratum else {}
-    )
-    if audited.periods:
-        pairs = zip(audited.breakdowns(decisions.selected, audited.periods), standards, strict=True)
-        tables["by_period"] = _joined(_by_period(audited, decisions, *pair) for pair in pairs)
-    return tables
-
-
-def _by_period(
-    audited: Audited, decisions: Decisions, rows: GroupedRows, standard: Standard
-) -> pd.DataFrame:
-    """Judge an attribute in each period. All its periods share one risk of a false "fails"."""
-    periods = cast(Factor, audited.periods)
-    cells, period, group = rows.apart(periods.codes[rows.rows])
-    sizes = np.zeros((len(periods.labels), rows.n_groups))
-    sizes[period, group] = cells.sizes
-    pools, are_pooled = pooled(periods, sizes * ~standard.excluded)
-    verdict = judge(rows, decisions.selected, standard, pools.codes[rows.rows])
-    entries, pool = verdict.lineup.rows, verdict.lineup.stratum
-    table = impact_table(verdict, decisions, standard)
-    table.insert(0, "period", np.take(pools.labels, pool))
-    unknown = np.bincount(pools.codes, audited.sample.counts * (rows.factor.codes < 0)).astype(int)
-    table = table.assign(unknown_rows=unknown[pool], pooled=np.take(are_pooled, pool))
-    outcomes = measure(entries, _measurable(rows, decisions)).table(1 - standard.risk)
-    return table.join(outcomes.drop(columns=["count", *table], errors="ignore"))[entries.counts > 0]
-
-
-def _joined(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(list(tables), ignore_index=True)
-
-
-def _measurable(groups: GroupedRows, decisions: Decisions) -> Decisions:
-    """Without true labels only selection rates are estimated, since other gaps would shrink."""
-    is_guessed = isinstance(groups, SharedRows) and not groups.is_corrected
-    return Decisions(decisions.selected, decisions.has_outcome) if is_guessed else decisions
-
-
-def _without_limits(
-    tables: dict[str, pd.DataFrame], breakdowns: list[GroupedRows]
-) -> dict[str, pd.DataFrame]:
+def _blank_limits(tables: list[pd.DataFrame | None], breakdowns: list[GroupedRows]) -> None:
     """Blank the limits and verdicts of estimated groups, whose error is not known."""
     names = [groups.factor.name for groups in breakdowns if isinstance(groups, SharedRows)]
-    for table in tables.values():
+    for table in (table for table in tables if table is not None):
         rows = table["attribute"].isin(names) if "attribute" in table else slice(None)
         table.loc[rows, table.columns.str.contains("(?:^|_)(?:low|high)$")] = np.nan
         if "verdict" in table:
             table.loc[rows, "verdict"] = "unclear"
-    return tables
+
+
+def _remarks(settings: dict[str, Any]) -> Iterator[str]:
+    """Say what the tables rest on."""
+    yield f"Selected means {selection(settings['cutoff'], settings['pos_label'])}"
+    n_known, n_rows = settings["rows_with_an_outcome"], settings["rows"]
+    if 0 < n_known < n_rows:
+        yield (
+            f"Selection rates use all {n_rows:,} rows. Error rates use the {n_known:,} that have "
+            "an outcome, and describe only people like those."
+        )
+    estimated = settings.get("estimated_groups", {})
+    if estimated.get("verified"):
+        yield (
+            "The groups are estimated from probabilities, and corrected by the true group of "
+            f"{counted(estimated['labelled_rows'])}. Those must be a random sample of all rows."
+        )
+    if estimated.get("hardly_found"):
+        yield (
+            f"The probabilities can hardly find {listing(estimated['hardly_found'])}, so only true "
+            "labels can say how they fare."
+        )
+    if estimated.get("rows_without_probabilities"):
+        yield f"Probabilities are missing in {counted(estimated['rows_without_probabilities'])}."
+
+
+def _concerns(report: AuditReport) -> Iterator[str]:
+    """Yield the results that a reviewer should not miss."""
+    if report.price is not None and "auc" in report.price.index:
+        before, after, high = report.price.loc["auc", ["baseline", "model", "change_high"]]
+        if high < 0 and after - 0.5 < (before - 0.5) / 2:
+            yield (
+                f"AUC falls from {number(before)} to {number(after)}, where 0.5 is a coin toss: "
+                "most of the baseline's power to rank people is lost."
+            )
+    if report.settings.get("outcomes_follow_the_decision"):
+        yield (
+            "Whether a row has an outcome depends on its decision, so true and false positive "
+            "rates say little or nothing. Compare the groups' precision instead."
+        )
+    for table, when in [
+        (report.by_stratum, " in some strata"),
+        (report.by_period, " in some periods"),
+        (report.impact, ""),
+    ]:
+        if table is not None and (table["verdict"] == "fails").any():
+            names = table["attribute"][table["verdict"] == "fails"].unique()
+            line = the_line(report.settings["min_ratio"])
+            yield f"An impact ratio is clearly below {line}{when} for {listing(names)}."
+
+
+def _pitfalls(audited: Audited, decisions: Decisions) -> Iterator[str]:
+    """Yield whatever could make the decisions look fairer than they are."""
+    answers = decisions.scores if decisions.cutoff else decisions.predicted
+    if not np.ptp(1 * decisions.selected if answers is None else answers):
+        yield "The model is a constant predictor: it has no gaps, and no use."
+        return
+    if audited.terms.selection_rate:
+        yield from _missed_rate(decisions, audited.terms.selection_rate, "the scores")
+    judged, known = with_outcomes(audited.everyone, decisions)
+    if known.positive is None or known.truth is None or known.cutoff or known.is_censored:
+        return
+    is_poor = judged.weights[known.correct].sum() <= np.bincount(known.truth, judged.weights).max()
+    # Where an outcome is rare, a useful rule that fills a quota is less accurate than "no".
+    if is_poor and lean_of(judged, 1.0 * known.selected, known.positive) <= 0:
+        yield "The model is no more accurate than always predicting the commonest class."
+
+
+def _doubts(audited: Audited, decisions: Decisions) -> Iterator[str]:
+    """Yield the signs that scores were cut on the wrong side, or at the wrong place."""
+    cutoff, scores = decisions.cutoff, decisions.scores
+    if cutoff is None or scores is None:
+        return
+    judged, known = with_outcomes(audited.everyone, decisions)
+    if known.merits is not None and known.positive is not None and np.ptp(1 * known.positive):
+        area = auc(known.merits, known.positive, judged.weights)
+        if area < 0.5 and lean_of(judged, known.merits, known.positive) < 0:
+            side = "Lower" if cutoff.lower_is_better else "Higher"
+            yield (
+                f"{side} scores go with the other outcome (AUC {number(area)}), so the wrong "
+                "people may count as selected. Check lower_is_better and pos_label."
+            )
+    share, reach = cutoff.selected_share, f"from {scores.min():.4g} to {scores.max():.4g}"
+    seen = f"The cut-off of {cutoff.score:.6g} selects {percent(share)} of the scores"
+    is_chance = cutoff.rule == "threshold" and 0 < cutoff.score < 1
+    is_lopsided = min(share, 1 - share) < _LOPSIDED
+    are_points = scores.min() >= 0 and scores.max() >= _POINTS
+    if share in (0, 1) or (cutoff.rule == "threshold" and share > _NEARLY_ALL):
+        yield (
+            f"{seen}, which run {reach}, so no gap can show. If it was meant for another scale, "
+            "choose another with threshold= or selection_rate=."
+        )
+    elif is_chance and decisions.scale in ("log-odds", "margin"):
+        yield (
+            f"{seen}. It looks like a chance, but the scale is {decisions.scale}, where 0 stands "
+            "for even odds. Convert it, or use selection_rate=."
+        )
+    elif is_chance and not are_probabilities(scores) and (is_lopsided or are_points):
+        yield (
+            f"{seen}. It looks like a chance, but they run {reach}. Give the threshold on that "
+            "scale, or use selection_rate=."
+        )
+
+
+def _missed_rate(decisions: Decisions, rate: float, what: str) -> Iterator[str]:
+    cutoff = decisions.cutoff
+    if cutoff and abs(cutoff.selected_share - rate) > _MISSED_RATE:
+        yield (
+            f"{cutoff.ties:,} of {what} tie at the cut-off, so {percent(cutoff.selected_share)} "
+            f"are selected instead of {percent(rate)}."
+        )
+
+
+def _undefined_rates(outcomes: list[Outcomes], compared: list[np.ndarray]) -> Iterator[str]:
+    for one, among in zip(outcomes, compared, strict=True):
+        if one.decisions.positive is None or one.decisions.is_censored:
+            continue
+        is_there, labels = among & (one.groups.counts > 0), one.groups.factor.labels
+        for side, rate in [("positives", "true"), ("negatives", "false")]:
+            is_undefined = np.isnan(one.metrics[f"{rate}_positive_rate"].values)
+            lacking = np.flatnonzero(is_there & is_undefined)
+            if len(lacking):
+                yield (
+                    f"Groups without {side}: {listing(labels[code] for code in lacking)}. Their "
+                    f"{rate} positive rate is undefined, and equalized odds leaves it out."
+                )

@@ -2,6 +2,7 @@
 
 import datetime
 import platform
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
@@ -10,15 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._audit import probing, wording
-from fairorth._audit.assessment import Assessment, assess
-from fairorth._audit.audited import Audited, read_audited, rows_of
+from fairorth._audit.assessment import with_decisions
+from fairorth._audit.audited import Audited, Terms, read_audited, rows_of
 from fairorth._audit.estimated import likeliest_groups
-from fairorth._audit.evidence import Evidence
 from fairorth._audit.predictions import Predictions, ask_models, read_predictions
+from fairorth._audit.probing import measured_constraint, with_probes
 from fairorth._audit.report import AuditReport
-from fairorth._audit.terms import FOUR_FIFTHS, Terms
-from fairorth._audit.verdicts import verdicts_in
+from fairorth._audit.wording import FOUR_FIFTHS, the_rows
 from fairorth._data.sample import Given, read_rows
 from fairorth._data.table import read_loosely
 from fairorth._utils.findings import Finding, reporting
@@ -49,30 +48,31 @@ def audit_predictions(
     sensitive_features: Any = None,
     y: Any = None,
     X: Any = None,
+    pos_label: Any = None,
+    lower_is_better: bool = False,
     threshold: float | None = None,
     selection_rate: float | None = None,
-    pos_label: Any = None,
-    baseline: Any = None,
-    periods: Any = None,
     sample_weight: Any = None,
     person_ids: Any = None,
+    counts: Any = None,
+    control_features: Any = None,
+    group_probabilities: Any = None,
+    sensitive_bins: Any = "auto",
+    intersections: bool = True,
+    group_names: Any = None,
     reference_group: Any = None,
     min_ratio: float = FOUR_FIFTHS,
     min_share: float = 0.0,
-    sensitive_bins: Any = "auto",
     confidence: float = 0.95,
+    baseline: Any = None,
+    periods: Any = None,
+    metrics: Mapping[str, Callable[..., Any]] | None = None,
     title: str = "Fairness audit",
     data_source: str | None = None,
-    verbose: bool = True,
-    random_state: Any = 0,
-    lower_is_better: bool = False,
-    control_features: Any = None,
-    group_probabilities: Any = None,
-    counts: Any = None,
-    intersections: bool = True,
-    group_names: Any = None,
     purpose: str | None = None,
     conclusion: str | None = None,
+    verbose: bool = True,
+    random_state: Any = 0,
 ) -> AuditReport:
     """Audit decisions or scores, without the model that made them.
 
@@ -89,27 +89,38 @@ def audit_predictions(
         in some rows, which then count for the selection rates only.
     X : data frame, array or sparse matrix, default=None
         The features. They add how much the columns reveal about the group.
+    pos_label : label or list, default=None
+        The favourable decision, and the outcome that earns it. It is needed unless the labels are
+        0 and 1, -1 and 1, booleans, or no and yes. If it is not the "yes", the scores that go with
+        it in y are selected; without y, 0 or "no" selects the low ones.
+    lower_is_better : bool, default=False
+        Whether low scores are the favourable ones, as for a risk. Those at most `threshold` are
+        then selected. Of the decisions 0 and 1, it makes 0 the favourable one.
     threshold : float, default=None
         Select the scores that are at least this. By default, those above the median are selected,
         and the line is met only if no cut-off at another decile fails.
     selection_rate : float, default=None
         Or select this share of all rows, from the top. Equal scores are never parted, so ties at
         the cut-off go whichever way comes nearer to the share.
-    pos_label : label or list, default=None
-        The favourable decision, and the outcome that earns it. It is needed unless the labels are
-        0 and 1, -1 and 1, booleans, or no and yes.
-        If it is not the "yes", the scores that go with it in y
-        are selected; without y, 0 or "no" selects the low ones.
-    baseline : array-like, default=None
-        Other decisions or scores for the same rows, to compare with. Scores are cut so that they
-        select as many as `y_pred` does.
-    periods : array-like, default=None
-        Each row's date, to follow the figures month by month, or a label such as "2025-Q1". The
-        cut-off stays that of all rows.
     sample_weight : array-like, default=None
         Sampling weights. Rates are weighted, and intervals follow the effective sample size.
     person_ids : array-like, default=None
         Whose row each is, so that intervals count persons rather than rows.
+    counts : array-like of int, default=None
+        How many people each row stands for, if the rows are a table of counts.
+    control_features : array-like of shape (n_samples,) or (n_samples, k), default=None
+        What makes people comparable, such as the job. The verdict is then on ratios pooled within
+        these strata, and `by_stratum` has each. `sensitive_bins` may say how to cut a quantity.
+    group_probabilities : data frame of shape (n_samples, n_groups), default=None
+        For a group that is only estimated, a column for each group, named after it. A column of
+        `sensitive_features` may hold the true group of a random sample, and be missing elsewhere.
+        Without those labels, the verdict is always "unclear".
+    sensitive_bins : "auto", None, int, list of float or dict, default="auto"
+        How to cut a numeric attribute.
+    intersections : bool, default=True
+        Whether to audit the intersections of several attributes.
+    group_names : dict, default=None
+        Names for coded groups, such as ``{1: "Men", 2: "Women"}``, or such a dict per attribute.
     reference_group : label or dict, default=None
         The group that ratios are taken against, or a dict from attribute to group. Without one, an
         attribute's highest rate is the reference.
@@ -118,34 +129,26 @@ def audit_predictions(
     min_share : float, default=0.0
         Leave groups out of the ratios that have less than this share, such as 0.02, of the rows
         whose group is known.
-    sensitive_bins : "auto", None, int, list of float or dict, default="auto"
-        How to cut a numeric attribute.
     confidence : float, default=0.95
         Level of the intervals. The chance of any false "fails" in `impact` is at most 1 minus this.
+    baseline : array-like, default=None
+        Other decisions or scores for the same rows, to compare with. Scores are cut so that they
+        select as many as `y_pred` does.
+    periods : array-like, default=None
+        Each row's date, to follow the figures month by month, or a label such as "2025-Q1". The
+        cut-off stays that of all rows.
+    metrics : dict, default=None
+        Further metrics by name, such as ``{"recall": recall_score}``, for `metric_frame`. Each is
+        called as ``metric(y_true, y_pred)`` with 1 for what is favourable and 0 for the rest, or
+        with the values of a quantity. Weights and counts reach it as `sample_weight`.
     title, data_source : str, default="Fairness audit" and None
         The report's heading, and where its data come from.
+    purpose, conclusion : str, default=None
+        The author's own words, for the report's first page.
     verbose : bool, default=True
         Whether to show progress once probing X has run for three seconds.
     random_state : int, generator or None, default=0
         Seeds the probes.
-    lower_is_better : bool, default=False
-        Whether low scores are the favourable ones, as for a risk. Those at most `threshold` are
-        then selected. Of the decisions 0 and 1, it makes 0 the favourable one.
-    control_features : array-like of shape (n_samples,) or (n_samples, k), default=None
-        What makes people comparable, such as the job. The verdict is then on ratios pooled within
-        these strata, and `by_stratum` has each. `sensitive_bins` may say how to cut a quantity.
-    group_probabilities : data frame of shape (n_samples, n_groups), default=None
-        For a group that is only estimated, a column for each group, named after it. A column of
-        `sensitive_features` may hold the true group of a random sample, and be missing elsewhere.
-        Without those labels, the verdict is always "unclear".
-    counts : array-like of int, default=None
-        How many people each row stands for, if the rows are a table of counts.
-    intersections : bool, default=True
-        Whether to audit the intersections of several attributes.
-    group_names : dict, default=None
-        Names for coded groups, such as ``{1: "Men", 2: "Women"}``, or such a dict per attribute.
-    purpose, conclusion : str, default=None
-        The author's own words, for the report's first page.
 
     Returns
     -------
@@ -171,7 +174,7 @@ def audit_predictions(
         table, given = read_rows(_given(arguments)._replace(X=rows_of(y_pred, X)))
         audited = read_audited(table, given, terms, None)
         observed = None if X is None else _observe(None, given, terms)
-        return _report(audited, read_predictions(given, audited, terms), observed, terms, noted)
+        return _report(audited, read_predictions(given, audited), observed, noted)
 
 
 def audit(
@@ -180,29 +183,30 @@ def audit(
     y: Any = None,
     *,
     sensitive_features: Any = None,
+    pos_label: Any = None,
+    lower_is_better: bool = False,
     threshold: float | None = None,
     selection_rate: float | None = None,
-    pos_label: Any = None,
-    baseline: Any = None,
-    periods: Any = None,
     sample_weight: Any = None,
     person_ids: Any = None,
+    control_features: Any = None,
+    group_probabilities: Any = None,
+    sensitive_bins: Any = "auto",
+    intersections: bool | None = None,
+    group_names: Any = None,
     reference_group: Any = None,
     min_ratio: float | None = None,
     min_share: float | None = None,
-    sensitive_bins: Any = "auto",
     confidence: float | None = None,
+    baseline: Any = None,
+    periods: Any = None,
+    metrics: Mapping[str, Callable[..., Any]] | None = None,
     title: str = "Fairness audit",
     data_source: str | None = None,
-    verbose: bool = True,
-    random_state: Any = 0,
-    lower_is_better: bool = False,
-    control_features: Any = None,
-    group_probabilities: Any = None,
-    intersections: bool | None = None,
-    group_names: Any = None,
     purpose: str | None = None,
     conclusion: str | None = None,
+    verbose: bool = True,
+    random_state: Any = 0,
 ) -> AuditReport:
     """Audit the fairness of any fitted classifier, regressor or transformer.
 
@@ -221,35 +225,37 @@ def audit(
         Their targets, which add error rates, AUC and calibration.
     sensitive_features : array-like, default=None
         The attribute, unless the transformer's `sensitive_columns` name it.
+    pos_label : label or list, default=None
+        The class that counts as selected. None takes the transformer's, or else the "yes" of
+        labels such as 0 and 1. Other labels need it.
+    lower_is_better : bool, default=False
+        Whether the model predicts something unwelcome, such as a default or a price. `threshold`
+        is then the most that a selected row may have of it.
     threshold, selection_rate : float, default=None
         Where to cut `predict_proba`, or else `decision_function`, a regressor's predictions or a
         fair score. Without either, a classifier's `predict` decides, and the others select those
         above the median.
-    pos_label : label or list, default=None
-        The class that counts as selected. None takes the transformer's, or else the "yes" of
-        labels such as 0 and 1. Other labels need it.
-    baseline : fitted estimator, default=None
-        A model to compare with, for the price of fairness. It selects as many as `estimator` does.
-    periods, sample_weight, title, data_source, group_names, purpose, conclusion
+    sample_weight : array-like, default=None
         As in `audit_predictions`.
     person_ids : array-like, default=None
         Whose row each is, unless the transformer's `person_column` says so.
-    reference_group, min_ratio, min_share, confidence, intersections : default=None
-        As in `audit_predictions`, with the same defaults, or those of a `FairDecisionClassifier`.
-        `confidence` is the certificate's too.
-    sensitive_bins : "auto", None, int, list of float or dict, default="auto"
-        How to cut a numeric attribute; "auto" follows the transformer if there is one.
-    verbose : bool, default=True
-        Whether to show progress once the audit has run for three seconds.
-    random_state : int, generator or None, default=0
-        Seeds the probes.
-    lower_is_better : bool, default=False
-        Whether the model predicts something unwelcome, such as a default or a price. `threshold`
-        is then the most that a selected row may have of it.
     control_features : array-like, default=None
         As in `audit_predictions`. None takes the transformer's `control_columns`.
     group_probabilities : data frame, default=None
         As in `audit_predictions`. Only the decisions are then audited, not the features.
+    sensitive_bins : "auto", None, int, list of float or dict, default="auto"
+        How to cut a numeric attribute; "auto" follows the transformer if there is one.
+    reference_group, min_ratio, min_share, confidence, intersections : default=None
+        As in `audit_predictions`, with the same defaults, or those of a `FairDecisionClassifier`.
+        `confidence` is the certificate's too.
+    baseline : fitted estimator, default=None
+        A model to compare with, for the price of fairness. It selects as many as `estimator` does.
+    periods, metrics, group_names, title, data_source, purpose, conclusion
+        As in `audit_predictions`.
+    verbose : bool, default=True
+        Whether to show progress once the audit has run for three seconds.
+    random_state : int, generator or None, default=0
+        Seeds the probes.
 
     Returns
     -------
@@ -284,10 +290,10 @@ def audit(
         audited, models, predictions = read_audited(table, given, terms, observed), [observed], []
         if baseline is not None:
             models.append(_rival_of(observed, baseline))
-        needs_decisions = terms.cuts or audited.periods or audited.estimated or len(models) > 1
-        if is_predictor(observed) or needs_decisions:
-            predictions = ask_models(models, audited, terms)
-        return _report(audited, predictions, observed, terms, noted, baseline)
+        needs_decisions = terms.cuts or terms.metrics or audited.periods or audited.estimated
+        if is_predictor(observed) or needs_decisions or baseline is not None:
+            predictions = ask_models(models, audited)
+        return _report(audited, predictions, observed, noted, baseline)
 
 
 def _given(arguments: dict[str, Any]) -> Given:
@@ -335,47 +341,38 @@ def _report(
     audited: Audited,
     predictions: list[Predictions],
     observed: Observations | None,
-    terms: Terms,
     noted: list[Finding],
     baseline: Any = None,
 ) -> AuditReport:
     """Judge the predictions, if there are any, and probe the features, if they were observed."""
-    assessment = assess(audited, predictions, terms) if predictions else Assessment()
-    parts: dict[str, Any] = dict.fromkeys(
-        ["leakage", "proxies", "certificate", "by_group", "gaps", "price"]
-    )
-    if observed is None:
-        parts["why_no_certificate"] = "Only predictions were audited."
-    elif audited.estimated:
-        parts["why_no_certificate"] = "The groups are only estimated."
-    else:
-        parts |= probing.examine(observed, terms)
-    settings = _settings(audited, terms, observed, baseline) | assessment.settings
+    settings = _settings(audited, observed, baseline)
+    why_not = "The groups are only estimated." if observed else "Only predictions were audited."
+    report = AuditReport(settings=settings, why_no_certificate=why_not)
     decider: Any = last_step(observed.estimator) if observed else None
     if is_decision(decider):
-        parts |= {"proof": pd.DataFrame(decider.proof_), "alternatives": decider.alternatives_}
         settings["proof"] = decider.proof_.statement
-    evidence = Evidence(**parts | assessment.tables, settings=settings)
-    verdicts = verdicts_in(evidence, assessment.caveats)
-    summary = [
-        *map(str, verdicts),
-        *wording.about_the_decisions(evidence),
-        *assessment.remarks,
-        *wording.about_the_inputs(evidence).values(),
-        wording.about_the_ranges(settings),
-    ]
+        proof, alternatives = pd.DataFrame(decider.proof_), decider.alternatives_
+        report = replace(report, proof=proof, alternatives=alternatives)
+    if predictions:
+        report = with_decisions(report, audited, predictions)
+    if observed and not audited.estimated:
+        report = with_probes(report, observed, audited.terms)
+    ranges = (
+        f"Ranges are {100 * settings['confidence']:g}% confidence intervals, from "
+        f"{the_rows(settings)}. For an impact ratio, each end on its own has at least that "
+        "confidence."
+    )
+    if settings["weighted"] or settings["persons"]:
+        ranges += " They assume that nobody weighs far more than the heaviest person in these rows."
     ours = [text for text, category in noted if category in (FairnessWarning, InputWarning)]
-    attention = [*ours, *wording.concerns(evidence)]
-    return AuditReport(**vars(evidence), summary=summary, warnings=attention, _verdicts=verdicts)
+    return replace(report, summary=[*report.summary, ranges], warnings=[*ours, *report.warnings])
 
 
-def _settings(
-    audited: Audited, terms: Terms, observed: Observations | None, baseline: Any = None
-) -> dict[str, Any]:
+def _settings(audited: Audited, observed: Observations | None, baseline: Any) -> dict[str, Any]:
     located, sample, strata = observed and observed.located, audited.sample, audited.sample.strata
     n_rows, n_repeats = int(sample.counts.sum()), len(sample) - len(sample.first_rows)
     bins = sample.groups.partition.bins if sample.groups else None
-    choices = {name: value for name, value in vars(terms).items() if name != "verbose"}
+    choices = {name: value for name, value in vars(audited.terms).items() if name != "verbose"}
     return {
         "date": datetime.date.today().isoformat(),
         "estimator": _one_line(observed and unwrap_search(observed.estimator)),
@@ -389,11 +386,12 @@ def _settings(
         "effective_rows": round(float(audited.everyone.sizes[0]), 1),
         "training_rows": observed.model.provenance.n_rows if observed and observed.model else None,
         "columns": observed and observed.sample.table.n_columns,
-        "constraint": observed and probing.measured_constraint(observed),
+        "constraint": observed and measured_constraint(observed),
         "controls": strata and strata.name,
         "strata": strata and int(np.count_nonzero(strata.counts)),
         "bin_edges": bins or None,
         **choices,
+        "metrics": audited.terms.metrics and list(audited.terms.metrics),
         "cutoff": None,
         "versions": _versions(),
     }

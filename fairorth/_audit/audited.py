@@ -1,28 +1,125 @@
-"""Read the rows of an audit, and group them."""
+"""Read the arguments of an audit: its terms, and its rows with their groups."""
 
-from collections.abc import Sized
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Mapping, Sized
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
+from pandas.api.types import is_list_like, is_scalar
 
-from fairorth._audit.estimated import EstimatedGroups, read_estimated_groups
+from fairorth._audit.estimated import EstimatedGroups, SharedRows, read_estimated_groups
 from fairorth._audit.periods import read_periods, with_its_calendar
-from fairorth._audit.terms import Terms
 from fairorth._data.comparisons import GroupedRows, everyone, group_rows
-from fairorth._data.levels import combine, key_of
+from fairorth._data.levels import key_of
 from fairorth._data.partition import Factor
 from fairorth._data.sample import Given, Sample, read_sample
 from fairorth._data.standard import compared_factors
-from fairorth._data.table import Columns, Table, read_aligned, read_loosely
+from fairorth._data.table import Table, read_aligned, read_loosely
 from fairorth._data.target import Target
 from fairorth._utils.findings import note
 from fairorth._utils.messages import listing
+from fairorth._utils.parameters import RULES, SHARE, Rule, check, options
 from fairorth.exceptions import InputWarning
 from fairorth.metrics._observing import Observations
 
-_SHORT_TABLE = 100  # rows; a survey has more
+_SHORT_TABLE = 200  # rows; a survey has more
+
+
+def _are_scalars(values: Any) -> bool:
+    if isinstance(values, Mapping):
+        values = list(values.values())
+    return all(map(is_scalar, values)) if is_list_like(values) else is_scalar(values)
+
+
+_TEXT = Rule(lambda v: isinstance(v, str), "text")
+_FINITE = Rule(lambda v: isinstance(v, Real) and math.isfinite(v), "a finite number")
+_NAMES = Rule(
+    lambda v: isinstance(v, Mapping) and all(map(_are_scalars, v.values())),
+    "a dict from label to name, or from attribute to such a dict",
+)
+_METRICS = Rule(
+    lambda v: (
+        isinstance(v, Mapping)
+        and len(v) > 0
+        and all(isinstance(name, str) and callable(metric) for name, metric in v.items())
+    ),
+    "a dict from name to function, such as {'recall': recall_score}",
+)
+_RULES = RULES | {
+    "metrics": options(None) | _METRICS,
+    "threshold": options(None) | _FINITE,
+    "pos_label": Rule(_are_scalars, "a class label, or a list of them"),
+    "reference_group": Rule(
+        lambda v: _are_scalars(v) if isinstance(v, Mapping) else is_scalar(v),
+        "a group, or a dict from attribute to group",
+    ),
+    "min_ratio": Rule(lambda v: SHARE.accepts(v) and v > 0, "a number above 0 and at most 1"),
+    "min_share": Rule(lambda v: SHARE.accepts(v) and v < 0.5, "a share under 0.5, such as 0.02"),
+    "group_names": options(None) | _NAMES,
+    "title": _TEXT,
+    **dict.fromkeys(["data_source", "purpose", "conclusion"], options(None) | _TEXT),
+}
+
+
+def renamed(label: Any, attribute: Any, group_names: Mapping[Any, Any] | None) -> Any:
+    """Return the name of a group of one `attribute`, or with None, of any."""
+    for key, entry in (group_names or {}).items():
+        if not isinstance(entry, Mapping):
+            return (group_names or {}).get(label, label)
+        if label in entry and attribute in (key, None):
+            return entry[label]
+    return label
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """The arguments of `audit_predictions` that hold no rows."""
+
+    title: str
+    data_source: str | None
+    purpose: str | None
+    conclusion: str | None
+    pos_label: Any
+    lower_is_better: bool
+    threshold: float | None
+    selection_rate: float | None
+    reference_group: Any
+    min_ratio: float
+    min_share: float
+    intersections: bool
+    group_names: Mapping[Any, Any] | None
+    sensitive_bins: Any
+    confidence: float
+    metrics: Mapping[str, Callable[..., Any]] | None
+    verbose: bool
+    random_state: Any
+
+    @classmethod
+    def among(cls, arguments: dict[str, Any]) -> Self:
+        return cls(**{term.name: arguments[term.name] for term in fields(cls)})
+
+    def __post_init__(self) -> None:
+        check(vars(self), _RULES)
+        if self.threshold is not None and self.selection_rate is not None:
+            raise ValueError(
+                f"threshold={self.threshold} and selection_rate={self.selection_rate} both say "
+                "where to cut the scores. Give one of them."
+            )
+
+    @property
+    def named_reference(self) -> Any:
+        """The `reference_group`, under its name if `group_names` gives it one."""
+        named = self.reference_group
+        if isinstance(named, Mapping):
+            return {key: renamed(label, key, self.group_names) for key, label in named.items()}
+        return renamed(named, None, self.group_names)
+
+    @property
+    def cuts(self) -> bool:
+        return self.threshold is not None or self.selection_rate is not None
 
 
 @dataclass(frozen=True)
@@ -32,7 +129,8 @@ class Audited:
     sample: Sample  # its groups are those of the known attributes, and its y may have gaps
     estimated: EstimatedGroups | None
     periods: Factor | None
-    intersections: bool
+    terms: Terms
+    stated_bins: Any  # the `sensitive_bins` that cut these rows: the audit's, or the transformer's
 
     @property
     def target(self) -> Target | None:
@@ -64,9 +162,29 @@ class Audited:
         shares = self.estimated.shares(selected, self.sample.weights, periods)
         found = [self.estimated.grouped(self.everyone, *shares, crossed=False)]
         alone = [groups for groups in self.known if len(groups.factor.columns) == 1]
-        if not (self.known and self.intersections):
+        if not (self.known and self.terms.intersections):
             return [*found, *alone]
         return [*found, *alone, self.estimated.grouped(self.known[-1], *shares, crossed=True)]
+
+    def again(
+        self, rows: SharedRows, selected: np.ndarray, periods: Factor | None = None
+    ) -> GroupedRows:
+        """Share out the rows of an estimated breakdown anew, as `breakdowns` does."""
+        return self.breakdowns(selected, periods)[0 if len(rows.factor.columns) == 1 else -1]
+
+    def guessed_bins(self, factor: Factor) -> dict[str, list[float]]:
+        """Return the edges that nobody stated, of a breakdown's attributes and of the controls."""
+        groups, controls, found = self.sample.groups, self.sample.controls, {}
+        if groups:
+            guessed = groups.partition.guessed_bins(self.stated_bins)
+            for column, rows in zip(groups.partition.columns, self.known, strict=False):
+                if column in guessed and rows.factor.name in factor.columns:
+                    found[rows.factor.name] = guessed[column]
+        if controls:
+            guessed = controls.partition.guessed_bins(self.stated_bins)
+            names = zip(controls.partition.columns, controls.crossed.columns, strict=True)
+            found |= {name: guessed[column] for column, name in names if column in guessed}
+        return found
 
 
 def finest(breakdowns: list[GroupedRows]) -> list[GroupedRows]:
@@ -128,7 +246,10 @@ def read_audited(
         periods = read_periods(
             read_aligned(with_its_calendar(given.periods), "periods", table).column(0)
         )
-    return Audited(sample, estimated, periods, terms.intersections)
+    bins = terms.sensitive_bins
+    if observed and observed.located and observed.attribution.is_fitted and isinstance(bins, str):
+        bins = observed.located.transformer.sensitive_bins
+    return Audited(sample, estimated, periods, terms, stated_bins=bins)
 
 
 def _note_doubtful_readings(sample: Sample, given: Given) -> None:
@@ -140,23 +261,12 @@ def _note_doubtful_readings(sample: Sample, given: Given) -> None:
             "replace it with a missing value.",
             InputWarning,
         )
-    if given.y_pred is not None and given.counts is None and _look_like_counts(sample, given):
+    weights = sample.given_weights
+    is_short = len(sample) <= _SHORT_TABLE and given.y_pred is not None and given.counts is None
+    if is_short and weights is not None and weights.mean() >= 2 and not (weights % 1).any():
         note(
             "sample_weight looks like the counts of a table, but as weights its "
             f"{len(sample):,} rows are taken for {len(sample):,} persons. If each row stands for "
             "that many people, pass counts= instead.",
             InputWarning,
         )
-
-
-def _look_like_counts(sample: Sample, given: Given) -> bool:
-    """A table of counts has whole weights, and few rows or no two alike, though decisions recur."""
-    weights = sample.given_weights
-    if weights is None or (weights % 1).any() or weights.mean() < 2:
-        return False
-    others = {name: v for name, v in given.companions.items() if name != "sample_weight"}
-    cells = {name: Columns.passed(v, name, sample.table).values for name, v in others.items()}
-    if cells["y_pred"][0].nunique() > len(weights) / 2:
-        return False
-    kinds = combine([c.to_numpy() for columns in cells.values() for c in columns], len(weights))
-    return (len(weights) <= _SHORT_TABLE and np.ptp(weights) > 0) or kinds[-1] == len(weights) - 1

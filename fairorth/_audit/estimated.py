@@ -1,6 +1,5 @@
 """Groups that are known only by their probabilities, and perhaps by true labels for some rows."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -25,7 +24,7 @@ from fairorth._utils.messages import listing
 _ROUNDED_SUM = 0.1  # how far from a whole a row may add up, once its probabilities are rounded
 _VAGUE = 0.1  # the share of a membership's variance, under which its probability says little
 _LEAST_SHARPNESS = 1e-3  # keeps constant probabilities from dividing by 0
-_ASSUMPTIONS = {
+ASSUMPTIONS = {
     "likelihood": "The probabilities are accurate, and say nothing about the decision within a "
     "group. It can err either way.",
     "likeliest group": "Everyone belongs to their likeliest group. It tends to understate a gap.",
@@ -51,6 +50,10 @@ class SharedRows(GroupedRows):
     @property
     def n_labelled(self) -> np.ndarray:
         return np.bincount(self.groups, self.is_labelled * self.repeats, self.n_groups).astype(int)
+
+    @property
+    def lacks_labels(self) -> np.ndarray:
+        return self.n_labelled < MIN_GROUP
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -85,13 +88,14 @@ class EstimatedGroups:
         rows = self.has_probabilities
         return memberships.sharpness(self.probabilities[rows], self.truth[rows], self.counts[rows])
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self, *, verified: bool) -> dict[str, Any]:
         vague = [label for label, s in zip(self.labels, self.sharpness, strict=True) if s < _VAGUE]
         return {
             "attribute": self.name,
             "labelled_rows": int(self.counts @ (self.truth >= 0)),
             "rows_without_probabilities": int(self.counts @ ~self.has_probabilities),
             "hardly_found": vague,
+            "verified": verified,
         }
 
     def can_correct(self, selected: np.ndarray) -> bool:
@@ -157,32 +161,53 @@ class EstimatedGroups:
         likeliest = chances.argmax(axis=1)[:, None] == np.arange(len(self.labels))
         all_shares = memberships.likeliest_shares(chances, selected, weights), likeliest, chances
         tables = []
-        for (estimator, assumes), shares in zip(_ASSUMPTIONS.items(), all_shares, strict=True):
+        for (estimator, assumes), shares in zip(ASSUMPTIONS.items(), all_shares, strict=True):
             rates = pd.Series((weights * selected) @ shares) / (weights @ shares)
             columns = {"attribute": self.name, "group": self.labels, "estimator": estimator}
             tables.append(pd.DataFrame(columns | {"selection_rate": rates, "assumes": assumes}))
         return pd.concat(tables, ignore_index=True)
 
-    def how_the_labelled_differ(self, traits: dict[str, np.ndarray]) -> list[str]:
-        """Name the `traits`, given as codes, that plainly go with having a label."""
+    def why_not_verified(self, selected: np.ndarray, traits: list[Factor]) -> str | None:
+        """Say why the true labels cannot vouch for the rates. They must not go with `traits`."""
+        labelled = self.counts * (self.truth >= 0)
+        if not labelled.any():
+            return (
+                "The groups are only estimated, and no estimate can clear a model. Pass the true "
+                "group of a random sample of the rows as sensitive_features=, missing elsewhere."
+            )
         likeliest = np.where(self.has_probabilities, self.probabilities.argmax(axis=1), -1)
         sureness = self.probabilities.max(axis=1)
         is_sure = sureness > quantiles(sureness, self.counts, np.array([0.5]))
-        traits = {"probabilities": 2 * (likeliest + 1) + is_sure, **traits}
-        labelled, risk = self.truth >= 0, memberships.PLAINLY / len(traits)
-        test = memberships.chance_of_a_random_draw
-        return [name for name, codes in traits.items() if test(labelled, codes, self.counts) < risk]
+        kinds = {"probabilities": 2 * (likeliest + 1) + is_sure, "decisions": 1 * selected}
+        kinds |= {trait.name: trait.codes + 1 for trait in traits}
+        test, risk = memberships.chance_of_a_random_draw, memberships.PLAINLY / len(kinds)
+        differing = [
+            n for n, codes in kinds.items() if test(labelled > 0, codes, self.counts) < risk
+        ]
+        if differing:
+            return (
+                "The labelled rows are not a random sample, as volunteers often are not: they "
+                f"differ from the others in their {listing(differing, quote=False)}. The corrected "
+                "rates may be biased, so they get no verdict. Draw the rows to label at random."
+            )
+        if not self.can_correct(selected):
+            return (
+                f"Of the {labelled.sum():,} rows with a true group, {labelled @ selected:,} are "
+                f"selected. Correcting the estimates takes {MIN_GROUP} who are and {MIN_GROUP} who "
+                "are not, so there is no verdict. Label more rows, drawn at random."
+            )
+        return None
 
 
 def read_estimated_groups(rows: Table, given: Given) -> tuple[EstimatedGroups, Columns | None]:
     """Find the true labels among the attributes, and return the other attributes too."""
     table = read_aligned(given.group_probabilities, "group_probabilities", rows)
-    counts = (
-        np.ones(len(rows), dtype=int) if given.counts is None else read_counts(given.counts, rows)
-    )
+    counts = np.ones(len(rows), dtype=int)
+    if given.counts is not None:
+        counts = read_counts(given.counts, rows)
     probabilities, has_probabilities = _read_probabilities(table, counts)
     headers = [table.label(position) for position in range(table.n_columns)]
-    labels = _without_common_words(headers)
+    labels = _without_their_prefix(headers)
     name, truth, others = "estimated group", np.full(len(table), -1), []
     code_of = {
         _plain_key(label): code for names in (headers, labels) for code, label in enumerate(names)
@@ -195,7 +220,7 @@ def read_estimated_groups(rows: Table, given: Given) -> tuple[EstimatedGroups, C
         codes = np.array([*(code_of.get(_plain_key(label), -1) for label in levels.labels), -1])
         pairs = list(zip(levels.labels, codes[:-1], strict=True))
         strays = [label for label, code in pairs if code < 0 and not means_unknown(label)]
-        is_sparse = np.mean(levels.codes < 0) > 0.5
+        is_sparse = np.average(levels.codes < 0, weights=counts) > 0.5
         if (codes >= 0).any() and not strays and not (truth >= 0).any():
             if table.labels is None and (levels.codes >= 0).all():
                 raise ValueError(
@@ -260,17 +285,11 @@ def _read_probabilities(table: Table, counts: np.ndarray) -> tuple[np.ndarray, n
     return numbers, filled
 
 
-def _without_common_words(headers: list[Any]) -> list[Any]:
-    """Turn "p_white" and "p_black" into "white" and "black"."""
-    if not all(isinstance(header, str) for header in headers):
-        return headers
-    words = [re.sub(r"^pct(?=[a-z])|(?<=[a-z])(?=[A-Z])", " ", header) for header in headers]
-    parts = [re.split(r"[\s_.:()]+", header.strip(" )")) for header in words]
-    common = set(parts[0]).intersection(*parts)
-    labels = [" ".join(word for word in own if word not in common) for own in parts]
-    is_useful = all(labels) and len(set(labels)) == len(labels)
-    return labels if is_useful and (common or words != headers) else headers
+def _without_their_prefix(headers: list[Any]) -> list[Any]:
+    """Drop the first word if all headers share it: "p_white" stands for "white"."""
+    prefixes, _, labels = zip(*(str(header).partition("_") for header in headers), strict=True)
+    return list(labels) if len(set(prefixes)) == 1 and all(labels) else headers
 
 
 def _plain_key(label: Any) -> str:
-    return re.sub(r"[\s_-]+", " ", key_of(label) or "")
+    return (key_of(label) or "").replace("_", " ")

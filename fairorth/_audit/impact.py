@@ -1,20 +1,131 @@
-"""Verdicts as tables of impact ratios: overall, period by period, and stratum by stratum."""
+"""Judge the groups of one attribute: overall, stratum by stratum, and period by period."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairorth._audit.audited import Audited
 from fairorth._audit.estimated import SharedRows
+from fairorth._audit.outcomes import measure
+from fairorth._audit.periods import pooled
 from fairorth._audit.predictions import Decisions
-from fairorth._data.comparisons import Comparisons
+from fairorth._audit.wording import group_name
+from fairorth._data.comparisons import Comparisons, GroupedRows
 from fairorth._data.levels import display_order
 from fairorth._data.partition import Factor
 from fairorth._data.standard import Standard
-from fairorth._data.verdict import Lineup, Verdict
+from fairorth._data.verdict import Lineup, Verdict, judge
 from fairorth._stats import pooling
 from fairorth._stats.means import Means, averages, rates_of, standardized_differences
+from fairorth._stats.sizes import MIN_GROUP
+from fairorth._utils.messages import listing
+
+
+@dataclass(frozen=True)
+class Impact:
+    """An attribute's rows of the report's tables of impact ratios."""
+
+    overall: pd.DataFrame
+    by_stratum: pd.DataFrame | None
+    by_period: pd.DataFrame | None
+    caveats: list[str]  # on what its verdict covers
+    can_meet: bool  # not if "meets" would promise more than was shown, even of a small group
+
+
+def impact_of(
+    audited: Audited, decisions: Decisions, rows: GroupedRows, standard: Standard
+) -> Impact:
+    """Judge one of the `audited.breakdowns`."""
+    sample, labels = audited.sample, rows.factor.labels
+    verdict = judge(rows, decisions.selected, standard)
+    overall = impact_table(verdict, decisions, standard)
+    overall["unknown_rows"] = sample.counts @ (rows.factor.codes < 0)
+    by_stratum = by_period = None
+    scopes = [np.ones(len(sample), dtype=bool)]  # the rows on which a failure is the attribute's
+    if verdict.by_stratum and sample.strata:
+        by_stratum = _by_stratum(verdict.by_stratum, sample.strata, decisions, standard)
+    if audited.periods:
+        by_period, pools = _by_period(audited, audited.periods, decisions, rows, standard)
+        scopes.append(pools.codes == len(pools.labels) - 1)
+
+    doubts = {}  # each with the groups that it concerns
+    if decisions.is_doubted:
+        doubts["The scores or their cut-off may have been misread, as the warnings say."] = labels
+    failing = _failing_deciles(audited, decisions, rows, standard, scopes)
+    if failing and not (verdict.words == "fails").any():
+        group, share = next(iter(failing.items()))
+        text = (
+            f"No cut-off was stated, and {group_name(group)} would fail if {share:.0%} were "
+            "selected. Give threshold= or selection_rate=."
+        )
+        doubts[text] = list(failing)
+    if isinstance(rows, SharedRows) and rows.is_corrected:
+        few = [labels[g] for g in np.flatnonzero(rows.lacks_labels & ~standard.excluded)]
+        if few:
+            doubts[f"Too few labels to clear: {listing(few)}."] = few
+    doubted = [*failing, *(group for groups in doubts.values() for group in groups)]
+    for table in (overall, by_stratum, by_period):
+        if table is not None:
+            is_withheld = table["group"].isin(doubted) & (table["verdict"] == "meets")
+            table.loc[is_withheld, "verdict"] = "unclear"
+
+    is_unseen = (rows.sizes[verdict.never_compared] >= MIN_GROUP).all(axis=1).any()
+    return Impact(
+        overall=overall,
+        by_stratum=by_stratum,
+        by_period=by_period,
+        caveats=[*_about_the_coverage(verdict, audited), *doubts],
+        can_meet=not (doubted or is_unseen or _failing(verdict)),
+    )
+
+
+def _failing(verdict: Verdict) -> list[Any]:
+    """Return the groups that fail, overall or in a stratum."""
+    labels = verdict.lineup.rows.factor.labels
+    overall = [labels[entry] for entry in np.flatnonzero(verdict.words == "fails")]
+    return overall + (_failing(verdict.by_stratum) if verdict.by_stratum else [])
+
+
+def _failing_deciles(
+    audited: Audited,
+    decisions: Decisions,
+    rows: GroupedRows,
+    standard: Standard,
+    scopes: list[np.ndarray],
+) -> dict[Any, float]:
+    """Find the groups that fail at a decile, each with a share of the rows at which it does."""
+    deciles, found = decisions.deciles, {}
+    if deciles is None:
+        return {}
+    cuts = range(deciles.min(), deciles.max())
+    standard = replace(standard, risk_of_failing=standard.risk_of_failing / max(len(cuts), 1))
+    for scope in scopes:
+        own = rows.where(scope[rows.rows]).tallied(deciles)
+        for cut in cuts:
+            selected = deciles > cut
+            if isinstance(rows, SharedRows):  # their shares follow who is selected
+                own = audited.again(rows, selected).where(scope[rows.rows])
+            for group in _failing(judge(own, selected, standard)):
+                found[group] = float(np.average(selected, weights=audited.sample.weights))
+    return found
+
+
+def _about_the_coverage(verdict: Verdict, audited: Audited) -> Iterator[str]:
+    """Name the pairs that a verdict could not compare, and the bins that were only guessed."""
+    factor = verdict.lineup.rows.factor
+    apart = np.unique(np.sort(verdict.never_compared), axis=0)
+    if len(apart):
+        names = (" and ".join(group_name(factor.labels[g]) for g in pair) for pair in apart)
+        yield f"Never compared, as they share no stratum: {listing(names, quote=False, most=6)}."
+    for column, edges in audited.guessed_bins(factor).items():
+        cuts = listing((f"{edge:.6g}" for edge in edges), quote=False)
+        yield (
+            f"The bins of {column}, cut at {cuts}, were not stated with sensitive_bins=, and a "
+            "gap within one goes unseen."
+        )
 
 
 def impact_table(verdict: Verdict, decisions: Decisions, standard: Standard) -> pd.DataFrame:
@@ -53,13 +164,14 @@ def impact_table(verdict: Verdict, decisions: Decisions, standard: Standard) -> 
     }
     if isinstance(rows, SharedRows):
         columns["labelled_rows"] = rows.n_labelled
+        columns["verdict"] = verdict.withheld(np.flatnonzero(rows.lacks_labels)).words
     table = pd.DataFrame(columns)
     if rows.controls is None:
         return table
     return table.join(_within_controls(lineup, against, decisions, confidence)[counted])
 
 
-def stratum_table(
+def _by_stratum(
     verdict: Verdict, strata: Factor, decisions: Decisions, standard: Standard
 ) -> pd.DataFrame:
     stratum = verdict.lineup.stratum
@@ -68,6 +180,27 @@ def stratum_table(
     table["alone"] = np.bincount(stratum)[stratum] == 1
     places = np.argsort(display_order(strata.labels))[stratum]
     return table.iloc[np.argsort(places, kind="stable")]
+
+
+def _by_period(
+    audited: Audited, periods: Factor, decisions: Decisions, rows: GroupedRows, standard: Standard
+) -> tuple[pd.DataFrame, Factor]:
+    """Judge each period, all at one risk of a false "fails". Also return them as pooled."""
+    if isinstance(rows, SharedRows):
+        rows = audited.again(rows, decisions.selected, periods)
+    cells, period, group = rows.apart(periods.codes[rows.rows])
+    sizes = np.zeros((len(periods.labels), rows.n_groups))
+    sizes[period, group] = cells.sizes
+    pools, are_pooled = pooled(periods, sizes * ~standard.excluded)
+    verdict = judge(rows, decisions.selected, standard, pools.codes[rows.rows])
+    entries, pool = verdict.lineup.rows, verdict.lineup.stratum
+    table = impact_table(verdict, decisions, standard)
+    table.insert(0, "period", np.take(pools.labels, pool))
+    unknown = np.bincount(pools.codes, audited.sample.counts * (rows.factor.codes < 0)).astype(int)
+    table = table.assign(unknown_rows=unknown[pool], pooled=np.take(are_pooled, pool))
+    outcomes = measure(entries, decisions).table(1 - standard.risk)
+    table = table.join(outcomes.drop(columns=["count", *table], errors="ignore"))
+    return table[entries.counts > 0].copy(), pools
 
 
 def _best_in_stratum(lineup: Lineup, values: np.ndarray) -> np.ndarray:
@@ -119,8 +252,7 @@ def _within_controls(
 
     unpooled = replace(rows, controls=None)
     for name, own in [("mean_difference", unpooled), ("adjusted_mean_difference", rows)]:
-        values, variances = Comparisons(own, with_highest).in_blocks(differences) * (
-            highest != entries
-        )
+        found = Comparisons(own, with_highest).in_blocks(differences)
+        values, variances = found * (highest != entries)
         columns |= Means(values, variances, sizes).limits(confidence).columns(name)
     return pd.DataFrame(columns)

@@ -80,6 +80,8 @@ class Outcomes:
 
 def measure(groups: GroupedRows, decisions: Decisions) -> Outcomes:
     """Rates of selection use all rows, and whatever needs y uses those that have it."""
+    if isinstance(groups, SharedRows) and not groups.is_corrected:  # other gaps would shrink
+        decisions = Decisions(decisions.selected, decisions.has_outcome)
     metrics: dict[str, Means] = {}
     judged, known = with_outcomes(groups, decisions)
 
@@ -87,7 +89,7 @@ def measure(groups: GroupedRows, decisions: Decisions) -> Outcomes:
         rows = np.flatnonzero(marked)  # many times quicker to take than a mask
         return rates_of(judged if marked.all() else judged.where(rows), events[rows])
 
-    if decisions.scale == "quantity" and decisions.scores is not None:
+    if decisions.is_quantity and decisions.scores is not None:
         metrics["mean_prediction"] = means_of(groups, decisions.scores[groups.rows])
         if known.truth is not None:
             metrics["mean_error"] = means_of(judged, known.scores - known.truth)

@@ -6,8 +6,7 @@ from typing import Any, Self, cast
 import numpy as np
 import pandas as pd
 
-from fairorth._audit.audited import Audited
-from fairorth._audit.terms import Terms
+from fairorth._audit.audited import Audited, Terms
 from fairorth._data.decisions import Cutoff, find_cutoff
 from fairorth._data.levels import key_of, read_levels, refuse_missing
 from fairorth._data.numbers import far_value, holds_numbers, is_quantity, read_numbers
@@ -15,12 +14,15 @@ from fairorth._data.sample import Given
 from fairorth._data.table import read_aligned
 from fairorth._data.target import MAX_CLASSES, Target, favourable_classes, no_and_yes
 from fairorth._stats.means import are_probabilities, lean_of, pooled_chances
+from fairorth._stats.ranks import quantiles
 from fairorth._utils.findings import note
 from fairorth._utils.messages import listing
 from fairorth.exceptions import InputWarning
 from fairorth.metrics._observing import Observations
 from fairorth.metrics._responses import favourable_score, predict
 
+_DECILES = np.arange(1, 10) / 10
+_COMMON = 0.05  # the share of the rows with one score, from which it spans half a decile
 _FILL_IN = "Fill in what was decided for them, or drop those rows."
 
 
@@ -33,7 +35,7 @@ class Predictions:
     scale: str | None = None  # "quantity", "chance", "log-odds" or "margin", if it is known
     favourable: list[Any] = field(default_factory=list)  # the classes that count as selected
     lower_is_better: bool = False
-    far_value: float | None = None  # a score that may be a code for having none
+    is_doubted: bool = False  # whether a score may be a code for having none
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,13 @@ class Decisions:
 
     selected: np.ndarray
     has_outcome: np.ndarray  # elsewhere, what follows from y means nothing
+    favourable: list[Any] = field(default_factory=list)  # the classes that count as selected
     scores: np.ndarray | None = None  # as given
     merits: np.ndarray | None = None  # the scores, negated if lower is better
     scale: str | None = None
     cutoff: Cutoff | None = None
+    deciles: np.ndarray | None = None  # of the merits, if nobody said where to cut them
+    is_doubted: bool = False  # whether the scores or their cut-off may have been misread
     truth: np.ndarray | None = None  # class codes, or the quantity
     predicted: np.ndarray | None = None  # class codes, as in `truth`
     positive: np.ndarray | None = None  # whether the true class is a favourable one
@@ -60,28 +65,25 @@ class Decisions:
     def correct(self) -> np.ndarray:
         return np.asarray(self.predicted == self.truth)
 
+    @property
+    def is_quantity(self) -> bool:
+        return self.scale == "quantity"
 
-def decide(
-    predictions: Predictions, audited: Audited, terms: Terms, like: Decisions | None = None
-) -> Decisions:
+
+def decide(predictions: Predictions, audited: Audited, like: Decisions | None = None) -> Decisions:
     """Take predicted classes as they are, unless there are none or a cut-off is asked for.
 
     The scores of a baseline are always cut, to select as many as the decisions that it is `like`.
     """
-    classes, scores, favourable = predictions.classes, predictions.scores, predictions.favourable
-    sample, target, lower, cutoff = (
-        audited.sample,
-        audited.target,
-        predictions.lower_is_better,
-        None,
-    )
+    classes, scores, lower = predictions.classes, predictions.scores, predictions.lower_is_better
+    terms, weights, counts = audited.terms, audited.sample.weights, audited.sample.counts
+    merits = -scores if scores is not None and lower else scores
+    cutoff = deciles = None
     if scores is not None and (classes is None or terms.cuts or like):
         threshold, rate = terms.threshold, terms.selection_rate
         if like:
-            threshold, rate = None, np.average(like.selected, weights=sample.weights)
-        cutoff = find_cutoff(
-            scores, sample.weights, threshold, rate, lower_is_better=lower, counts=sample.counts
-        )
+            threshold, rate = None, np.average(like.selected, weights=weights)
+        cutoff = find_cutoff(scores, weights, threshold, rate, lower_is_better=lower, counts=counts)
         selected = cutoff.selects(scores)
     elif terms.cuts and not like:
         raise ValueError(
@@ -90,35 +92,62 @@ def decide(
             "or a model with predict_proba."
         )
     else:
-        selected = cast(Target, classes).among(favourable)
-    merits, known = -scores if scores is not None and lower else scores, audited.has_outcome
-    found = Decisions(selected, known, scores, merits, predictions.scale, cutoff)
+        selected = cast(Target, classes).among(predictions.favourable)
+    if cutoff and cutoff.rule == "median" and merits is not None:
+        # A score that many share is tried on either side of the cut.
+        edges = np.unique(quantiles(merits, weights, _DECILES))
+        is_common = [weights[merits == edge].sum() > _COMMON * weights.sum() for edge in edges]
+        deciles = edges.searchsorted(merits, "right") + edges[is_common].searchsorted(merits)
+    found = Decisions(
+        selected=selected,
+        has_outcome=audited.has_outcome,
+        favourable=predictions.favourable,
+        scores=scores,
+        merits=merits,
+        scale=predictions.scale,
+        cutoff=cutoff,
+        deciles=deciles,
+        is_doubted=predictions.is_doubted,
+    )
+    by_class = not terms.cuts and (like or found).cutoff is None
+    return _with_outcomes(found, predictions, audited, by_class=by_class)
+
+
+def _with_outcomes(
+    found: Decisions, predictions: Predictions, audited: Audited, *, by_class: bool
+) -> Decisions:
+    """Set y beside the decisions. If `by_class`, errors are those among all of many classes."""
+    target, known, scores, merits = audited.target, found.has_outcome, found.scores, found.merits
     if target is None or target.labels is None:
         return replace(found, truth=target.values if target else None)
-
-    positive = target.among(favourable)
-    truth, predicted, chances = 1 * positive, 1 * selected, None
-    if classes and len(favourable) == 1 and not terms.cuts and (like or found).cutoff is None:
-        coded = classes.after(target.labels)
-        if len(coded.labels or []) > 2:  # errors are then those among all classes
+    positive, weights = target.among(predictions.favourable), audited.sample.weights
+    truth, predicted, chances = 1 * positive, 1 * found.selected, None
+    if by_class and predictions.classes and len(predictions.favourable) == 1:
+        coded = predictions.classes.after(target.labels)
+        if len(coded.labels or []) > 2:
             truth, predicted = target.values, coded.values
     if scores is not None and are_probabilities(scores):
-        chances = 1 - scores if lower else scores
+        chances = 1 - scores if predictions.lower_is_better else scores
     elif merits is not None:
         chances = np.zeros(len(known))
-        chances[known] = pooled_chances(merits[known], positive[known], sample.weights[known])
-    is_censored = bool(np.ptp(1 * selected[known]) < np.ptp(1 * selected))
-    outcomes = {"truth": truth, "predicted": predicted, "positive": positive, "chances": chances}
-    return replace(found, **outcomes, is_censored=is_censored)
+        chances[known] = pooled_chances(merits[known], positive[known], weights[known])
+    return replace(
+        found,
+        truth=truth,
+        predicted=predicted,
+        positive=positive,
+        chances=chances,
+        is_censored=bool(np.ptp(1 * found.selected[known]) < np.ptp(1 * found.selected)),
+    )
 
 
 def _directed(
-    predictions: list[Predictions], audited: Audited, terms: Terms, fitted: Any = None
+    predictions: list[Predictions], audited: Audited, fitted: Any = None
 ) -> list[Predictions]:
     """Settle the favourable classes and how scores run. `fitted` is a model's `pos_label`."""
     parts = [part for part in (*(one.classes for one in predictions), audited.target) if part]
     labels = list({key_of(label): label for part in parts for label in part.labels or []}.values())
-    named, lower, favourable = terms.pos_label, terms.lower_is_better, []
+    named, lower, favourable = audited.terms.pos_label, audited.terms.lower_is_better, []
     if named is None and fitted is not None and labels and not (lower and no_and_yes(labels)):
         scored = favourable_classes(labels, fitted)
         favourable = [label for label in labels if label not in scored] if lower else scored
@@ -169,9 +198,9 @@ def _lean_in_y(scores: np.ndarray, audited: Audited, classes: list[Any]) -> int:
 # Columns
 
 
-def read_predictions(given: Given, audited: Audited, terms: Terms) -> list[Predictions]:
+def read_predictions(given: Given, audited: Audited) -> list[Predictions]:
     """Tell decisions from scores, and spell all decisions like y, or else like the first."""
-    found, target = [], audited.target
+    found, target, terms = [], audited.target, audited.terms
     owner, spelling = "y", target
     for name in (name for name in ("y_pred", "baseline") if name in given.companions):
         column = read_aligned(given.companions[name], name, audited.sample.table).column(0)
@@ -180,9 +209,8 @@ def read_predictions(given: Given, audited: Audited, terms: Terms) -> list[Predi
             refuse_missing(np.isnan(scores), f"{name} is missing in", _FILL_IN)
             if not _are_classes(scores, name, target, terms):
                 scale = "quantity" if target and target.labels is None else None
-                found.append(
-                    Predictions(None, scores, scale, far_value=_far_score(scores, name, audited))
-                )
+                is_doubted = _has_a_far_score(scores, name, audited)
+                found.append(Predictions(scores=scores, scale=scale, is_doubted=is_doubted))
                 continue
         elif terms.pos_label is None or terms.cuts:
             _refuse_words_among_scores(column, name)
@@ -192,32 +220,34 @@ def read_predictions(given: Given, audited: Audited, terms: Terms) -> list[Predi
         else:
             classes = _spelt_like(owner, spelling, name, classes, terms.pos_label)
         found.append(Predictions(classes))
-    return _directed(found, audited, terms)
+    return _directed(found, audited)
 
 
 def _are_classes(numbers: np.ndarray, name: str, target: Target | None, terms: Terms) -> bool:
     """Two values are decisions. More are if y or `pos_label` shows them to be classes."""
-    values = pd.unique(numbers)
+    values, classes = set(pd.unique(numbers).tolist()), set((target and target.labels) or [])
     # A baseline's two values, such as the decisions made so far, stay decisions.
-    if (target and target.labels is None) or (terms.cuts and (name == "y_pred" or len(values) > 2)):
+    if terms.cuts and (name == "y_pred" or len(values) > 2):
         return False
-    if len(values) <= 2 or (target and set(values.tolist()) <= set(target.labels or [])):
+    if len(values) <= 2 or values <= classes:
         return True
-    is_measured = is_quantity(pd.Series(values), name)
-    if terms.pos_label is None and not is_measured:
-        raise ValueError(
-            f"{name} holds only {listing(np.sort(values).astype(int))}, which could be codes or "
-            "scores. Name the favourable codes with pos_label=, or say where to cut the scores "
-            "with threshold= or selection_rate=."
-        )
-    if terms.pos_label is None or target:
+    named = [] if terms.pos_label is None else np.ravel(np.array(terms.pos_label, object)).tolist()
+    if is_quantity(pd.Series(list(values)), name):
+        is_whole = not (numbers % 1).any()
+        return bool(named) and is_whole and not target and not no_and_yes(named)
+    if target and named and values.isdisjoint(named):  # it speaks of y alone
         return False
-    return not is_measured or not (
-        no_and_yes(np.ravel(terms.pos_label).tolist()) or (values % 1).any()
-    )
+    if not named or (target and values.intersection(named) <= classes):
+        raise ValueError(
+            f"{name} holds only {listing(sorted(map(int, values)))}, which could be codes or "
+            "scores. Say where to cut the scores with threshold= or selection_rate=, or name the "
+            "favourable codes with pos_label=. If y has those codes too, pass 1 for them and 0 "
+            "for the others."
+        )
+    return True
 
 
-def _far_score(scores: np.ndarray, name: str, audited: Audited) -> float | None:
+def _has_a_far_score(scores: np.ndarray, name: str, audited: Audited) -> bool:
     far = far_value(scores, audited.sample.counts)
     if far is not None:
         note(
@@ -226,7 +256,7 @@ def _far_score(scores: np.ndarray, name: str, audited: Audited) -> float | None:
             "If it is a real one, clip it to the range of the others.",
             InputWarning,
         )
-    return far
+    return far is not None
 
 
 def _read_classes(column: pd.Series, name: str) -> Target:
@@ -265,7 +295,8 @@ def _spelt_like(owner: str, model: Target, name: str, classes: Target, pos_label
         raise ValueError(
             f"{name} holds {listing(labels)}, but {owner} holds "
             f"{listing(their_labels) or 'a quantity'}. Give both the same labels, such as 1 for "
-            "what is favourable, or list the favourable label of each in pos_label=."
+            "what is favourable, or list the favourable label of each in pos_label=. Scores with "
+            "only two values need a threshold=."
         )
     return classes
 
@@ -273,7 +304,7 @@ def _spelt_like(owner: str, model: Target, name: str, classes: Target, pos_label
 # Models
 
 
-def ask_models(models: list[Observations], audited: Audited, terms: Terms) -> list[Predictions]:
+def ask_models(models: list[Observations], audited: Audited) -> list[Predictions]:
     target, found = audited.target, []
     for observed in models:
         answers = predict(observed, [target] if target else [])
@@ -288,7 +319,7 @@ def ask_models(models: list[Observations], audited: Audited, terms: Terms) -> li
         else:
             found.append(Predictions(answers[0]))
     fitted = models[0].model.provenance.pos_label if models[0].model else None
-    return list(map(_scored, models, _directed(found, audited, terms, fitted)))
+    return list(map(_scored, models, _directed(found, audited, fitted)))
 
 
 def _scored(observed: Observations, answers: Predictions) -> Predictions:

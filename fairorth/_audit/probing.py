@@ -1,21 +1,22 @@
 """What the features reveal about the group: leakage, proxies and the certificate."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from fairorth._audit.evidence import MODEL_INPUT, RAW, SENSITIVE_CODE, TARGET_CODE
-from fairorth._audit.terms import Terms
-from fairorth._audit.wording import bluntness
+from fairorth._audit.audited import Terms
+from fairorth._audit.report import AuditReport
+from fairorth._audit.wording import number, span
 from fairorth._data.encoding import TableEncoding, fit_encoding
 from fairorth._data.features import Features
 from fairorth._data.levels import read_levels
 from fairorth._data.numbers import read_numbers, sniff
 from fairorth._data.table import Table
-from fairorth._utils.findings import note, reporting
+from fairorth._utils.findings import note
 from fairorth._utils.messages import late_progress, listing
 from fairorth._utils.parameters import draw_seed
 from fairorth.exceptions import FairnessWarning
@@ -28,6 +29,69 @@ from fairorth.metrics._responses import code_of, representation_of
 
 MAX_PROXIES = 200
 _BINS = 10
+_BLUNT = 0.15  # a chance level above this hides leaks that matter
+_SLACK = 0.03  # by which a balanced output may exceed its budget on fresh rows
+RAW, TARGET_CODE, SENSITIVE_CODE, MODEL_INPUT = "raw features", "z_T", "z_S", "z_T and bypass"
+_IN_PLAIN_WORDS = {
+    RAW: "the raw features",
+    TARGET_CODE: "the fair transformer's output",
+    MODEL_INPUT: "the model's input",
+}
+
+
+def with_probes(report: AuditReport, observed: Observations, terms: Terms) -> AuditReport:
+    """Add what the features and the transformer's output reveal."""
+    inputs, copies = _read_inputs(observed)
+    for pitfall in _about_the_model(observed, inputs, copies):
+        note(pitfall, FairnessWarning)
+    leakage, proxies = _probe(observed, inputs, terms)
+    certificate, why_not = _certify(observed, terms.confidence)
+    strongest = leakage.groupby("representation", sort=False).max()
+    shown = strongest["low"].filter([TARGET_CODE, MODEL_INPUT]).to_dict()  # at least this leaks
+    remarks = [_about_the_leakage(strongest, report.settings["constraint"])]
+    if certificate:
+        remarks.append(str(certificate))
+    if certificate and report.settings["transformer"].get("output") == "score":
+        shown = {TARGET_CODE: certificate.by_pair.eval("observed - margin").max()}
+        remarks.append(
+            "A score is balanced at its cut-offs only. A probe may also pick narrow bands of it, "
+            "and so find more than the certificate allows; so could a flexible model trained on it."
+        )
+    concerns = _concerns(strongest["chance"].min(), shown, report.settings)
+    return replace(
+        report,
+        summary=[*report.summary, *remarks],
+        warnings=[*concerns, *report.warnings],
+        leakage=leakage,
+        proxies=proxies,
+        certificate=certificate,
+        why_no_certificate=why_not,
+    )
+
+
+def _about_the_leakage(strongest: pd.DataFrame, constraint: str) -> str:
+    texts = [
+        f"{number(row.leakage)} ({span(row.low, row.high)}) from {_IN_PLAIN_WORDS[row.Index]}"
+        for row in strongest.drop(SENSITIVE_CODE, errors="ignore").itertuples()
+    ]
+    return (
+        f"On a scale from 0 (nothing) to 1 (everything), under {constraint.replace('_', ' ')}, "
+        f"probes learn this much of the group: {'; '.join(texts)}. Noise alone can give up to "
+        f"{number(strongest['chance'].max())}."
+    )
+
+
+def _concerns(chance: float, shown: dict[str, float], settings: dict[str, Any]) -> Iterator[str]:
+    """Warn of probes that are too blunt, and of a leakage that was `shown` to be over budget."""
+    if chance > _BLUNT:
+        leak = "any leak" if chance >= 1 else f"a leak of up to {chance:.2f}"
+        yield f"With groups this small, {leak} could pass for chance."
+    for name, leakage in shown.items():
+        fitted, measured = settings["transformer"], settings["constraint"]
+        budget, constraint = fitted.get("leakage_budget", 0), fitted.get("constraint", measured)
+        if constraint == measured and leakage > budget + _SLACK:
+            what = _IN_PLAIN_WORDS[name].capitalize()
+            yield f"{what} leaks clearly more than the budget of {budget:g}."
 
 
 def _read_inputs(observed: Observations) -> tuple[Features, list[Any]]:
@@ -94,23 +158,6 @@ def measured_constraint(observed: Observations) -> str:
     targets = observed.sample.targets
     is_known = targets and all(target.known.all() for target in targets)
     return observed.constraint if is_known else "demographic_parity"
-
-
-def examine(observed: Observations, terms: Terms) -> dict[str, Any]:
-    """Return these parts of the evidence, by name."""
-    inputs, copies = _read_inputs(observed)
-    for pitfall in _about_the_model(observed, inputs, copies):
-        note(pitfall, FairnessWarning)
-    with reporting() as noted:
-        leakage, proxies = _probe(observed, inputs, terms)
-        certificate, why_not = _certify(observed, terms.confidence)
-    return {
-        "leakage": leakage,
-        "proxies": proxies,
-        "_about_the_probes": [finding.message for finding in noted] + bluntness(leakage),
-        "certificate": certificate,
-        "why_no_certificate": why_not,
-    }
 
 
 def _probe(

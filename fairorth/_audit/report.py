@@ -1,24 +1,26 @@
 """The result of an audit."""
 
-import dataclasses
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from fairorth._audit import render
-from fairorth._audit.evidence import Evidence
-from fairorth._audit.sections import page_of
+from fairorth._audit.metric_frame import MetricRows
+from fairorth._audit.page import as_html, as_text
 from fairorth._audit.verdicts import Ruling
 from fairorth._utils.messages import plain
+from fairorth.metrics._certificate import Certificate
+
+if TYPE_CHECKING:
+    from fairlearn.metrics import MetricFrame
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class AuditReport(Evidence):
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class AuditReport:
     """What an audit found. It shows as a page in a notebook and as text under `print`.
 
     Columns named "low" and "high", or ending in "_low" and "_high", are confidence limits. An
@@ -34,10 +36,11 @@ class AuditReport(Evidence):
     impact : DataFrame or None
         Per "attribute" and "group", with the intersections last: "rows", "selection_rate",
         "impact_ratio" and the "verdict", which is "meets", "fails" or "unclear"; for scores also
-        the "standardized_mean_difference". "reference" marks the group that these are against,
-        and "excluded" those under `min_share`. "effective_rows" allows for weights and persons,
-        and "unknown_rows" counts the rows that lack the attribute. A "small" group sets no bar,
-        and "reverse_ratio" is the ratio if those who are not selected are counted instead.
+        the "mean_score" and the "standardized_mean_difference". "reference" marks the group that
+        these are against, and "excluded" those under `min_share`. "effective_rows" allows for
+        weights and persons, "unknown_rows" counts the rows that lack the attribute, and
+        "labelled_rows" the true labels of an estimated group. A "small" group sets no bar, and
+        "reverse_ratio" is the ratio if those who are not selected are counted instead.
 
         With controls, each ratio is pooled, and "against" names the group that it is lowest
         against. Beside it stand the "overall_ratio", the "explained_share" of the overall gap, the
@@ -94,9 +97,46 @@ class AuditReport(Evidence):
     True
     """
 
-    summary: list[str]
-    warnings: list[str]
-    _verdicts: list[Ruling] = field(default_factory=list, kw_only=True)
+    summary: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    impact: pd.DataFrame | None = None
+    by_group: pd.DataFrame | None = None
+    gaps: pd.DataFrame | None = None
+    by_period: pd.DataFrame | None = None
+    by_stratum: pd.DataFrame | None = None
+    estimates: pd.DataFrame | None = None
+    proof: pd.DataFrame | None = None
+    alternatives: pd.DataFrame | None = None
+    price: pd.DataFrame | None = None
+    price_by_group: pd.DataFrame | None = None
+    leakage: pd.DataFrame | None = None
+    proxies: pd.DataFrame | None = None
+    certificate: Certificate | None = None
+    why_no_certificate: str | None = None
+    settings: dict[str, Any]
+    _rulings: list[Ruling] = field(default_factory=list)  # the summary starts with these
+    _metric_rows: MetricRows | None = None
+
+    @property
+    def metric_frame(self) -> "MetricFrame | None":
+        """A fairlearn `MetricFrame` of the audit's `metrics`, or else of the rates in `by_group`.
+
+        It has the rows whose groups are known and, if there is a y, that have an outcome. Several
+        attributes are crossed, controls are its `control_features`, and `min_share` leaves no
+        group out. It is None for estimated groups, for several attributes under
+        ``intersections=False``, and for a model that makes no predictions.
+
+        Examples
+        --------
+        >>> from sklearn.metrics import recall_score
+        >>> from fairorth import audit_predictions
+        >>> hired, good = [1, 0, 0, 0, 1, 1, 0, 0] * 50, [1, 1, 0, 0] * 100
+        >>> sex, metrics = [*"ffffmmmm"] * 50, {"recall": recall_score}
+        >>> report = audit_predictions(hired, sensitive_features=sex, y=good, metrics=metrics)
+        >>> report.metric_frame.difference().to_dict()
+        {'recall': 0.5}
+        """
+        return self._metric_rows.frame if self._metric_rows else None
 
     def to_dict(self) -> dict[str, Any]:
         """Return every finding as plain data for `json.dump`.
@@ -105,8 +145,15 @@ class AuditReport(Evidence):
         -------
         dict
             One key per attribute. Tables are lists of rows, and undefined figures are None.
+            "metric_frame" is None unless the audit was given `metrics`, and then holds each
+            "group" with its "metrics".
         """
-        return _json_ready(self)
+        by_metric = None
+        if self.settings["metrics"] and self.metric_frame is not None:
+            table = self.metric_frame.by_group
+            groups, metrics = table.index.to_frame().to_dict("records"), table.to_dict("records")
+            by_metric = [{"group": g, "metrics": m} for g, m in zip(groups, metrics, strict=True)]
+        return _json_ready(self) | {"metric_frame": _json_ready(by_metric)}
 
     def to_html(
         self, path: str | PathLike[str] | None = None, *, conclusion: str | None = None
@@ -124,26 +171,20 @@ class AuditReport(Evidence):
         -------
         str
         """
-        parts = self._page()
-        if conclusion is not None:
-            parts = dataclasses.replace(parts, conclusion=conclusion)
-        page = render.html(parts, standalone=True)
+        page = as_html(self, standalone=True, conclusion=conclusion)
         if path is not None:
             Path(path).write_text(page, encoding="utf-8")
         return page
 
     def _repr_html_(self) -> str:
-        return render.html(self._page(), standalone=False)
+        return as_html(self, standalone=False)
 
     def __repr__(self) -> str:
-        return render.text(self._page())
-
-    def _page(self) -> render.Page:
-        return page_of(self, self._verdicts, self.summary, self.warnings)
+        return as_text(self)
 
 
 def _json_ready(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
+    if is_dataclass(value):
         value = {name: item for name, item in vars(value).items() if not name.startswith("_")}
     if isinstance(value, pd.DataFrame):
         value = (value.reset_index() if any(value.index.names) else value).to_dict("records")

@@ -5,13 +5,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fairorth._audit.evidence import OF_SCORES, finest_groups, metrics_in
 from fairorth._audit.report import AuditReport
-from fairorth._audit.terms import FOUR_FIFTHS
+from fairorth._audit.wording import FOUR_FIFTHS
 from fairorth._utils.messages import listing
 from fairorth.plotting._axes import colours, grid, literal, words
 
 _MOST_GROUPS = 6  # lines that one panel can keep apart
+_ON_REQUEST = ("auc", "calibration_gap", "precision")
 _MOST_TICKS = 18
 _LEAST_SPAN = 0.05  # of the precision's axis; on a narrower one, noise looks like a steep cost
 
@@ -60,15 +60,17 @@ class GroupMetricsDisplay:
         """Plot the groups of an audit; of several attributes, the intersections or the first."""
         if report.by_group is None or report.impact is None:
             raise ValueError("The report has no outcomes. Audit an estimator that predicts.")
-        table, impact = finest_groups(report.by_group), report.impact
-        reference = impact[impact["reference"] & impact["attribute"].isin(table["attribute"])]
+        attribute, impact = report.by_group["attribute"].iloc[0], report.impact
+        table = report.by_group[report.by_group["attribute"] == attribute]
+        reference = impact[impact["reference"] & (impact["attribute"] == attribute)]
         line = report.settings["min_ratio"] * reference["selection_rate"].iloc[0]
         return cls(table, metrics=metrics, line=line).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on one Axes per metric, or in a new figure, and return the display."""
-        table, known = self.by_group, metrics_in(self.by_group)
-        metrics = self.metrics or [name for name in known if name not in (*OF_SCORES, "precision")]
+        table = self.by_group
+        known = [name.removesuffix("_low") for name in table if name.endswith("_low")]
+        metrics = self.metrics or [name for name in known if name not in _ON_REQUEST]
         if not set(metrics) <= set(known):
             raise ValueError(f"metrics must be a list out of {listing(known)}; got {metrics!r}.")
         groups = zip(table["group"], table["count"], strict=True)

@@ -59,7 +59,7 @@ def plain(train):
 
 @pytest.fixture(scope="module")
 def report(pipeline, plain):
-    return audit(pipeline, X, y, baseline=plain)
+    return audit(pipeline, X, y, baseline=plain, metrics={"accuracy": accuracy_score})
 
 
 def test_outcomes_agree_with_fairlearn(report, pipeline):
@@ -70,6 +70,7 @@ def test_outcomes_agree_with_fairlearn(report, pipeline):
     assert_allclose(
         report.by_group.set_index("group").loc[expected.index, list(functions)], expected
     )
+    assert_frame_equal(report.metric_frame.by_group, expected[["accuracy"]])
     assert len(report.gaps) == 4
     for name, value in report.gaps["value"].items():
         assert value == pytest.approx(getattr(metrics, name)(**given))
@@ -153,13 +154,16 @@ def test_a_regressor(train):
     assert_allclose(found.by_group["mean_absolute_error"], errors)
     assert found.gaps["value"]["mean_absolute_error_difference"] == pytest.approx(np.ptp(errors))
     assert (found.price["change"] == 0).all()
-    assert "Mean predictions differ" in str(found)
+    assert "Mean prediction difference" in str(found)
 
 
 def test_a_bare_transformer_has_no_outcomes(fitted):
     found = audit(fitted, X, y)
     assert found.to_dict()["by_group"] is None
     assert "Certificate" in found.to_html()
+    assert found.metric_frame is None
+    with pytest.raises(ValueError, match="makes no predictions"):
+        audit(fitted, X, y, metrics={"accuracy": accuracy_score})
 
 
 def warnings_of(*args, **kwargs):
@@ -260,6 +264,7 @@ def test_the_fitted_bins_and_a_baseline_that_reads_the_group_are_recognised(trai
     expected = rival.predict(X[NUMBERS], sensitive_features=X["children"], random_state=0)
     assert found.price["baseline"].iloc[0] == pytest.approx(accuracy_score(y, expected))
     assert not any("other groups" in text for text in found.warnings)
+    assert "bins of" not in audit(model, X).summary[0]  # the transformer states them
 
 
 @pytest.mark.parametrize("thing", [y, pd.Series(y), X, None, "model.pkl", LogisticRegression])
@@ -314,7 +319,7 @@ def test_leakage_follows_the_rates_and_is_explained(report):
     page = report.to_html()
     titles = ["Selection rates", "Error rates", "Leakage", "Proxies", "Certificate"]
     assert sorted(titles, key=lambda title: page.index(f"<h2>{title}")) == titles
-    assert "called z_T" in page
+    assert "passes on z_T" in page
 
 
 def test_intersections_appear_even_if_they_are_not_protected(train):
@@ -425,3 +430,9 @@ def test_a_risk_stays_a_risk_if_the_transformer_was_told_the_favourable_class(tr
     found = audit(model, X[columns], lower_is_better=True)
     cleared = pd.Series(model.predict(X[columns]) == 0).groupby(X["sex"]).mean()
     assert_allclose(found.impact["selection_rate"], cleared)
+
+
+def test_features_add_leakage_and_proxies():
+    report = audit_predictions(y, sensitive_features=X["sex"], X=X[["children", "height"]])
+    assert report.proxies["column"][0] == "height"
+    assert report.leakage["leakage"].max() > 0.7

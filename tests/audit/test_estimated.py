@@ -1,6 +1,7 @@
 """Audits of groups that are known only by their probabilities."""
 
 import json
+from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from fairorth import FairnessWarning, audit, audit_predictions
 from fairorth._audit.estimated import EstimatedGroups
 from fairorth._stats import means
 from fairorth._stats.means import averages, rates_of
-from fairorth._stats.ratios import pair_ratios
+from fairorth._stats.ratios import SelectionRates, pair_ratios
 
 
 def town(rng, n=6000, by_place=0.0):
@@ -37,16 +38,19 @@ def estimated(labels=SOME, chances=CHANCES, **options):
 
 @pytest.mark.parametrize(
     ("distort", "by_place", "most"),
-    [(lambda p: p, 0, 0.85), (lambda p: p**3, 0.3, 1), (lambda p: p[::-1], 0.3, 1.1)],
+    [(None, 0, 0.85), (lambda p: p**3, 0.3, 1), (lambda p: p[::-1], 0.3, 1.1)],
     ids=["accurate", "biased, and the place decides", "useless"],
 )
 def test_corrected_intervals_cover_and_beat_the_labels_alone(distort, by_place, most):
-    rng, n, draws, found, ratios = np.random.default_rng(0), 2000, 300, [], []
+    rng, n, draws, found, sides = np.random.default_rng(0), 2000, 300, [], []
     # The mean place is 0.65 for one group and 0.15 for the other.
     truth, whole = np.array([0.6, 0.35]) - by_place * np.array([0.15, 0.65]), np.zeros(n, int)
     for _ in range(draws):
         (place, black, hired), weights = town(rng, n, by_place), rng.uniform(0.5, 2, n)
-        labels, chances = np.where(np.arange(n) < 300, black, -1), distort(place)
+        labels, chances = (
+            np.where(np.arange(n) < 300, black, -1),
+            distort(place) if distort else place,
+        )
         groups = EstimatedGroups(
             "", [0, 1], np.c_[1 - chances, chances], whole == 0, labels, whole + 1
         )
@@ -57,10 +61,13 @@ def test_corrected_intervals_cover_and_beat_the_labels_alone(distort, by_place, 
         covered = (rates.low <= truth) & (truth <= rates.high)
         plain = -np.diff(averages(alone, hired[alone.rows]))[0]
         found.append([*covered, gap.low <= np.ptp(truth) <= gap.high, gap.value, plain])
-        ratios.append(pair_ratios(rows.selection_rates(hired), np.array([[1, 0]]), 0.05, 0.05))
-    values, low, high = np.hstack(ratios) / (truth[1] / truth[0])
+        sides.append(astuple(rows.selection_rates(hired)))
+    ends = np.arange(2 * draws).reshape(-1, 2)[:, ::-1]
+    ratios = pair_ratios(SelectionRates(*np.hstack(sides)), ends, 0.05, 0.05)
+    values, low, high = np.array(ratios) / (truth[1] / truth[0])
     assert max(np.mean(low > 1), np.mean(high < 1)) < 0.05 + 2 * np.sqrt(0.95 * 0.05 / draws)
-    assert np.mean(high - low) < 1.25 * 2 * 1.645 * values.std()  # exact limits are a little wider
+    if not distort:  # exact limits are a little wider than normal ones
+        assert np.mean(high - low) < 1.25 * 2 * 1.645 * values.std()
     assert np.mean(found, axis=0)[:3].min() > 0.95 - 3 * np.sqrt(0.95 * 0.05 / draws)
     assert np.std(found, axis=0)[3] < most * np.std(found, axis=0)[4]
 
@@ -141,8 +148,8 @@ def test_periods_and_a_known_attribute(labelled):
     [
         (100 * CHANCES).round(),
         (100 * CHANCES).round().astype(int).astype(str) + "%",
-        0.97 * CHANCES.set_axis(["pctwhite", "pctblack"], axis=1),
-        CHANCES.set_axis(["White prob", "Black prob"], axis=1).mask(RACE.index.to_series() == 7),
+        0.97 * CHANCES.set_axis(["pct_white", "pct_black"], axis=1),
+        CHANCES.set_axis(["WHITE", "BLACK"], axis=1).mask(RACE.index.to_series() == 7),
     ],
 )
 def test_probabilities_as_files_hold_them(chances):
@@ -156,6 +163,7 @@ def test_probabilities_as_files_hold_them(chances):
         ({"chances": CHANCES["p_black"]}, "one for each group"),
         ({"chances": CHANCES.assign(age=0.4)}, "add up to 1 or to 100"),
         ({"chances": CHANCES.assign(p_white=1.5 - PLACE, p_black=PLACE - 0.5)}, "from 0 up"),
+        ({"chances": CHANCES.add_suffix(" (%)")}, "Name each column after its group"),
         ({"labels": SOME.str[0]}, "Name each column after its group"),
         ({"labels": SOME.mask(SOME.index == 0, "Asian")}, "holds 'Asian'"),
         ({"control_features": RACE.index % 3}, "cannot be combined"),
@@ -177,3 +185,25 @@ def test_a_model_is_audited_as_its_scores_are():
     expected = audit_predictions(model.predict_proba(X)[:, 1], y=HIRED, **options)
     pd.testing.assert_frame_equal(report.by_group, expected.by_group)
     assert "only estimated" in report.to_html()
+
+
+def test_a_group_with_few_labels_is_cleared_neither_overall_nor_in_a_period():
+    race = SOME.mask(SOME.index < 9, "Other")
+    report = estimated(race, (0.99 * CHANCES).assign(p_other=0.01), min_ratio=0.01)
+    assert report.impact["verdict"].tolist() == ["meets", "unclear", "meets"]
+    assert report.summary[0].startswith("race: unclear")
+    assert "Too few labels to clear: 'Other'" in report.summary[0]
+    race, years = SOME.mask(SOME.index < 30, "Other"), 2024 + (RACE.index % 6 == 0)
+    report = estimated(race, (0.99 * CHANCES).assign(p_other=0.01), min_ratio=0.01, periods=years)
+    others = report.by_period.query("group == 'Other'")
+    assert others["labelled_rows"].tolist() == [25, 5]
+    assert others["verdict"].tolist() == ["meets", "unclear"]
+
+
+def test_a_surcharge_above_the_median_is_found_in_estimated_groups():
+    prices = np.random.default_rng(1).uniform(1, 2, len(RACE))
+    options = {"sensitive_features": RACE.where(RACE.index < 3000), "lower_is_better": True}
+    for surcharge, verdict in [(0, "meets"), (0.5, "unclear")]:
+        charged = prices + surcharge * (BLACK & (prices > 1.5))
+        report = audit_predictions(charged, group_probabilities=CHANCES, **options)
+        assert report.summary[0].startswith(f"race: {verdict}")

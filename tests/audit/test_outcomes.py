@@ -1,14 +1,19 @@
-"""Every interval and verdict of the audit, against a known truth by simulation."""
+"""Rates, errors and prices; and every interval against a known truth, by simulation."""
 
 from dataclasses import astuple
 
 import numpy as np
+import pandas as pd
 import pytest
+from applicants import BOTH, FAVOURED, ROWS, SCORE, SEX, Y, counted
+from fairlearn import metrics
 from helpers import grouped, standard
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
 from scipy import stats
+from sklearn.metrics import accuracy_score, roc_auc_score
 
-from fairorth._audit.impact import impact_table
-from fairorth._audit.predictions import Decisions
+from fairorth import FairnessWarning, audit_predictions
 from fairorth._data.verdict import judge
 from fairorth._stats import means
 from fairorth._stats.means import (
@@ -23,24 +28,133 @@ from fairorth._stats.means import (
 )
 from fairorth._stats.ratios import SelectionRates, pair_ratios, smallest_ratio
 
+
+@pytest.mark.parametrize("weights", [np.ones(len(ROWS)), ROWS["weight"]], ids=["even", "uneven"])
+def test_the_tables_agree_with_fairlearn(weights):
+    report = audit_predictions(
+        SCORE.round(2), sensitive_features=BOTH, y=Y, threshold=0.6, sample_weight=weights
+    )
+    names = ["selection_rate", "true_positive_rate", "false_positive_rate"]
+    of_decisions = {name: getattr(metrics, name) for name in names} | {"accuracy": accuracy_score}
+    chosen = 1 * (SCORE.round(2) >= 0.6)
+    for name, groups in {"race": BOTH["race"], "sex & race": SEX + " & " + BOTH["race"]}.items():
+        found = report.by_group[report.by_group["attribute"] == name]
+        for functions, y_pred in [(of_decisions, chosen), ({"auc": roc_auc_score}, SCORE.round(2))]:
+            expected = metrics.MetricFrame(
+                metrics=functions,
+                y_true=Y,
+                y_pred=y_pred,
+                sensitive_features=groups,
+                sample_params={name: {"sample_weight": weights} for name in functions},
+            ).by_group
+            assert_allclose(found[list(functions)], expected, rtol=1e-6)
+        impact, rates = report.impact[report.impact["attribute"] == name], found["selection_rate"]
+        assert impact["group"].tolist() == expected.index.tolist()
+        assert_allclose(impact["impact_ratio"], rates / rates.max())
+    given = {"sensitive_features": BOTH, "sample_weight": weights}
+    for name, value in report.gaps["value"].items():
+        assert value == pytest.approx(getattr(metrics, name)(Y, chosen, **given), rel=1e-5)
+    assert report.impact["attribute"].unique().tolist() == ["sex", "race", "sex & race"]
+
+
+def test_a_case_worked_by_hand():
+    scores, y = np.array([1, 2, 3, 6, 4, 5, 7, 8]) / 10, [0, 1, 0, 1, 0, 0, 1, 1]
+    report = audit_predictions(scores, sensitive_features=list("aaaabbbb"), y=y)
+    assert report.settings["cutoff"]["score"] == pytest.approx(0.45)
+    assert_allclose(report.impact["impact_ratio"], [1 / 3, 1])
+    # Means of 3 and 6 tenths, with squared deviations that sum to 14 and 10.
+    assert_allclose(report.impact["standardized_mean_difference"], [-3 / np.sqrt(24 / 6), 0])
+    assert_allclose(report.by_group["auc"], [0.75, 1])
+    assert_allclose(report.by_group["calibration_gap"], [0.3 - 0.5, 0.6 - 0.5])
+    assert_allclose(report.by_group["calibration_error"], [1.6 / 4, 1.4 / 4])
+
+
+def test_scores_on_any_scale_are_calibrated_against_all_rows():
+    points = 600 + 100 * (SCORE - 0.2 * (SEX == "f"))
+    found = audit_predictions(points, sensitive_features=SEX, y=Y).by_group
+    assert found["calibration_gap_high"][0] < 0 < found["calibration_gap_low"][1]
+    assert found["count"] @ found["calibration_gap"] == pytest.approx(0, abs=1e-9)
+
+
+def test_the_price_shows_what_accuracy_hides():
+    rng = np.random.default_rng(0)
+    risk = SCORE**6 / 3
+    y, noise = rng.random(len(risk)) < risk, rng.random(len(risk)) / 10
+    with pytest.warns(FairnessWarning):
+        report = audit_predictions(noise, sensitive_features=SEX, y=y, baseline=risk, threshold=0.3)
+    expected = [roc_auc_score(y, risk), roc_auc_score(y, noise)]
+    assert_allclose(report.price.loc["auc", ["baseline", "model"]], expected)
+    assert abs(report.price["change"]["accuracy"]) < 0.01
+    assert any(f"AUC falls from {expected[0]:.3f}" in text for text in report.warnings)
+
+
+def test_who_gains_and_who_loses():
+    after, before = SCORE + 0.1 * (SEX == "f") > 0.65, SCORE > 0.6
+    report = audit_predictions(after, sensitive_features=SEX, y=Y, baseline=before)
+    columns = {
+        "gained": (after & ~before).groupby(SEX).sum(),
+        "lost": (before & ~after).groupby(SEX).sum(),
+        "selection_rate_baseline": before.groupby(SEX).mean(),
+        "accuracy_model": (after == Y).groupby(SEX).mean(),
+    }
+    assert_allclose(report.price_by_group[list(columns)], pd.DataFrame(columns))
+
+
+def test_outcomes_for_some_rows_serve_the_error_rates_only():
+    known = Y.index % 3 > 0
+    report = audit_predictions(SCORE, sensitive_features=SEX, y=Y.where(known), threshold=0.6)
+    alone = audit_predictions(
+        SCORE[known], sensitive_features=SEX[known], y=Y[known], threshold=0.6
+    )
+    assert_frame_equal(report.impact, FAVOURED.impact)
+    errors = alone.by_group.loc[:, "true_positive_rate":]
+    assert_frame_equal(report.by_group[errors.columns], errors)
+    assert "Error rates use the 2,000 that have an outcome" in " ".join(report.summary)
+
+
+def test_outcomes_for_the_selected_alone_give_precision_and_no_false_parity():
+    lent = SCORE > 0.6
+    report = audit_predictions(lent, sensitive_features=SEX, y=Y.where(lent), periods=ROWS["day"])
+    assert_allclose(report.by_group["precision"], Y[lent].groupby(SEX).mean())
+    assert np.isnan(report.gaps["value"]["equalized_odds_difference"])
+    assert "depends on its decision" in report.to_html()
+
+
+def test_every_table_leaves_out_the_same_groups():
+    before = [row < k for k, n in [(400, 500), (200, 500), (0, 1)] for row in range(n)]
+    report = counted(
+        {"a": (300, 500), "b": (300, 500), "c": (0, 1)}, baseline=before, min_share=0.02
+    )
+    assert "'b' is selected at 60.0% and 'a' at 60.0%" in report.summary[0]
+    assert report.gaps["value"]["demographic_parity_ratio"] == 1
+    assert report.price.loc["demographic_parity_ratio", ["baseline", "model"]].tolist() == [0.5, 1]
+
+
 DRAWS, CONFIDENCE = 200, 0.9
+
+
 LEAST = CONFIDENCE - 3 * np.sqrt(CONFIDENCE * (1 - CONFIDENCE) / DRAWS)  # allows for the draws
 
 
-def judged(groups, selected, reference=None, risk=1 - CONFIDENCE):
-    held_to = standard(groups.n_groups, reference, 1 - CONFIDENCE, risk_of_failing=risk)
-    return impact_table(judge(groups, selected, held_to), Decisions(selected, selected), held_to)
+def words_in_draws(sizes, chances, reference=None):
+    """Return (draws, groups) verdicts. Each draw is a stratum, with a full share of the risk."""
+    hits = np.random.default_rng(0).binomial(sizes, chances, (DRAWS, len(sizes)))
+    counts = np.stack([sizes - hits, hits], axis=-1)
+    draw, group, selected = np.nonzero(counts)
+    rows, risk = grouped(group, repeats=counts[counts > 0]), 1 - CONFIDENCE
+    held_to = standard(len(sizes), reference, risk, risk_of_failing=DRAWS * risk)
+    return judge(rows, selected == 1, held_to, draw).words.reshape(DRAWS, -1)
 
 
 def ratios_in(draws, risk):
-    """Return the limits of `judged` for the first of two groups against the second, at once."""
+    """Return the limits of `judge` for the first of two groups against the second, at once."""
     rates = [astuple(SelectionRates.of(rows, selected)) for rows, selected in draws]
     ends, rates = np.arange(2 * len(draws)).reshape(-1, 2), SelectionRates(*np.hstack(rates))
     ours = pair_ratios(rates, ends, 1 - CONFIDENCE, 0.9 * risk)
     low, high = ours.low.clip(max=1), ours.high.clip(max=1)  # either group may be the reference
     for at in range(5):
-        found = judged(*draws[at], risk=risk).loc[0, ["impact_ratio_low", "impact_ratio_high"]]
-        assert found.tolist() == pytest.approx([low[at], high[at]])
+        found = judge(*draws[at], standard(2, None, 1 - CONFIDENCE, risk_of_failing=risk)).ratios
+        assert [found.low[0], found.high[0]] == pytest.approx([low[at], high[at]])
     return low, high
 
 
@@ -73,16 +187,12 @@ def test_gap_intervals_cover_the_truth(rates):
     ids=["two", "many", "named", "tiny", "rare"],
 )
 def test_groups_exactly_on_the_line_rarely_fail(sizes, top, reference):
-    rng, codes = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes)
-    groups, chances = grouped(codes), top * np.where(codes % 2, 0.8, 1)
-    draws = (judged(groups, rng.random(len(codes)) < chances, reference) for _ in range(DRAWS))
-    assert np.mean([(impact["verdict"] == "fails").any() for impact in draws]) < 1 - LEAST
+    chances = top * np.where(np.arange(len(sizes)) % 2, 0.8, 1)
+    assert (words_in_draws(sizes, chances, reference) == "fails").any(axis=1).mean() < 1 - LEAST
 
 
 def test_groups_just_under_the_line_rarely_meet_it_and_those_far_under_fail():
-    rng, codes = np.random.default_rng(0), np.repeat(range(8), 1000)
-    groups, chances = grouped(codes), np.array([0.5, 0.25, *[0.399] * 6])[codes]
-    found = np.array([judged(groups, rng.random(8000) < chances)["verdict"] for _ in range(DRAWS)])
+    found = words_in_draws([1000] * 8, [0.5, 0.25, *[0.399] * 6])
     assert (found[:, 1:] == "meets").mean(axis=0).max() < 1 - LEAST
     assert (found[:, 1] == "fails").mean() > 0.95
 
@@ -109,8 +219,8 @@ def heavy_when_selected(rng):
 
 def test_weights_that_depend_on_the_decision_rarely_make_a_group_on_the_line_fail():
     rng, risk = np.random.default_rng(0), (1 - CONFIDENCE) / 2
-    draws = (judged(*heavy_when_selected(rng), risk=risk) for _ in range(DRAWS))
-    assert np.mean([impact["verdict"][0] == "fails" for impact in draws]) < 1 - CONFIDENCE
+    _, high = ratios_in([heavy_when_selected(rng) for _ in range(DRAWS)], risk)
+    assert np.mean(high < 0.8) < 1 - CONFIDENCE
 
 
 def several_rows_each(rng):
@@ -162,3 +272,11 @@ def test_intervals_of_the_auc_and_of_its_change_cover_the_truth(n, copies, dista
             ]
         )
     assert np.mean(covered, axis=0).min() > LEAST
+
+
+def test_scores_of_a_baseline_select_as_many_as_the_model_and_its_decisions_stay():
+    for y_pred, rule in [(SCORE > 0.7, {}), (SCORE, {"threshold": 0.7})]:
+        report = audit_predictions(y_pred, sensitive_features=SEX, baseline=100 * SCORE, **rule)
+        assert not report.price_by_group[["gained", "lost"]].any(axis=None)
+    report = audit_predictions(SCORE, sensitive_features=SEX, baseline=Y, selection_rate=0.1)
+    assert_allclose(report.price_by_group["selection_rate_baseline"], Y.groupby(SEX).mean())

@@ -1,0 +1,323 @@
+"""Lay a report out as sections of notes and tables, and write those as HTML or as text."""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fairorth._audit.audited import renamed
+from fairorth._audit.estimated import ASSUMPTIONS
+from fairorth._audit.verdicts import worst_first
+from fairorth._audit.wording import counted, number, percent, selection, span, the_line, the_rows
+from fairorth._utils.messages import at_least
+
+if TYPE_CHECKING:
+    from fairorth._audit.report import AuditReport
+
+_WIDTH = 100  # of the text
+_MOST_RANKED = 15  # rows of a table that has the worst first
+_MOST_METRIC_ROWS = 100
+_IN_THE_HEADING = ("title", "date", "data_source", "purpose", "conclusion", "proof")
+
+# How each column is shown. Any other is a number under its own name, with the limits that it has.
+_LABELS = ("group", "against", "reference", "class", "stratum", "probe", "result")
+_COUNTS = ("rows", "count", "with_outcome", "gained", "lost", "shortfall", "rows_a", "rows_b")
+_SHARES = ("selection_rate", "explained_share", "changed", "noise_share")
+_WITH_A_BAR = ("impact_ratio", "leakage")
+_HEADINGS = {
+    "standardized_mean_difference": "Score gap",
+    "impact_ratio_low": "At least",
+    "changed": "Decisions changed",
+    "chance": "Noise level",
+    "reference": "Against",
+    "count": "Rows",
+    "rows_a": "Rows",
+    "rows_b": "Their rows",
+}
+_RATES = ["group", "rows", "selection_rate", "impact_ratio"]
+_ERRORS = ["true_positive_rate", "false_positive_rate", "accuracy", "precision"]
+_MEANS = ["mean_prediction", "mean_error", "mean_absolute_error"]
+
+_NOTES = {
+    "Selection rates": "The impact ratio is a group's selection rate over the reference's, which "
+    "is the highest unless one was named. A group meets or fails {line} only if its whole range "
+    "does. For scores, the score gap is the standardised mean difference; under 0 is worse.",
+    "Proof": "{proof} These figures come from the rows that were set aside for it.",
+    "Alternatives": "The search for a less discriminatory alternative: each candidate on the rows "
+    "of the proof, with its lowest impact ratio. Precision is the share of the selected who had "
+    "the outcome that earns selection.",
+    "Within the strata": "Every impact ratio is pooled: it compares people only within {controls}. "
+    "All rates and gaps, and the overall ratio, compare everyone. The shortfall is how many more "
+    "of a group would be selected if both groups had one rate in each stratum. Differences in "
+    "means are from the overall reference. A control can hide a bias that acts through it.",
+    "Stratum by stratum": f"The group that fares worst in each stratum, for the {_MOST_RANKED} "
+    "worst strata. The ranges allow for the number of strata.",
+    "Period by period": "The group that fares worst in each period. Periods too small to judge "
+    "alone are pooled. The ranges allow for the number of periods.",
+    "Estimates": "Each group's selection rate, by three estimators that use no true labels. "
+    + " ".join(f"{name.capitalize()}: {assumes}" for name, assumes in ASSUMPTIONS.items()),
+    "Price of fairness": "Both on the same rows. For the baseline, selected means {baseline}",
+    "Who gains and who loses": "Gained counts the rows that only this model selects, and lost "
+    "those that only the baseline does.",
+    "Error rates": "The true positive rate is the share selected of those who had the favourable "
+    "outcome, and the false positive rate is that of the others. Precision is the share of the "
+    "selected who had that outcome.",
+    "Predictions": "An error is the prediction minus the true value.",
+    "Ranking and calibration": "AUC is how well the scores rank a group's members, from 0.5 (a "
+    "coin toss) to 1. The calibration gap is their mean predicted chance minus their real rate. "
+    "The error is the mean size of that gap over deciles, which noise inflates in small groups. A "
+    "score that is no chance stands for its real rate in all rows.",
+    "Largest gaps": "Each figure is for the worst pair among the groups that have an impact ratio, "
+    "however small, and its range allows for that choice. Differences are best at 0, and a ratio "
+    "at 1. To judge a group, quote its impact ratio above.",
+    "Your metrics": "As fairlearn's MetricFrame computes them, without ranges, and with 1 for a "
+    f"favourable decision or outcome. At most {_MOST_METRIC_ROWS} rows are shown.",
+    "Leakage": "Leakage is the largest gap in selection rate between two groups that a fresh "
+    "model, the probe, could produce. Where there is none, a probe rarely finds more than the "
+    "noise level, and its AUC is near 0.5. The raw features exclude the attribute's own columns. "
+    "A fair transformer passes on z_T, and may set aside z_S, which is meant to hold the group.",
+    "Proxies": f"The leakage of each input column alone, for the {_MOST_RANKED} highest. Columns "
+    "can reveal more together.",
+    "Certificate": "An upper bound on the gap for {covers}. It speaks of the groups as labelled; "
+    "estimated groups can understate the gap. It assumes that these rows are a random sample of "
+    "the people whom the model will meet, and were not used to choose it. It implies neither the "
+    f"four-fifths ratio nor fairness to individuals. Of over {_MOST_RANKED} pairs, the worst of "
+    "the sizeable groups are shown.",
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Text, or a figure with its interval and perhaps a bar on a scale from 0 to 1."""
+
+    text: str
+    style: str = ""  # its class in HTML
+    interval: str = ""
+    bar: list[float] | None = None  # value, low, high
+    mark: float | None = None  # a line across the bar
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.interval})" if self.interval else self.text
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading, a note on how to read it, and a list or a table."""
+
+    title: str
+    note: str = ""
+    table: pd.DataFrame | None = None  # of cells, by each row's heading and its own label
+    bullets: list[str] = field(default_factory=list)
+    is_folded: bool = False
+
+
+def as_html(report: "AuditReport", *, standalone: bool, conclusion: str | None = None) -> str:
+    from jinja2 import Environment, PackageLoader  # kept out of `import fairorth`
+
+    environment = Environment(
+        loader=PackageLoader("fairorth._audit", "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("report.html.jinja").render(
+        title=report.settings["title"],
+        facts=_facts(report.settings),
+        purpose=report.settings["purpose"],
+        rulings=report._rulings,
+        warnings=report.warnings,
+        conclusion=report.settings["conclusion"] if conclusion is None else conclusion,
+        sections=_sections(report),
+        standalone=standalone,
+    )
+
+
+def as_text(report: "AuditReport") -> str:
+    settings = report.settings
+    facts = " ".join(f"{name}: {fact}." for name, fact in _facts(settings).items())
+    opening = [
+        Section("Purpose", settings["purpose"]),
+        Section("Verdicts", bullets=list(map(str, report._rulings))),
+        Section("Needs attention", bullets=report.warnings),
+        Section("Conclusion", settings["conclusion"]),
+    ]
+    filled = [section for section in opening if section.note or section.bullets]
+    sections = [Section(settings["title"], facts), *filled, *_sections(report)]
+    return "\n\n".join("\n".join(_lines(section)) for section in sections)
+
+
+def _lines(section: Section) -> Iterator[str]:
+    for paragraph in [section.title.upper(), *section.note.splitlines()]:
+        yield textwrap.fill(paragraph, _WIDTH, break_on_hyphens=False)
+    for item in section.bullets:
+        yield textwrap.fill(f"- {item}", _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+    if section.table is not None:
+        for heading, rows in section.table.groupby(level=0, sort=False):
+            yield "\n" + _table_as_text(rows.droplevel(0).rename_axis(index=None, columns=heading))
+
+
+def _table_as_text(cells: pd.DataFrame) -> str:
+    """Put the intervals beside their figures, or if that is too wide, under them."""
+    texts = cells.map(str)
+    is_too_wide = len(texts.to_string().splitlines()[0]) > _WIDTH
+    intervals = cells.map(lambda cell: cell.interval).set_axis([""] * len(cells))
+    if is_too_wide and intervals.to_numpy().any():
+        both = pd.concat([cells.map(lambda cell: cell.text), intervals])
+        texts = both.iloc[np.arange(len(both)).reshape(2, -1).T.ravel()]
+    return texts.to_string(line_width=_WIDTH)
+
+
+def _facts(settings: dict[str, Any]) -> dict[str, str]:
+    source = settings["data_source"] or "not named"
+    return {"Date": settings["date"], "Data": source, "Size": the_rows(settings)}
+
+
+def _sections(report: "AuditReport") -> Iterator[Section]:
+    settings, impact = report.settings, report.impact
+    facts = {
+        "line": the_line(settings["min_ratio"]),
+        "proof": settings.get("proof"),
+        "controls": settings["controls"],
+        "baseline": selection(settings.get("baseline_cutoff"), settings["pos_label"]),
+        "covers": report.certificate and report.certificate.covers,
+    }
+    tiny = []  # the intersections that are folded away
+    if impact is not None:
+        is_tiny = (impact["small"] | impact["excluded"]) & (impact["verdict"] != "fails")
+        is_tiny &= impact["attribute"] == settings["intersection"]
+        tiny = [(settings["intersection"], str(group)) for group in impact["group"][is_tiny]]
+
+    yield Section("Findings", bullets=report.summary[len(report._rulings) :])
+    for title, table in _tables(report):
+        is_tiny = table.index.isin(tiny)
+        yield Section(title, _NOTES[title].format(**facts), table[~is_tiny])
+        if is_tiny.any():
+            title = counted(is_tiny.sum(), "small intersection")
+            yield Section(title, table=table[is_tiny], is_folded=True)
+    if settings["estimator"] is not None and report.certificate is None:
+        yield Section("Certificate", f"None applies. {report.why_no_certificate}")
+    shown = {name: v for name, v in settings.items() if name not in _IN_THE_HEADING}
+    bullets = [f"{name}: {value}" for name, value in shown.items() if value is not None]
+    yield Section("What is needed to repeat this audit", bullets=bullets, is_folded=True)
+
+
+def _tables(report: "AuditReport") -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield the title and the cells of each table, in the order in which a reviewer needs them."""
+    settings, impact, line = report.settings, report.impact, report.settings["min_ratio"]
+    if impact is not None:
+        columns = [*_RATES, "standardized_mean_difference", "verdict"]
+        yield "Selection rates", _cells(impact.assign(mark=line), columns)
+    if report.proof is not None and report.alternatives is not None:
+        ratios = ["impact_ratio", "impact_ratio_low"]
+        proof = report.proof.assign(impact_ratio_high=np.nan)
+        yield "Proof", _cells(proof, ["group", "reference", "stratum", "rows", *ratios])
+        tried = report.alternatives
+        tried = tried.assign(
+            candidate=[name or "unadjusted" for name in tried.index],
+            result=np.select([tried.chosen, tried.passed], ["chosen", "proven"], "not proven"),
+        )
+        columns = ["candidate", "changed", "precision", "auc", *ratios, "result"]
+        yield "Alternatives", _cells(tried, columns)
+    if impact is not None and report.by_stratum is not None:
+        columns = ["group", "against", "overall_ratio", "explained_share", "shortfall"]
+        columns += ["mean_difference", "adjusted_mean_difference"]
+        yield "Within the strata", _cells(impact[~impact["excluded"]], columns)
+        compared = report.by_stratum[~report.by_stratum["alone"]].assign(mark=line)
+        worst = worst_first(compared).drop_duplicates(["attribute", "stratum"])
+        worst = worst.groupby("attribute").head(_MOST_RANKED).sort_index()
+        yield "Stratum by stratum", _cells(worst, ["stratum", *_RATES, "verdict"])
+    if report.estimates is not None:
+        estimates = report.estimates.assign(attribute=report.estimates["estimator"].map(_heading))
+        yield "Estimates", _cells(estimates, ["group", "selection_rate"])
+    if report.by_period is not None:
+        worst = worst_first(report.by_period).drop_duplicates(["attribute", "period"]).sort_index()
+        yield "Period by period", _cells(worst.assign(mark=line), ["period", *_RATES, "verdict"])
+    if report.price is not None and report.price_by_group is not None:
+        price = report.price.assign(measure=report.price.index.map(_heading))
+        yield "Price of fairness", _cells(price, ["measure", "baseline", "model", "change"])
+        columns = list(report.price_by_group.columns.drop("attribute"))
+        yield "Who gains and who loses", _cells(report.price_by_group, columns)
+    if report.by_group is not None and report.gaps is not None:
+        by_group = report.by_group.set_index("attribute").loc[settings["attributes"]].reset_index()
+        is_partial = 0 < settings["rows_with_an_outcome"] < settings["rows"]
+        for title, metrics in [
+            ("Error rates", _ERRORS),
+            ("Predictions", _MEANS),
+            ("Ranking and calibration", ["auc", "calibration_gap", "calibration_error"]),
+        ]:
+            if metrics[0] in by_group:
+                columns = ["group", "with_outcome" if is_partial else "count", *metrics]
+                yield title, _cells(by_group, columns)
+        gaps = report.gaps.assign(measure=report.gaps.index.map(_heading))
+        yield "Largest gaps", _cells(gaps, ["measure", "value"])
+    if settings["metrics"] and report.metric_frame is not None:
+        yield "Your metrics", _cells_of_metrics(report.metric_frame.by_group)
+    if report.leakage is not None and report.proxies is not None:
+        probes = report.leakage.rename_axis(["attribute", "probe"]).reset_index()
+        probes = probes.assign(probe=probes["probe"].map(_heading), mark=probes["chance"])
+        yield "Leakage", _cells(probes, ["probe", "leakage", "chance", "auc"])
+        yield "Proxies", _cells(report.proxies[:_MOST_RANKED], ["column", "leakage"])
+    if report.certificate is not None:
+        pairs = report.certificate.by_pair
+        pairs = pairs if len(pairs) <= _MOST_RANKED else report.certificate.by_attribute
+        rows, names = pairs.to_dict("records"), settings["group_names"]
+        pairs = pairs.assign(
+            group=[renamed(row["group_a"], row.get("attribute"), names) for row in rows],
+            against=[renamed(row["group_b"], row.get("attribute"), names) for row in rows],
+        )
+        columns = ["group", "against", "class", "rows_a", "rows_b", "observed", "bound"]
+        yield "Certificate", _cells(pairs, [*columns, "noise_share"])
+
+
+def _cells(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Write those of the `columns` that a table has. The first labels the rows."""
+    label, *names = (name for name in columns if name in table)
+    rows = table.to_dict("records")
+    index = [[str(row.get(name, "")) for row in rows] for name in ("attribute", label)]
+    return pd.DataFrame(
+        [[_cell(row, name) for name in names] for row in rows],
+        index=pd.MultiIndex.from_arrays(index, names=[None, _heading(label)]),
+        columns=list(map(_heading, names)),
+    )
+
+
+def _cell(row: dict[str, Any], name: str) -> Cell:
+    value = row[name]
+    if name == "verdict":
+        return Cell("left out") if row["excluded"] else Cell(value, f"verdict {value}")
+    if name in _LABELS:
+        return Cell(str(value))
+    prefix = "" if name in ("value", "leakage") else f"{name}_"
+    low, high = (row.get(prefix + end, np.nan) for end in ("low", "high"))
+    write = _format_of(name)
+    interval, bar = span(low, high, write), None
+    if interval and name in _WITH_A_BAR:
+        bar = np.clip([value, low, high], 0, 1).tolist()
+    if interval and name == "impact_ratio" and row["reference"] and value == 1:
+        interval = "reference"
+    return Cell(write(value), "numeric", interval, bar, row.get("mark"))
+
+
+def _format_of(name: str) -> Callable[[float], str]:
+    if name in _COUNTS:
+        return lambda count: "n/a" if np.isnan(count) else f"{count:z,.0f}"
+    if name.startswith(_SHARES):
+        return percent
+    return at_least if name == "impact_ratio_low" else number
+
+
+def _cells_of_metrics(by_group: pd.DataFrame) -> pd.DataFrame:
+    """Write the user's metrics under their own names. A metric need not return a number."""
+    shown = by_group.dropna(how="all")[:_MOST_METRIC_ROWS]
+    labels = [" & ".join(map(str, key)) for key in shown.index.to_frame().to_numpy(dtype=object)]
+    headings = [" & ".join(shown.index.names)] * len(shown)
+    cells = shown.map(lambda v: Cell(number(v) if isinstance(v, float) else str(v), "numeric"))
+    return cells.set_axis(pd.MultiIndex.from_arrays([headings, labels], names=[None, "Group"]))
+
+
+def _heading(name: str) -> str:
+    return _HEADINGS.get(name) or re.sub("^Auc", "AUC", name.replace("_", " ").capitalize())
