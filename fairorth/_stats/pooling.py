@@ -90,7 +90,7 @@ def chances_of_agreement(pairs: Grouped, selected: np.ndarray) -> np.ndarray:
     (p, q), (m, n), hits, total, pair = p[kept].T, n[kept].T, hits[kept], total[kept], pair[kept]
 
     def sums(terms: np.ndarray) -> np.ndarray:
-        return np.bincount(pair, terms, n_pairs)
+        return np.bincount(pair, terms, n_pairs).astype(float)  # of no strata, they are integers
 
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = (sums(p * m * n / total) / sums(q * m * n / total))[pair]

@@ -68,3 +68,10 @@ def test_strata_with_one_ratio_are_rarely_said_to_differ(n_strata, size, ratio):
     assert alarms(pooling.chances_of_agreement, independent(n_strata, size, [ratio, 1])) < MOST
     opposite = independent(n_strata, size, [0.45, 1, 1, 0.45])
     assert alarms(pooling.chances_of_agreement, opposite) > 0.9
+
+
+@pytest.mark.parametrize("everyone", [False, True])
+def test_one_decision_for_all_leaves_nothing_to_test(everyone):
+    rows = grouped(np.arange(80) % 2, controls=np.arange(80) // 20)
+    for test in (pooling.chances_of_no_gap, pooling.chances_of_agreement):
+        assert np.isnan(test(rows, np.full(80, everyone))).all()
