@@ -15,8 +15,14 @@ def refuse_if_hopeless(requirement: Requirement, n_rows: int) -> None:
     """Raise before training if some pair could not pass, however well the model treated it."""
     line, rate, risk = requirement.min_ratio, requirement.selection_rate, 1 - requirement.confidence
     for claim in requirement.claims if line > 0 else []:
-        pairs, sizes = claim.lineup.pairs, claim.sizes
-        apart = pairs[sizes.min(axis=1) == 0]
+        absent = np.flatnonzero(claim.covered & ~claim.lineup.counted)
+        if len(absent):
+            above = _just_above(claim.shares[absent].max())
+            raise RequirementError(
+                f"No row is left for the proof of {listing(map(claim.name, absent), quote=False)}. "
+                f"Add rows, merge groups, or leave out groups this small with min_share={above:g}."
+            )
+        apart = claim.lineup.pairs[claim.sizes.min(axis=1) == 0]
         if len(apart):
             names = (
                 " and ".join(map(claim.name, pair)) for pair in np.unique(np.sort(apart), axis=0)
@@ -110,8 +116,7 @@ def _more_rows(
     requirement: Requirement, sizes: np.ndarray, rate: float, seen: float, n_rows: int
 ) -> str:
     """Estimate the rows that would prove all pairs at parity, or else one at the ratio seen."""
-    all_sizes = np.vstack([sizes, *(claim.sizes for claim in requirement.claims)])
-    growth = requirement.growth_needed(all_sizes[1 if sizes.all() else 0 :], rate)
+    growth = requirement.growth_needed(np.vstack([c.sizes for c in requirement.claims]), rate)
     if growth == 1 and seen > requirement.min_ratio:
         growth = requirement.growth_needed(sizes[None], rate, seen)
     if 1 < growth < np.inf:
@@ -137,5 +142,8 @@ def _fewer_groups(requirement: Requirement, failed: Claim, groups: np.ndarray, r
     if not found:
         return "merge groups (min_share cannot leave these out)"
     share, name = max(found)
-    above = np.floor(share * 1000 + 1) / 1000
-    return f"leave out {name} and any smaller group, with min_share={above:g}"
+    return f"leave out {name} and any smaller group, with min_share={_just_above(share):g}"
+
+
+def _just_above(share: float) -> float:
+    return np.floor(share * 1000 + 1) / 1000

@@ -390,6 +390,8 @@ def test_what_no_model_could_prove_is_refused_before_training():
     X, y = applicants(4000, shifts=(0, 0, 0, 0))
     with pytest.raises(RequirementError, match=r"Even at its best.* rows or more"):
         decide(refusing_early(), selection_rate=0.05).fit(X, y)
+    with pytest.raises(RequirementError, match=r"No row is left.*'z'.*min_share=0.001"):
+        decide(refusing_early()).fit(X.assign(group=X["group"].mask(X.index == 5, "z")), y)
     with pytest.raises(RequirementError, match=r"share no stratum.*'a' and group = 'c'"):
         decide(refusing_early(control_columns="site")).fit(X.assign(site=X["group"] > "b"), y)
     with pytest.raises(ValueError, match=r"cannot rest on a guess.*sensitive_bins=\{'group'"):
