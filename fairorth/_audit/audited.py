@@ -11,7 +11,7 @@ import numpy as np
 from pandas.api.types import is_list_like, is_scalar
 
 from fairorth._audit.estimated import EstimatedGroups, SharedRows, read_estimated_groups
-from fairorth._audit.periods import read_periods, with_its_calendar
+from fairorth._audit.periods import read_periods
 from fairorth._data.comparisons import GroupedRows, everyone, group_rows
 from fairorth._data.levels import key_of
 from fairorth._data.partition import Factor
@@ -243,9 +243,7 @@ def read_audited(
     _note_doubtful_readings(sample, given)
     periods = None
     if given.periods is not None:
-        periods = read_periods(
-            read_aligned(with_its_calendar(given.periods), "periods", table).column(0)
-        )
+        periods = read_periods(read_aligned(given.periods, "periods", table).column(0))
     bins = terms.sensitive_bins
     if observed and observed.located and observed.attribution.is_fitted and isinstance(bins, str):
         bins = observed.located.transformer.sensitive_bins

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from fairorth._data.columns import Layout, copies_of_attribute
+from fairorth._data.columns import Layout, survey
 from fairorth._data.partition import Groups
 from fairorth._data.table import CHUNK_CELLS, Table
 from fairorth._utils.findings import note
@@ -91,13 +91,18 @@ def fit_array_encoding(
     table: Table,
     sensitive: list[int],
     persons: list[int],
+    siblings: list[int],
     groups: Groups | None,
     *,
     for_module: bool,
 ) -> ArrayEncoding:
     kept = np.setdiff1d(np.arange(table.n_columns), sensitive + persons)
     _numbers(table.rows(slice(1)), kept)
-    copies = copies_of_attribute(table, kept, groups) if groups and not table.row_shape else []
+    copies = list(siblings)
+    if groups and not table.row_shape:
+        others = np.setdiff1d(kept, siblings).tolist()
+        columns = survey(table, others, dict.fromkeys(others, False), groups, for_probes=False)
+        copies += [c.position for c in columns if c.reading == "copy of the attribute"]
     readings = {
         "number": np.setdiff1d(kept, copies),
         "sensitive": np.array(sensitive, dtype=int),

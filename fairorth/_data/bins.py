@@ -12,6 +12,7 @@ from fairorth._data.levels import Levels
 from fairorth._data.numbers import (
     MAX_CODES,
     distinct_numbers,
+    far_values,
     holds_numbers,
     is_quantity,
     read_numbers,
@@ -25,6 +26,7 @@ from fairorth.exceptions import InputWarning
 
 Edges = list[float] | None  # the inner edges of a column's bins; None if it is not binned
 _AUTO_BINS = 4
+_STRAY_SHARE = 0.002  # of the rows; so few beside a far value are slips, or rarer codes
 _ROUNDED_SUM = 0.02  # how far from 1 probabilities may add up once they are rounded
 
 
@@ -34,6 +36,23 @@ def binned(numbers: np.ndarray, edges: list[float]) -> Levels:
     inner = [f"[{low}, {high})" for low, high in pairwise(texts)]
     labels = [f"< {texts[0]}", *inner, f"≥ {texts[-1]}"]
     return Levels(codes, [str(code) for code in range(len(labels))], labels, [])
+
+
+def refuse_far_values(
+    numbers: np.ndarray, edges: list[float], name: str, counts: np.ndarray | None = None
+) -> None:
+    """Refuse to put what looks like a code for "unknown" into one bin with real values."""
+    far = far_values(numbers, counts)
+    rest = numbers[~np.isnan(numbers) & ~np.isin(numbers, far)]
+    for value in far:
+        beside = rest[np.digitize(rest, edges) == np.digitize(value, edges)]
+        if len(beside) > _STRAY_SHARE * len(rest):
+            raise ValueError(
+                f"{name} often holds {value:g}, far from its other values, and binning would mix "
+                "it with them. If it means that the value is unknown, replace it with a missing "
+                "value. If it is real, clip it to the range of the others, or give it a bin of "
+                "its own with edges in sensitive_bins=."
+            )
 
 
 def edges_of_groups(
@@ -87,7 +106,7 @@ def _edges(column: pd.Series, name: str, bins: Any, weights: np.ndarray) -> Edge
     automatic = isinstance(bins, str)
     if bins is None or (automatic and not _has_many_values(column, name)):
         return None
-    if sniff(column, name) == "category" and not isinstance(column.dtype, pd.CategoricalDtype):
+    if sniff(column, name) == "category" and column.dtype != "category":
         raise ValueError(
             f"sensitive_bins={bins!r} needs numbers, but {name} holds labels such as "
             f'{column.dropna().iloc[0]!r}. Leave sensitive_bins="auto".'
@@ -97,6 +116,7 @@ def _edges(column: pd.Series, name: str, bins: Any, weights: np.ndarray) -> Edge
     numbers, values = read_numbers(column, name), distinct_numbers(column, name)
     if len(values) < 2:
         return None
+    refuse_far_values(numbers, [], name)  # it would move every quantile
     known = ~np.isnan(numbers)
     shares = np.linspace(0, 1, (_AUTO_BINS if automatic else bins) + 1)[1:-1]
     edges = np.unique(quantiles(numbers[known], weights[known], shares).clip(values[1]))

@@ -12,7 +12,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from fairorth._data.levels import Levels, read_levels
-from fairorth._data.numbers import read_numbers, sniff, why_not_numbers
+from fairorth._data.numbers import (
+    MAX_CODES,
+    distinct_numbers,
+    is_quantity,
+    read_numbers,
+    sniff,
+    why_not_numbers,
+)
 from fairorth._data.partition import Groups
 from fairorth._data.table import Table
 from fairorth._utils.findings import note
@@ -20,6 +27,8 @@ from fairorth._utils.messages import listing
 from fairorth.exceptions import InputWarning
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_])|[a-z](Id|ID)$")
+MAX_CATEGORIES = 256  # per column; rarer ones are encoded like unseen ones
+_ROWS_PER_CODE = 5  # numbers that repeat less often teach little as labels
 _MIN_ROWS = 30  # with fewer, distinct or group-aligned values are too likely to be chance
 
 
@@ -137,20 +146,9 @@ def survey(
             column = Column(position, "copy of the attribute", None)
         left_out[column.reading].append(table.label(position))
         yield column
-    if not for_probes:
-        _note_left_out(left_out["identifier"], left_out["copy of the attribute"])
-
-
-def copies_of_attribute(table: Table, positions: Iterable[int], groups: Groups) -> list[int]:
-    """Return, with a warning, the numeric columns that only repeat the attribute."""
-    table = table.by_column()
-    numbers = ((at, read_numbers(table.column(at), table.describe(at))) for at in positions)
-    copies = [at for at, values in numbers if _is_copy(values, groups)]
-    _note_left_out([], [table.label(at) for at in copies])
-    return copies
-
-
-def _note_left_out(identifiers: list[Any], copies: list[Any]) -> None:
+    if for_probes:
+        return
+    identifiers, copies = left_out["identifier"], left_out["copy of the attribute"]
     if identifiers:
         note(
             f"Left out as identifiers, since their values hardly repeat: {listing(identifiers)}. "
@@ -168,6 +166,8 @@ def _note_left_out(identifiers: list[Any], copies: list[Any]) -> None:
 def _read(table: Table, position: int, categorical: bool | None, for_probes: bool) -> Column:
     column, name = table.column(position), table.describe(position)
     kind = "category" if categorical else sniff(column, name)
+    if categorical is None and not for_probes and _is_quantity_in_disguise(column, name):
+        kind = "number"
     if kind == "category" and categorical is False:
         kind = "number"
     values: Any
@@ -199,6 +199,22 @@ def _read(table: Table, position: int, categorical: bool | None, for_probes: boo
     return Column(position, kind, values)
 
 
+def _is_quantity_in_disguise(column: pd.Series, name: str) -> bool:
+    """Tell, with a warning, whether a categorical dtype holds numbers that are no use as labels."""
+    if column.dtype != "category" or not is_quantity(column, name):
+        return False
+    values = distinct_numbers(column, name)
+    most_codes = min(MAX_CATEGORIES, len(column) / _ROWS_PER_CODE)
+    if len(values) <= MAX_CODES or (len(values) <= most_codes and not (values % 1).any()):
+        return False
+    note(
+        f"{name} has a categorical dtype, but its {len(values):,} distinct numbers were read as a "
+        "quantity. If they are codes, name the column in categorical_features.",
+        InputWarning,
+    )
+    return True
+
+
 def _is_serial(numbers: np.ndarray, label: str) -> bool:
     """Tell whether all-distinct numbers were handed out rather than measured."""
     if (numbers % 1).any():
@@ -217,7 +233,7 @@ def _is_copy(values: np.ndarray | Levels, groups: Groups) -> bool:
         rows = known & (codes >= 0)
         if _follows_labels(values[rows], codes[rows]):
             return True
-    for numbers in groups.quantities:
+    for numbers in groups.quantities.values():
         rows = known & ~np.isnan(numbers)
         if _follows_quantity(values[rows], numbers[rows]):
             return True

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fairorth._data.columns import Layout, survey
-from fairorth._data.levels import Levels, key_of, match_levels, read_levels
-from fairorth._data.numbers import read_numbers, refuse_infinity
+from fairorth._data.columns import MAX_CATEGORIES, Layout, survey
+from fairorth._data.dates import shows_day_first
+from fairorth._data.levels import Levels, distinct, key_of, match_levels, read_levels
+from fairorth._data.numbers import read_numbers, refuse_infinity, texts_of
 from fairorth._data.partition import Groups
 from fairorth._data.scaling import Scale, fill_hats, fit_scale, squash
 from fairorth._data.table import Table
@@ -19,7 +20,6 @@ from fairorth._utils.messages import listing
 from fairorth.exceptions import FairnessWarning, InputWarning
 
 MAX_WIDTH = 250_000
-_MAX_CATEGORIES = 256  # per column; rarer ones are encoded like unseen ones
 _MAX_TREE_CATEGORIES = 254
 _MIN_CATEGORY_ROWS = 2
 _KNOT_BUDGET = 1024  # shared by all columns
@@ -35,10 +35,12 @@ class TableEncoding:
     """Lays out a row as scaled numbers, missing flags, hats, one-hot categories, sparse numbers."""
 
     layout: Layout
-    center: np.ndarray  # these four per numeric column
+    center: np.ndarray  # these five per numeric column
     spread: np.ndarray
     gain: np.ndarray
     extent: np.ndarray  # the least and the greatest scaled value of fit
+    tiny: np.ndarray  # a magnitude under which fit saw few values but 0
+    day_first: dict[int, bool]  # by position, for the columns with dates such as 31/01/2025
     flagged: np.ndarray  # the numeric columns that get a missing flag
     knotted: np.ndarray  # the numeric columns that get hats
     knots: list[np.ndarray]
@@ -102,6 +104,7 @@ class TableEncoding:
             numbers = self._numbers(sample, located, "number", "date")
             scaled, (low, high) = squash(numbers, self.center, self.spread), self.extent.T
             outside = (scaled < low - _RANGE_LEEWAY) | (scaled > high + _RANGE_LEEWAY)
+            outside |= (numbers != 0) & (np.abs(numbers) < self.tiny)
             outside &= np.isin(numeric, self.layout.positions("number"))  # dates do move on
             shares[numeric] = (outside | np.isnan(numbers)).mean(axis=0)
         for position, keys in zip(self.layout.positions("category"), self.categories, strict=True):
@@ -124,9 +127,9 @@ class TableEncoding:
         columns = self._drifted(table, located)
         if columns:
             note(
-                f"Far more values are missing or unseen than in fit: {columns}. Numbers beyond "
-                "its range count as unseen. The balance between groups may not hold on these rows. "
-                "Restore the columns and their units, or refit.",
+                f"Far more values are missing or unseen than in fit: {columns}. Numbers that "
+                "are far larger or smaller count as unseen. The balance between groups may not "
+                "hold on these rows. Restore the columns and their units, or refit.",
                 FairnessWarning,
             )
 
@@ -187,11 +190,10 @@ class TableEncoding:
             numbers = table.numeric_block(at) if cells is None else cells.astype(np.float64)
         if numbers is None or np.isinf(numbers.data if table.is_sparse else numbers).any():
             numbers = np.empty((len(table), len(at)), order="F")
-            for slot, position in enumerate(at):
-                kind = "date" if positions[slot] in dates else "number"
-                numbers[:, slot] = read_numbers(
-                    table.column(position), table.describe(position), kind
-                )
+            for slot, fitted in enumerate(positions):
+                column, name = table.column(at[slot]), table.describe(at[slot])
+                kind = "date" if fitted in dates else "number"
+                numbers[:, slot] = read_numbers(column, name, kind, self.day_first.get(fitted))
         return numbers
 
 
@@ -201,18 +203,22 @@ def fit_encoding(
     sensitive: list[int],
     declared: dict[int, bool],
     persons: Sequence[int] = (),
+    siblings: Sequence[int] = (),
     groups: Groups | None = None,
     outcomes: Sequence[np.ndarray] = (),
     rows: np.ndarray | slice = slice(None),
     for_probes: bool = False,
 ) -> TableEncoding:
-    """Learn how to read and encode every column but those of the attribute and the persons.
+    """Learn how to read and encode every column but the attribute's, their siblings and the ids.
 
     Scales and knots come from `rows`, which stand for the population. An encoding `for_probes`
     keeps identifiers, which can reveal the group, and does not warn.
     """
     readings: dict[str, list[int]] = defaultdict(list, sensitive=sensitive, person=[*persons])
     positions = np.setdiff1d(np.arange(table.n_columns), [*sensitive, *persons])
+    if siblings:
+        readings["copy of the attribute"] += siblings
+        positions = np.setdiff1d(positions, siblings)
     rare, sparse_spread = _nearly_all_zero(table, np.setdiff1d(positions, list(declared)))
     readings["sparse number"] += rare[sparse_spread > 0].tolist()
     readings["constant"] += rare[sparse_spread == 0].tolist()
@@ -235,6 +241,8 @@ def fit_encoding(
         spread=np.array([scale.spread for scale in scales]),
         gain=np.array([scale.gain for scale in scales]),
         extent=np.reshape([scale.extent for scale in scales], (-1, 2)),
+        tiny=np.array([scale.tiny for scale in scales]),
+        day_first=_orders_of_dates(table, readings.get("date", [])),
         flagged=np.flatnonzero([scale.has_missing for scale in scales]),
         knotted=np.flatnonzero([len(scale.knots) for scale in scales]),
         knots=[scale.knots for scale in scales if len(scale.knots)],
@@ -246,6 +254,15 @@ def fit_encoding(
     return replace(
         encoding, usually_unknown=encoding.unknown_shares(table, np.arange(table.n_columns))
     )
+
+
+def _orders_of_dates(table: Table, positions: list[int]) -> dict[int, bool]:
+    orders = {}
+    for at in positions:
+        column, name = table.column(at), table.describe(at)
+        if column.dtype.kind != "M":
+            orders[at] = shows_day_first(texts_of(distinct(column, name)[1]), name)
+    return {at: order for at, order in orders.items() if order is not None}
 
 
 def _check_width(width: int) -> None:
@@ -261,7 +278,7 @@ def _missing_share(table: Table, position: int) -> float:
 
 
 def _frequent_keys(levels: Levels) -> list[str | None]:
-    n_frequent = min((levels.counts >= _MIN_CATEGORY_ROWS).sum(), _MAX_CATEGORIES)
+    n_frequent = min((levels.counts >= _MIN_CATEGORY_ROWS).sum(), MAX_CATEGORIES)
     return [*levels.keys[:n_frequent], *([None] if (levels.codes < 0).any() else [])]
 
 

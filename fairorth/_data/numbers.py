@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._data.levels import MISSING_LABELS, distinct
+from fairorth._data.dates import DATE, parse_dates, seconds
+from fairorth._data.levels import MISSING_LABELS, distinct, means_unknown
 
 MAX_CODES = 20  # up to this many distinct whole numbers are classes or groups
 _MISSING_NUMBERS = MISSING_LABELS | {"na", "n.a.", "none", "-", "--", "–", "—", "."}
@@ -20,15 +21,11 @@ _FORMATTED_NUMBER = re.compile(
 )
 _WITH_UNIT = re.compile(r"[+-]?\d+([.,]\d+)?\s?[a-z°/²³]{1,8}")
 _FEW_VALUES, _REPEATED_SHARE = 5, 0.005  # under these, no value stands out as a code
+_MOST_FAR_VALUES = 3  # at one end, as in 997, 998 and 999
+_MANY_VALUES = 10  # with more numbers or dates than this, a word is the odd one out
 _FEW_WORDS = 5  # more different words than this are hardly all marks for a missing value
 _PADDED_CODE = re.compile(r"0\d{3,}")
 _LETTERED_CODE = re.compile(r"[a-z]+[ ./-]*\d.*")
-_ISO_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([t ]\d.*)?")
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_SPELT_DATE = re.compile(rf"(\d\d?[ -]{_MONTH}|{_MONTH} \d\d?),?[ -]\d{{4}}( \d.*)?")
-_LOCAL_DATE = re.compile(r"\d\d?([-/])\d\d?\1(\d\d|\d{4})( \d.*)?|\d\d?\.\d\d?\.\d{4}( \d.*)?")
-_EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
-_SECOND = pd.Timedelta(1, "s").as_unit("s")
 
 
 def sniff(column: pd.Series, name: str) -> str:
@@ -48,10 +45,11 @@ def sniff(column: pd.Series, name: str) -> str:
     words = (_text(values[code]) for code in np.flatnonzero(forms == "text"))
     if sum(bool(_LETTERED_CODE.fullmatch(word)) for word in words) >= 3:
         return "category"  # such as diagnoses, where V57 stands among numbers
+    n_known = rows[present & (forms != "unknown")].sum()
     for kind in ("number", "date"):
         alike = np.char.endswith(forms, kind)
         # A few stray cells among many numbers are a fault to report, not a sign of categories.
-        nearly_all = alike.sum() > 10 and rows[alike].sum() >= 0.9 * rows[present].sum()
+        nearly_all = alike.sum() > _MANY_VALUES and rows[alike].sum() >= 0.9 * n_known
         if nearly_all or alike[present].all():
             return kind
     return "category"
@@ -68,32 +66,47 @@ def why_not_numbers(labels: list[Any]) -> str | None:
     return f"because of cells such as {words[0]!r}. {fix}"
 
 
-def read_numbers(column: pd.Series, name: str, kind: str = "number") -> np.ndarray:
+def read_numbers(
+    column: pd.Series, name: str, kind: str = "number", day_first: bool | None = None
+) -> np.ndarray:
     """Return a column as finite float64, NaN where missing."""
-    numbers = parse_numbers(column, name, kind)
+    numbers = parse_numbers(column, name, kind, day_first)
     refuse_infinity(numbers, name)
     return numbers
 
 
-def parse_numbers(column: pd.Series, name: str, kind: str = "number") -> np.ndarray:
+def parse_numbers(
+    column: pd.Series, name: str, kind: str = "number", day_first: bool | None = None
+) -> np.ndarray:
     """Return a column as float64, NaN where missing; dates and durations become seconds."""
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} is {column.dtype}. Take its parts.")
     if kind == "number" and column.dtype.kind in "biuf":
-        numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
-    elif kind == "date" and column.dtype.kind == "M":
-        numbers = _seconds(column)
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if kind == "date" and column.dtype.kind == "M":
+        return seconds(column)
+    codes, values = distinct(column, name)
+    forms = [_form(value) for value in values]
+    stray = [code for code, form in enumerate(forms) if form not in (kind, "missing", "unknown")]
+    if stray:
+        words = [values[code] for code in stray if forms[code] == "text"]
+        raise ValueError(_unreadable(name, values[stray[0]], forms[stray[0]], kind, words))
+    values = [value if form == kind else None for value, form in zip(values, forms, strict=True)]
+    if kind == "date":
+        parsed = seconds(parse_dates(texts_of(values), name, day_first))
     else:
-        codes, values = distinct(column, name)
-        forms = [_form(value) for value in values]
-        stray = [code for code, form in enumerate(forms) if form not in (kind, "missing")]
-        if stray:
-            words = [values[code] for code in stray if forms[code] == "text"]
-            raise ValueError(_unreadable(name, values[stray[0]], forms[stray[0]], kind, words))
-        values = [None if form == "missing" else v for v, form in zip(values, forms, strict=True)]
-        parsed = _dates(values, name) if kind == "date" else _numbers(values, name)
-        numbers = np.append(parsed, np.nan)[codes]
-    return numbers
+        parsed = _numbers(values, name)
+    return np.append(parsed, np.nan)[codes]
+
+
+def is_blank(value: Any) -> bool:
+    """Tell whether a cell among numbers says that there is none."""
+    return _form(value) in ("missing", "unknown")
+
+
+def texts_of(values: list[Any]) -> pd.Series:
+    """Return values as trimmed text in lower case. None stays None."""
+    return pd.Series([None if value is None else _text(value) for value in values], dtype=object)
 
 
 def refuse_infinity(numbers: np.ndarray, name: str) -> None:
@@ -116,13 +129,13 @@ def _form(value: Any) -> str:
         return "missing"
     if isinstance(value, Real | Decimal | datetime.timedelta | datetime.time):
         return "number"
-    if isinstance(value, datetime.date) or _ISO_DATE.fullmatch(text) or _SPELT_DATE.fullmatch(text):
+    if isinstance(value, datetime.date) or DATE.fullmatch(text):
         return "date"
     if _NUMBER.fullmatch(text) or _PERCENTAGE.fullmatch(text) or text in ("true", "false"):
         return "number"
     if _FORMATTED_NUMBER.fullmatch(text):
         return "formatted number"
-    return "local date" if _LOCAL_DATE.fullmatch(text) else "text"
+    return "unknown" if means_unknown(text) else "text"
 
 
 def _number(value: Any) -> float:
@@ -148,26 +161,6 @@ def _numbers(values: list[Any], name: str) -> np.ndarray:
     return np.array(numbers)
 
 
-def _dates(values: list[Any], name: str) -> np.ndarray:
-    texts = pd.Series([v if v is None else _text(v).upper() for v in values], dtype=object)
-    dates = pd.to_datetime(texts, utc=True, format="ISO8601", errors="coerce")
-    spelt = texts.str.lower().str.fullmatch(_SPELT_DATE, na=False)
-    if spelt.any():
-        in_words = pd.to_datetime(texts[spelt], utc=True, format="mixed", errors="coerce")
-        dates = dates.mask(spelt, in_words)
-    invalid = dates.isna() & texts.notna()
-    if invalid.any():
-        raise ValueError(_unreadable(name, values[invalid.argmax()], "text", "date", []))
-    return _seconds(dates)
-
-
-def _seconds(dates: pd.Series) -> np.ndarray:
-    if isinstance(dates.dtype, pd.ArrowDtype):
-        dates = dates.astype(object)
-    elapsed = pd.to_datetime(dates, utc=True) - _EPOCH
-    return (elapsed / _SECOND).to_numpy(dtype=np.float64, na_value=np.nan)
-
-
 def _advice_on_words(words: list[Any]) -> str:
     return f"If that means 'no value', blank it, as with read_csv(..., na_values={words!r})"
 
@@ -176,16 +169,13 @@ def _unreadable(name: str, value: Any, form: str, kind: str, words: list[Any]) -
     if form == "formatted number" and kind == "number":
         problem = "an ambiguous number: separators and signs differ between countries"
         fix = "Convert it to plain numbers, for instance with read_csv's thousands= and decimal="
-    elif form == "local date":
-        problem = "an ambiguous date: day and month could be swapped"
-        fix = "Convert it with pandas.to_datetime(..., format=...)"
     else:
         problem = f"which is not a {kind}, though the column is read as {kind}s"
         few = 0 < len(words) <= _FEW_WORDS and not re.search(r"\d\d", _text(value))
         fix = _advice_on_words(words) if few else "Correct such cells or leave them blank"
     return (
-        f"{name} holds {value!r}, {problem}. {fix}; or, if these are labels, give the column a "
-        "categorical dtype."
+        f"{name} holds {value!r}, {problem}. {fix}; or, if these are labels, say so with "
+        "categorical_features, sensitive_bins=None or target_type."
     )
 
 
@@ -207,20 +197,36 @@ def is_quantity(column: pd.Series, name: str) -> bool:
 
 
 def distinct_numbers(column: pd.Series, name: str) -> np.ndarray:
+    """Return the numbers in a column in rising order, passing over any words."""
+    if column.dtype.kind not in "biuf":
+        cells = [value for value in distinct(column, name)[1] if _form(value) != "text"]
+        column = pd.Series(cells, dtype=object)
     values = np.unique(read_numbers(column, name))
     return values[~np.isnan(values)]
 
 
-def far_value(numbers: np.ndarray, repeats: np.ndarray | None = None) -> float | None:
-    """Return a much repeated value far outside all the others, as a code for "none" often is."""
+def far_values(numbers: np.ndarray, repeats: np.ndarray | None = None) -> list[float]:
+    """Return the much repeated values far outside the rest, as codes for "none" often are.
+
+    They lie beyond a gap that is a sixth of the range of the rest, and far wider than the next
+    gaps. Or they are the only negative ones, and whole. The commonest comes first.
+    """
     known = ~np.isnan(numbers)
     values, ranks = np.unique(numbers[known], return_inverse=True)
     counts = np.bincount(ranks, None if repeats is None else repeats[known])
-    if len(values) <= _FEW_VALUES:
-        return None
-    for end, rest in [(0, values[1:]), (-1, values[:-1])]:
-        distance = np.abs(rest - values[end]).min()
-        is_repeated = counts[end] >= max(_FEW_VALUES, _REPEATED_SHARE * counts.sum())
-        if is_repeated and distance > max(np.ptp(rest) / 4, 2 * np.median(np.diff(rest))):
-            return float(values[end])
-    return None
+    is_far = np.zeros(len(values), dtype=bool)
+    most = min(_MOST_FAR_VALUES, len(values) - _FEW_VALUES)
+    for n_far in range(1, most + 1):
+        for inwards, marks in [(values, is_far), (values[::-1], is_far[::-1])]:
+            gap, *next_gaps = np.abs(np.diff(inwards[n_far - 1 :][:_FEW_VALUES]))
+            marks[:n_far] |= gap > max(np.ptp(inwards[n_far:-most]) / 6, 3 * max(next_gaps))
+    is_negative = values < 0
+    if is_negative.sum() <= _MOST_FAR_VALUES and len(values) > MAX_CODES:
+        is_far |= is_negative & (values % 1 == 0)
+    is_far &= counts >= max(_FEW_VALUES, _REPEATED_SHARE * counts.sum())
+    return values[is_far][np.argsort(-counts[is_far])].tolist()
+
+
+def far_value(numbers: np.ndarray, repeats: np.ndarray | None = None) -> float | None:
+    """Return the commonest of the `far_values`, if there is one."""
+    return next(iter(far_values(numbers, repeats)), None)

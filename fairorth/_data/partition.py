@@ -10,7 +10,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fairorth._data.bins import Edges, binned, spans
+from fairorth._data.bins import Edges, binned, refuse_far_values, spans
+from fairorth._data.dummies import families, flags, name_of, read_dummies, unprefixed
 from fairorth._data.levels import (
     Levels,
     combine,
@@ -73,8 +74,10 @@ class Factor:
 class Partition:
     """How the values of some columns map to labels. Several columns are crossed."""
 
-    columns: list[Any]
-    edges: list[Edges]
+    sources: list[Any]  # the columns as they are given
+    edges: list[Edges]  # of each of those
+    columns: list[Any]  # as they are crossed: dummies that exclude each other make one
+    members: list[list[int]]  # the sources of each column
     keys: list[list[str]]  # per label, what identifies it in each column
     labels: list[Any]
     levels: list[dict[str, Any]]  # per column, the label of each key, in the order of their codes
@@ -90,12 +93,13 @@ class Partition:
         intersections: bool = True,
         of_strata: bool = False,
     ) -> Self:
-        return cls(columns, edges, [], [], [{}] * len(columns), intersections, of_strata)
+        """Return a partition that learns its columns and labels from the rows that it reads."""
+        return cls(columns, edges, [], [], [], [], [], intersections, of_strata)
 
     @property
     def bins(self) -> dict[Any, list[float]]:
         """The inner edges of each binned column."""
-        pairs = zip(self.columns, self.edges, strict=True)
+        pairs = zip(self.sources, self.edges, strict=True)
         return {column: list(edges) for column, edges in pairs if edges}
 
     def guessed_bins(self, wish: Any) -> dict[Any, list[float]]:
@@ -120,44 +124,62 @@ class Partition:
 
     def fits(self, columns: Columns) -> bool:
         """Tell whether some columns are these, rather than others that are being audited."""
-        if len(columns.labels) != len(self.columns):
+        if len(columns.labels) != len(self.sources):
             return False
-        columns = columns.ordered_like(self.columns)
-        named = all(isinstance(label, str) for label in (*self.columns, *columns.labels))
-        if named and _without_prefixes(self.columns) != _without_prefixes(columns.labels):
+        columns = columns.ordered_like(self.sources)
+        named = all(isinstance(label, str) for label in (*self.sources, *columns.labels))
+        if named and [*map(unprefixed, self.sources)] != [*map(unprefixed, columns.labels)]:
             return False
-        parts = zip(columns.values, columns.names, self.edges, self.levels, strict=True)
-        for column, name, edges, keys in parts:
-            if edges and not spans(column, name, None if named else edges):
-                return False
-            if not edges and set(keys).isdisjoint(read_levels(column, name).keys):
+        for (at, *others), keys in zip(self.members, self.levels, strict=True):
+            column, name, edges = columns.values[at], columns.names[at], self.edges[at]
+            if edges:
+                is_alike = spans(column, name, None if named else edges)
+            elif others:
+                is_alike = flags(column, name) is not None
+            else:
+                is_alike = not set(keys).isdisjoint(read_levels(column, name).keys)
+            if not is_alike:
                 return False
         return True
 
     def read(self, columns: Columns, group_names: Mapping[Any, Any] | None = None) -> "Groups":
         """Label some rows. Labels that were not seen before are appended, the commonest first."""
-        if len(columns.labels) != len(self.columns):
+        if len(columns.labels) != len(self.sources):
             argument = "control_features" if self.of_strata else "sensitive_features"
             raise ValueError(
                 f"{argument} has {len(columns.labels)} columns, but fit saw "
-                f"{len(self.columns)}: {listing(self.columns)}. Pass the same ones."
+                f"{len(self.sources)}: {listing(self.sources)}. Pass the same ones."
             )
-        columns = columns.ordered_like(self.columns)
+        columns = columns.ordered_like(self.sources)
+        if not self.members:
+            return self._with_members(columns).read(columns, group_names)
         new_names = _names_by_column(group_names or {}, self.columns)
-        levels, by_column, blanks, quantities = [], [], [], []
-        for at, (column, name) in enumerate(zip(columns.values, columns.names, strict=True)):
-            edges = self.edges[at]
+        levels, by_column, blanks, quantities = [], [], [], {}
+        for own, known, renaming in zip(self.members, self.levels, new_names, strict=True):
+            column, name, edges = columns.values[own[0]], columns.names[own[0]], self.edges[own[0]]
             if edges:
-                quantities.append(read_numbers(column, name))
-            part = binned(quantities[-1], edges) if edges else read_levels(column, name)
-            part = _renamed(part, new_names[at], name)
-            known, codes = self._after(self.levels[at], part, name)
+                quantities[own[0]] = read_numbers(column, name)
+                part = binned(quantities[own[0]], edges)
+            elif len(own) > 1:
+                name = listing(columns.take(own).names, quote=False)
+                part = read_dummies(columns.take(own), [self.sources[at] for at in own])
+            else:
+                part = read_levels(column, name)
+            part = _renamed(part, renaming, name)
+            known, codes = self._after(known, part, name)
             levels.append(known)
             by_column.append(codes)
             blanks.append(part.codes < 0)
         partition, codes = replace(self, levels=levels)._crossed(by_column)
         partition._require_few(columns)
         return Groups(partition, codes, np.column_stack(by_column), np.array(blanks), quantities)
+
+    def _with_members(self, columns: Columns) -> Self:
+        members = [[at] for at in range(len(self.sources))]
+        if len(members) > 1 and not self.of_strata:
+            members = families(columns, [not edges for edges in self.edges])
+        names = [name_of([self.sources[at] for at in own], self.sources) for own in members]
+        return replace(self, columns=names, members=members, levels=[{}] * len(members))
 
     def _after(
         self, known: dict[str, Any], part: Levels, name: str
@@ -211,7 +233,7 @@ class Groups:
     codes: np.ndarray  # -1 where the group is missing or unknown
     by_column: np.ndarray  # (rows, columns): the codes of each column on its own
     blanks: np.ndarray | None = None  # (columns, rows): marks the cells that held nothing at all
-    quantities: list[np.ndarray] = field(default_factory=list)  # the binned columns, unbinned
+    quantities: dict[int, np.ndarray] = field(default_factory=dict)  # the binned sources, unbinned
 
     @property
     def labels(self) -> list[Any]:
@@ -250,6 +272,11 @@ class Groups:
             raise ValueError(
                 f"The sensitive attribute has {found}. Pass rows from at least two groups."
             )
+
+    def refuse_far_values(self, counts: np.ndarray) -> None:
+        for at, numbers in self.quantities.items():
+            name = f"The column {self.partition.sources[at]!r}"
+            refuse_far_values(numbers, self.partition.edges[at] or [], name, counts)
 
     def note_missing(self, counts: np.ndarray) -> None:
         """Count the rows without a group; each stands for as many as `counts` says."""
@@ -328,10 +355,6 @@ def _renamed(part: Levels, new_names: Mapping[Any, Any], name: str) -> Levels:
         )
     labels = [by_key.get(key_of(label), label) for label in part.labels]
     return read_levels(pd.Series([*labels, None], dtype=object).take(part.codes), name)
-
-
-def _without_prefixes(names: list[str]) -> list[str]:
-    return [name.split("__")[-1] for name in names]  # which a ColumnTransformer adds
 
 
 def _sorted(labels: list[Any]) -> list[Any]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fairorth._data.arrays import ArrayEncoding, fit_array_encoding
 from fairorth._data.columns import declared_categorical
+from fairorth._data.dummies import find_siblings
 from fairorth._data.encoding import TableEncoding, fit_encoding
 from fairorth._data.features import Features
 from fairorth._data.levels import combine, read_levels
@@ -122,14 +123,14 @@ class Reader:
                 "own scorers, such as scoring='accuracy', pass on only the column."
             )
         groups = self.grouping.read(attribute)
-        attribute = attribute.ordered_like(self.grouping.columns)
-        columns = zip(attribute.names, self.grouping.levels, groups.partition.levels, strict=True)
-        for name, fitted, levels in columns:
+        names = attribute.ordered_like(self.grouping.sources).names
+        columns = zip(self.grouping.members, self.grouping.levels, strict=True)
+        for (own, fitted), levels in zip(columns, groups.partition.levels, strict=True):
             new = [*levels.values()][len(fitted) :]
             if new:
                 raise ValueError(
-                    f"{name} holds groups that fit did not see: {listing(new)}. Refit with them, "
-                    f"or map them to {listing(fitted.values())}."
+                    f"{names[own[0]]} holds groups that fit did not see: {listing(new)}. Refit "
+                    f"with them, or map them to {listing(fitted.values())}."
                 )
         missing = (groups.codes < 0).sum()
         if missing:
@@ -149,18 +150,8 @@ class Reader:
         has_columns = (located[self.sensitive_positions] >= 0).all()
         named = self.named_attribute(table) if has_columns else None
         attribute = _either(named, given.sensitive_features, "sensitive", table)
-        if (attribute is None) != (self.grouping is None):
-            now, before = ("no", "one") if attribute is None else ("a", "none")
-            raise ValueError(
-                f"This chunk comes with {now} sensitive attribute, but the earlier rows had "
-                f"{before}. Pass it with every chunk, or start anew with a clone."
-            )
-        if (given.y is None) != (not self.classes):
-            now, before = ("no", "one") if self.classes else ("a", "none")
-            raise ValueError(
-                f"This chunk comes with {now} target y, but the earlier rows had {before}. Pass y "
-                "with every chunk, or start anew with a clone."
-            )
+        require_as_earlier("a sensitive attribute", attribute, self.grouping)
+        require_as_earlier("a target y", given.y, self.classes or None)
         fitted, names = self.settings.get("y"), target_names(given.y, table)
         if fitted and names and names != fitted:
             raise ValueError(f"y has the columns {names}, but the earlier rows had {fitted}.")
@@ -222,12 +213,11 @@ def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple
     if not controlled and given.control_features is not None:
         controlled = _places_in(table, given.control_features)
     attribute, controls = (Columns.of(table, at) if at else None for at in (sensitive, controlled))
+    attribute = _either(attribute, given.sensitive_features, "sensitive", table)
+    controls = _either(controls, given.control_features, "control", table)
     sample = read_sample(
         table,
-        given._replace(
-            sensitive_features=_either(attribute, given.sensitive_features, "sensitive", table),
-            control_features=_either(controls, given.control_features, "control", table),
-        ),
+        given._replace(sensitive_features=attribute, control_features=controls),
         target_type=settings.target_type,
         bins=settings.sensitive_bins,
         intersections=settings.intersections,
@@ -244,15 +234,23 @@ def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple
         )
     if whole:
         _require_variation(sample)
+    siblings = []
+    if attribute and groups and not (settings.group_aware or table.row_shape):
+        siblings = find_siblings(
+            table, attribute, groups.by_column, sensitive, persons + controlled
+        )
     for_module = settings.encoder is not None
     encoding: TableEncoding | ArrayEncoding
     if for_module or table.row_shape:
-        encoding = fit_array_encoding(table, sensitive, persons, groups, for_module=for_module)
+        encoding = fit_array_encoding(
+            table, sensitive, persons, siblings, groups, for_module=for_module
+        )
     else:
         encoding = fit_encoding(
             table,
             sensitive=sensitive,
             persons=persons,
+            siblings=siblings,
             declared=declared,
             groups=groups,
             outcomes=sample.outcomes,
@@ -281,6 +279,16 @@ def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple
         stratification=sample.controls.partition if sample.controls else None,
     )
     return reader, sample
+
+
+def require_as_earlier(argument: str, now: Any, earlier: Any) -> None:
+    """Refuse a chunk that has an argument which the earlier rows lacked, or the reverse."""
+    if (now is None) != (earlier is None):
+        has, had = ("without", "with") if now is None else ("with", "without")
+        raise ValueError(
+            f"This chunk comes {has} {argument}, but the earlier rows came {had}. Pass the same "
+            "with every chunk, or start anew with a clone."
+        )
 
 
 def _require_variation(sample: Sample) -> None:

@@ -269,6 +269,8 @@ def read_sample(
         given_weights=None if given.sample_weight is None else weights,
         person_hashes=read_persons(given.person_ids, table, person_hashes),
     )
+    for read in filter(None, (groups, controls)):
+        read.refuse_far_values(sample.counts)
     if groups:
         groups.note_missing(sample.counts)
     return sample

@@ -24,6 +24,7 @@ class Scale:
     gain: float
     knots: np.ndarray
     has_missing: bool
+    tiny: float = 0.0  # a smaller magnitude, but for 0, suggests another unit
     extent: tuple[float, float] = (-np.inf, np.inf)  # of the scaled values
 
 
@@ -74,7 +75,8 @@ def fit_scale(
         found = [_knots(scaled[some], outcome[rows[some]], max(each, 4)) for outcome in outcomes]
         knots = np.unique(np.concatenate(found))
     low, high = squash(np.array([np.nanmin(numbers), np.nanmax(numbers)]), center, spread)
-    return Scale(float(center), float(spread), float(gain), knots, has_missing, (low, high))
+    tiny = np.quantile(np.abs(present[present != 0]), 0.1, method="lower") / 2
+    return Scale(float(center), float(spread), float(gain), knots, has_missing, tiny, (low, high))
 
 
 def _knots(scaled: np.ndarray, outcome: np.ndarray, max_knots: int) -> np.ndarray:

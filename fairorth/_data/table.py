@@ -65,9 +65,9 @@ class Table:
     def rows(self, which: slice | np.ndarray) -> "Table":
         source = self.data.iloc if isinstance(self.data, pd.DataFrame) else self.data
         native = self.native
-        if native is not None:
-            is_mask = isinstance(which, np.ndarray) and which.dtype == bool
-            native = native[np.flatnonzero(np.asarray(which)) if is_mask else which]
+        if native is not None:  # Arrow takes neither a mask nor a slice with a step
+            is_run = isinstance(which, slice) and which.step is None
+            native = native[which if is_run else np.arange(len(self))[which]]
         return replace(self, data=source[which], index=None, native=native)
 
     def spans(self, width: int) -> list[slice]:
@@ -131,11 +131,11 @@ class Table:
         folded = {str(label).strip().casefold(): label for label in self.labels}
         near = [key for key in folded if key.endswith(f"__{name.casefold()}")]
         near = near or difflib.get_close_matches(name.casefold(), folded, n=1)
-        advice = (
-            f"Did you mean {folded[near[0]]!r}?"
-            if near
-            else "Keep that column in X, also through earlier pipeline steps."
-        )
+        advice = "Keep that column in X, also through earlier pipeline steps."
+        if self.index is not None and name in self.index.names:
+            advice = "It is in the index, so pass X.reset_index()."
+        elif near:
+            advice = f"Did you mean {folded[near[0]]!r}?"
         return (
             f"{parameter} names {name!r}, which is not a column of X. {advice} "
             f"X has {listing(self.labels)}."
@@ -168,8 +168,10 @@ class Columns:
         """Put the columns into the order of `labels`, if they have those labels."""
         if set(self.labels) != set(labels):
             return self
-        order = [self.labels.index(label) for label in labels]
-        return Columns(*([part[at] for at in order] for part in vars(self).values()))
+        return self.take([self.labels.index(label) for label in labels])
+
+    def take(self, positions: list[int]) -> "Columns":
+        return Columns(*([part[at] for at in positions] for part in vars(self).values()))
 
 
 def read_table(X: Any, argument: str = "X") -> Table:
@@ -212,6 +214,8 @@ def read_aligned(values: Any, argument: str, table: Table) -> Table:
     """Wrap one or more columns that accompany `table`, and check that their rows pair up."""
     if isinstance(values, Table):
         aligned = values
+    elif isinstance(values, pd.MultiIndex):
+        aligned = read_table(values.to_frame(index=False), argument)
     elif isinstance(values, pd.Series | pd.Categorical | pd.Index):
         index = values.index if isinstance(values, pd.Series) else None
         name = getattr(values, "name", None)
@@ -244,7 +248,7 @@ def _check_pairing(aligned: Table, table: Table) -> None:
             f"{len(table):,}. Pass one value per row of {table.argument}."
         )
     ours, theirs, owner = table.index, aligned.index, table.argument
-    if ours is None or theirs is None or ours.equals(theirs):
+    if ours is None or theirs is None or ours.nlevels != theirs.nlevels or ours.equals(theirs):
         return
     if ours.isin(theirs).all() and theirs.isin(ours).all():
         raise ValueError(
@@ -270,8 +274,15 @@ def _as_frame(X: Any, argument: str) -> pd.DataFrame | None:
 
 
 def _to_pandas(series: nw.Series) -> Any:
-    if series.dtype in (nw.Categorical, nw.Enum):
+    """Convert a polars or Arrow column, with its time zone or the order of its categories."""
+    if isinstance(series.dtype, nw.Enum):
+        return pd.Categorical(series.to_list(), series.dtype.categories, ordered=True)
+    if series.dtype == nw.Categorical:
+        if series.implementation.is_pyarrow() and series.to_native().type.ordered:
+            return series.to_native().to_pandas().array
         return pd.Categorical(series.cast(nw.String).to_numpy())
+    if isinstance(series.dtype, nw.Datetime) and series.dtype.time_zone:
+        return pd.to_datetime(series.to_numpy(), utc=True).tz_convert(series.dtype.time_zone)
     beyond_numpy = series.dtype.is_nested() or series.dtype in (nw.Int128, nw.UInt128)
     return series.to_list() if beyond_numpy else series.to_numpy()
 

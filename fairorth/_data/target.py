@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairorth._data.levels import display_order, key_of, read_levels, refuse_missing
-from fairorth._data.numbers import holds_numbers, is_quantity, read_numbers
+from fairorth._data.numbers import holds_numbers, is_blank, is_quantity, read_numbers
 from fairorth._data.table import Table, read_aligned
 from fairorth._stats.ranks import normal_scores
 from fairorth._utils.findings import note
@@ -107,7 +107,8 @@ def _read_column(column: pd.Series, target_type: str, gaps: bool) -> Target:
         target = Target(read_numbers(column, "y"))
     else:
         if column.dtype.kind not in "biuf" and holds_numbers(column, "y"):
-            column = column.mask(np.isnan(read_numbers(column, "y")))  # "NA" is no class here
+            blanks = list(filter(is_blank, column.unique()))  # "NA" is no class here
+            column = column.mask(column.isin(blanks))
         target = read_classes(column, "y", target_type)
     if not gaps:
         refuse_missing(~target.known, *_MISSING)

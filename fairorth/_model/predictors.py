@@ -2,11 +2,13 @@
 
 import inspect
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
@@ -84,8 +86,10 @@ class Fitter:
     def _columns(self) -> np.ndarray:
         layout = self.sample.features.encoding.layout
         every = np.setdiff1d(np.arange(layout.n_columns), layout.positions("person"))
+        blind = np.setdiff1d(every, self._sensitive)
         if not self.frozen:
-            return np.setdiff1d(every, self._sensitive)
+            self._require_same_selections(blind)
+            return blind
         check_is_fitted(self.estimator)
         names = list(getattr(self.estimator, "feature_names_in_", []))
         if layout.labels and names:
@@ -99,9 +103,29 @@ class Fitter:
                     f"{listing(layout.labels)}. Pass the columns that it was fitted on."
                 )
             return np.array([places[name] for name in names])
-        if getattr(self.estimator, "n_features_in_", None) == len(every):
-            return every
-        return np.setdiff1d(every, self._sensitive)
+        for columns in (every, np.setdiff1d(every, layout.positions("sensitive"))):
+            if getattr(self.estimator, "n_features_in_", None) == len(columns):
+                return columns
+        return blind
+
+    def _require_same_selections(self, kept: np.ndarray) -> None:
+        """Refuse an estimator that picks a column which it will not get, or one that moves."""
+        table = self.sample.table
+        every = np.arange(table.n_columns)
+        withheld = [*map(table.label, np.setdiff1d(every, kept))]
+        for selection in _selections(self.estimator) if withheld else []:
+            named = [one for one in np.ravel(selection).tolist() if isinstance(one, str)]
+            if set(named) & set(withheld):
+                problem, fix = "by name", "Take those out of its selection"
+            elif not named and _moves(selection, every, kept):
+                problem, fix = "by position", "Select by name, or put those last in X"
+            else:
+                continue
+            raise ValueError(
+                f"{self.argument} selects {selection!r} {problem}, but it gets X without "
+                f"{listing(withheld)}: no model is trained on sensitive_columns, their copies or "
+                f"person_column. {fix}. With group_aware=True the adjustment reads the group."
+            )
 
     def _checked(self, predictor: Predictor) -> Predictor:
         """Settle the frame that a frozen estimator takes, and make sure that it is blind."""
@@ -146,12 +170,13 @@ class Fitter:
         weights = self._weights(model, rows)
         try:
             return model.fit(X, y, **weights)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, LookupError, AttributeError) as error:
             advice = (
-                f"It was called as fit({', '.join(['X', 'y', *weights])}). If it needs anything "
-                "else, fit it yourself on other rows and wrap it in FrozenEstimator."
+                f"It was called as fit({', '.join(['X', 'y', *weights])}), without the "
+                "sensitive_columns in X. If it needs anything else, fit it yourself on other rows "
+                "and wrap it in FrozenEstimator."
             )
-            if _UNREADABLE.search(str(error)):
+            if _UNREADABLE.search(str(error)) and not isinstance(error, KeyError):
                 advice = (
                     "One that you pass gets the columns of X as they are: if it cannot read text "
                     f"or gaps, put an encoder in front of it in a Pipeline, or leave "
@@ -212,6 +237,30 @@ class Fitter:
                 "one that does, or fit it yourself and wrap it in FrozenEstimator."
             )
         return {f"{prefix}sample_weight": self.sample.weights[rows]}
+
+
+def _selections(model: Any) -> Iterator[Any]:
+    """Yield the columns that a model's ColumnTransformers pick, or that it takes for categories."""
+    for name, value in model.get_params().items():
+        parameter = name.split("__")[-1]
+        if parameter == "transformers":
+            yield from (step[-1] for step in value)
+        elif re.fullmatch("cat.*_features?", parameter) and pd.api.types.is_list_like(value):
+            yield value
+
+
+def _moves(selection: Any, every: np.ndarray, kept: np.ndarray) -> bool:
+    """Tell whether positions or a mask pick other columns once only the `kept` are left."""
+    try:
+        meant = np.atleast_1d(every[selection])
+    except (IndexError, TypeError):  # it was not written for the positions of X
+        return False
+    if isinstance(selection, slice):
+        meant = meant[np.isin(meant, kept)]
+    try:
+        return not np.array_equal(meant, np.ravel(kept[selection]))
+    except IndexError:
+        return True
 
 
 def _scores_pairs(model: Any) -> bool:

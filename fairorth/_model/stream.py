@@ -16,7 +16,7 @@ from fairorth._data.features import Features
 from fairorth._data.fingerprints import Sketch, sketch_rows
 from fairorth._data.partition import Groups
 from fairorth._data.persons import sketch_persons
-from fairorth._data.reader import Reader, fit_reader
+from fairorth._data.reader import Reader, fit_reader, require_as_earlier
 from fairorth._data.sample import Given, Sample
 from fairorth._data.table import Table
 from fairorth._data.target import Target
@@ -79,16 +79,6 @@ class StoredRows:
 
         return cls(*(join(field.name) for field in fields(cls)))
 
-    def require_like(self, earlier: Self) -> None:
-        for name, argument in {"weights": "sample_weight", "persons": "person ids"}.items():
-            absent = getattr(self, name) is None
-            if absent != (getattr(earlier, name) is None):
-                now, before = ("without", "with") if absent else ("with", "without")
-                raise ValueError(
-                    f"This chunk comes {now} {argument}, but the earlier rows came {before}. Pass "
-                    "the same with every chunk, or start anew with a clone."
-                )
-
     def to_sample(self, reader: Reader) -> Sample:
         table, grouping = Table(self.matrix), reader.grouping
         targets = [
@@ -149,7 +139,8 @@ class Stream:
         tickets = np.random.default_rng([self.seed, self.n_rows]).random(len(chunk))
         block, sketch = StoredRows.of(chunk, tickets), sketch_rows(chunk.hashes)
         if self.blocks:
-            block.require_like(self.blocks[0])
+            require_as_earlier("sample_weight", block.weights, self.blocks[0].weights)
+            require_as_earlier("person ids", block.persons, self.blocks[0].persons)
         known = [hashes for hashes in (self.persons, block.persons) if hashes is not None]
         stream = replace(
             self,

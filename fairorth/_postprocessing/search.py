@@ -52,7 +52,7 @@ class Search:
         # A quantity is cut where all rows had it cut, so that both parts have the same groups.
         bins: dict[Any, Any] = {}
         for read in filter(None, (self.sample.controls, self.sample.groups)):
-            bins |= zip(read.partition.columns, read.partition.edges, strict=True)
+            bins |= zip(read.partition.sources, read.partition.edges, strict=True)
         settings = replace(transformer._checked_settings(), sensitive_bins=bins)
         rest = self.given.take(np.delete(np.arange(len(self.sample)), self.held))
         candidates = Candidates(self.requirement)

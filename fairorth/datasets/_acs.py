@@ -9,11 +9,8 @@ from sklearn.utils import Bunch
 
 from fairorth.datasets._download import Remote, fetch, require_table, table_digest
 
-# The archive that NIST's own package, sdnist 2.4, downloads. It publishes no digest.
-ARCHIVE = (
-    "https://github.com/usnistgov/SDNist/releases/download/v2.3.0/"
-    "diverse_communities_data_excerpts.zip"
-)
+# The archive that NIST's own package, sdnist, downloads. It publishes no digest.
+ARCHIVE = "https://github.com/usnistgov/SDNist/releases/download/v2.5.0/BenchmarkData.zip"
 # Of the columns that are read, in the copies that the benchmarks were run on.
 CONTENT_SHA256 = {
     2018: "ff67deaa733eb3112ae11ec9ebd2bd45469b52fd06a0822693aeb12ab12448a5",
@@ -37,7 +34,7 @@ def fetch_acs(
     and Howarth, 2023), whose notice allows copying with acknowledgement. Only people over 16 with
     an income above $100 are kept.
 
-    The download has not been tried against NIST's server, and its archive may lack 2018. A file
+    The download has not been tried against NIST's server. If it fails, a file
     from github.com/usnistgov/SDNist can be put in the data folder instead; the error says where.
     That repository keeps its files in Git LFS, so run ``git lfs pull`` in a clone to get them.
 

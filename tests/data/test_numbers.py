@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from frames import read
 from helpers import quick
+from numpy.testing import assert_array_equal
 
 from fairorth._data.levels import read_levels
-from fairorth._data.numbers import read_numbers, sniff, why_not_numbers
+from fairorth._data.numbers import far_values, read_numbers, sniff, why_not_numbers
 from fairorth._data.table import read_table
 from fairorth.metrics._probes import verbatim
 
@@ -66,3 +68,29 @@ def test_a_notebook_shows_like_columns_together_and_as_text(train):
     types = quick().fit(train[0].rename(columns={"height": "<b>"}), train[1]).column_types_
     assert "income, &lt;b&gt;, children" in types._repr_html_()
     assert "categorical_features" in types._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("rest", "added", "expected"),
+    [
+        (np.arange(17, 100), [-1] * 30, [-1]),
+        (np.arange(100), [-9] * 20 + [-1] * 30, [-1, -9]),
+        (np.arange(300, 851), [0] * 40 + [9999] * 90, [9999, 0]),
+        (np.arange(18, 91), [999] * 30 + [9999], [999]),
+        (np.arange(18, 91), [999] * 2, []),
+        (np.arange(18, 66), [70] * 90, []),
+        (np.arange(-20, 20), [-20] * 90, []),
+        (2.0 ** np.arange(12), [], []),
+        (np.arange(1, 5), [99] * 30, []),
+    ],
+)
+def test_only_repeated_values_beyond_a_wide_gap_are_far(rest, added, expected):
+    assert far_values(np.r_[np.repeat(rest, 10), added, np.nan]) == expected
+
+
+def test_targets_in_a_categorical_dtype_are_read_by_their_values():
+    pay = np.arange(30_000, 40_000, 100)
+    assert_array_equal(read(y=pd.Categorical(pay)).target.values, pay)
+    assert read(y=pd.Categorical([1, 2, 2, 3])).target.labels == [2, 1, 3]
+    grades = [*map(str, range(30)), "expelled"]
+    assert len(read(y=grades, target_type="multiclass").target.labels) == 31

@@ -79,6 +79,7 @@ def with_students(X):
     return X.assign(job=X["job"].mask(X["children"] == 0, "student"))
 
 
+@pytest.mark.filterwarnings("ignore:The group all but follows from .children")
 def test_a_group_that_a_step_makes_of_two_columns_is_judged(train):
     last = brief(sensitive_columns="job", leakage_budget=1)
     model, X = (

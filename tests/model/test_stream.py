@@ -112,7 +112,7 @@ def test_a_bad_chunk_loses_nothing(train):
     X, y = train[0].drop(columns="sex"), train[1]
     model = quick(sensitive_columns=None).partial_fit(X, y, sensitive_features=train[0]["sex"])
     before = model.transform(X)
-    with pytest.raises(ValueError, match="no sensitive attribute, but the earlier rows had one"):
+    with pytest.raises(ValueError, match="without a sensitive attribute, but the earlier rows"):
         model.partial_fit(X, y)
     assert_array_equal(model.transform(X), before)
 

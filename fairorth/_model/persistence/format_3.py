@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 State = dict[str, Any]
 # These keys now have the names of their fields.
 _RENAMED = {"prices": "multipliers", "beliefs": "calibration", "mean_pulls": "mean_contrasts"}
@@ -35,13 +37,19 @@ def _network(saved: State) -> State:
 def _reader(saved: State) -> State:
     reader = dict(saved)
     controls = reader.pop("controls")
-    reader["grouping"] = saved["grouping"] and saved["grouping"] | {"of_strata": False}
-    reader["stratification"] = controls and controls | {
-        "levels": [{} for _ in controls["columns"]],  # strata are found by their keys alone
-        "intersections": True,
-        "of_strata": True,
-    }
+    if controls:  # strata are found by their keys alone
+        controls = controls | {"levels": [{} for _ in controls["columns"]], "intersections": True}
+    reader["grouping"] = saved["grouping"] and _partition(saved["grouping"], of_strata=False)
+    reader["stratification"] = controls and _partition(controls, of_strata=True)
+    encoding = saved["encoding"]
+    if encoding["kind"] == "table":
+        reader["encoding"] = encoding | {"tiny": np.zeros_like(encoding["center"]), "day_first": {}}
     return reader
+
+
+def _partition(saved: State, *, of_strata: bool) -> State:
+    members = [[at] for at in range(len(saved["columns"]))]  # dummies were not joined
+    return saved | {"sources": saved["columns"], "members": members, "of_strata": of_strata}
 
 
 def _with_new_keys(saved: Any) -> Any:
