@@ -17,6 +17,7 @@ from fairorth._data.numbers import (
     is_quantity,
     read_numbers,
     sniff,
+    without_blanks,
 )
 from fairorth._data.table import Columns
 from fairorth._stats.ranks import quantiles
@@ -96,7 +97,7 @@ def edges_of_controls(columns: Columns, bins: Any, weights: np.ndarray) -> list[
 
 def spans(column: pd.Series, name: str, edges: Edges) -> bool:
     """Tell whether a column holds numbers, and some on either side if there are `edges`."""
-    if not holds_numbers(column, name):
+    if not holds_numbers(without_blanks(column), name):
         return False
     numbers = read_numbers(column, name)
     return edges is None or bool((numbers < edges[-1]).any() and (numbers >= edges[0]).any())
@@ -106,7 +107,7 @@ def _edges(column: pd.Series, name: str, bins: Any, weights: np.ndarray) -> Edge
     automatic = isinstance(bins, str)
     if bins is None or (automatic and not _has_many_values(column, name)):
         return None
-    if sniff(column, name) == "category" and column.dtype != "category":
+    if sniff(without_blanks(column), name) == "category" and column.dtype != "category":
         raise ValueError(
             f"sensitive_bins={bins!r} needs numbers, but {name} holds labels such as "
             f'{column.dropna().iloc[0]!r}. Leave sensitive_bins="auto".'

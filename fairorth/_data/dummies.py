@@ -1,6 +1,7 @@
 """Dummy columns that exclude each other, as one-hot encoding makes them of a single attribute."""
 
 import re
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
@@ -97,26 +98,10 @@ def find_siblings(
     table = table.by_column()
     read = ((at, flags(table.column(at), table.describe(at))) for at in near.tolist())
     rows = {at: own == 1 for at, own in read if own is not None}
-    copies = [at for at, own in rows.items() if _marks_a_group(own, codes)]
     seeds = [(attribute.labels[at], own) for at, own in _set_rows(attribute).items()]
-    siblings = set()
-    for label, protected in seeds + [(table.label(at), rows[at]) for at in copies]:
-        apart = [at for at, own in rows.items() if own.any() and not (own & protected).any()]
-        stems = {at: len(_stem([label, table.label(at)])) for at in apart}
-        meeting = [
-            table.label(at)
-            for at, own in rows.items()
-            if (own & protected).any() and at not in copies
-        ]
-        covered = protected
-        for at in sorted(apart, key=lambda at: (-stems[at], -rows[at].sum())):
-            pair = [(label, covered), (table.label(at), rows[at])]
-            # One occupation of many may have no men.
-            is_foreign = any(len(_stem([table.label(at), kin])) > stems[at] for kin in meeting)
-            if _belong_together(pair) and not (is_foreign or (rows[at] & covered).any()):
-                siblings.add(at)
-                covered = covered | rows[at]
-    found = sorted(siblings.difference(copies))
+    for at in [at for at, own in rows.items() if _marks_a_group(own, codes)]:
+        seeds.append((table.label(at), rows.pop(at)))
+    found = sorted({at for seed in seeds for at in _siblings_of(*seed, rows, table)})
     if found:
         note(
             "Left out because they exclude a protected dummy, and so repeat the sensitive "
@@ -129,6 +114,24 @@ def find_siblings(
 
 def unprefixed(label: Any) -> str:
     return str(label).split("__")[-1]  # without what a ColumnTransformer adds
+
+
+def _siblings_of(
+    label: Any, protected: np.ndarray, rows: dict[int, np.ndarray], table: Table
+) -> Iterator[int]:
+    """Yield the dummies that exclude one and each other. Like names go first, then common ones."""
+    apart = [at for at, own in rows.items() if own.any() and not (own & protected).any()]
+    stems = {at: len(_stem([label, table.label(at)])) for at in apart}
+    others = [table.label(at) for at, own in rows.items() if own.any() and at not in stems]
+    covered = protected
+    for at in sorted(apart, key=lambda at: (-stems[at], -rows[at].sum())):
+        # An occupation without men is named like other occupations, and so is not of the sexes.
+        is_foreign = any(len(_stem([table.label(at), other])) > stems[at] for other in others)
+        if is_foreign or (rows[at] & covered).any():
+            continue
+        if _belong_together([(label, covered), (table.label(at), rows[at])]):
+            covered = covered | rows[at]
+            yield at
 
 
 def _set_rows(columns: Columns) -> dict[int, np.ndarray]:

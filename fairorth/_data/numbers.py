@@ -99,9 +99,12 @@ def parse_numbers(
     return np.append(parsed, np.nan)[codes]
 
 
-def is_blank(value: Any) -> bool:
-    """Tell whether a cell among numbers says that there is none."""
-    return _form(value) in ("missing", "unknown")
+def without_blanks(column: pd.Series) -> pd.Series:
+    """Return a column with NaN for the cells that, among numbers, say that there is none."""
+    if column.dtype.kind in "biufmM":
+        return column
+    blanks = [value for value in column.unique() if _form(value) in ("missing", "unknown")]
+    return column.mask(column.isin(blanks))
 
 
 def texts_of(values: list[Any]) -> pd.Series:
@@ -208,8 +211,8 @@ def distinct_numbers(column: pd.Series, name: str) -> np.ndarray:
 def far_values(numbers: np.ndarray, repeats: np.ndarray | None = None) -> list[float]:
     """Return the much repeated values far outside the rest, as codes for "none" often are.
 
-    They lie beyond a gap that is a sixth of the range of the rest, and far wider than the next
-    gaps. Or they are the only negative ones, and whole. The commonest comes first.
+    They lie beyond a gap that is a tenth of the range of the rest, and five times the next gaps.
+    Or they are whole and the only negative ones. The commonest comes first.
     """
     known = ~np.isnan(numbers)
     values, ranks = np.unique(numbers[known], return_inverse=True)
@@ -219,10 +222,12 @@ def far_values(numbers: np.ndarray, repeats: np.ndarray | None = None) -> list[f
     for n_far in range(1, most + 1):
         for inwards, marks in [(values, is_far), (values[::-1], is_far[::-1])]:
             gap, *next_gaps = np.abs(np.diff(inwards[n_far - 1 :][:_FEW_VALUES]))
-            marks[:n_far] |= gap > max(np.ptp(inwards[n_far:-most]) / 6, 3 * max(next_gaps))
-    is_negative = values < 0
-    if is_negative.sum() <= _MOST_FAR_VALUES and len(values) > MAX_CODES:
-        is_far |= is_negative & (values % 1 == 0)
+            marks[:n_far] |= gap > max(np.ptp(inwards[n_far:-most]) / 10, 5 * np.median(next_gaps))
+    n_negative = np.count_nonzero(values < 0)
+    if 0 < n_negative <= min(_MOST_FAR_VALUES, len(values) - 2):
+        gap, *other_gaps = np.diff(values[n_negative - 1 :])
+        if len(values) > MAX_CODES or gap > max(other_gaps):  # or it is a scale such as -2 to 2
+            is_far[:n_negative] |= values[:n_negative] % 1 == 0
     is_far &= counts >= max(_FEW_VALUES, _REPEATED_SHARE * counts.sum())
     return values[is_far][np.argsort(-counts[is_far])].tolist()
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairorth._data.levels import display_order, key_of, read_levels, refuse_missing
-from fairorth._data.numbers import holds_numbers, is_blank, is_quantity, read_numbers
+from fairorth._data.numbers import holds_numbers, is_quantity, read_numbers, without_blanks
 from fairorth._data.table import Table, read_aligned
 from fairorth._stats.ranks import normal_scores
 from fairorth._utils.findings import note
@@ -16,7 +16,7 @@ from fairorth.exceptions import InputWarning
 
 MAX_CLASSES = 1000
 _NO_AND_YES = ((0, 1), (-1, 1), ("no", "yes"), ("n", "y"))
-_MISSING = "y is missing (NaN or blank) in", "Drop those rows or fill in their targets."
+_MISSING = "y is missing (NaN, blank or unknown) in", "Drop those rows or fill in their targets."
 
 
 @dataclass(frozen=True)
@@ -106,9 +106,8 @@ def _read_column(column: pd.Series, target_type: str, gaps: bool) -> Target:
     if target_type == "continuous" or (target_type == "auto" and _is_continuous(column)):
         target = Target(read_numbers(column, "y"))
     else:
-        if column.dtype.kind not in "biuf" and holds_numbers(column, "y"):
-            blanks = list(filter(is_blank, column.unique()))  # "NA" is no class here
-            column = column.mask(column.isin(blanks))
+        if holds_numbers(column, "y"):
+            column = without_blanks(column)  # "NA" is no class here
         target = read_classes(column, "y", target_type)
     if not gaps:
         refuse_missing(~target.known, *_MISSING)

@@ -190,6 +190,11 @@ class Stream:
     def _note_if_sorted(self, chunk: Sample, bins: Any) -> None:
         if not self.blocks:
             return
+        edges = {
+            column: found
+            for column, found in (self.reader.grouping.bins if self.reader.grouping else {}).items()
+            if np.ndim(bins.get(column, "auto") if isinstance(bins, Mapping) else bins) == 0
+        }
         labels = {"groups": chunk.group_codes}
         if chunk.targets and chunk.targets[0].labels:
             labels["targets"] = chunk.targets[0].values
@@ -200,7 +205,6 @@ class Stream:
             noise = np.sqrt(width / min(map(len, pair)))
             if np.abs(before - now).sum() / 2 <= _SORTED + noise:
                 continue
-            edges = self._quantile_edges(bins)
             if field == "groups" and edges:
                 note(
                     f"The chunks seem to be sorted by the attribute, so its bins ({edges}) are "
@@ -215,14 +219,6 @@ class Stream:
                     "alone. For the best accuracy, make that one a random sample.",
                     InputWarning,
                 )
-
-    def _quantile_edges(self, bins: Any) -> dict[Any, list[float]]:
-        binned = self.reader.grouping.bins if self.reader.grouping else {}
-        return {
-            column: edges
-            for column, edges in binned.items()
-            if np.ndim(bins.get(column, "auto") if isinstance(bins, Mapping) else bins) == 0
-        }
 
 
 def extend_stream(

@@ -1,7 +1,5 @@
 """Data sets for examples and benchmarks."""
 
-from fairorth.datasets._acs import fetch_acs
-from fairorth.datasets._compas import fetch_compas
 from fairorth.datasets._images import (
     fetch_cifar10,
     fetch_cifar100,
@@ -10,7 +8,7 @@ from fairorth.datasets._images import (
     load_yaleb,
 )
 from fairorth.datasets._sampling import sample_to_proportions
-from fairorth.datasets._uci import load_adult, load_german
+from fairorth.datasets._tables import fetch_acs, fetch_compas, load_adult, load_german
 
 __all__ = [
     "fetch_acs",

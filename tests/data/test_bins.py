@@ -65,6 +65,13 @@ def test_a_word_for_no_age_is_a_missing_age(dtype, word, share):
     assert_array_equal(np.array([*groups.labels, None])[groups.codes], expected)
 
 
+@pytest.mark.filterwarnings("ignore:The group is missing")
+@pytest.mark.parametrize("others", [{}, {"sex": ["f", "m"] * 4}])
+def test_that_holds_among_few_ages_if_edges_are_given(others):
+    groups = read_groups({"age": ["25", "Unknown", "35", "45"] * 2, **others}, bins=[40])
+    assert groups.factors[0].codes.tolist() == [0, -1, 0, 1] * 2
+
+
 def test_another_word_among_ages_is_refused_unless_they_are_labels():
     ages = pd.Categorical(np.where(UNKNOWN, "Senior", AGES.astype(str)))
     with pytest.raises(ValueError, match=r"holds 'Senior'.*sensitive_bins=None"):

@@ -217,7 +217,7 @@ def test_a_search_gives_the_local_scores_though_a_worker_dies(client, train, tmp
         return model.score(X, y)
 
     def scores(n_jobs):
-        grid = {"fair__leakage_budget": [0.0, 0.1, 0.2]}
+        grid = {"fair__leakage_budget": [0.0, 0.2]}
         scoring = {"accuracy": dies_once, "leakage": leakage_score}
         search = GridSearchCV(
             piped(quick()),

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from fairorth.datasets import _acs, _compas, fetch_acs, fetch_compas
+from fairorth.datasets import _tables, fetch_acs, fetch_compas
 
 TABLE = b"""name,sex,age,race,juv_fel_count,juv_misd_count,juv_other_count,priors_count,\
 c_charge_degree,days_b_screening_arrest,is_recid,two_year_recid
@@ -46,9 +46,9 @@ def server(monkeypatch, tmp_path_factory):
     with HTTPServer(("127.0.0.1", 0), Publisher) as server:
         server.requests, server.status, server.body, server.length = 0, 200, TABLE, None
         url = f"http://127.0.0.1:{server.server_port}/table.csv"
-        source = replace(_compas.SOURCE, url=url, digest=hashlib.sha256(TABLE).hexdigest())
-        monkeypatch.setattr(_compas, "SOURCE", source)
-        monkeypatch.setattr(_compas, "CONTENT_SHA256", _compas.content_digest(reference))
+        source = replace(_tables.COMPAS_SOURCE, url=url, digest=hashlib.sha256(TABLE).hexdigest())
+        monkeypatch.setattr(_tables, "COMPAS_SOURCE", source)
+        monkeypatch.setattr(_tables, "COMPAS_SHA256", _tables.compas_digest(reference))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -65,7 +65,7 @@ def test_a_download_is_cached_filtered_and_anonymous(server, tmp_path, monkeypat
     assert not {"name", "is_recid"} & set(X)
     monkeypatch.setenv("FAIRORTH_DATA", str(tmp_path))
     assert fetch_compas().data.equals(X)
-    assert (server.requests, files_in(tmp_path)) == (1, [tmp_path / _compas.SOURCE.path])
+    assert (server.requests, files_in(tmp_path)) == (1, [tmp_path / _tables.COMPAS_SOURCE.path])
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_an_interrupted_write_leaves_nothing(server, tmp_path, monkeypatch):
 
 
 def test_a_copy_placed_by_hand_is_checked(server, tmp_path):
-    path = tmp_path / f"{_compas.SOURCE.path}.gz"
+    path = tmp_path / f"{_tables.COMPAS_SOURCE.path}.gz"
     path.parent.mkdir()
     path.write_bytes(gzip.compress(TABLE.replace(b"first", b"")))
     assert len(fetch_compas(data_home=tmp_path).data) == 2
@@ -120,12 +120,12 @@ def test_the_survey_is_taken_from_its_archive_and_checked(server, tmp_path, monk
     with zipfile.ZipFile(archive := io.BytesIO(), "w") as zipped:
         zipped.writestr("excerpts/national/national2019.csv", SURVEY)
     server.body = archive.getvalue()
-    monkeypatch.setattr(_acs, "ARCHIVE", _compas.SOURCE.url)
+    monkeypatch.setattr(_tables, "ACS_ARCHIVE", _tables.COMPAS_SOURCE.url)
     with pytest.raises(OSError, match=r"has no national2018.csv.*save it as .*_2018.csv"):
         fetch_acs(2018, data_home=tmp_path)
     with pytest.raises(ValueError, match=r"is not the table national2019\.csv in"):
         fetch_acs(2019, data_home=tmp_path)
-    monkeypatch.setitem(_acs.CONTENT_SHA256, 2019, _acs.content_digest(io.BytesIO(SURVEY)))
+    monkeypatch.setitem(_tables.ACS_SHA256, 2019, _tables.acs_digest(io.BytesIO(SURVEY)))
     found = fetch_acs(2019, data_home=tmp_path)
     assert (found.target.tolist(), found.sample_weight.tolist()) == ([52000, 8000], [30, 50])
     assert not {"PINCP", "PINCP_DECILE", "PWGTP"} & set(found.data)
