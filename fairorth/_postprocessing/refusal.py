@@ -15,8 +15,8 @@ def refuse_if_hopeless(requirement: Requirement, n_rows: int) -> None:
     """Raise before training if some pair could not pass, however well the model treated it."""
     line, rate, risk = requirement.min_ratio, requirement.selection_rate, 1 - requirement.confidence
     for claim in requirement.claims if line > 0 else []:
-        absent = np.flatnonzero(claim.covered & ~claim.lineup.counted)
-        if len(absent):
+        absent = np.flatnonzero(claim.covered & ~claim.lineup.counted).tolist()
+        if absent:
             above = _just_above(claim.shares[absent].max())
             raise RequirementError(
                 f"No row is left for the proof of {listing(map(claim.name, absent), quote=False)}. "
