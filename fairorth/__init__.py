@@ -9,8 +9,7 @@ from fairorth._preprocessing.fair_score import FairScoreTransformer
 from fairorth._preprocessing.orthogonal import OrthogonalFairTransformer
 from fairorth._version import __version__
 from fairorth.exceptions import CollapseWarning, FairnessWarning, InputWarning, RequirementError
-from fairorth.metrics._certificate import Certificate
-from fairorth.metrics._certify import certify
+from fairorth.metrics._certificate import Certificate, certify
 from fairorth.metrics._explanations import describe_cells, explain_scores
 from fairorth.metrics._leakage import Leakage, measure_leakage
 from fairorth.metrics._scorers import leakage_score, make_leakage_scorer

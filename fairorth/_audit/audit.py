@@ -285,7 +285,7 @@ def audit(
     with reporting() as noted:
         table, given = read_rows(_given(arguments)._replace(baseline=None), read_loosely)
         observed = _observe(estimator, given, terms)
-        if decider and reference_group is None and observed.attribution.is_fitted:
+        if decider and reference_group is None and observed.is_fitted:
             terms = replace(terms, reference_group=decider.reference_group)
         audited, models, predictions = read_audited(table, given, terms, observed), [observed], []
         if baseline is not None:

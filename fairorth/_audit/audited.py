@@ -231,7 +231,7 @@ def read_audited(
         sample = sample if observed is None else replace(observed.sample, groups=sample.groups)
     else:
         partition = replace(observed.groups.partition, intersections=terms.intersections)
-        groups = partition.read(observed.attribution.attribute, terms.group_names)
+        groups = partition.read(observed.attribute, terms.group_names)
         sample = replace(observed.sample, groups=groups)
     if sample.groups:
         sample.groups.require_several()
@@ -245,7 +245,7 @@ def read_audited(
     if given.periods is not None:
         periods = read_periods(read_aligned(given.periods, "periods", table).column(0))
     bins = terms.sensitive_bins
-    if observed and observed.located and observed.attribution.is_fitted and isinstance(bins, str):
+    if observed and observed.located and observed.is_fitted and isinstance(bins, str):
         bins = observed.located.transformer.sensitive_bins
     return Audited(sample, estimated, periods, terms, stated_bins=bins)
 

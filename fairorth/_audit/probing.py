@@ -20,8 +20,7 @@ from fairorth._utils.findings import note
 from fairorth._utils.messages import late_progress, listing
 from fairorth._utils.parameters import draw_seed
 from fairorth.exceptions import FairnessWarning
-from fairorth.metrics._certificate import Certificate
-from fairorth.metrics._certify import try_certify
+from fairorth.metrics._certificate import Certificate, try_certify
 from fairorth.metrics._leakage import Leakage, probe_leakage
 from fairorth.metrics._locate import Located
 from fairorth.metrics._observing import Observations
@@ -106,7 +105,7 @@ def _read_inputs(observed: Observations) -> tuple[Features, list[Any]]:
     encode = partial(fit_encoding, table, declared=declared, persons=persons, for_probes=True)
     encoding = encode(sensitive=[], groups=observed.groups)
     copies = encoding.layout.positions("copy of the attribute").tolist()
-    names = observed.attribution.attribute.labels
+    names = observed.attribute.labels
     if table.labels and all(isinstance(name, str) for name in names):
         # Under another name, a copy is a perfect proxy rather than the attribute.
         own = [at for at in copies if table.label(at) in names]
@@ -207,7 +206,7 @@ def _about_the_model(observed: Observations, inputs: Features, copies: list[Any]
     encoding = cast(TableEncoding, inputs.encoding)
     if model and model.reader.grouping is None:
         yield "The transformer was fitted without groups, so nothing made its output fair."
-    elif model and not observed.attribution.is_fitted:
+    elif model and not observed.is_fitted:
         yield "The transformer was fitted to hide other groups than the ones audited here."
     if measured_constraint(observed) != observed.constraint:
         yield (
@@ -222,7 +221,7 @@ def _about_the_model(observed: Observations, inputs: Features, copies: list[Any]
         )
     if located and located.bypassed_by:
         yield f"{listing(located.bypassed_by)} can bypass the transformer."
-    is_shielded = located and not located.bypassed_by and observed.attribution.is_fitted
+    is_shielded = located and not located.bypassed_by and observed.is_fitted
     if copies and observed.estimator is not None and not is_shielded:
         yield f"X holds the attribute in {listing(copies)}, where the model may read it."
     unreadable = [] if is_shielded else encoding.unreadable(inputs.table)

@@ -1,8 +1,11 @@
 """What a certificate rests on: whatever would void it, how to mend that, and what it assumes."""
 
+from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
+from scipy import special
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 
@@ -13,9 +16,26 @@ from fairorth._stats.bounds import heaviest_person
 from fairorth._utils.findings import note
 from fairorth._utils.messages import listing
 from fairorth.exceptions import FairnessWarning
-from fairorth.metrics._locate import NO_GROUPS, Located
-from fairorth.metrics._monotone import doubtful_steps
-from fairorth.metrics._observing import Observations
+from fairorth.metrics._locate import NO_GROUPS, Located, children, parts_of, wrapped_by
+from fairorth.metrics._observing import Observations, read_beside_the_table
+from fairorth.metrics._responses import ask, replaying
+
+# Kinds of step that keep the order of a score.
+# By name, which spares importing them; only the libraries' own classes count, not subclasses.
+_LIBRARIES = ("sklearn", "imblearn", "lightgbm", "xgboost", "fairorth")
+_ALWAYS = {
+    *("Binarizer", "MaxAbsScaler", "MinMaxScaler", "PowerTransformer", "QuantileTransformer"),
+    *("RobustScaler", "SimpleImputer", "StandardScaler"),
+    *("DummyClassifier", "DummyRegressor", "IsotonicRegression"),
+    *("LinearDiscriminantAnalysis", "LinearSVC", "LinearSVR", "Pipeline"),
+}
+# Defined for every score: a later step could put the NaN of a logarithm anywhere.
+_FUNCTIONS = (
+    *(None, np.arcsinh, np.arctan, np.cbrt, np.exp, np.expm1, np.negative),
+    *(np.ravel, np.sinh, np.tanh, special.expit, special.ndtr),
+)
+_METHODS = ("predict", "predict_proba", "decision_function", "transform")
+_ROUNDING = 1e-6  # of an answer's size, since some libraries work in single precision
 
 
 def why_output_fails(model: Model) -> str | None:
@@ -40,7 +60,7 @@ def why_steps_fail(observed: Observations, emitted: np.ndarray) -> str | None:
             "step read the group."
         )
     if located.model.output.covers_only_monotone_models:
-        doubtful = doubtful_steps(observed, emitted)
+        doubtful = _doubtful_steps(observed, emitted)
         if doubtful:
             return (
                 "A score's certificate covers its cut-offs and monotone functions, and "
@@ -86,7 +106,7 @@ def note_of_what_is_lacking(observed: Observations, lacking: list[str]) -> None:
             FairnessWarning,
         )
     fitted = model.reader.grouping
-    if fitted and not observed.attribution.is_fitted and set(labels) < set(fitted.labels):
+    if fitted and not observed.is_fitted and set(labels) < set(fitted.labels):
         note(
             f"These rows hold only some of the groups that fit saw in {listing(fitted.columns)}, "
             f"under another name. Nothing is proved about "
@@ -125,19 +145,96 @@ def assumptions(observed: Observations, heaviest: float) -> list[str]:
             f"It assumes that nobody in the population weighs more than {heaviest:,.1f} times "
             "their group's average, counting all of a person's rows; that is the most seen so far."
         )
-    return found
+    if "control_features" in read_beside_the_table(located.model):
+        found.append(
+            "The output depends on the control_features, so it assumes that transform gets "
+            f"{'the same ones as certify' if sample.controls else 'none, as certify got none'}."
+        )
+    return found + observed.doubts
 
 
 def trained_elsewhere(steps: list[Any]) -> list[str]:
     """Name the parts of these steps whose training rows the transformer has no record of."""
     names = []
     for step in steps:
-        settings = step.get_params() if hasattr(step, "get_params") else {}
-        for part in (step, *settings.values()):
-            if isinstance(part, FrozenEstimator):
-                names.append(f"the frozen {type(part.estimator).__name__}")
-        if isinstance(step, FairTransformer) and settings.get("encoder") is not None:
+        frozen = (part for part in parts_of(step) if isinstance(part, FrozenEstimator))
+        names += [f"the frozen {type(part.estimator).__name__}" for part in frozen]
+        settings = step.get_params() if isinstance(step, FairTransformer) else {}
+        if settings.get("encoder") is not None:
             names.append("the encoder, if it was pretrained,")
-        if isinstance(step, FairTransformer) and settings.get("estimator") == "passthrough":
+        if settings.get("estimator") == "passthrough":
             names.append("the model behind the scores in X")
     return list(dict.fromkeys(names))
+
+
+def _doubtful_steps(observed: Observations, scores: np.ndarray) -> list[Any]:
+    """Return the steps and wrappers that may not be monotone functions of the `scores`.
+
+    A step must be of a kind that is monotone by construction, since a trial can miss a narrow dip.
+    It must also prove so in a trial, since an option that we don't know of can undo that.
+    """
+    located = cast(Located, observed.located)
+    later = [step for step in located.later if not _is_skipped(step)]
+    doubtful = [step for step in later if not _is_monotone(step)]
+    doubtful += [wrapper for wrapper in located.wrappers if not _passes_order_on(wrapper)]
+    if doubtful or not (later or located.wrappers):
+        return doubtful
+    # The estimator is tried where the scores lie, and evenly between them.
+    shares = np.linspace(0, 1, len(observed.sample.features))
+    trials = np.quantile(scores, shares, method="nearest"), scores.min() + shares * np.ptp(scores)
+    for rising in trials:
+        replayed = replaying(observed, rising)
+        methods = [method for method in _METHODS if hasattr(observed.estimator, method)]
+        if not all(_keeps_direction(ask(replayed, method)) for method in methods):
+            return later or list(located.wrappers)
+    return []
+
+
+def _keeps_direction(answers: np.ndarray) -> bool:
+    """Tell whether each column only rises or only falls, or never returns to a label."""
+    if answers.dtype.kind not in "iuf":
+        answers = pd.factorize(answers.ravel())[0]
+    answers = answers.reshape(len(answers), -1).astype(float)
+    is_known = ~np.isnan(answers).any(axis=1)  # isotonic regression has no answer beyond its ends
+    answers = answers[is_known]
+    falls = (np.maximum.accumulate(answers) - answers).max(axis=0, initial=0)
+    rises = (answers - np.minimum.accumulate(answers)).max(axis=0, initial=0)
+    slack = _ROUNDING * np.abs(answers).max(axis=0, initial=0)
+    return bool((np.minimum(falls, rises) <= slack).all())
+
+
+def _is_skipped(step: Any) -> bool:
+    return step is None or isinstance(step, str) or hasattr(step, "fit_resample")
+
+
+def _is_monotone(step: Any) -> bool:
+    """Judge a step together with all that it holds."""
+    return _is_skipped(step) or (_passes_order_on(step) and all(map(_is_monotone, children(step))))
+
+
+def _passes_order_on(step: Any) -> bool:
+    """Judge a step, given that whatever it holds is monotone."""
+    name, module = type(step).__name__, type(step).__module__
+    if module.partition(".")[0] not in _LIBRARIES or len(getattr(step, "classes_", ())) > 2:
+        return False
+    settings = step.get_params(deep=False)
+    return (
+        name in _ALWAYS
+        or len(wrapped_by(step)) == 1  # a mean of several fits may rise and fall
+        or module.startswith("sklearn.linear_model.")
+        or (name == "FunctionTransformer" and settings["func"] in _FUNCTIONS)
+        or (name in ("SVC", "SVR") and settings["kernel"] == "linear")
+        or (name == "KBinsDiscretizer" and settings["encode"] == "ordinal")
+        or _are_constrained_trees(settings)
+    )
+
+
+def _are_constrained_trees(settings: dict[str, Any]) -> bool:
+    """A constraint binds the leaves as they are grown, but not if they are refitted afterwards."""
+    constraints: Any = settings.get("monotonic_cst", settings.get("monotone_constraints"))
+    if isinstance(constraints, Mapping):
+        constraints = list(constraints.values())
+    loss = str(settings.get("loss", settings.get("objective")))
+    to_quantiles = "absolute" in loss or "quantile" in loss
+    refitted = to_quantiles or settings.get("linear_tree") or settings.get("path_smooth")
+    return np.ravel(constraints).tolist() in ([1], [-1]) and not refitted

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import kendalltau
 
+from fairorth._balance.cells import Cells
 from fairorth._balance.held_out import Told
 from fairorth._balance.score import Score
 from fairorth._data.features import Features
@@ -16,16 +17,17 @@ from fairorth._data.numbers import read_numbers
 from fairorth._data.sample import Given
 from fairorth._data.table import read_aligned, read_table
 from fairorth._utils.findings import reporting
-from fairorth.metrics._attribution import cut_into_groups, find_attribute
 from fairorth.metrics._locate import Located, locate, require_model, require_output
-from fairorth.metrics._observing import observe
-from fairorth.metrics._responses import emitted_by, told_of
+from fairorth.metrics._observing import observe, told_of
+from fairorth.metrics._responses import emitted_by
 
 _MAX_COLUMNS = 100
 
 
 @reporting()
-def explain_scores(estimator: Any, X: Any, *, sensitive_features: Any = None) -> pd.DataFrame:
+def explain_scores(
+    estimator: Any, X: Any, *, sensitive_features: Any = None, control_features: Any = None
+) -> pd.DataFrame:
     """Show what fairness added to each person's score.
 
     Parameters
@@ -37,6 +39,8 @@ def explain_scores(estimator: Any, X: Any, *, sensitive_features: Any = None) ->
     sensitive_features : array-like, default=None
         The attribute, unless the transformer's `sensitive_columns` name it. A blind model can do
         without it, but then no reversals are counted.
+    control_features : array-like, default=None
+        The controls, if `fit` was given some that are not columns of X.
 
     Returns
     -------
@@ -65,15 +69,15 @@ def explain_scores(estimator: Any, X: Any, *, sensitive_features: Any = None) ->
             f'explain_scores needs output="score", but this is output={model.output.name!r}. '
             "Refit with it, or use describe_cells for cells."
         )
-    table, located = read_table(X), cast(Located, locate(estimator, X))
-    features = model.reader.features(located.X)
+    given = Given(X, sensitive_features=sensitive_features, control_features=control_features)
+    features = model.reader.features(cast(Located, locate(estimator, X)).X)
     unadjusted = model.map(model.output.unadjusted, features, Told())
-    fair = model.places(features, told_of(model, features, Given(X, None, sensitive_features)))
+    fair = model.places(features, told_of(model, features, given))
     columns = {"unadjusted": unadjusted, "adjustment": fair - unadjusted, "fair": fair}
-    scores = pd.DataFrame(columns, index=table.index)
+    scores = pd.DataFrame(columns, index=read_table(X).index)
     named = features.located[model.reader.sensitive_positions]
     if sensitive_features is not None or (len(named) and (named >= 0).all()):
-        groups = cut_into_groups(find_attribute(table, located, sensitive_features), located).groups
+        groups = observe(estimator, given, compares=False).groups
         counts = {}
         for code in display_order(groups.labels):
             own = groups.codes == code
@@ -102,6 +106,7 @@ def describe_cells(
     sensitive_features: Any = None,
     sample_weight: Any = None,
     person_ids: Any = None,
+    control_features: Any = None,
 ) -> pd.DataFrame:
     """Describe the rows that fall into each cell of a balanced output.
 
@@ -119,6 +124,8 @@ def describe_cells(
         Sampling weights, for all but "size". They add each cell's "share" of the population.
     person_ids : array-like, default=None
         Whose row each is. Like the transformer's `person_column`, it adds a count of "persons".
+    control_features : array-like, default=None
+        The controls, if `fit` was given some that are not columns of X.
 
     Returns
     -------
@@ -138,8 +145,9 @@ def describe_cells(
     >>> int(cells["size"].sum()), list(cells["group"])
     (300, ['female', 'male'])
     """
-    output = require_output(estimator, "describe_cells", "balanced")
-    observed = observe(estimator, Given(X, y, sensitive_features, sample_weight, person_ids))
+    output = require_output(estimator, "describe_cells", Cells)
+    given = Given(X, y, sensitive_features, sample_weight, person_ids, control_features)
+    observed = observe(estimator, given)
     observed.require_varied_targets()
     sample, cells = observed.sample, emitted_by(observed)
     by_cell = _ByCell(cells, sample.weights)

@@ -1,6 +1,5 @@
 """Estimate leakage from below, with probes."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -149,12 +148,7 @@ default="demographic_parity"
     given = Given(
         read_loosely(Z, "Z"), y, sensitive_features, sample_weight, person_ids, control_features
     )
-    observed = observe(
-        None,
-        given,
-        sensitive_bins=sensitive_bins,
-        intersections=intersections,
-    )
+    observed = observe(None, given, sensitive_bins=sensitive_bins, intersections=intersections)
     grouped, seed = observed.grouped(constraint, pos_label), draw_seed(random_state)
     return probe_leakage(observed.sample.table, observed.groups, grouped, probes, confidence, seed)
 
@@ -173,22 +167,23 @@ def probe_leakage(
     note_of_small_groups(grouped)
     with one_thread():
         Z, codes = _numeric(source)
-    chosen = choose_probes(probes, codes.max() + 1, min(rows.sizes.sum() for rows, _ in tasks))
-    n_tests = len(chosen) * sum(math.comb(rows.n_groups, 2) for rows, _ in tasks)
+    n_persons = min(compared.rows.sizes.sum() for compared, _ in tasks)
+    chosen = choose_probes(probes, codes.max() + 1, n_persons)
+    n_tests = len(chosen) * sum(len(compared.pairs) for compared, _ in tasks)
     reach = norm.isf((1 - confidence) / 2 / np.array([n_tests, 1]))
 
-    def run(job: tuple[str, tuple[GroupedRows, np.ndarray]]) -> dict[str, Any]:
-        name, (rows, large) = job
-        folds = deal_folds(rows, seed)
+    def run(job: tuple[str, tuple[Comparisons, np.ndarray]]) -> dict[str, Any]:
+        name, (compared, large) = job
+        rows, folds = compared.rows, deal_folds(compared.rows, seed)
         with one_thread():
             chances = cross_fit(chosen[name], Z[rows.rows], codes[rows.rows], rows, folds, seed)
         on_probe()
-        return {"probe": name, "factor": rows.factor.name} | judge(chances, rows, large, reach)
+        return {"probe": name, "factor": rows.factor.name} | judge(chances, compared, large, reach)
 
     runs = pd.DataFrame(map_in_threads(run, list(product(chosen, tasks))))
     worst = runs.loc[runs["leakage"].idxmax()]
     # The group to name is the finest one, or among separate attributes the one that leaks most.
-    named = tasks[-1][0].factor.name if groups.partition.intersections else worst["factor"]
+    named = tasks[-1][0].rows.factor.name if groups.partition.intersections else worst["factor"]
     totals = runs[runs["factor"] == named].groupby("probe")[["right", "most", "all"]].sum()
     figures = runs.groupby("probe", sort=False)[["leakage", "low", "high", "chance", "auc"]].max()
     details = figures.assign(accuracy=totals["right"] / totals["all"]).clip(0, 1)
@@ -207,27 +202,27 @@ def probe_leakage(
 
 def _rows_to_probe(
     grouped: list[GroupedRows], groups: Groups
-) -> list[tuple[GroupedRows, np.ndarray]]:
-    """Keep the groups with enough persons to learn from, and mark the large ones among them."""
+) -> list[tuple[Comparisons, np.ndarray]]:
+    """Pair the groups with enough persons to learn from, and mark the pairs that are large."""
     tasks = []
     finest = {rows.stratum: rows for rows in grouped}
     for rows in grouped:
         intersections = finest[rows.stratum]
         if is_implied(rows, groups) and intersections.large[intersections.groups].all():
             continue
-        for part, _, large_pairs in Comparisons.among(rows).parts():
-            large = rows.large if rows.controls is None else large_pairs.repeat(rows.n_groups)
+        for part, _, large in Comparisons.among(rows).parts():
             kept = [g for g in display_order(part.factor.labels) if part.sizes[g] >= MIN_GROUP]
             if len(kept) >= 2:
-                tasks.append((_only(part, kept), large[kept]))
+                compared = Comparisons.among(_only(part, kept))
+                tasks.append((compared, compared.large if rows.controls is None else large))
     if not tasks:
         raise ValueError(
             f"Leakage needs two groups of at least {MIN_GROUP} rows each, but found "
             f"{listing(small_groups(grouped), quote=False)}. Pass more rows, use fewer folds, or "
             "merge groups or strata."
         )
-    if all(large.sum() < 2 for _, large in tasks):  # a noisy figure is better than none
-        return [(rows, np.ones_like(large)) for rows, large in tasks]
+    if not any(large.any() for _, large in tasks):  # a noisy figure is better than none
+        return [(compared, ~large) for compared, large in tasks]
     return tasks
 
 

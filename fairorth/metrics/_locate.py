@@ -1,35 +1,31 @@
-"""Find the fair transformer inside an estimator, and the data as it reaches that transformer."""
+"""Find the fair transformer inside an estimator, and the data as it reaches that transformer.
+
+Only pipelines, unions and plain wrappers are looked into. Any other estimator might read X or the
+group, so it is taken to hold no transformer: it gets no certificate, and all its input is probed.
+"""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
-from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing  # public in spite of its name
 from sklearn.utils.validation import check_is_fitted
 
+from fairorth._balance.output import Output
 from fairorth._model.model import Model
 from fairorth._preprocessing.base import FairTransformer
 
 NO_GROUPS = (
     "This needs a fit with groups, but the transformer was given no sensitive attribute. "
     "Refit it with sensitive_columns= or sensitive_features=."
-)
-# These see only what the estimator inside returns. Any other wrapper might read X or the group.
-_PLAIN_WRAPPERS = (
-    CalibratedClassifierCV,
-    FixedThresholdClassifier,
-    FrozenEstimator,
-    OneVsRestClassifier,
-    TransformedTargetRegressor,
-    TunedThresholdClassifierCV,
 )
 
 
@@ -39,7 +35,7 @@ class Located:
 
     transformer: FairTransformer
     X: Any  # its input
-    names: list[Any] | None  # of those columns, as far as the earlier steps report them
+    names: list[str]  # of those columns; empty if an earlier step reports none
     earlier: tuple[Any, ...] = ()
     later: tuple[Any, ...] = ()
     wrappers: tuple[Any, ...] = ()
@@ -54,34 +50,31 @@ class Located:
 def locate(estimator: Any, X: Any) -> Located | None:
     """Return the first fair transformer in a fitted estimator, or None if it holds none."""
     _require_fitted(estimator)
-    return _descend(estimator, X, _column_names(X)) if holds(estimator) else None
+    return _descend(estimator, X, names_of(X)) if transformers_in(estimator) else None
 
 
 def require_model(estimator: Any, caller: str) -> Model:
     """Return what the first fair transformer in an estimator has learned."""
     _require_fitted(estimator)
-    transformer = next(transformers_in(estimator), None)
-    if transformer is None:
+    found = transformers_in(estimator)
+    if not found:
         raise ValueError(
-            f"{caller} needs a fitted OrthogonalFairTransformer or FairScoreTransformer, or a "
-            f"pipeline or search that holds one; this {type(estimator).__name__} has none."
+            f"{caller} needs a fitted OrthogonalFairTransformer or FairScoreTransformer, but found "
+            f"none in this {type(estimator).__name__}. Pass the transformer, or a pipeline or "
+            "search that holds it. Ensembles and unknown wrappers are not looked into, since they "
+            "can bypass it."
         )
-    check_is_fitted(transformer)
-    return transformer._model
+    check_is_fitted(found[0])
+    return found[0]._model
 
 
-def _require_fitted(estimator: Any) -> None:
-    if hasattr(estimator, "fit") and not isinstance(estimator, Pipeline):
-        check_is_fitted(estimator)
-
-
-def require_output(estimator: Any, caller: str, *names: str) -> Any:
-    """Return the transformer's output, if it is one of these and was fitted with groups."""
+def require_output(estimator: Any, caller: str, *kinds: type[Output]) -> Any:
+    """Return the transformer's output, if it is of these kinds and was fitted with groups."""
     model = require_model(estimator, caller)
     if model.reader.grouping is None:
         raise ValueError(NO_GROUPS)
-    if model.output.name not in names:
-        wanted = " or ".join(f'output="{name}"' for name in names)
+    if not isinstance(model.output, kinds):
+        wanted = " or ".join(f'output="{kind.name}"' for kind in kinds)
         raise ValueError(
             f"{caller} needs {wanted}, but output={model.output.name!r} is continuous. Refit "
             "with it."
@@ -91,13 +84,54 @@ def require_output(estimator: Any, caller: str, *names: str) -> Any:
 
 def the_transformer(estimator: Any) -> FairTransformer | None:
     """Return the only fair transformer in an estimator, or None if it holds none."""
-    found = list(transformers_in(estimator))
+    found = transformers_in(estimator)
     if len(found) > 1:
         raise ValueError(
             f"The estimator holds {len(found)} fair transformers, so it is unclear which is meant. "
             "Pass a pipeline that holds exactly one."
         )
     return found[0] if found else None
+
+
+def transformers_in(estimator: Any) -> list[FairTransformer]:
+    if isinstance(estimator, FairTransformer):
+        return [estimator]
+    return [found for child in children(estimator) for found in transformers_in(child)]
+
+
+def children(estimator: Any) -> list[Any]:
+    """Return the fitted steps of a pipeline or union, or what a plain wrapper holds."""
+    if isinstance(estimator, Pipeline):
+        return [step for _, step in estimator.steps]
+    if isinstance(estimator, FeatureUnion | ColumnTransformer):
+        return [step for _, step, _ in _branches(estimator)]
+    return wrapped_by(estimator)
+
+
+def wrapped_by(estimator: Any) -> list[Any]:
+    """Return what is inside a plain wrapper, which sees only what that returns."""
+    if isinstance(estimator, FrozenEstimator):  # first, since it forwards all other look-ups
+        return [estimator.estimator]
+    if isinstance(estimator, CalibratedClassifierCV):
+        return [fitted.estimator for fitted in getattr(estimator, "calibrated_classifiers_", [])]
+    if isinstance(estimator, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        return [getattr(estimator, "estimator_", estimator.estimator)]
+    if is_decision(estimator):
+        return [estimator.transformer_]
+    if not (hasattr(estimator, "cv_results_") and hasattr(estimator, "refit")):
+        return []
+    if not hasattr(estimator, "best_estimator_"):
+        raise ValueError("The search kept no fitted model. Set its refit= and fit it again.")
+    return [estimator.best_estimator_]
+
+
+def parts_of(step: Any) -> Iterator[Any]:
+    """Yield a step of any kind, and all its parameters at any depth."""
+    settings = step.get_params() if hasattr(step, "get_params") else {}
+    for part in (step, *settings.values()):
+        yield part
+        if isinstance(part, FrozenEstimator):  # it hides the parameters of its estimator
+            yield from parts_of(part.estimator)
 
 
 def unwrap_search(estimator: Any) -> Any:
@@ -107,16 +141,7 @@ def unwrap_search(estimator: Any) -> Any:
 def last_step(estimator: Any) -> Any:
     """Return what gives an estimator's answers, inside any pipelines, searches and freezing."""
     last = unwrap_search(estimator)
-    while isinstance(last, Pipeline | FrozenEstimator):
-        last = unwrap_search(last[-1] if isinstance(last, Pipeline) else last.estimator)
-    return last
-
-
-def is_search(estimator: Any) -> bool:
-    """Selectors and tuned thresholds have `cv_results_` too, but no candidates in them."""
-    results = getattr(estimator, "cv_results_", None)
-    lists_candidates = isinstance(results, Mapping) and "params" in results
-    return lists_candidates or (results is not None and hasattr(estimator, "best_estimator_"))
+    return last_step(children(last)[-1]) if isinstance(last, Pipeline | FrozenEstimator) else last
 
 
 def is_decision(estimator: Any) -> bool:
@@ -125,21 +150,10 @@ def is_decision(estimator: Any) -> bool:
     return ours and hasattr(estimator, "transformer_")
 
 
-def is_plain_wrapper(estimator: Any) -> bool:
-    return isinstance(estimator, _PLAIN_WRAPPERS) or is_search(estimator) or is_decision(estimator)
-
-
 def takes(estimator: Any, argument: str, *names: str) -> bool:
     """Tell whether one of these methods of an estimator names an argument."""
     methods = (getattr(estimator, name, None) for name in names)
-    return any(argument in inspect.signature(method).parameters for method in methods if method)
-
-
-def transformers_in(estimator: Any) -> Iterator[FairTransformer]:
-    if isinstance(estimator, FairTransformer):
-        yield estimator
-    for child in children(estimator):
-        yield from transformers_in(child)
+    return any(argument in inspect.signature(one).parameters for one in methods if callable(one))
 
 
 def final_input(estimator: Any, X: Any) -> Any:
@@ -150,34 +164,55 @@ def final_input(estimator: Any, X: Any) -> Any:
     if not isinstance(estimator, Pipeline):
         return X
     *earlier, last = children(estimator)
-    return final_input(last, _through(earlier, X))
+    for step in _transforming(earlier):
+        X = step.transform(X)
+    return final_input(last, X)
 
 
-def _through(steps: list[Any], X: Any) -> Any:
-    for step in steps:
-        X = step.transform(X) if hasattr(step, "transform") else X
-    return X
+def names_of(X: Any) -> list[str]:
+    """Return the names of the columns, or those that scikit-learn gives them."""
+    return _own_names(X) or [f"x{position}" for position in range(np.shape(X)[1])]
 
 
-def children(estimator: Any) -> list[Any]:
-    if isinstance(estimator, FairTransformer):  # its `estimator` is a parameter, not a step
-        return []
-    if isinstance(estimator, Pipeline):
-        return [step for _, step in estimator.steps]
+def _require_fitted(estimator: Any) -> None:
+    if hasattr(estimator, "fit") and not isinstance(estimator, Pipeline):
+        check_is_fitted(estimator)
+
+
+def _descend(estimator: Any, X: Any, names: list[str]) -> Located:
+    if isinstance(estimator, FairTransformer):
+        check_is_fitted(estimator)
+        return Located(estimator, X, names)
     if isinstance(estimator, FeatureUnion | ColumnTransformer):
-        return [step for _, step, _ in _branches(estimator)]
-    if isinstance(estimator, CalibratedClassifierCV):
-        return [fitted.estimator for fitted in getattr(estimator, "calibrated_classifiers_", [])]
-    if is_decision(estimator):
-        return [estimator.transformer_]
-    if is_search(estimator) and not hasattr(estimator, "best_estimator_"):
-        raise ValueError("The search kept no fitted model. Set its refit= and fit it again.")
-    if hasattr(estimator, "fit"):  # vars(), because a FrozenEstimator forwards other look-ups
-        for name in ("best_estimator_", "estimators_", "estimator_", "regressor_", "estimator"):
-            inner = vars(estimator).get(name)
-            if inner is not None:
-                return list(inner) if isinstance(inner, list) else [inner]
-    return []
+        branches = _branches(estimator)
+        name, step, columns = next(branch for branch in branches if transformers_in(branch[1]))
+        inner = _descend(step, *_select(estimator, X, names, columns))
+        bypassed_by = (*(other for other, _, _ in branches if other != name), *inner.bypassed_by)
+        return replace(
+            inner, bypassed_by=bypassed_by, union=(estimator, X) if bypassed_by else None
+        )
+    steps = children(estimator)
+    at = next(position for position, child in enumerate(steps) if transformers_in(child))
+    if isinstance(estimator, Pipeline):
+        earlier, later = steps[:at], steps[at + 1 :]
+        for step in _transforming(earlier):
+            X = step.transform(X)
+            names = _own_names(X) or _names_after(step, names)
+        inner = _descend(steps[at], X, names)
+        inner = replace(inner, earlier=(*earlier, *inner.earlier), later=(*inner.later, *later))
+        others = [step for step in later if _reads_groups(step)]
+    else:
+        inner = _descend(steps[at], X, names)
+        inner = replace(inner, wrappers=(*inner.wrappers, estimator))
+        others = [estimator] if len(steps) > 1 else []
+    if not others:
+        return inner
+    bypassed_by = (*(type(other).__name__ for other in others), *inner.bypassed_by)
+    return replace(inner, bypassed_by=bypassed_by, union=None)
+
+
+def _transforming(steps: list[Any]) -> list[Any]:
+    return [step for step in steps if hasattr(step, "transform")]
 
 
 def _branches(union: Any) -> list[tuple[str, Any, Any]]:
@@ -191,67 +226,30 @@ def _branches(union: Any) -> list[tuple[str, Any, Any]]:
     ]
 
 
-def holds(estimator: Any) -> bool:
-    return any(True for _ in transformers_in(estimator))
-
-
-def _descend(estimator: Any, X: Any, names: list[Any] | None) -> Located:
-    if isinstance(estimator, FairTransformer):
-        check_is_fitted(estimator)
-        return Located(estimator, X, names)
-    if isinstance(estimator, FeatureUnion | ColumnTransformer):
-        branches = _branches(estimator)
-        name, step, columns = next(branch for branch in branches if holds(branch[1]))
-        inner = _descend(step, *_select(estimator, X, names, columns))
-        bypassed_by = (*(other for other, _, _ in branches if other != name), *inner.bypassed_by)
-        return replace(
-            inner, bypassed_by=bypassed_by, union=(estimator, X) if bypassed_by else None
-        )
-    steps = children(estimator)
-    at = next(position for position, child in enumerate(steps) if holds(child))
-    if isinstance(estimator, Pipeline):
-        earlier, later = steps[:at], steps[at + 1 :]
-        for step in earlier:
-            X = _through([step], X)
-            names = _column_names(X) or _names_after(step, names)
-        inner = _descend(steps[at], X, names)
-        inner = replace(inner, earlier=(*earlier, *inner.earlier), later=(*inner.later, *later))
-        others = [step for step in later if _reads_groups(step)]
-    else:
-        inner = _descend(steps[at], X, names)
-        inner = replace(inner, wrappers=(*inner.wrappers, estimator))
-        others = [] if is_plain_wrapper(estimator) and len(steps) == 1 else [estimator]
-    if not others:
-        return inner
-    bypassed_by = (*(type(other).__name__ for other in others), *inner.bypassed_by)
-    return replace(inner, bypassed_by=bypassed_by, union=None)
-
-
-def _select(union: Any, X: Any, names: list[Any] | None, columns: Any) -> tuple[Any, Any]:
+def _select(union: Any, X: Any, names: list[str], columns: Any) -> tuple[Any, list[str]]:
     """Return what a branch gets of X. Positions count in the order of the fitted frame."""
     if columns is None:
         return X, names
-    if _column_names(X) and hasattr(union, "feature_names_in_"):
+    if _own_names(X) and hasattr(union, "feature_names_in_"):
         header = pd.DataFrame(columns=union.feature_names_in_)
         columns = _safe_indexing(header, columns, axis=1).columns.tolist()
     selected = _safe_indexing(X, columns, axis=1)
-    return selected, _column_names(selected) or (names and _safe_indexing(names, columns))
+    return selected, _own_names(selected) or (names and _safe_indexing(names, columns))
 
 
-def _column_names(X: Any) -> list[Any] | None:
+def _own_names(X: Any) -> list[str]:
     names = list(getattr(X, "column_names", getattr(X, "columns", [])))
-    return names if names and all(isinstance(name, str) for name in names) else None
+    return names if all(isinstance(name, str) for name in names) else []
 
 
-def _names_after(step: Any, names: list[Any] | None) -> list[Any] | None:
-    if not hasattr(step, "transform"):
-        return names
+def _names_after(step: Any, names: list[str]) -> list[str]:
     try:
-        return list(step.get_feature_names_out(names))
+        return names and list(step.get_feature_names_out(names))
     except (AttributeError, TypeError, ValueError):  # it reports none
-        return None
+        return []
 
 
 def _reads_groups(step: Any) -> bool:
-    reads = takes(step, "sensitive_features", "predict", "transform")
-    return reads or any(map(_reads_groups, children(step)))
+    """A search may have chosen a step that its parameters do not show, so its children count."""
+    reads = (takes(part, "sensitive_features", "predict", "transform") for part in parts_of(step))
+    return any(reads) or any(map(_reads_groups, children(step)))

@@ -1,35 +1,50 @@
 """Read some rows as an estimator meets them. Every measure starts from `observe`."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 
+from fairorth._balance.held_out import Told
+from fairorth._data.bins import Edges
 from fairorth._data.comparisons import GroupedRows, group_rows, note_of_revealing_controls, stratify
+from fairorth._data.dask import chunks_of, delayed_partitions
 from fairorth._data.features import Features
+from fairorth._data.fingerprints import row_hashes
 from fairorth._data.partition import Factor, Groups, Partition
-from fairorth._data.persons import read_persons, read_weights
+from fairorth._data.persons import read_persons
 from fairorth._data.sample import Given, Sample, read_rows, read_sample
 from fairorth._data.table import Columns, Table, read_aligned, read_loosely, read_table
 from fairorth._model.model import Model
 from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, require
 from fairorth.exceptions import FairnessWarning
-from fairorth.metrics._attribution import Attribution, Found, cut_into_groups, find_attribute
-from fairorth.metrics._locate import Located, holds, locate
+from fairorth.metrics._locate import Located, locate, transformers_in
+from fairorth.metrics._tracing import Originals, find_originals, restore
+
+NO_ATTRIBUTE = (
+    'Set sensitive_columns="sex" on the transformer, or pass sensitive_features= (in a search, '
+    "with sklearn.set_config(enable_metadata_routing=True)). The attribute did not reach this "
+    "measure; a fit parameter such as fair__sensitive_features never does."
+)
 
 
 @dataclass(frozen=True)
 class Observations:
-    """An estimator, and some rows with all that is known about them."""
+    """An estimator, and the sample on which it is measured."""
 
     estimator: Any  # None if there are only the rows
     located: Located | None  # its fair transformer, if it holds one
     given: Given  # without the rows of weight 0
     sample: Sample
-    attribution: Attribution
+    attribute: Columns  # from which the sample's groups were read
+    # The rows as fit would group them; None if it hid another attribute, or cut it elsewhere. They
+    # are the sample's own groups, unless an earlier step changes the attribute.
+    as_fitted: Groups | None
+    doubts: list[str]  # how the earlier steps could mislead any measure
 
     @property
     def model(self) -> Model | None:
@@ -37,14 +52,18 @@ class Observations:
 
     @property
     def groups(self) -> Groups:
-        return self.attribution.groups
+        return cast(Groups, self.sample.groups)
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.as_fitted is not None
 
     @property
     def attribute_argument(self) -> Any:
         """The attribute as `sensitive_features=` takes it, wherever it came from."""
         if self.given.sensitive_features is not None:
             return self.given.sensitive_features
-        return pd.concat(self.attribution.attribute.values, axis=1)
+        return pd.concat(self.attribute.values, axis=1)
 
     @property
     def constraint(self) -> str:
@@ -78,20 +97,6 @@ class Observations:
             target.require_variation()
 
 
-@dataclass(frozen=True)
-class Sighting:
-    """What was found of some rows, before anything is derived that needs all the others too."""
-
-    given: Given
-    table: Table
-    attribute: Found
-    controls: Columns | None
-    stratification: Partition | None  # how fit cut those, if they are the transformer's own
-    features: Features | None
-    person_hashes: np.ndarray | None
-    row_hashes: np.ndarray | None = None  # given if `features` holds only some of the rows
-
-
 def observe(
     estimator: Any,
     given: Given,
@@ -99,92 +104,224 @@ def observe(
     sensitive_bins: Any = "auto",
     intersections: bool | None = None,
     gaps: bool = False,
+    compares: bool = True,
 ) -> Observations:
-    """Read the rows. The attribute, persons, controls and intersections default to the fitted."""
-    located, found = find_columns(estimator, given)
-    return observe_columns(estimator, located, found, sensitive_bins, intersections, gaps)
+    """Read the rows. The attribute, persons, controls and intersections default to the fitted.
 
-
-def find_columns(
-    estimator: Any, given: Given, sources: list[int | None] | None = None
-) -> tuple[Located | None, Sighting]:
-    """Find the transformer and the columns. `sources` spare tracing the attribute again."""
-    table, given = read_rows(given, read_table if holds(estimator) else read_loosely)
+    y may have `gaps`, if so allowed. A caller that `compares` no groups can do with a single one.
+    """
+    table, given = read_rows(given, read_table if transformers_in(estimator) else read_loosely)
     if isinstance(given.X, Table):  # it keeps the name that messages give it
         given = given._replace(X=table.data)
     located = locate(estimator, given.X)
-    attribute = find_attribute(table, located, given.sensitive_features, sources)
-    controls = fitted = features = named_persons = None
+    found, originals = _find_columns(located, table, given)
+    observed = _read(
+        estimator, located, given, found, originals, sensitive_bins, intersections, gaps
+    )
+    if located:
+        features = located.model.reader.features(located.X)
+        observed = replace(observed, sample=observed.sample.with_features(features))
+    return _checked(observed) if compares else observed
+
+
+def gather(estimator: Any, given: Given) -> tuple[Observations, np.ndarray]:
+    """Observe a Dask DataFrame on its workers, and also return what the transformer emits.
+
+    A few values per row are gathered. Counts would not do: a person's rows, or the copies of a row,
+    can lie in different partitions. The `given` rows and the features that are kept are only the
+    first chunk's, on which the estimator can be tried.
+    """
+    dask = require("dask", "dask")
+    first = next((chunk for chunk in chunks_of(given) if not chunk.is_empty), None)
+    if first is None:
+        raise ValueError("sample_weight is zero in every row. Give some rows a positive weight.")
+    located = cast(Located, locate(estimator, first.X))
+    shared, work = dask.delayed(estimator, traverse=False), dask.delayed(_on_partition)
+    parts = dask.compute(*(work(shared, partition) for partition in delayed_partitions(given)))
+    columns, originals, hashes, emitted = _join(parts)
+    found = Given(Table(pd.DataFrame(index=range(len(hashes)))), *columns)
+    observed = _read(estimator, located, first, found, originals)
+    sample = observed.sample.with_features(located.model.reader.features(located.X), hashes)
+    return _checked(replace(observed, sample=sample)), emitted
+
+
+def told_of(model: Model, features: Features, given: Given) -> Told:
+    """Return the groups and strata that the model reads, which need not be those judged."""
+    for argument, fitted in read_beside_the_table(model).items():
+        if getattr(given, argument) is None:
+            continue
+        passed = Columns.passed(getattr(given, argument), argument, features.table)
+        # Strata may all be new, as next month's requisitions are, so their names are enough.
+        if not (fitted.fits(passed) or (fitted.of_strata and passed.labels == fitted.sources)):
+            raise ValueError(
+                f"The model reads the column that it was fitted on ({listing(fitted.sources)}), "
+                f"but {argument} looks like another ({listing(passed.labels)}). Pass the fitted "
+                "one. To measure another, keep the fitted one in X and name it with "
+                f"{argument.replace('features', 'columns')}=."
+            )
+    return model.told(features, given.sensitive_features, given.control_features)
+
+
+def read_beside_the_table(model: Model) -> dict[str, Partition]:
+    """Return the arguments that `transform` needs besides X, and how fit has read each."""
+    reader, needed = model.reader, {}
+    if reader.grouping and model.reads_groups and not reader.sensitive_positions:
+        needed["sensitive_features"] = reader.grouping
+    if reader.stratification and not reader.control_positions:
+        needed["control_features"] = reader.stratification
+    return needed
+
+
+def _find_columns(located: Located | None, table: Table, given: Given) -> tuple[Given, Originals]:
+    """Complete what was given with the columns that the transformer names. Any rows will do.
+
+    X becomes the `table`, the attribute and the controls `Columns`, and the persons hashes.
+    """
+    attribute = controls = persons = None
+    originals: Originals = []
+    if given.sensitive_features is not None:
+        attribute = Columns.passed(given.sensitive_features, "sensitive_features", table)
     if given.control_features is not None:
         controls = Columns.passed(given.control_features, "control_features", table)
     if located:
-        reader = located.model.reader
-        features, own = reader.features(located.X), reader.stratification
-        if controls is None:
-            controls, fitted = reader.named_controls(features.table), own
-        elif own and controls.labels == own.columns:
-            fitted = None if located.earlier else own  # a step may change their units
-        named_persons = reader.person_hashes(features.table)
-    persons = read_persons(given.person_ids, table, named_persons)
-    return located, Sighting(given, table, attribute, controls, fitted, features, persons)
+        reader, reached = located.model.reader, read_table(located.X)
+        if attribute is None:
+            attribute = reader.named_attribute(reached)
+            if attribute and any(hasattr(step, "transform") for step in located.earlier):
+                originals = find_originals(table, located, attribute)
+        controls = controls or reader.named_controls(reached)
+        persons = reader.person_hashes(reached)
+    if attribute is None:
+        raise ValueError(NO_ATTRIBUTE)
+    persons = read_persons(given.person_ids, table, persons)
+    return Given(table, given.y, attribute, given.sample_weight, persons, controls), originals
 
 
-def observe_columns(
+def _read(
     estimator: Any,
     located: Located | None,
-    found: Sighting,
+    given: Given,
+    found: Given,
+    originals: Originals,
     bins: Any = "auto",
     intersections: bool | None = None,
     gaps: bool = False,
 ) -> Observations:
-    """Cut the columns into groups and strata, and name what could mislead any measure of them."""
-    given, table = found.given, found.table
-    weights = read_weights(given.sample_weight, table)
-    controls = found.controls.labels if found.controls else []
-    attribution = cut_into_groups(found.attribute, located, bins, intersections, weights, controls)
+    """Cut the columns that were `found` as fit did, if they are the same and `bins` allow."""
+    reached, fitted = found.sensitive_features, located.model.reader.grouping if located else None
+    if intersections is None:
+        intersections = fitted.intersections if fitted else True
+    # A named column keeps its bins even if these rows do not span them.
+    is_named = given.sensitive_features is None
+    if fitted and (fitted.fits(reached) or (is_named and any(fitted.edges))):
+        fitted = replace(fitted, intersections=intersections)
+        reached = reached.ordered_like(fitted.sources)
+    else:
+        fitted = None
+    edges: list[Edges] = fitted.edges if fitted else [None] * len(reached.labels)
+    attribute, untraced = restore(reached, originals, edges) if originals else (reached, [])
+    grouping = fitted if _leaves_open(bins, found) else None
+    if grouping and attribute is not reached:
+        own = list(map(dict(zip(reached.names, edges, strict=True)).get, attribute.names))
+        grouping = Partition.blank(attribute.labels, own, intersections=intersections)
     sample = read_sample(
-        table,
-        given._replace(
-            sensitive_features=attribution.attribute,
-            control_features=found.controls,
-            person_ids=None,
-        ),
-        target_type=target_type_of(estimator, located, given.y, table),
+        found.X,
+        found._replace(sensitive_features=attribute, person_ids=None),
+        target_type=_target_type(estimator, located, found),
         gaps=gaps,
         bins=bins,
-        grouping=attribution.groups.partition,
-        stratification=found.stratification if isinstance(bins, str) else None,
-        person_hashes=found.person_hashes,
+        intersections=intersections,
+        grouping=grouping,
+        stratification=_fitted_strata(located, given, found) if isinstance(bins, str) else None,
+        person_hashes=found.person_ids,
     )
-    if found.features is not None:
-        sample = sample.with_features(found.features, found.row_hashes)
-    attribution.groups.require_several()
-    if located:
-        _note_of_samplers(located)
-    note_of_revealing_controls(sample)
-    return Observations(estimator, located, given, sample, attribution)
+    groups, as_fitted = cast(Groups, sample.groups), None
+    if fitted and list(filter(None, groups.partition.edges)) == list(filter(None, edges)):
+        as_fitted = groups if grouping is fitted else fitted.read(reached)
+    doubts = _doubts(located, untraced) if located else []
+    return Observations(estimator, located, given, sample, attribute, as_fitted, doubts)
 
 
-def target_type_of(estimator: Any, located: Located | None, y: Any, table: Table) -> Any:
+def _checked(observed: Observations) -> Observations:
+    """Refuse rows that allow no comparison, and name what could mislead one."""
+    observed.groups.require_several()
+    for doubt in observed.doubts:
+        note(doubt, FairnessWarning)
+    note_of_revealing_controls(observed.sample)
+    return observed
+
+
+def _leaves_open(bins: Any, found: Given) -> bool:
+    """Tell whether `sensitive_bins` is "auto", or speaks only of the controls."""
+    if isinstance(bins, Mapping):
+        controls = found.control_features.labels if found.control_features else []
+        return set(bins) <= set(controls) - set(found.sensitive_features.labels)
+    return isinstance(bins, str)
+
+
+def _fitted_strata(located: Located | None, given: Given, found: Given) -> Partition | None:
+    """Return how fit cut the controls, if these are its own and in its units."""
+    if located is None or located.model.reader.stratification is None:
+        return None
+    reader, fitted = located.model.reader, located.model.reader.stratification
+    if given.control_features is None or not reader.control_positions:
+        return fitted
+    is_named_alike = found.control_features.labels == fitted.sources
+    return fitted if is_named_alike and not located.earlier else None
+
+
+def _target_type(estimator: Any, located: Located | None, found: Given) -> Any:
     if hasattr(estimator, "predict") and hasattr(estimator, "__sklearn_tags__"):
         if is_regressor(estimator):
             return "continuous"
         if is_classifier(estimator):
             return "multiclass"
-    if located is None or y is None:
+    if located is None or found.y is None:
         return "auto"
     fitted = np.atleast_1d(located.model.reader.target_type or []).tolist()
-    if len(fitted) != read_aligned(y, "y", table).n_columns:
+    if len(fitted) != read_aligned(found.y, "y", found.X).n_columns:
         return "auto"  # a code serves other targets too
     return ["multiclass" if kind == "binary" else kind for kind in fitted]
 
 
-def _note_of_samplers(located: Located) -> None:
+def _doubts(located: Located, untraced: list[Any]) -> list[str]:
+    doubts = []
+    if untraced:
+        doubts.append(
+            f"The sensitive column {listing(untraced)} comes from an earlier step, and does not "
+            "follow from a column of that name in X. The groups that the step makes are judged; if "
+            "it merges groups or fills in missing ones, the real ones may be further apart. To "
+            "choose, pass the groups as sensitive_features=."
+        )
     samplers = [type(step).__name__ for step in located.earlier if hasattr(step, "fit_resample")]
     if samplers:
-        note(
+        doubts.append(
             f"{listing(samplers)} resamples the rows before the transformer, which therefore "
             "balanced the groups of another population than the real one. Resample after the "
-            "transformer, or give the classifier class_weight= instead.",
-            FairnessWarning,
+            "transformer, or give the classifier class_weight= instead."
         )
+    return doubts
+
+
+def _on_partition(estimator: Any, given: Given) -> list[Any] | None:
+    if given.is_empty:
+        return None
+    table, given = read_rows(given)
+    located = cast(Located, locate(estimator, given.X))
+    found, originals = _find_columns(located, table, given)
+    model, features = located.model, located.model.reader.features(located.X)
+    emitted = model.places(features, told_of(model, features, given))
+    return [list(found[1:]), originals, row_hashes(features), emitted]
+
+
+def _join(parts: Sequence[Any]) -> Any:
+    parts = [part for part in parts if part is not None]
+    if not parts:
+        return None
+    if isinstance(parts[0], list):
+        return [_join(columns) for columns in zip(*parts, strict=True)]
+    if isinstance(parts[0], Columns):
+        return replace(parts[0], values=_join([part.values for part in parts]))
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    return pd.concat(parts, ignore_index=True)

@@ -16,7 +16,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.utils.validation import has_fit_parameter
 
-from fairorth._data.comparisons import GroupedRows
+from fairorth._data.comparisons import Comparisons, GroupedRows
 from fairorth._data.levels import distinct
 from fairorth._data.numbers import sniff
 from fairorth._data.table import Table
@@ -24,10 +24,10 @@ from fairorth._stats.ranks import auc
 from fairorth._utils.messages import listing
 
 BUILT_IN = ("linear", "boosted_trees", "neighbors", "network")
-_MAX_COUNTED_CODES = 256
-_ROWS_PER_COUNTED_CODE = 20
-_MAX_NEIGHBOR_ROWS = 10_000
-_MAX_TREE_FEATURES = 500
+_MAX_COUNTED_CODES = 256  # an output with more distinct rows is as good as continuous
+_ROWS_PER_COUNTED_CODE = 20  # with fewer, the probes that smooth over codes can beat counting
+_MAX_NEIGHBOR_ROWS = 10_000  # the time of a search grows with them, and its accuracy hardly
+_MAX_TREE_FEATURES = 500  # of a sparse table, which has to be made dense
 _SMALL_STRATUM = 0.02  # of the rows; each fold then still gets about ten strata
 
 
@@ -101,13 +101,13 @@ def cross_fit(
 
 
 def judge(
-    chances: np.ndarray, rows: GroupedRows, large: np.ndarray, reach: np.ndarray
+    chances: np.ndarray, compared: Comparisons, large: np.ndarray, reach: np.ndarray
 ) -> dict[str, Any]:
     """Return the figures of one probe. `reach` has the standard errors to each interval's ends."""
-    a, b = np.triu_indices(rows.n_groups, 1)
+    rows, (a, b) = compared.rows, compared.pairs.T
     gaps, errors = (table[a, b] for table in _gaps(chances, rows))
     errors_of_a_coin = np.sqrt(0.5 / rows.sizes[a] + 0.5 / rows.sizes[b])
-    large, lows = large[a] & large[b], gaps - reach[0] * errors
+    lows = gaps - reach[0] * errors
     counted = np.where(large, gaps, lows)
     worst, labels = counted.argmax(), rows.factor.labels
     return {
@@ -116,7 +116,7 @@ def judge(
         "low": lows.max(),
         "high": (gaps + reach[1] * errors).max(),
         "chance": reach[0] * errors_of_a_coin[large].max(initial=0),
-        "auc": _highest_auc(chances, rows, a[large], b[large]),
+        "auc": _highest_auc(chances, rows, compared.pairs[large]),
         "right": rows.weights[chances.argmax(axis=1) == rows.groups].sum(),
         "most": rows.totals.max(),
         "all": rows.weights.sum(),
@@ -140,12 +140,10 @@ def _gaps(chances: np.ndarray, rows: GroupedRows) -> tuple[np.ndarray, np.ndarra
     return rates + rates.T - 1, np.sqrt(2 * (variances + variances.T))
 
 
-def _highest_auc(
-    chances: np.ndarray, rows: GroupedRows, first: np.ndarray, second: np.ndarray
-) -> float:
+def _highest_auc(chances: np.ndarray, rows: GroupedRows, pairs: np.ndarray) -> float:
     members = [np.flatnonzero(rows.groups == group) for group in range(rows.n_groups)]
     logs, best = np.log(chances), 0.0
-    for a, b in zip(first, second, strict=True):
+    for a, b in pairs:
         both = np.concatenate([members[a], members[b]])
         odds = (logs[both, a] - logs[both, b]).round(9)
         best = max(best, auc(odds, rows.groups[both] == a, rows.weights[both]))

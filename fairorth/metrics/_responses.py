@@ -11,12 +11,11 @@ from sklearn import get_config
 from sklearn.base import is_classifier, is_regressor
 
 from fairorth._balance.held_out import Told
+from fairorth._balance.score import Score
 from fairorth._data.features import Features
 from fairorth._data.levels import key_of, read_levels, refuse_missing
 from fairorth._data.numbers import read_numbers
-from fairorth._data.partition import Partition
-from fairorth._data.sample import Given
-from fairorth._data.table import Columns, Table, read_loosely
+from fairorth._data.table import Table, read_loosely
 from fairorth._data.target import Target, scored_class
 from fairorth._model.model import Model
 from fairorth._utils.messages import listing, plain
@@ -29,7 +28,7 @@ from fairorth.metrics._locate import (
     takes,
     unwrap_search,
 )
-from fairorth.metrics._observing import Observations
+from fairorth.metrics._observing import Observations, read_beside_the_table, told_of
 
 _NAME = "the predictions"
 _NO_ANSWER = "The model predicts nothing (NaN) for", "Check it on those rows, or drop them."
@@ -57,7 +56,7 @@ def representation_of(observed: Observations) -> Table:
         seen = final_input(observed.estimator, observed.given.X)
     elif located.union is not None:
         union, X = located.union
-        seen = union.transform(X, **_routed(observed))
+        seen = union.transform(X, **_arguments(observed, union, "transform"))
     elif located.bypassed_by:  # in an unknown way, so assume the worst
         seen = observed.given.X
     else:
@@ -83,6 +82,9 @@ def replaying(observed: Observations, emitted: np.ndarray) -> Observations:
 class _Replay(Model):
     emitted: np.ndarray
 
+    def told(self, *_: Any, **__: Any) -> Told:
+        return Told()
+
     def places(self, features: Features, told: Told) -> np.ndarray:
         return self.emitted
 
@@ -90,44 +92,21 @@ class _Replay(Model):
         return self.output.emit(self.emitted, None)
 
 
-def told_of(model: Model, features: Features, given: Given) -> Told:
-    """Return the groups and strata that the model reads, which need not be those judged."""
-    sensitive_features = given.sensitive_features
-    if not _needs_telling(model):
-        return model.told(features, None, given.control_features)
-    grouping = cast(Partition, model.reader.grouping)
-    if sensitive_features is not None:
-        passed = Columns.passed(sensitive_features, "sensitive_features", features.table)
-        if not grouping.fits(passed):
-            raise ValueError(
-                f"With group_aware=True the model reads the attribute it was fitted on "
-                f"({listing(grouping.columns)}), but sensitive_features looks like another "
-                f"({listing(passed.labels)}). Pass the fitted one; to measure another, name the "
-                "fitted one with sensitive_columns=."
-            )
-    return model.told(features, sensitive_features, given.control_features)
-
-
-def _needs_telling(model: Model) -> bool:
-    """Tell whether `transform` reads groups that no column of X holds."""
-    return bool(
-        model.reader.grouping and model.reads_groups and not model.reader.sensitive_positions
-    )
-
-
-def _told(observed: Observations) -> dict[str, Any]:
-    """Return the arguments that the transformer needs besides X."""
-    model, given, needed = observed.model, observed.given, {}
-    if model and _needs_telling(model):
-        told_of(model, observed.sample.features, given)  # refuses another attribute
-        needed["sensitive_features"] = given.sensitive_features
-    if model and model.reader.stratification and not model.reader.control_positions:
-        needed["control_features"] = given.control_features
-    return needed
-
-
-def _routed(observed: Observations) -> dict[str, Any]:
-    return _told(observed) if get_config()["enable_metadata_routing"] else {}
+def _arguments(observed: Observations, estimator: Any, method: str) -> dict[str, Any]:
+    """Return what a method of an estimator must get besides X, for the transformer inside it."""
+    model, passed = observed.model, observed.given.companions
+    if model is None or isinstance(model, _Replay):
+        return {}
+    told_of(model, observed.sample.features, observed.given)  # refuses other columns
+    arguments = {name: passed[name] for name in read_beside_the_table(model) if name in passed}
+    routed = [name for name in arguments if not takes(estimator, name, method)]
+    if routed and not get_config()["enable_metadata_routing"]:
+        raise ValueError(
+            f"The transformer reads {listing(routed)}, which a {type(estimator).__name__} passes "
+            "on only after sklearn.set_config(enable_metadata_routing=True). Set that, or keep "
+            "those columns in X and name them in the constructor."
+        )
+    return arguments
 
 
 # What the whole estimator answers
@@ -213,7 +192,7 @@ def favourable_score(
 
 def _ends_in_a_score(observed: Observations) -> bool:
     last, located = last_step(observed.estimator), observed.located
-    return bool(located and located.transformer is last and located.model.output.name == "score")
+    return bool(located and located.transformer is last and isinstance(located.model.output, Score))
 
 
 def ask(observed: Observations, method: str) -> np.ndarray:
@@ -224,10 +203,10 @@ def ask(observed: Observations, method: str) -> np.ndarray:
             "classifier or regressor, such as a pipeline that ends in one."
         )
     # A search's own predict would not pass the attribute on.
-    predictor, options = unwrap_search(observed.estimator), _routed(observed)
-    if is_decision(predictor):
-        options = _told(observed)
-    elif takes(predictor, "sensitive_features", method):  # as fairlearn's ThresholdOptimizer does
+    predictor = unwrap_search(observed.estimator)
+    options = _arguments(observed, predictor, method)
+    # fairlearn's ThresholdOptimizer reads the groups that are judged; our own reads the fitted.
+    if takes(predictor, "sensitive_features", method) and not is_decision(predictor):
         options["sensitive_features"] = observed.attribute_argument
     if takes(predictor, "random_state", method):
         options["random_state"] = 0

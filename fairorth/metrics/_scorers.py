@@ -1,5 +1,7 @@
 """Scorers for searches and cross-validation."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -7,8 +9,9 @@ import numpy as np
 from sklearn.base import is_regressor
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from fairorth._data.comparisons import Comparisons
+from fairorth._data.comparisons import Comparisons, GroupedRows
 from fairorth._data.sample import Given
+from fairorth._data.target import Target, favourable_classes
 from fairorth._utils.findings import note, reporting
 from fairorth._utils.messages import listing
 from fairorth._utils.parameters import CONSTRAINTS, RULES, check, draw_seed, options
@@ -17,7 +20,9 @@ from fairorth.metrics._leakage import probe_leakage
 from fairorth.metrics._observing import Observations, observe
 from fairorth.metrics._pairs import small_groups
 from fairorth.metrics._probes import choose_probes
-from fairorth.metrics._responses import predict, representation_of
+from fairorth.metrics._responses import ask, classes_of, predict, representation_of
+
+_METADATA = ("sensitive_features", "sample_weight", "person_ids", "control_features")
 
 
 class Scorer:
@@ -47,7 +52,7 @@ class Scorer:
     def get_metadata_routing(self) -> MetadataRequest:
         """Ask for all that may accompany the rows, when metadata routing is on."""
         request = MetadataRequest(owner=type(self).__name__)
-        for name in ("sensitive_features", "sample_weight", "person_ids", "control_features"):
+        for name in _METADATA:
             request.score.add_request(param=name, alias=True)
         return request
 
@@ -183,30 +188,47 @@ class _GapScorer(Scorer):
             )
         selections = []
         for classes in predict(observed, targets=[]):
-            selections += [classes.among([label]) for label in classes.labels or []]
-        grouped, gaps = observed.grouped(self.constraint), []
-        for rows in grouped:
-            compared = Comparisons.among(rows)
-            if compared.possible.any():
-                gaps += [np.nanmax(np.ptp(compared.rates(one), axis=1)) for one in selections]
-        if not gaps:
-            raise ValueError(
-                "No stratum holds two groups, so none can be compared. Pass more rows."
-            )
-        small = small_groups(grouped)
-        if small:
-            note(f"Too small to compare well: {listing(small, quote=False)}.", FairnessWarning)
-        return float(max(gaps))
+            labels = classes.labels or []
+            if len(labels) == 2:  # each has the same gap as the other
+                labels = labels[1:]
+            selections += [classes.among([label]) for label in labels]
+        grouped = observed.grouped(self.constraint)
+        return max(_widest_gap(rows, selections) for rows in _comparable(grouped))
 
     def __repr__(self) -> str:
         return self.name
 
 
+def _comparable(grouped: list[GroupedRows]) -> list[GroupedRows]:
+    """Keep the rows in which two groups meet, and name the groups that are small."""
+    comparable = [rows for rows in grouped if Comparisons.among(rows).possible.any()]
+    if not comparable:
+        raise ValueError("No stratum holds two groups, so none can be compared. Pass more rows.")
+    small = small_groups(grouped)
+    if small:
+        note(f"Too small to compare well: {listing(small, quote=False)}.", FairnessWarning)
+    return comparable
+
+
+def _widest_gap(rows: GroupedRows, selections: list[np.ndarray]) -> float:
+    """Ask fairlearn, which knows a single selection and cannot pool the strata of controls."""
+    if rows.controls is None and len(selections) == 1:
+        from fairlearn.metrics import demographic_parity_difference as gap  # not needed to serve
+
+        selected = selections[0][rows.rows].astype(int)
+        return float(
+            gap(selected, selected, sensitive_features=rows.groups, sample_weight=rows.weights)
+        )
+    compared = Comparisons.among(rows)
+    return float(max(np.nanmax(np.ptp(compared.rates(one), axis=1)) for one in selections))
+
+
 _USAGE = """
 
     It is called like `leakage_score` and finds the attribute, the weights and the controls in the
-    same way. Without controls it agrees with fairlearn's metric; with them the gap is pooled over
-    their strata. Any labels work; of several classes or targets the worst one counts.
+    same way. For two classes the figure is fairlearn's, whatever their labels, except that a group
+    has no rate in a class of which it has no rows. With controls the gap is pooled over their
+    strata, and of several classes or targets the worst one counts.
 
     Examples
     --------
@@ -229,3 +251,151 @@ equalized_odds_score = _GapScorer(
     "Minus the largest gap in true or false positive rate between two groups."
     + _USAGE.format(name="equalized_odds_score"),
 )
+
+
+@dataclass(repr=False)
+class FairlearnScorer(Scorer):
+    """The scorer that `make_fairlearn_scorer` returns."""
+
+    __module__ = "fairorth.metrics"  # the path that saved searches refer to
+
+    metric: Callable[..., float]
+    greater_is_better: bool
+    response_method: str
+    pos_label: Any
+    kwargs: dict[str, Any]
+
+    def _unfairness(self, observed: Observations) -> float:
+        if observed.sample.strata:
+            raise ValueError(
+                f"A fairlearn metric cannot pool the strata of {observed.sample.strata.name!r}, "
+                "which are the controls here. Use demographic_parity_score, equalized_odds_score "
+                "or leakage_score, which do."
+            )
+        truth, made = self._outcomes(observed)
+        comparable = _comparable(observed.grouped("demographic_parity"))
+
+        def measure(rows: GroupedRows, answers: np.ndarray) -> float:
+            weights = (
+                {} if observed.given.sample_weight is None else {"sample_weight": rows.weights}
+            )
+            arguments = {"sensitive_features": rows.groups} | weights | self.kwargs
+            return float(self.metric(truth[rows.rows], answers[rows.rows], **arguments))
+
+        if made.dtype.kind == "f":
+            # A metric of selections counts the exact 1s, and would find any numbers fair.
+            noise = np.random.default_rng(0).random((2, len(made)))
+            if len(np.unique([measure(comparable[0], one) for one in noise])) == 1:
+                raise ValueError(
+                    f"{self!r} is blind to predicted numbers, since its metric is for classes. "
+                    'Score a classifier with response_method="predict", or use a metric for '
+                    "numbers, such as mean_absolute_error_group_max."
+                )
+        values = np.array([measure(rows, made) for rows in comparable])
+        if np.isnan(values).any():
+            note(
+                f"{self!r} is NaN on these rows, as a ratio is if nobody is selected.",
+                FairnessWarning,
+            )
+        return float(np.max(-values if self.greater_is_better else values))
+
+    def _outcomes(self, observed: Observations) -> tuple[np.ndarray, np.ndarray]:
+        """Return y and the answers. Classes become 0 and 1, which is all that fairlearn reads."""
+        truth, pos_label = observed.sample.target, self.pos_label
+        if truth.labels is None:
+            if pos_label is not None or self.response_method != "predict":
+                raise ValueError(
+                    f"{self!r} is for classes, but y is a quantity. Leave out pos_label= and "
+                    "response_method=."
+                )
+            return truth.values, predict(observed)[0].values
+        if pos_label is None and observed.model:
+            pos_label = observed.model.provenance.pos_label
+        (made,), classes = predict(observed), classes_of(observed)
+        if made.labels is None:
+            raise ValueError("y holds classes, but the model predicts numbers. Pass a classifier.")
+        favourable = favourable_classes(made.labels, pos_label)
+        answers = made.among(favourable).astype(int)
+        if self.response_method == "predict_proba":
+            columns = Target(np.arange(len(classes)), classes).among(favourable)
+            answers = ask(observed, "predict_proba")[:, columns].sum(axis=1, dtype=float)
+        return truth.among(favourable).astype(int), answers
+
+    def __repr__(self) -> str:
+        own = {
+            "greater_is_better": self.greater_is_better or None,
+            "response_method": None if self.response_method == "predict" else self.response_method,
+            "pos_label": self.pos_label,
+        }
+        given = [f"{name}={value!r}" for name, value in own.items() if value is not None]
+        given += [f"{name}={value!r}" for name, value in self.kwargs.items()]
+        name = getattr(self.metric, "__name__", "<derived metric>")
+        return f"make_fairlearn_scorer({', '.join([name, *given])})"
+
+
+def make_fairlearn_scorer(
+    metric: Callable[..., float],
+    *,
+    greater_is_better: bool = False,
+    response_method: str = "predict",
+    pos_label: Any = None,
+    **kwargs: Any,
+) -> FairlearnScorer:
+    """Turn a fairlearn metric into a scorer that finds the attribute as `leakage_score` does.
+
+    The metric gets the favourable class as 1 and the others as 0, so any labels work. It also gets
+    the weights, and only the rows whose group is known. Of several attributes and their
+    intersections, the worst one counts. Controls are refused, since fairlearn cannot pool strata.
+
+    Parameters
+    ----------
+    metric : callable
+        One that is called as ``metric(y_true, y_pred, sensitive_features=...)`` and returns a
+        number, such as `equal_opportunity_difference` or one from `make_derived_metric`.
+    greater_is_better : bool, default=False
+        Set it for a ratio or a `..._group_min`. Otherwise the score is minus the metric.
+    response_method : {"predict", "predict_proba"}, default="predict"
+        What the metric gets as `y_pred`. `roc_auc_score_group_min` and `log_loss_group_max` need
+        "predict_proba", which gives the chance of the favourable class.
+    pos_label : label or list of labels, default=None
+        The favourable class; None follows the transformer's. One of them must name it, unless the
+        classes are no and yes in some spelling, such as 0 and 1.
+    **kwargs
+        Passed on to `metric`, such as ``method="to_overall"``.
+
+    Returns
+    -------
+    callable
+        It is called like `leakage_score`, and always needs y; higher is fairer.
+
+    Examples
+    --------
+    >>> from fairlearn.metrics import demographic_parity_ratio
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from fairorth.metrics import make_fairlearn_scorer
+    >>> X, y = [[0], [1], [1], [1]] * 100, ["no", "yes", "yes", "yes"] * 100
+    >>> scorer = make_fairlearn_scorer(demographic_parity_ratio, greater_is_better=True)
+    >>> scorer(LogisticRegression().fit(X, y), X, y, sensitive_features=["f", "f", "m", "m"] * 100)
+    0.5
+    """
+    scorer = FairlearnScorer(metric, greater_is_better, response_method, pos_label, kwargs)
+    own = {
+        "greater_is_better": RULES["intersections"],
+        "response_method": options("predict", "predict_proba"),
+    }
+    check(vars(scorer), RULES | own)
+    per_row = [name for name in _METADATA if name in kwargs]
+    if per_row:
+        raise ValueError(
+            f"{listing(per_row)} differs from fold to fold, so it cannot be fixed here. Pass it to "
+            "the scorer, or in a search to fit, with metadata routing on."
+        )
+    try:
+        inspect.signature(metric).bind("y_true", "y_pred", sensitive_features=None, **kwargs)
+    except TypeError as error:
+        raise ValueError(
+            f"metric must take y_true, y_pred, sensitive_features= and the other keywords, but for "
+            f"{metric!r}: {error}. A metric of one group, such as selection_rate, needs "
+            "fairlearn.metrics.make_derived_metric first."
+        ) from None
+    return scorer

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import accuracy_score, check_scoring, r2_score
 
+from fairorth._balance.cells import Cells
 from fairorth._balance.output import Output
 from fairorth._balance.score import Score
 from fairorth._data.comparisons import Comparisons, GroupedRows
@@ -32,7 +33,7 @@ from fairorth.metrics._locate import (
     the_transformer,
     unwrap_search,
 )
-from fairorth.metrics._observing import Observations, observe
+from fairorth.metrics._observing import Observations, observe, told_of
 from fairorth.metrics._pairs import compare
 from fairorth.metrics._responses import (
     emitted_by,
@@ -43,7 +44,6 @@ from fairorth.metrics._responses import (
     read_answers,
     replaying,
     representation_of,
-    told_of,
 )
 
 _MAX_BINS = 256  # finer ones are mostly noise
@@ -105,6 +105,7 @@ class TradeoffCurve:
         return _with_budget(self._estimator, matches[0])
 
 
+@reporting()
 def tradeoff_curve(
     estimator: Any,
     X: Any,
@@ -156,25 +157,21 @@ def tradeoff_curve(
     ['leakage_budget', 'score', 'leakage', 'leakage_low', 'leakage_high']
     """
     check({"selection_rate": selection_rate})
-    budgets = require_output(estimator, "tradeoff_curve", "balanced", "score").budgets
+    budgets = require_output(estimator, "tradeoff_curve", Cells, Score).budgets
     if y is None:
         raise ValueError("tradeoff_curve requires y to be passed, but the target y is None.")
     given = Given(X, y, sensitive_features, sample_weight, person_ids, control_features)
-    with reporting():
-        observed = observe(unwrap_search(estimator), given)
-        _check(observed)
-        records, by_budget = [], _emitted_by_budget(observed)
-        for budget, emitted in zip(
-            late_progress("Measuring", "budgets", verbose, budgets), by_budget, strict=True
-        ):
-            if callable(scoring):  # it may ask about other rows
-                copied = _with_budget(observed.estimator, budget)
-                located = locate(copied, observed.given.X)
-                variant = replace(observed, estimator=copied, located=located)
-            else:
-                variant = replaying(observed, emitted)
-            name, figures = _measure(variant, emitted, scoring, selection_rate)
-            records.append({"leakage_budget": budget, **figures})
+    observed = observe(unwrap_search(estimator), given)
+    _check(observed)
+    records, progress = [], late_progress("Measuring", "budgets", verbose, budgets)
+    for budget, emitted in zip(progress, _emitted_by_budget(observed), strict=True):
+        if callable(scoring):  # it may ask about other rows
+            copied = _with_budget(observed.estimator, budget)
+            variant = replace(observed, estimator=copied, located=locate(copied, observed.given.X))
+        else:
+            variant = replaying(observed, emitted)
+        name, figures = _measure(variant, emitted, scoring, selection_rate)
+        records.append({"leakage_budget": budget, **figures})
     return TradeoffCurve(pd.DataFrame(records), name, copy.deepcopy(observed.estimator))
 
 
@@ -208,7 +205,7 @@ def _measure(
 ) -> tuple[str, dict[str, float]]:
     """Return the name of the score, and the figures of one point."""
     located, weights = cast(Located, observed.located), observed.sample.weights
-    is_score, grouped = located.model.output.name == "score", observed.grouped()
+    is_score, grouped = isinstance(located.model.output, Score), observed.grouped()
     ranking = None if selection_rate is None else _ranking(observed)
     name, score = _quality(observed, scoring, ranking)
     if is_score and not located.bypassed_by:

@@ -9,8 +9,10 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.manifold import TSNE
 from sklearn.utils.validation import check_is_fitted
 
+from fairorth._balance.cells import Cells
 from fairorth._data.levels import display_order
 from fairorth._data.sample import Given
+from fairorth._utils.findings import reporting
 from fairorth._utils.parameters import COUNT, RULES, check, draw_seed
 from fairorth.metrics._locate import require_model, the_transformer
 from fairorth.metrics._observing import observe
@@ -62,6 +64,7 @@ class RepresentationDisplay:
         self.embeddings, self.target, self.groups = embeddings, target, groups
 
     @classmethod
+    @reporting()
     def from_estimator(
         cls,
         estimator: Any,
@@ -69,6 +72,7 @@ class RepresentationDisplay:
         y: Any,
         *,
         sensitive_features: Any = None,
+        control_features: Any = None,
         max_samples: int = 1000,
         random_state: Any = 0,
         ax: Any = None,
@@ -83,7 +87,9 @@ class RepresentationDisplay:
             RULES | {"max_samples": COUNT},
         )
         model = require_model(estimator, "RepresentationDisplay")
-        observed = observe(estimator, Given(X, y, sensitive_features))
+        observed = observe(
+            estimator, Given(X, y, sensitive_features, control_features=control_features)
+        )
         observed.require_varied_targets()
         features = observed.sample.features
         seed = draw_seed(random_state)
@@ -95,7 +101,7 @@ class RepresentationDisplay:
         embeddings = {}
         for name, points in spaces.items():
             flat, notes = _flatten(points, seed), ["t-SNE"] if points.shape[1] > 2 else []
-            if name == "z_T" and model.output.name == "balanced":
+            if name == "z_T" and isinstance(model.output, Cells):
                 extent = np.ptp(flat, axis=0).clip(1e-3)
                 flat = flat + rng.normal(size=flat.shape) * _JITTER * extent
                 notes.append("jittered")

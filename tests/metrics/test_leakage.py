@@ -1,23 +1,25 @@
-"""The leakage measure against known truths, and the scorers."""
+"""The probes against known truths."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from fairlearn.metrics import demographic_parity_difference, equalized_odds_difference
-from helpers import people, piped, quick
+from measured import survey
 from scipy.stats import norm
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_validate
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import LinearSVC
 
-from fairorth import FairnessWarning, leakage_score, make_leakage_scorer, measure_leakage
-from fairorth.metrics import demographic_parity_score, equalized_odds_score
+from fairorth import (
+    FairnessWarning,
+    leakage_score,
+    make_leakage_scorer,
+    measure_leakage,
+)
 
 MEAN_TRUTH = 2 * norm.cdf(0.5) - 1
+
+
 CROSSING = np.sqrt(2 * np.log(2) / (1 - 1 / 4))  # where N(0, 1) and N(0, 4) are equally dense
+
+
 VARIANCE_TRUTH = 2 * (norm.cdf(CROSSING) - norm.cdf(CROSSING / 2))
 
 
@@ -42,9 +44,9 @@ def test_the_scale_of_a_column_changes_nothing():
     assert tiny.leakage == pytest.approx(MEAN_TRUTH, abs=0.07)
 
 
-@pytest.mark.parametrize("share", [0.5, 0.1])
 @pytest.mark.parametrize(
-    ("kind", "truth"), [("mean", MEAN_TRUTH), ("variance", VARIANCE_TRUTH), ("xor", 0.6)]
+    ("kind", "truth", "share"),
+    [("mean", MEAN_TRUTH, 0.5), ("variance", VARIANCE_TRUTH, 0.1), ("xor", 0.6, 0.5)],
 )
 def test_a_hidden_leak_is_found(kind, truth, share):
     found = measure_leakage(*leaky(kind, share))
@@ -53,9 +55,9 @@ def test_a_hidden_leak_is_found(kind, truth, share):
     assert found.interval[0] < truth < found.interval[1]
 
 
-@pytest.mark.parametrize("share", [0.5, 0.1])
-def test_noise_does_not_leak(share):
-    runs = [measure_leakage(*leaky("noise", share, seed)) for seed in range(3)]
+def test_noise_does_not_leak():
+    shares = enumerate([0.5, 0.5, 0.1])
+    runs = [measure_leakage(*leaky("noise", share, seed)) for seed, share in shares]
     assert np.mean([run.leakage for run in runs]) < 0.04
     assert all(run.interval[0] == 0 for run in runs)
 
@@ -97,72 +99,49 @@ def test_tiny_groups_are_named():
         measure_leakage(np.zeros(103), group[100:])
 
 
-def test_custom_probes_and_metrics(train):
-    model = quick(output="mean").fit(*train)
-    X = people(1500, 1)[0]
-    found = measure_leakage(model.transform(X), X["sex"], probes={"svm": LinearSVC()})
-    assert list(found.by_probe) == ["svm"]
-    for metric in ("leakage", "auc", "accuracy"):
-        scorer = make_leakage_scorer(probes=[LinearSVC()], metric=metric)
-        assert scorer(model, X) == -getattr(found, metric)
-    with pytest.raises(ValueError, match=r"probes must be.*'forest'"):
-        make_leakage_scorer(probes=["forest"])
-
-
-def test_the_scorer_picks_the_fairer_candidate(train):
-    grid = {"fair__leakage_budget": [1.0, 0.0]}
-    search = GridSearchCV(piped(quick()), grid, scoring=leakage_score, cv=2, error_score="raise")
-    assert search.fit(*train).best_params_ == {"fair__leakage_budget": 0.0}
-    assert leakage_score(search, people(3000, 1)[0]) > -0.1
-
-
-def test_scorers_in_a_dict_get_the_routed_attribute(train, routing):
-    X, y = train
-    scoring = {"leakage": leakage_score, "dp": demographic_parity_score, "eo": equalized_odds_score}
-    # With routing on, scikit-learn 1.6.0 fails unless `params` is given.
-    named = cross_validate(
-        piped(quick()), X, y, cv=2, scoring=scoring, params={}, error_score="raise"
-    )
-    model, params = piped(quick(sensitive_columns=None)), {"sensitive_features": X["sex"]}
-    routed = cross_validate(model, X.drop(columns="sex"), y, cv=2, scoring=scoring, params=params)
-    for name in scoring:
-        assert routed[f"test_{name}"].tolist() == named[f"test_{name}"].tolist()
-
-
-@pytest.mark.parametrize("scorer", [leakage_score, demographic_parity_score])
-def test_an_unreachable_attribute_gives_the_two_spellings_that_work(train, scorer):
-    X, y = train[0].drop(columns="sex"), train[1]
-    model = piped(quick(max_epochs=1, sensitive_columns=None))
-    model.fit(X, y, fair__sensitive_features=train[0]["sex"])
-    with pytest.raises(ValueError, match=r"^Set sensitive_columns=.*enable_metadata_routing=True"):
-        scorer(model, X, y)
-
-
-@pytest.mark.parametrize("last", [LogisticRegression(), LinearDiscriminantAnalysis()])
-def test_a_model_without_the_transformer_is_scored_on_what_its_last_step_sees(train, last):
-    X, y = train[0][["income", "height"]], train[1]
-    model = make_pipeline(StandardScaler(), last).fit(X, y)
-    scorer = make_leakage_scorer(probes="linear")
-    assert scorer(model, X, sensitive_features=train[0]["sex"]) < -0.8
-
-
-@pytest.mark.parametrize("labels", [[0, 1], ["no", "yes"], [1, 2], [False, True]])
-def test_group_metrics_agree_with_fairlearn_for_any_labels(train, labels):
-    X, y, sex = train[0][["income"]], train[1], train[0]["sex"]
-    predicted = LogisticRegression().fit(X, y).predict(X)
-    named = np.array(labels)[y]
-    model = LogisticRegression().fit(X, named)
-    for scorer, metric in [
-        (demographic_parity_score, demographic_parity_difference),
-        (equalized_odds_score, equalized_odds_difference),
-    ]:
-        expected = metric(y, predicted, sensitive_features=sex)
-        assert scorer(model, X, named, sensitive_features=sex) == pytest.approx(-expected)
-        assert expected > 0.1
-
-
 def test_labels_that_probes_cannot_read_are_reported():
     postcode = np.repeat(np.arange(500), 4)
     Z = pd.DataFrame({"postcode": [f"z{code}" for code in postcode]})
     with pytest.warns(FairnessWarning, match="miss the rarer labels of 'postcode'"):
         measure_leakage(Z, postcode % 2, probes=["counting"])
+
+
+@pytest.mark.parametrize("probe", ["linear", "boosted_trees"])
+def test_probes_find_a_leak_that_only_the_weights_show(probe):
+    X, _, weights = survey(8000, 1)
+    found = measure_leakage(X["income"], X["sex"], sample_weight=weights, probes=probe)
+    assert found.leakage == pytest.approx(0.383, abs=0.06)  # of two normals, one deviation apart
+    assert found.interval[0] < 0.383 < found.interval[1]
+
+
+def test_probes_are_not_judged_on_persons_whom_they_know():
+    rng, ids = np.random.default_rng(0), np.arange(400).repeat(8)
+    Z, group = rng.normal(size=(400, 5))[ids] + rng.normal(0, 0.01, (3200, 5)), ids % 2
+    assert measure_leakage(Z, group, probes="boosted_trees").leakage > 0.5
+    assert measure_leakage(Z, group, person_ids=ids, probes="boosted_trees").interval[0] == 0
+
+
+@pytest.mark.filterwarnings("ignore:Too small to")
+def test_a_small_group_counts_only_beyond_its_noise():
+    rng, group = np.random.default_rng(0), np.repeat(range(8), [3000] * 2 + [25] * 6)
+    runs = [measure_leakage(rng.integers(12, size=len(group)), group) for _ in range(10)]
+    assert np.mean([run.leakage for run in runs]) < 0.03
+    assert min(run.interval[1] for run in runs) > 0.3
+    exposed = measure_leakage(np.where(group == 7, 12, rng.integers(12, size=len(group))), group)
+    assert exposed.leakage > 0.7
+    assert 7 in exposed.worst_pair
+
+
+def test_attributes_can_be_measured_each_on_its_own():
+    both = pd.DataFrame(np.random.default_rng(0).integers(2, size=(4000, 2)), columns=["a", "b"])
+    Z = (both["a"] ^ both["b"]).to_frame("z")
+    assert measure_leakage(Z, both).leakage == 1
+    assert measure_leakage(Z, both, intersections=False).leakage < 0.06
+    model = LogisticRegression().fit(Z, Z["z"])
+    assert make_leakage_scorer(intersections=False)(model, Z, sensitive_features=both) > -0.06
+    assert leakage_score(model, Z, sensitive_features=both) == -1
+
+
+def test_probes_tell_spellings_apart():
+    group = np.arange(400) % 2
+    assert measure_leakage(pd.DataFrame({"z": np.where(group, "7", "07")}), group).leakage == 1

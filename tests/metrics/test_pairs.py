@@ -3,15 +3,18 @@
 import numpy as np
 import pandas as pd
 import pytest
+from measured import own_score
 from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, cross_validate
+from sklearn.model_selection import (
+    KFold,
+    cross_validate,
+)
 from sklearn.pipeline import make_pipeline
 from statsmodels.stats.contingency_tables import StratifiedTable
 
 from fairorth import (
     FairnessWarning,
-    FairScoreTransformer,
     certify,
     leakage_score,
     make_leakage_scorer,
@@ -48,16 +51,6 @@ def pooled_gap(selected, X, weights=1.0):
 def worst_pooled_gap(scores, X):
     cuts = np.quantile(scores, np.linspace(0.01, 0.99, 99))
     return pooled_gap(scores[:, None] > cuts, X).max()
-
-
-def own_score(**options):
-    linear = LogisticRegression(), LogisticRegression()
-    options = {
-        "group_estimator": linear[1],
-        "sensitive_columns": "sex",
-        "random_state": 0,
-    } | options
-    return FairScoreTransformer(linear[0], **options)
 
 
 @pytest.fixture(scope="module")
