@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
@@ -20,6 +19,7 @@ from sklearn.utils import _safe_indexing  # public in spite of its name
 from sklearn.utils.validation import check_is_fitted
 
 from fairorth._balance.output import Output
+from fairorth._data.table import read_table
 from fairorth._model.model import Model
 from fairorth._preprocessing.base import FairTransformer
 
@@ -171,7 +171,8 @@ def final_input(estimator: Any, X: Any) -> Any:
 
 def names_of(X: Any) -> list[str]:
     """Return the names of the columns, or those that scikit-learn gives them."""
-    return _own_names(X) or [f"x{position}" for position in range(np.shape(X)[1])]
+    table = read_table(X)
+    return _own_names(table.data) or [f"x{position}" for position in range(table.n_columns)]
 
 
 def _require_fitted(estimator: Any) -> None:

@@ -22,7 +22,7 @@ def find_originals(table: Table, located: Located, reached: Columns) -> Original
 
     A ColumnTransformer may have put a prefix before a name, and an encoder a label after it.
     """
-    positions = {name: at for at, name in enumerate(names_of(table.data))}
+    positions = {name: at for at, name in enumerate(names_of(table))}
     originals: Originals = []
     for label in reached.labels:
         name = label if isinstance(label, str) else dict(enumerate(located.names)).get(label, "")

@@ -115,3 +115,9 @@ def test_the_transformer_is_found_at_any_depth(train, fresh):
     calibrated = CalibratedClassifierCV(FrozenEstimator(search)).fit(*train)
     cut = FixedThresholdClassifier(FrozenEstimator(search), threshold=0.3).fit(*train)
     assert [certify(model, fresh[0]) for model in (search, calibrated, cut)] == [expected] * 3
+
+
+def test_rows_may_come_in_any_container(fitted, fresh):
+    X = fresh[0][:500]
+    for rows in (X.to_dict("list"), X.to_records(index=False)):
+        assert certify(fitted, rows) == certify(fitted, X)
