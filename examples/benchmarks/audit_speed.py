@@ -66,9 +66,18 @@ def tenfold(scale):
     return run(10), once
 
 
+def within_strata(scale):
+    """Audit 200 groups within 20 strata, against the same rows without controls."""
+    rng, n = np.random.default_rng(0), max(int(10_000 * scale), 500)
+    hired, groups, jobs = (rng.integers(k, size=n) for k in (2, n // 50, 20))
+    run = partial(audit_predictions, hired, sensitive_features=[f"g{code}" for code in groups])
+    return seconds(partial(run, control_features=jobs)), seconds(run)
+
+
 WORK = {
     "rates": partial(against_fairlearn, with_y=False),
     "errors": partial(against_fairlearn, with_y=True),
+    "strata": within_strata,
     "tenfold": tenfold,
 }
 

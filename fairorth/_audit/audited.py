@@ -235,6 +235,12 @@ def read_audited(
         sample = replace(observed.sample, groups=groups)
     if sample.groups:
         sample.groups.require_several()
+    empty = [factor.name for factor in sample.factors if not factor.counts.any()]
+    if empty:
+        raise ValueError(
+            f"The group by {empty[0]!r} is unknown in every row. Leave that attribute out, or if "
+            "only the intersections are empty, pass intersections=False."
+        )
     if estimated and sample.strata:
         raise ValueError(
             f"group_probabilities= cannot be combined with controls ({sample.strata.name}). Pass "

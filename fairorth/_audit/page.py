@@ -12,7 +12,16 @@ import pandas as pd
 from fairorth._audit.audited import renamed
 from fairorth._audit.estimated import ASSUMPTIONS
 from fairorth._audit.verdicts import worst_first
-from fairorth._audit.wording import counted, number, percent, selection, span, the_line, the_rows
+from fairorth._audit.wording import (
+    counted,
+    either,
+    number,
+    percent,
+    selection,
+    span,
+    the_line,
+    the_rows,
+)
 from fairorth._utils.messages import at_least
 
 if TYPE_CHECKING:
@@ -45,13 +54,14 @@ _MEANS = ["mean_prediction", "mean_error", "mean_absolute_error"]
 _NOTES = {
     "Selection rates": "The impact ratio is a group's selection rate over the reference's, which "
     "is the highest unless one was named. A group meets or fails {line} only if its whole range "
-    "does. For scores, the score gap is the standardised mean difference; under 0 is worse.",
+    "does. For scores, the score gap is the standardised mean difference; under 0 is worse. "
+    "With controls, the rates are overall and the ratios are pooled within strata.",
     "Proof": "{proof} These figures come from the rows that were set aside for it.",
     "Alternatives": "The search for a less discriminatory alternative: each candidate on the rows "
     "of the proof, with its lowest impact ratio. Precision is the share of the selected who had "
     "the outcome that earns selection.",
-    "Within the strata": "Every impact ratio is pooled: it compares people only within {controls}. "
-    "All rates and gaps, and the overall ratio, compare everyone. The shortfall is how many more "
+    "Within the strata": "The impact ratios compare people only within {controls}. "
+    "Error rates, gaps and the overall ratio compare everyone. The shortfall is how many more "
     "of a group would be selected if both groups had one rate in each stratum. Differences in "
     "means are from the overall reference. A control can hide a bias that acts through it.",
     "Stratum by stratum": f"The group that fares worst in each stratum, for the {_MOST_RANKED} "
@@ -63,8 +73,8 @@ _NOTES = {
     "Price of fairness": "Both on the same rows. For the baseline, selected means {baseline}",
     "Who gains and who loses": "Gained counts the rows that only this model selects, and lost "
     "those that only the baseline does.",
-    "Error rates": "The true positive rate is the share selected of those who had the favourable "
-    "outcome, and the false positive rate is that of the others. Precision is the share of the "
+    "Error rates": "The true positive rate is the share selected of those whose outcome was "
+    "{outcome}, and the false positive rate is that of the others. Precision is the share of the "
     "selected who had that outcome.",
     "Predictions": "An error is the prediction minus the true value.",
     "Ranking and calibration": "AUC is how well the scores rank a group's members, from 0.5 (a "
@@ -182,6 +192,7 @@ def _sections(report: "AuditReport") -> Iterator[Section]:
         "line": the_line(settings["min_ratio"]),
         "proof": settings.get("proof"),
         "controls": settings["controls"],
+        "outcome": either(settings["pos_label"]),
         "baseline": selection(settings.get("baseline_cutoff"), settings["pos_label"]),
         "covers": report.certificate and report.certificate.covers,
     }

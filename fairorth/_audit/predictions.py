@@ -225,7 +225,8 @@ def read_predictions(given: Given, audited: Audited) -> list[Predictions]:
 
 def _are_classes(numbers: np.ndarray, name: str, target: Target | None, terms: Terms) -> bool:
     """Two values are decisions. More are if y or `pos_label` shows them to be classes."""
-    values, classes = set(pd.unique(numbers).tolist()), set((target and target.labels) or [])
+    values = set(pd.unique(numbers)[: MAX_CLASSES + 1].tolist())
+    classes = set(target.labels or []) if target else set()
     # A baseline's two values, such as the decisions made so far, stay decisions.
     if terms.cuts and (name == "y_pred" or len(values) > 2):
         return False

@@ -56,13 +56,12 @@ def ruling_on(impact: Impact, estimates: pd.DataFrame | None, settings: dict[str
         elif len(failing):
             periods = listing(failing["period"].unique(), quote=False, most=_MOST_NAMED)
             sentences.append(f"It fails in {periods}.")
+    aside = small[~in_doubt]
+    is_ahead = (aside["verdict"] == "meets") & (aside["impact_ratio"] > 1)
     for heading, rows in [
         ("Too small to judge, but possibly under the line", small[in_doubt]),
-        ("Too small to judge", small[~in_doubt & (small["verdict"] == "unclear")]),
-        (
-            "Too small to set the bar",
-            small[~in_doubt].query("verdict == 'meets' & impact_ratio > 1"),
-        ),
+        ("Too small to judge", aside[aside["verdict"] == "unclear"]),
+        ("Too small to set the bar", aside[is_ahead]),
         ("Left out of the ratios", table[table["excluded"]]),
     ]:
         if len(rows):

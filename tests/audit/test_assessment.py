@@ -65,6 +65,7 @@ POINTS = (300 + 550 * EVEN["score"]).round()
         (POINTS.mask(EVEN.index % 20 == 0, 9999), {"threshold": 600}, "holds 9999"),
         (EVEN["score"].mask(EVEN.index % 20 == 0, -1), {}, "holds -1"),
         (10 * EVEN["score"] ** 3, {"threshold": 0.6}, "looks like a chance"),
+        (POINTS, {"threshold": 60}, "another scale"),
         (POINTS, {"threshold": 600, "y": 1 - EVEN["y"]}, "the other outcome"),
     ],
 )

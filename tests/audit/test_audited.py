@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from applicants import ROWS, SCORE, SEX, Y, counted
+from applicants import BOTH, ROWS, SCORE, SEX, Y, counted
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
@@ -135,3 +135,10 @@ def test_shuffled_companions_of_an_array_and_empty_files_are_refused():
         audit_predictions(SCORE.to_numpy(), sensitive_features=SEX.sort_values(), baseline=SCORE)
     with pytest.raises(ValueError, match="no rows"):
         audit_predictions(SCORE[:0], sensitive_features=SEX[:0], periods=ROWS["day"][:0])
+
+
+@pytest.mark.parametrize(("known", "name"), [(0, "race"), (1, "sex & race")])
+def test_an_attribute_that_nobody_has_is_refused(known, name):
+    attributes = BOTH.assign(sex=SEX.where(Y == 0), race=BOTH["race"].where(known * Y == 1))
+    with pytest.raises(ValueError, match=f"group by '{name}' is unknown in every row"):
+        audit_predictions(SCORE, sensitive_features=attributes)
