@@ -10,24 +10,16 @@ import pandas as pd
 from fairorth._audit.audited import Audited, finest
 from fairorth._audit.estimated import SharedRows
 from fairorth._audit.impact import impact_of
-from fairorth._audit.metric_frame import metric_rows
-from fairorth._audit.outcomes import (
-    Outcomes,
-    gap_table,
-    measure,
-    price_by_group,
-    price_table,
-    with_outcomes,
-)
+from fairorth._audit.metric_frame import metric_frame_arguments
+from fairorth._audit.outcomes import gap_table, measure, price_by_group, price_table, with_outcomes
 from fairorth._audit.predictions import Decisions, Predictions, decide
 from fairorth._audit.report import AuditReport
 from fairorth._audit.verdicts import ruling_on
-from fairorth._audit.wording import counted, number, percent, selection, the_line
+from fairorth._audit.wording import counted, percent, selection, the_line
 from fairorth._data.comparisons import GroupedRows, note_of_revealing_controls
 from fairorth._data.standard import Standard, standards_for
 from fairorth._stats.means import are_probabilities, lean_of
 from fairorth._stats.memberships import PLAINLY, chance_of_a_random_draw
-from fairorth._stats.ranks import auc
 from fairorth._utils.findings import note
 from fairorth._utils.messages import listing
 from fairorth.exceptions import FairnessWarning
@@ -50,6 +42,7 @@ def with_decisions(
     decisions = replace(decisions, is_doubted=decisions.is_doubted or bool(doubts))
     for pitfall in [*_pitfalls(audited, decisions), *doubts]:
         note(pitfall, FairnessWarning)
+    _note_a_missed_rate(decisions, terms.selection_rate, "the scores")
     breakdowns = audited.breakdowns(decisions.selected)
     has_equal_persons = audited.everyone.sizes[0] > sample.counts[sample.first_rows].sum() - 0.5
     standards = standards_for(
@@ -63,7 +56,7 @@ def with_decisions(
     pairs = zip(breakdowns, standards, strict=True)
     impacts = [impact_of(audited, decisions, rows, standard) for rows, standard in pairs]
     tables = _outcome_tables(audited, decisions, baseline, breakdowns, standards)
-    settings = report.settings | _settings(audited, decisions, baseline, breakdowns)
+    settings = report.settings | _settings(decisions, baseline, breakdowns)
     if audited.estimated:
         traits = [rows.factor for rows in audited.known] + list(filter(None, [audited.periods]))
         why_not = audited.estimated.why_not_verified(decisions.selected, traits)
@@ -83,9 +76,9 @@ def with_decisions(
         summary=[*map(str, rulings), *_remarks(settings)],
         settings=settings,
         _rulings=rulings,
-        _metric_rows=metric_rows(audited, decisions, tables["by_group"]),
+        _for_metric_frame=metric_frame_arguments(audited, decisions, tables["by_group"]),
     )
-    return replace(report, warnings=list(_concerns(report)))
+    return replace(report, warnings=list(_concerns(report, audited, decisions)))
 
 
 def _outcome_tables(
@@ -100,8 +93,6 @@ def _outcome_tables(
     outcomes = [measure(rows, decisions) for rows in breakdowns]
     in_detail = outcomes[-n_detailed:]
     compared = [~standard.excluded for standard in standards[-n_detailed:]]
-    for pitfall in _undefined_rates(in_detail, compared):
-        note(pitfall, FairnessWarning)
     tables = {
         "by_group": _joined(one.table(confidence) for one in in_detail + outcomes[:-n_detailed]),
         "gaps": gap_table(in_detail, compared, confidence),
@@ -114,10 +105,10 @@ def _outcome_tables(
             "sensitive_features=, or audit the baseline on its own."
         )
     rate = np.average(decisions.selected, weights=audited.sample.weights)
-    for pitfall in _missed_rate(baseline, rate, "the baseline's scores"):
-        note(pitfall, FairnessWarning)
+    _note_a_missed_rate(baseline, rate, "the baseline's scores")
     theirs = [measure(rows, baseline) for rows in finest(breakdowns)]
-    gaps = [gap_table(theirs, compared, confidence), tables["gaps"]]
+    their_gaps = gap_table(theirs, compared, confidence)
+    gaps = pd.DataFrame({"baseline": their_gaps["value"], "model": tables["gaps"]["value"]})
     return tables | {
         "price": price_table(audited.everyone, baseline, decisions, gaps, confidence),
         "price_by_group": _joined(price_by_group(g, baseline, decisions) for g in breakdowns),
@@ -125,27 +116,16 @@ def _outcome_tables(
 
 
 def _settings(
-    audited: Audited,
-    decisions: Decisions,
-    baseline: Decisions | None,
-    breakdowns: list[GroupedRows],
+    decisions: Decisions, baseline: Decisions | None, breakdowns: list[GroupedRows]
 ) -> dict[str, Any]:
     last, favourable = breakdowns[-1].factor, decisions.favourable
-    settings = {
+    return {
         "attributes": [rows.factor.name for rows in breakdowns],
         "intersection": last.name if len(last.columns) > 1 else None,
         "pos_label": favourable[0] if len(favourable) == 1 else favourable or None,
         "cutoff": decisions.cutoff and asdict(decisions.cutoff),
+        "baseline_cutoff": baseline and baseline.cutoff and asdict(baseline.cutoff),
     }
-    if baseline:
-        settings["baseline_cutoff"] = baseline.cutoff and asdict(baseline.cutoff)
-    if decisions.scores is not None:
-        settings["scores_are_probabilities"] = are_probabilities(decisions.scores)
-    if audited.target and not audited.has_outcome.all():
-        counts = audited.sample.counts
-        chance = chance_of_a_random_draw(audited.has_outcome, 1 * decisions.selected, counts)
-        settings["outcomes_follow_the_decision"] = decisions.is_censored or chance < PLAINLY
-    return settings
 
 
 def _joined(tables: Iterable[pd.DataFrame | None]) -> pd.DataFrame | None:
@@ -166,12 +146,6 @@ def _blank_limits(tables: list[pd.DataFrame | None], breakdowns: list[GroupedRow
 def _remarks(settings: dict[str, Any]) -> Iterator[str]:
     """Say what the tables rest on."""
     yield f"Selected means {selection(settings['cutoff'], settings['pos_label'])}"
-    n_known, n_rows = settings["rows_with_an_outcome"], settings["rows"]
-    if 0 < n_known < n_rows:
-        yield (
-            f"Selection rates use all {n_rows:,} rows. Error rates use the {n_known:,} that have "
-            "an outcome, and describe only people like those."
-        )
     estimated = settings.get("estimated_groups", {})
     if estimated.get("verified"):
         yield (
@@ -183,20 +157,13 @@ def _remarks(settings: dict[str, Any]) -> Iterator[str]:
             f"The probabilities can hardly find {listing(estimated['hardly_found'])}, so only true "
             "labels can say how they fare."
         )
-    if estimated.get("rows_without_probabilities"):
-        yield f"Probabilities are missing in {counted(estimated['rows_without_probabilities'])}."
 
 
-def _concerns(report: AuditReport) -> Iterator[str]:
+def _concerns(report: AuditReport, audited: Audited, decisions: Decisions) -> Iterator[str]:
     """Yield the results that a reviewer should not miss."""
-    if report.price is not None and "auc" in report.price.index:
-        before, after, high = report.price.loc["auc", ["baseline", "model", "change_high"]]
-        if high < 0 and after - 0.5 < (before - 0.5) / 2:
-            yield (
-                f"AUC falls from {number(before)} to {number(after)}, where 0.5 is a coin toss: "
-                "most of the baseline's power to rank people is lost."
-            )
-    if report.settings.get("outcomes_follow_the_decision"):
+    counts = audited.sample.counts
+    chance = chance_of_a_random_draw(audited.has_outcome, 1 * decisions.selected, counts)
+    if decisions.is_censored or chance < PLAINLY:
         yield (
             "Whether a row has an outcome depends on its decision, so true and false positive "
             "rates say little or nothing. Compare the groups' precision instead."
@@ -218,8 +185,6 @@ def _pitfalls(audited: Audited, decisions: Decisions) -> Iterator[str]:
     if not np.ptp(1 * decisions.selected if answers is None else answers):
         yield "The model is a constant predictor: it has no gaps, and no use."
         return
-    if audited.terms.selection_rate:
-        yield from _missed_rate(decisions, audited.terms.selection_rate, "the scores")
     judged, known = with_outcomes(audited.everyone, decisions)
     if known.positive is None or known.truth is None or known.cutoff or known.is_censored:
         return
@@ -235,55 +200,31 @@ def _doubts(audited: Audited, decisions: Decisions) -> Iterator[str]:
     if cutoff is None or scores is None:
         return
     judged, known = with_outcomes(audited.everyone, decisions)
-    if known.merits is not None and known.positive is not None and np.ptp(1 * known.positive):
-        area = auc(known.merits, known.positive, judged.weights)
-        if area < 0.5 and lean_of(judged, known.merits, known.positive) < 0:
-            side = "Lower" if cutoff.lower_is_better else "Higher"
-            yield (
-                f"{side} scores go with the other outcome (AUC {number(area)}), so the wrong "
-                "people may count as selected. Check lower_is_better and pos_label."
-            )
-    share, reach = cutoff.selected_share, f"from {scores.min():.4g} to {scores.max():.4g}"
-    seen = f"The cut-off of {cutoff.score:.6g} selects {percent(share)} of the scores"
-    is_chance = cutoff.rule == "threshold" and 0 < cutoff.score < 1
-    is_lopsided = min(share, 1 - share) < _LOPSIDED
+    merits, positive = known.merits, known.positive
+    if merits is not None and positive is not None and lean_of(judged, merits, positive) < 0:
+        yield (
+            f"{'Lower' if cutoff.lower_is_better else 'Higher'} scores go with the other outcome, "
+            "so the wrong people may count as selected. Check lower_is_better and pos_label."
+        )
+    share = cutoff.selected_share
+    hides_gaps = share in (0, 1) or (cutoff.rule == "threshold" and share > _NEARLY_ALL)
+    seems_a_chance = cutoff.rule == "threshold" and 0 < cutoff.score < 1
     are_points = scores.min() >= 0 and scores.max() >= _POINTS
-    if share in (0, 1) or (cutoff.rule == "threshold" and share > _NEARLY_ALL):
+    is_lopsided = min(share, 1 - share) < _LOPSIDED and not are_probabilities(scores)
+    are_no_chances = decisions.scale in ("log-odds", "margin") or are_points or is_lopsided
+    if hides_gaps or (seems_a_chance and are_no_chances):
         yield (
-            f"{seen}, which run {reach}, so no gap can show. If it was meant for another scale, "
-            "choose another with threshold= or selection_rate=."
-        )
-    elif is_chance and decisions.scale in ("log-odds", "margin"):
-        yield (
-            f"{seen}. It looks like a chance, but the scale is {decisions.scale}, where 0 stands "
-            "for even odds. Convert it, or use selection_rate=."
-        )
-    elif is_chance and not are_probabilities(scores) and (is_lopsided or are_points):
-        yield (
-            f"{seen}. It looks like a chance, but they run {reach}. Give the threshold on that "
-            "scale, or use selection_rate=."
+            f"The cut-off of {cutoff.score:.6g} selects {percent(share)} of the scores, which "
+            f"run from {scores.min():.4g} to {scores.max():.4g}, and may hide a gap. If it was "
+            "meant for another scale, give threshold= on theirs, or use selection_rate=."
         )
 
 
-def _missed_rate(decisions: Decisions, rate: float, what: str) -> Iterator[str]:
+def _note_a_missed_rate(decisions: Decisions, rate: float | None, what: str) -> None:
     cutoff = decisions.cutoff
-    if cutoff and abs(cutoff.selected_share - rate) > _MISSED_RATE:
-        yield (
+    if cutoff and rate is not None and abs(cutoff.selected_share - rate) > _MISSED_RATE:
+        note(
             f"{cutoff.ties:,} of {what} tie at the cut-off, so {percent(cutoff.selected_share)} "
-            f"are selected instead of {percent(rate)}."
+            f"are selected instead of {percent(rate)}.",
+            FairnessWarning,
         )
-
-
-def _undefined_rates(outcomes: list[Outcomes], compared: list[np.ndarray]) -> Iterator[str]:
-    for one, among in zip(outcomes, compared, strict=True):
-        if one.decisions.positive is None or one.decisions.is_censored:
-            continue
-        is_there, labels = among & (one.groups.counts > 0), one.groups.factor.labels
-        for side, rate in [("positives", "true"), ("negatives", "false")]:
-            is_undefined = np.isnan(one.metrics[f"{rate}_positive_rate"].values)
-            lacking = np.flatnonzero(is_there & is_undefined)
-            if len(lacking):
-                yield (
-                    f"Groups without {side}: {listing(labels[code] for code in lacking)}. Their "
-                    f"{rate} positive rate is undefined, and equalized odds leaves it out."
-                )

@@ -365,7 +365,10 @@ def _report(
     if settings["weighted"] or settings["persons"]:
         ranges += " They assume that nobody weighs far more than the heaviest person in these rows."
     ours = [text for text, category in noted if category in (FairnessWarning, InputWarning)]
-    return replace(report, summary=[*report.summary, ranges], warnings=[*ours, *report.warnings])
+    report = replace(report, summary=[*report.summary, ranges], warnings=[*ours, *report.warnings])
+    if audited.terms.metrics:
+        _ = report.metric_frame  # a metric that fails does so now, and not once the report is shown
+    return report
 
 
 def _settings(audited: Audited, observed: Observations | None, baseline: Any) -> dict[str, Any]:

@@ -25,8 +25,6 @@ from fairorth._utils.parameters import RULES, SHARE, Rule, check, options
 from fairorth.exceptions import InputWarning
 from fairorth.metrics._observing import Observations
 
-_SHORT_TABLE = 200  # rows; a survey has more
-
 
 def _are_scalars(values: Any) -> bool:
     if isinstance(values, Mapping):
@@ -152,19 +150,14 @@ class Audited:
         return group_rows(self.sample, factors=compared_factors(groups) if groups else [])
 
     def breakdowns(self, selected: np.ndarray, periods: Factor | None = None) -> list[GroupedRows]:
-        """Return the rows by each attribute, then by their intersections.
-
-        Estimated groups come first. Who belongs to them is judged in the light of who is
-        `selected`, and if `periods` are given, of the rates in each.
-        """
+        """Return the rows by each attribute, an estimated one first, then by intersections."""
         if self.estimated is None:
             return self.known
-        shares = self.estimated.shares(selected, self.sample.weights, periods)
-        found = [self.estimated.grouped(self.everyone, *shares, crossed=False)]
-        alone = [groups for groups in self.known if len(groups.factor.columns) == 1]
-        if not (self.known and self.terms.intersections):
-            return [*found, *alone]
-        return [*found, *alone, self.estimated.grouped(self.known[-1], *shares, crossed=True)]
+        weights = self.sample.weights
+        found = [rows for rows in self.known if len(rows.factor.columns) == 1]
+        if self.known and self.terms.intersections:
+            found.append(self.estimated.grouped(self.known[-1], selected, weights, periods))
+        return [self.estimated.grouped(self.everyone, selected, weights, periods), *found]
 
     def again(
         self, rows: SharedRows, selected: np.ndarray, periods: Factor | None = None
@@ -246,7 +239,7 @@ def read_audited(
             f"group_probabilities= cannot be combined with controls ({sample.strata.name}). Pass "
             "each large stratum's decisions to audit_predictions on their own."
         )
-    _note_doubtful_readings(sample, given)
+    _note_awaited_outcomes(sample)
     periods = None
     if given.periods is not None:
         periods = read_periods(read_aligned(given.periods, "periods", table).column(0))
@@ -256,21 +249,12 @@ def read_audited(
     return Audited(sample, estimated, periods, terms, stated_bins=bins)
 
 
-def _note_doubtful_readings(sample: Sample, given: Given) -> None:
+def _note_awaited_outcomes(sample: Sample) -> None:
     labels = sample.targets[0].labels if sample.targets else None
     awaited = [label for label in labels or [] if key_of(label) in ("unknown", "pending")]
     if awaited:
         note(
             f"In y, {listing(awaited)} was read as an outcome. If it means that there is none yet, "
             "replace it with a missing value.",
-            InputWarning,
-        )
-    weights = sample.given_weights
-    is_short = len(sample) <= _SHORT_TABLE and given.y_pred is not None and given.counts is None
-    if is_short and weights is not None and weights.mean() >= 2 and not (weights % 1).any():
-        note(
-            "sample_weight looks like the counts of a table, but as weights its "
-            f"{len(sample):,} rows are taken for {len(sample):,} persons. If each row stands for "
-            "that many people, pass counts= instead.",
             InputWarning,
         )

@@ -103,35 +103,33 @@ class EstimatedGroups:
         labelled = np.bincount(selected, self.counts * (self.truth >= 0), 2)
         return bool((labelled >= np.bincount(selected, self.counts, 2).clip(max=MIN_GROUP)).all())
 
-    def shares(
+    def _shares(
         self, selected: np.ndarray, weights: np.ndarray, periods: Factor | None
-    ) -> tuple[np.ndarray, np.ndarray, bool]:
-        """Return each row's shares in the groups, their expected squares, and if labels helped."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's shares in the groups, and their expected squares."""
         if self.can_correct(selected):
-            shares, squares = memberships.corrected_shares(
+            return memberships.corrected_shares(
                 self.probabilities, self.truth, selected, weights, self.counts
             )
-            return shares, squares, True
         shares, known = np.zeros_like(self.probabilities), np.flatnonzero(self.has_probabilities)
         within = np.zeros(len(known)) if periods is None else periods.codes[known]
-        for _, part in pd.Series(known).groupby(within):
-            rows = part.to_numpy()
+        for period in np.unique(within):
+            rows = known[within == period]
             chances = self.probabilities[rows]
             shares[rows] = memberships.likeliest_shares(chances, selected[rows], weights[rows])
-        return shares, shares / self.sharpness.clip(_LEAST_SHARPNESS), False
+        return shares, shares / self.sharpness.clip(_LEAST_SHARPNESS)
 
     def grouped(
-        self,
-        known: GroupedRows,
-        shares: np.ndarray,
-        squares: np.ndarray,
-        is_corrected: bool,
-        *,
-        crossed: bool,
+        self, known: GroupedRows, selected: np.ndarray, weights: np.ndarray, periods: Factor | None
     ) -> SharedRows:
-        """Share out the `known` rows; if `crossed`, among the intersections with their groups."""
+        """Share out the `known` rows, among the intersections with their groups if they have any.
+
+        Who belongs to a group is judged in the light of who is `selected`, and if `periods` are
+        given, of the rates in each.
+        """
+        shares, squares = self._shares(selected, weights, periods)
         columns, labels, n_groups = [self.name], self.labels, len(self.labels)
-        if crossed:
+        if known.factor.labels != [None]:  # which stands for everyone
             columns = [self.name, *known.factor.columns]
             labels = [f"{own} & {other}" for own in labels for other in known.factor.labels]
         is_counted = (known.factor.codes >= 0) & shares.any(axis=1)
@@ -151,7 +149,7 @@ class EstimatedGroups:
             shares=shares[copies.rows, own],
             squares=copies.weights**2 * squares[copies.rows, own],
             is_labelled=self.truth[copies.rows] == own,
-            is_corrected=is_corrected,
+            is_corrected=self.can_correct(selected),
         )
 
     def rates(self, selected: np.ndarray, weights: np.ndarray) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from fairorth._data.partition import Factor
 from fairorth._data.standard import Standard
 from fairorth._data.verdict import Lineup, Verdict, judge
 from fairorth._stats import pooling
-from fairorth._stats.means import Means, averages, rates_of, standardized_differences
+from fairorth._stats.means import Means, averages, per, rates_of, standardized_differences
 from fairorth._stats.sizes import MIN_GROUP
 from fairorth._utils.messages import listing
 
@@ -28,6 +28,7 @@ from fairorth._utils.messages import listing
 class Impact:
     """An attribute's rows of the report's tables of impact ratios."""
 
+    standard: Standard
     overall: pd.DataFrame
     by_stratum: pd.DataFrame | None
     by_period: pd.DataFrame | None
@@ -74,6 +75,7 @@ def impact_of(
 
     is_unseen = (rows.sizes[verdict.never_compared] >= MIN_GROUP).all(axis=1).any()
     return Impact(
+        standard=standard,
         overall=overall,
         by_stratum=by_stratum,
         by_period=by_period,
@@ -160,11 +162,11 @@ def impact_table(verdict: Verdict, decisions: Decisions, standard: Standard) -> 
         "effective_rows": rows.sizes,
         "small": lineup.small,
         "against": labels[against].to_numpy(),
-        "reverse_ratio": refusals / np.where(most_refused > 0, most_refused, np.nan),
+        "reverse_ratio": per(refusals, most_refused),
     }
     if isinstance(rows, SharedRows):
         columns["labelled_rows"] = rows.n_labelled
-        columns["verdict"] = verdict.withheld(np.flatnonzero(rows.lacks_labels)).words
+        columns["verdict"] = verdict.withheld(rows.lacks_labels).words
     table = pd.DataFrame(columns)
     if rows.controls is None:
         return table
@@ -218,41 +220,37 @@ def _within_controls(
     highest = _best_in_stratum(lineup, np.where(lineup.is_reference, overall, np.nan))
     with_highest, with_rival = (np.column_stack([entries, own]) for own in (highest, against))
 
-    def tests(block: Comparisons) -> list[np.ndarray]:
-        pairs, own = block.stacked, selected[block.stacked.rows]
-        return [
-            np.diff(block.rates(selected))[:, 0],
-            block.sides.totals[::2],
-            pairs.counts[::2],
-            pooling.chances_of_no_gap(pairs, own),
-            pooling.chances_of_agreement(pairs, own),
-        ]
+    def tests(block: Comparisons) -> dict[str, np.ndarray]:
+        pairs, gap = block.stacked, np.diff(block.rates(selected))[:, 0]
+        is_other = np.where(block.pairs[:, 0] == block.pairs[:, 1], np.nan, 1)
+        return {
+            "gap": gap,
+            "shortfall": is_other * block.sides.totals[::2] * gap,
+            "p_value": is_other * pooling.chances_of_no_gap(pairs, selected[pairs.rows]),
+            "agreement_p_value": is_other
+            * pooling.chances_of_agreement(pairs, selected[pairs.rows]),
+            "compared_rows": pairs.counts[::2],
+        }
 
-    def gaps(block: Comparisons) -> list[np.ndarray]:
-        return [np.diff(block.rates(selected))[:, 0]]
-
-    tallied = rows.tallied(selected)
-    gap, weight, n_compared, *chances = Comparisons(tallied, with_rival).in_blocks(tests)
-    [pooled_gap] = Comparisons(tallied, with_highest).in_blocks(gaps)
-    overall_gap, is_other = overall[highest] - overall, np.where(against == entries, np.nan, 1)
-    columns: dict[str, Any] = {
-        "overall_ratio": overall / np.where(overall[highest] > 0, overall[highest], np.nan),
-        "explained_share": 1 - pooled_gap / np.where(overall_gap > 0, overall_gap, np.nan),
-        "shortfall": is_other * weight * gap,
-        "p_value": is_other * chances[0],
-        "agreement_p_value": is_other * chances[1],
-        "compared_rows": n_compared.astype(int),
+    tallied, overall_gap = rows.tallied(selected), overall[highest] - overall
+    pooled_gap = Comparisons(tallied, with_highest).in_blocks(tests)["gap"]
+    columns = {
+        "overall_ratio": per(overall, overall[highest]),
+        "explained_share": 1 - per(pooled_gap, overall_gap),
+        **Comparisons(tallied, with_rival).in_blocks(tests),
     }
+    table = pd.DataFrame(columns).drop(columns="gap")
     if decisions.scores is None:
-        return pd.DataFrame(columns)
+        return table
     scores, sizes = decisions.scores, np.minimum(rows.sizes, rows.sizes[highest])
 
-    def differences(block: Comparisons) -> list[np.ndarray]:
-        return [*pooling.mean_differences(block.stacked, scores[block.stacked.rows])]
+    def differences(block: Comparisons) -> dict[str, np.ndarray]:
+        values, variances = pooling.mean_differences(block.stacked, scores[block.stacked.rows])
+        is_other = block.pairs[:, 0] != block.pairs[:, 1]
+        return {"values": values * is_other, "variances": variances * is_other}
 
     unpooled = replace(rows, controls=None)
     for name, own in [("mean_difference", unpooled), ("adjusted_mean_difference", rows)]:
-        found = Comparisons(own, with_highest).in_blocks(differences)
-        values, variances = found * (highest != entries)
-        columns |= Means(values, variances, sizes).limits(confidence).columns(name)
-    return pd.DataFrame(columns)
+        means = Means(**Comparisons(own, with_highest).in_blocks(differences), sizes=sizes)
+        table = table.assign(**means.limits(confidence).columns(name))
+    return table

@@ -1,10 +1,9 @@
-"""Hand an audit's decisions to fairlearn, which is imported only once a frame is asked for."""
+"""Put an audit's decisions into the form in which fairlearn's `MetricFrame` takes them."""
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,41 +13,12 @@ from fairorth._audit.audited import Audited
 from fairorth._audit.predictions import Decisions
 from fairorth._data.partition import Factor
 
-if TYPE_CHECKING:
-    from fairlearn.metrics import MetricFrame
-
 Metrics = Mapping[str, Callable[..., Any]]
 
 
-@dataclass(frozen=True)
-class MetricRows:
-    """All that a `MetricFrame` needs, for the rows that have a group and an outcome."""
-
-    metrics: Metrics
-    truth: np.ndarray  # NaN if the audit has no y
-    predicted: np.ndarray
-    weights: np.ndarray | None
-    attributes: list[Factor]
-    strata: Factor | None
-
-    @cached_property
-    def frame(self) -> "MetricFrame":
-        from fairlearn.metrics import MetricFrame
-
-        weighted = {} if self.weights is None else self.metrics
-        return MetricFrame(
-            metrics=dict(self.metrics),
-            y_true=self.truth,
-            y_pred=self.predicted,
-            sensitive_features=_labels_of(self.attributes),
-            control_features=self.strata and _labels_of([self.strata]),
-            sample_params={name: {"sample_weight": self.weights} for name in weighted},
-        )
-
-
-def metric_rows(
+def metric_frame_arguments(
     audited: Audited, decisions: Decisions, by_group: pd.DataFrame
-) -> MetricRows | None:
+) -> dict[str, Any] | None:
     """Gather the rows for the user's metrics, or else for those of `by_group`."""
     sample, metrics = audited.sample, audited.terms.metrics
     attributes = [rows.factor for rows in audited.known if len(rows.factor.columns) == 1]
@@ -68,21 +38,23 @@ def metric_rows(
     weights = sample.given_weights
     if (sample.counts > 1).any():
         weights = sample.counts if weights is None else sample.counts * weights
-    found = MetricRows(
-        metrics=metrics or _standard_metrics(decisions, by_group),
-        truth=np.full(len(rows), np.nan) if truth is None else truth[rows],
-        predicted=predicted[rows],
-        weights=None if weights is None else weights[rows],
-        attributes=[factor.take(rows) for factor in attributes],
-        strata=sample.strata and sample.strata.take(rows),
-    )
     if metrics:
-        _require_fitting_metrics(found, decisions)
-        _ = found.frame  # a metric that fails does so now, and not once the report is shown
-    return found
+        _require_fitting_metrics(metrics, decisions, predicted, is_weighted=weights is not None)
+    metrics = metrics or _standard_metrics(decisions, by_group)
+    per_row = {} if weights is None else {"sample_weight": weights[rows]}
+    return {
+        "metrics": dict(metrics),
+        "y_true": np.full(len(rows), np.nan) if truth is None else truth[rows],
+        "y_pred": predicted[rows],
+        "sensitive_features": _labels_of(attributes, rows),
+        "control_features": sample.strata and _labels_of([sample.strata], rows),
+        "sample_params": dict.fromkeys(metrics, per_row),
+    }
 
 
-def _require_fitting_metrics(rows: MetricRows, decisions: Decisions) -> None:
+def _require_fitting_metrics(
+    metrics: Metrics, decisions: Decisions, predicted: np.ndarray, *, is_weighted: bool
+) -> None:
     """Refuse the user's metrics where their figures would be wrong."""
     if decisions.is_censored:
         raise ValueError(
@@ -90,14 +62,14 @@ def _require_fitting_metrics(rows: MetricRows, decisions: Decisions) -> None:
             "decision, so the groups would seem to be treated alike. Leave out metrics= and "
             "compare the precision in by_group, or leave out y."
         )
-    for name, metric in rows.metrics.items():
-        if rows.weights is not None and "sample_weight" not in inspect.signature(metric).parameters:
+    for name, metric in metrics.items():
+        if is_weighted and "sample_weight" not in inspect.signature(metric).parameters:
             raise ValueError(
                 f"metrics[{name!r}] takes no sample_weight, through which it would get the weights "
                 "or counts of the rows. Give it that argument, or leave it out."
             )
         if decisions.truth is None:
-            right, wrong = (metric(y, rows.predicted) for y in (rows.predicted, 1 - rows.predicted))
+            right, wrong = metric(predicted, predicted), metric(1 - predicted, predicted)
             if not np.array_equal(right, wrong):
                 raise ValueError(f"metrics[{name!r}] depends on the outcomes. Pass them as y.")
 
@@ -128,5 +100,5 @@ def _false_positive_rate(y_true: Any, y_pred: Any, sample_weight: Any = None) ->
     return recall_score(1 - y_true, y_pred, sample_weight=sample_weight, zero_division=np.nan)
 
 
-def _labels_of(factors: list[Factor]) -> pd.DataFrame:
-    return pd.DataFrame({f.name: pd.Series(f.labels).to_numpy()[f.codes] for f in factors})
+def _labels_of(factors: list[Factor], rows: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame({f.name: pd.Series(f.labels).to_numpy()[f.codes[rows]] for f in factors})

@@ -156,18 +156,15 @@ def price_table(
     everyone: GroupedRows,
     baseline: Decisions,
     model: Decisions,
-    gaps: list[pd.DataFrame],
+    gaps: pd.DataFrame,
     confidence: float,
 ) -> pd.DataFrame:
-    """Return quality and `gaps` before and after, with paired intervals for the quality."""
-    before, after = (table["value"] for table in gaps)
-    changes = pd.DataFrame({"baseline": before, "model": after, "change": after - before})
-    rows = {}
+    """Put the quality of both, with paired intervals for its change, above their `gaps`."""
+    rows = []
     for name, (before, after, change) in _quality(everyone, baseline, model).items():
         columns = {"baseline": before, "model": after} | change.limits(confidence).columns("change")
-        rows[name] = pd.DataFrame(columns, index=[name])
-    auc = rows.pop("auc", None)
-    table = pd.concat([*rows.values(), changes, auc]).rename_axis("metric")
+        rows.append(pd.DataFrame(columns, index=[name]))
+    table = pd.concat([*rows, gaps.eval("change = model - baseline")]).rename_axis("metric")
     return table.reindex(columns=["baseline", "model", "change", "change_low", "change_high"])
 
 

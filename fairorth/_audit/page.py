@@ -75,7 +75,7 @@ _NOTES = {
     "those that only the baseline does.",
     "Error rates": "The true positive rate is the share selected of those whose outcome was "
     "{outcome}, and the false positive rate is that of the others. Precision is the share of the "
-    "selected who had that outcome.",
+    "selected who had that outcome. They describe only people like those with an outcome.",
     "Predictions": "An error is the prediction minus the true value.",
     "Ranking and calibration": "AUC is how well the scores rank a group's members, from 0.5 (a "
     "coin toss) to 1. The calibration gap is their mean predicted chance minus their real rate. "
@@ -83,11 +83,11 @@ _NOTES = {
     "score that is no chance stands for its real rate in all rows.",
     "Largest gaps": "Each figure is for the worst pair among the groups that have an impact ratio, "
     "however small, and its range allows for that choice. Differences are best at 0, and a ratio "
-    "at 1. To judge a group, quote its impact ratio above.",
+    "at 1. A rate that is n/a takes no part. To judge a group, quote its impact ratio above.",
     "Your metrics": "As fairlearn's MetricFrame computes them, without ranges, and with 1 for a "
     f"favourable decision or outcome. At most {_MOST_METRIC_ROWS} rows are shown.",
-    "Leakage": "Leakage is the largest gap in selection rate between two groups that a fresh "
-    "model, the probe, could produce. Where there is none, a probe rarely finds more than the "
+    "Leakage": "Leakage is the largest gap under {constraint} that a fresh model, the probe, "
+    "could produce between two groups. Where there is none, a probe rarely finds more than the "
     "noise level, and its AUC is near 0.5. The raw features exclude the attribute's own columns. "
     "A fair transformer passes on z_T, and may set aside z_S, which is meant to hold the group.",
     "Proxies": f"The leakage of each input column alone, for the {_MOST_RANKED} highest. Columns "
@@ -191,6 +191,7 @@ def _sections(report: "AuditReport") -> Iterator[Section]:
     facts = {
         "line": the_line(settings["min_ratio"]),
         "proof": settings.get("proof"),
+        "constraint": str(settings["constraint"]).replace("_", " "),
         "controls": settings["controls"],
         "outcome": either(settings["pos_label"]),
         "baseline": selection(settings.get("baseline_cutoff"), settings["pos_label"]),

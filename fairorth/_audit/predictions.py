@@ -14,15 +14,13 @@ from fairorth._data.sample import Given
 from fairorth._data.table import read_aligned
 from fairorth._data.target import MAX_CLASSES, Target, favourable_classes, no_and_yes
 from fairorth._stats.means import are_probabilities, lean_of, pooled_chances
-from fairorth._stats.ranks import quantiles
+from fairorth._stats.ranks import deciles_of
 from fairorth._utils.findings import note
 from fairorth._utils.messages import listing
 from fairorth.exceptions import InputWarning
 from fairorth.metrics._observing import Observations
 from fairorth.metrics._responses import favourable_score, predict
 
-_DECILES = np.arange(1, 10) / 10
-_COMMON = 0.05  # the share of the rows with one score, from which it spans half a decile
 _FILL_IN = "Fill in what was decided for them, or drop those rows."
 
 
@@ -94,10 +92,7 @@ def decide(predictions: Predictions, audited: Audited, like: Decisions | None = 
     else:
         selected = cast(Target, classes).among(predictions.favourable)
     if cutoff and cutoff.rule == "median" and merits is not None:
-        # A score that many share is tried on either side of the cut.
-        edges = np.unique(quantiles(merits, weights, _DECILES))
-        is_common = [weights[merits == edge].sum() > _COMMON * weights.sum() for edge in edges]
-        deciles = edges.searchsorted(merits, "right") + edges[is_common].searchsorted(merits)
+        deciles = deciles_of(merits, weights)
     found = Decisions(
         selected=selected,
         has_outcome=audited.has_outcome,
@@ -212,8 +207,6 @@ def read_predictions(given: Given, audited: Audited) -> list[Predictions]:
                 is_doubted = _has_a_far_score(scores, name, audited)
                 found.append(Predictions(scores=scores, scale=scale, is_doubted=is_doubted))
                 continue
-        elif terms.pos_label is None or terms.cuts:
-            _refuse_words_among_scores(column, name)
         classes = _read_classes(column, name)
         if spelling is None:
             owner, spelling = name, classes
@@ -264,22 +257,14 @@ def _read_classes(column: pd.Series, name: str) -> Target:
     levels = read_levels(column, name)
     refuse_missing(levels.codes < 0, f"{name} is missing in", _FILL_IN)
     levels.report_merges(name)
-    if len(levels.labels) > MAX_CLASSES:
+    labels = pd.Series(levels.labels, dtype=str)
+    numbers = pd.to_numeric(labels, errors="coerce")
+    if numbers.isna().any() and is_quantity(numbers, name):
         raise ValueError(
-            f"{name} has {len(levels.labels):,} labels ({listing(levels.labels, most=5)}). If they "
-            "are scores, convert them to numbers."
+            f"{name} holds {listing(labels[numbers.isna()], most=3)} among its numbers. Give those "
+            "rows a score, or drop them."
         )
     return Target(levels.codes, levels.labels)
-
-
-def _refuse_words_among_scores(column: pd.Series, name: str) -> None:
-    cells = column.dropna().drop_duplicates().astype(str)
-    words = cells[pd.to_numeric(cells, errors="coerce").isna()]
-    if len(words) and len(cells) - len(words) > max(2, len(words)):
-        raise ValueError(
-            f"{name} holds {listing(words, most=3)} among its numbers. Give those rows a score, or "
-            "drop them. If these are all labels, name the favourable one with pos_label=."
-        )
 
 
 def _spelt_like(owner: str, model: Target, name: str, classes: Target, pos_label: Any) -> Target:

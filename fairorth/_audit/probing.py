@@ -10,12 +10,12 @@ import pandas as pd
 
 from fairorth._audit.audited import Terms
 from fairorth._audit.report import AuditReport
-from fairorth._audit.wording import number, span
 from fairorth._data.encoding import TableEncoding, fit_encoding
 from fairorth._data.features import Features
 from fairorth._data.levels import read_levels
 from fairorth._data.numbers import read_numbers, sniff
 from fairorth._data.table import Table
+from fairorth._stats.ranks import deciles_of
 from fairorth._utils.findings import note
 from fairorth._utils.messages import late_progress, listing
 from fairorth._utils.parameters import draw_seed
@@ -27,15 +27,10 @@ from fairorth.metrics._observing import Observations
 from fairorth.metrics._responses import code_of, representation_of
 
 MAX_PROXIES = 200
-_BINS = 10
 _BLUNT = 0.15  # a chance level above this hides leaks that matter
 _SLACK = 0.03  # by which a balanced output may exceed its budget on fresh rows
 RAW, TARGET_CODE, SENSITIVE_CODE, MODEL_INPUT = "raw features", "z_T", "z_S", "z_T and bypass"
-_IN_PLAIN_WORDS = {
-    RAW: "the raw features",
-    TARGET_CODE: "the fair transformer's output",
-    MODEL_INPUT: "the model's input",
-}
+_IN_PLAIN_WORDS = {TARGET_CODE: "The fair transformer's output", MODEL_INPUT: "The model's input"}
 
 
 def with_probes(report: AuditReport, observed: Observations, terms: Terms) -> AuditReport:
@@ -47,9 +42,7 @@ def with_probes(report: AuditReport, observed: Observations, terms: Terms) -> Au
     certificate, why_not = _certify(observed, terms.confidence)
     strongest = leakage.groupby("representation", sort=False).max()
     shown = strongest["low"].filter([TARGET_CODE, MODEL_INPUT]).to_dict()  # at least this leaks
-    remarks = [_about_the_leakage(strongest, report.settings["constraint"])]
-    if certificate:
-        remarks.append(str(certificate))
+    remarks = [str(certificate)] if certificate else []
     if certificate and report.settings["transformer"].get("output") == "score":
         shown = {TARGET_CODE: certificate.by_pair.eval("observed - margin").max()}
         remarks.append(
@@ -68,18 +61,6 @@ def with_probes(report: AuditReport, observed: Observations, terms: Terms) -> Au
     )
 
 
-def _about_the_leakage(strongest: pd.DataFrame, constraint: str) -> str:
-    texts = [
-        f"{number(row.leakage)} ({span(row.low, row.high)}) from {_IN_PLAIN_WORDS[row.Index]}"
-        for row in strongest.drop(SENSITIVE_CODE, errors="ignore").itertuples()
-    ]
-    return (
-        f"On a scale from 0 (nothing) to 1 (everything), under {constraint.replace('_', ' ')}, "
-        f"probes learn this much of the group: {'; '.join(texts)}. Noise alone can give up to "
-        f"{number(strongest['chance'].max())}."
-    )
-
-
 def _concerns(chance: float, shown: dict[str, float], settings: dict[str, Any]) -> Iterator[str]:
     """Warn of probes that are too blunt, and of a leakage that was `shown` to be over budget."""
     if chance > _BLUNT:
@@ -89,8 +70,7 @@ def _concerns(chance: float, shown: dict[str, float], settings: dict[str, Any]) 
         fitted, measured = settings["transformer"], settings["constraint"]
         budget, constraint = fitted.get("leakage_budget", 0), fitted.get("constraint", measured)
         if constraint == measured and leakage > budget + _SLACK:
-            what = _IN_PLAIN_WORDS[name].capitalize()
-            yield f"{what} leaks clearly more than the budget of {budget:g}."
+            yield f"{_IN_PLAIN_WORDS[name]} leaks clearly more than the budget of {budget:g}."
 
 
 def _read_inputs(observed: Observations) -> tuple[Features, list[Any]]:
@@ -123,7 +103,10 @@ def _binned_columns(inputs: Features) -> Iterator[tuple[Any, np.ndarray]]:
         if readings[position] == "category":
             codes = read_levels(column, name).codes + 1
         else:
-            codes = _deciles(read_numbers(column, name, readings[position]))
+            numbers = read_numbers(column, name, readings[position])
+            codes, is_there = np.zeros(len(numbers), dtype=int), ~np.isnan(numbers)
+            if is_there.any():
+                codes[is_there] = deciles_of(numbers[is_there], np.ones(is_there.sum())) + 1
         yield table.label(position), codes
 
 
@@ -139,17 +122,6 @@ def _not_numbers_after_all(table: Table) -> Iterator[int]:
                 read_numbers(column, name, kind)
             except ValueError:
                 yield position
-
-
-def _deciles(numbers: np.ndarray) -> np.ndarray:
-    present = numbers[~np.isnan(numbers)]
-    edges = np.unique(present)
-    if len(edges) > _BINS:
-        edges = np.unique(np.quantile(present, np.linspace(0, 1, _BINS + 1)[1:-1], method="lower"))
-    # A value on an edge is a common one, such as 0, and gets a code of its own.
-    codes = np.searchsorted(edges, numbers, "left") + np.searchsorted(edges, numbers, "right")
-    tied = np.bincount(codes)[codes] > len(numbers) / _BINS / 2
-    return pd.factorize(np.where(np.isnan(numbers), -1, np.where(tied, codes, codes // 2 * 2)))[0]
 
 
 def measured_constraint(observed: Observations) -> str:
@@ -176,8 +148,7 @@ def _probe(
     with late_progress("Auditing", "probes", terms.verbose) as bar:
 
         def probe(view: Any, probes: str) -> Leakage:
-            options = (probes, terms.confidence, seed, bar.update)
-            return probe_leakage(view, groups, grouped, *options)
+            return probe_leakage(view, groups, grouped, probes, terms.confidence, seed, bar.update)
 
         details = {
             name: probe(view, "auto").details.drop(columns="accuracy")

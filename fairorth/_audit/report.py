@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, is_dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fairorth._audit.metric_frame import MetricRows
 from fairorth._audit.page import as_html, as_text
 from fairorth._audit.verdicts import Ruling
 from fairorth._utils.messages import plain
@@ -115,9 +115,9 @@ class AuditReport:
     why_no_certificate: str | None = None
     settings: dict[str, Any]
     _rulings: list[Ruling] = field(default_factory=list)  # the summary starts with these
-    _metric_rows: MetricRows | None = None
+    _for_metric_frame: dict[str, Any] | None = None  # its arguments
 
-    @property
+    @cached_property
     def metric_frame(self) -> "MetricFrame | None":
         """A fairlearn `MetricFrame` of the audit's `metrics`, or else of the rates in `by_group`.
 
@@ -136,7 +136,11 @@ class AuditReport:
         >>> report.metric_frame.difference().to_dict()
         {'recall': 0.5}
         """
-        return self._metric_rows.frame if self._metric_rows else None
+        if self._for_metric_frame is None:
+            return None
+        from fairlearn.metrics import MetricFrame  # nothing else in an audit needs fairlearn
+
+        return MetricFrame(**self._for_metric_frame)
 
     def to_dict(self) -> dict[str, Any]:
         """Return every finding as plain data for `json.dump`.

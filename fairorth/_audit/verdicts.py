@@ -33,7 +33,7 @@ def ruling_on(impact: Impact, estimates: pd.DataFrame | None, settings: dict[str
     table = impact.overall
     compared = table[~table["excluded"]]
     large, small = compared[~compared["small"]], compared[compared["small"]]
-    in_doubt = _in_doubt(large, small, settings)
+    in_doubt = _in_doubt(large, small, impact)
     verdict = "unclear"
     if (table["verdict"] == "fails").any():
         verdict = "fails"
@@ -59,7 +59,7 @@ def ruling_on(impact: Impact, estimates: pd.DataFrame | None, settings: dict[str
     aside = small[~in_doubt]
     is_ahead = (aside["verdict"] == "meets") & (aside["impact_ratio"] > 1)
     for heading, rows in [
-        ("Too small to judge, but possibly under the line", small[in_doubt]),
+        ("Too small to judge, but possibly under the line or far ahead", small[in_doubt]),
         ("Too small to judge", aside[aside["verdict"] == "unclear"]),
         ("Too small to set the bar", aside[is_ahead]),
         ("Left out of the ratios", table[table["excluded"]]),
@@ -82,12 +82,14 @@ def worst_first(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**keys).sort_values([*keys, "impact_ratio"], kind="stable")
 
 
-def _in_doubt(large: pd.DataFrame, small: pd.DataFrame, settings: dict[str, Any]) -> pd.Series:
+def _in_doubt(large: pd.DataFrame, small: pd.DataFrame, impact: Impact) -> pd.Series:
     """Mark the small groups that seem to be under the line, or that a large one clearly trails."""
-    line = settings["min_ratio"]
+    line = impact.standard.min_ratio
     doubtful = (small["impact_ratio"] < line) & (small["verdict"] == "unclear")
-    if settings["reference_group"] is None and settings["controls"] is None:
+    if impact.standard.named is None and impact.by_stratum is None:
         doubtful |= line * small["selection_rate_low"] > large["selection_rate_high"].min()
+    elif impact.standard.named is None:  # the rates are overall, and only the ratios are pooled
+        doubtful |= line * small["impact_ratio_low"] > 1
     doubtful &= small["effective_rows"] >= MIN_GROUP
     if "labelled_rows" in small:  # of an estimated group, even the size is a guess
         doubtful |= small["verdict"] == "unclear"

@@ -158,18 +158,17 @@ class Comparisons:
         if self.rows.controls is None:
             return self.rows.selection_rates(selected)
 
-        def of_block(block: Comparisons) -> list[np.ndarray]:
-            return list(vars(pooled_rates(block.stacked, selected[block.stacked.rows])).values())
+        def of_block(block: Comparisons) -> dict[str, np.ndarray]:
+            return vars(pooled_rates(block.stacked, selected[block.stacked.rows]))
 
-        return SelectionRates(*replace(self, rows=self.rows.tallied(selected)).in_blocks(of_block))
+        return SelectionRates(**replace(self, rows=self.rows.tallied(selected)).in_blocks(of_block))
 
-    def in_blocks(self, compute: Callable[[Self], list[np.ndarray]]) -> np.ndarray:
+    def in_blocks(self, compute: Callable[[Self], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
         """Compute some arrays for a few pairs at a time, so that memory stays bounded."""
         n_rows = np.bincount(self.rows.groups, minlength=self.rows.n_groups)[self.pairs].sum(axis=1)
         starts = np.flatnonzero(np.diff(n_rows.cumsum() // _BLOCK)) + 1
-        return np.hstack(
-            [compute(replace(self, pairs=own)) for own in np.split(self.pairs, starts)]
-        )
+        blocks = [compute(replace(self, pairs=own)) for own in np.split(self.pairs, starts)]
+        return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
     def parts(self) -> Iterator[tuple[GroupedRows, np.ndarray, np.ndarray]]:
         """Yield rows in which plain gaps are the right ones, their pairs, and which are large.
@@ -234,10 +233,10 @@ def note_of_revealing_controls(sample: Sample) -> None:
     if sample.strata is None:
         return
     for grouped in group_rows(sample):
-        totals = grouped.totals_by_control
-        filled = totals.sum(axis=1) > 0
         if grouped.controls is None or grouped.large.sum() < 2:
             continue
+        totals = grouped.totals_by_control
+        filled = totals.sum(axis=1) > 0
         # The variance of belonging to each group, within the strata and over all rows.
         n_rows = np.bincount(grouped.controls, grouped.repeats)[filled]
         shares = totals[filled] / totals[filled].sum(axis=1, keepdims=True)

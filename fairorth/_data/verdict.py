@@ -79,10 +79,10 @@ class Verdict:
     words: np.ndarray
     by_stratum: "Verdict | None" = None  # with controls, in each of their strata on its own
 
-    def withheld(self, entries: np.ndarray | list[int]) -> Self:
-        """Do not clear these entries, whatever their ratios are."""
-        is_doubted = np.isin(np.arange(len(self.words)), entries) & (self.words == "meets")
-        return replace(self, words=np.where(is_doubted, "unclear", self.words))
+    def withheld(self, is_doubted: np.ndarray) -> Self:
+        """Do not clear the marked entries, whatever their ratios are."""
+        words = np.where(is_doubted & (self.words == "meets"), "unclear", self.words)
+        return replace(self, words=words)
 
 
 def judge(
@@ -114,10 +114,16 @@ def judge(
     line, low = standard.min_ratio, np.nan_to_num(ratios.low)
     words = np.select([ratios.high < line, low >= line], ["fails", "meets"], "unclear")
     verdict = Verdict(lineup, ratios, against, limiting, never_compared, words)
-    if strata is not None or rows.controls is None:
+    if rows.controls is None:
         return verdict
-    by_stratum = judge(replace(rows, controls=None), selected, standard, rows.controls)
-    failing = by_stratum.lineup.group[by_stratum.words == "fails"]
+    n_controls = rows.controls.max(initial=0) + 1
+    cells = rows.controls if strata is None else strata * n_controls + rows.controls
+    by_stratum = judge(replace(rows, controls=None), selected, standard, cells)
+    # Each entry there is a part of one entry here, of the same group.
+    wholes = by_stratum.lineup.stratum // n_controls * rows.n_groups + by_stratum.lineup.group
+    failing = np.isin(
+        lineup.stratum * rows.n_groups + lineup.group, wholes[by_stratum.words == "fails"]
+    )
     return replace(verdict.withheld(failing), by_stratum=by_stratum)
 
 

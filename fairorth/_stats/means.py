@@ -104,14 +104,14 @@ def largest_difference(limits: Limits) -> Estimate:
 
 def averages(rows: Grouped, values: np.ndarray) -> np.ndarray:
     """Return each group's weighted mean; NaN for a group without rows."""
-    return _per(np.bincount(rows.groups, rows.weights * values, rows.n_groups), rows.totals)
+    return per(np.bincount(rows.groups, rows.weights * values, rows.n_groups), rows.totals)
 
 
 def means_of(rows: Grouped, values: np.ndarray) -> Means:
     found = averages(rows, values)
     influence = rows.weights * (values - np.nan_to_num(found)[rows.groups])
     scales = np.where(rows.totals > 0, rows.totals**2, 0)
-    return Means(found, _per(variances_of(rows, influence), scales), rows.sizes)
+    return Means(found, per(variances_of(rows, influence), scales), rows.sizes)
 
 
 def rates_of(rows: Grouped, events: np.ndarray) -> Rates:
@@ -196,5 +196,6 @@ def _members(rows: Grouped, scores: np.ndarray) -> Iterator[tuple[int, np.ndarra
             yield group, members[np.argsort(scores[members])]
 
 
-def _per(amounts: np.ndarray, bases: np.ndarray) -> np.ndarray:
+def per(amounts: np.ndarray, bases: np.ndarray) -> np.ndarray:
+    """Divide, with NaN where there is nothing to divide by."""
     return amounts / np.where(bases > 0, bases, np.nan)

@@ -8,6 +8,7 @@ from scipy.special import logit, ndtri
 
 _MAX_BINS = 30  # for a noisy outcome
 _MAX_FINE_BINS = 300  # for a guide; the widest then holds 0.5% of the rows
+_COMMON = 0.05  # the share of the rows with one value, from which it spans half a decile
 _BEYOND = np.array([0.01, 0.03, 0.1, 0.3, 1, 1e3, 2e3])  # knots past either end, in spans of x
 
 
@@ -42,6 +43,13 @@ def quantiles(values: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> np
     below = np.bincount(ranks, weights).cumsum() / weights.sum()
     # Rounding keeps a share that falls exactly between two rows from depending on the last bit.
     return distinct.take(below.round(9).searchsorted(np.round(shares, 9), "right"), mode="clip")
+
+
+def deciles_of(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Number the deciles upward. A common value, such as 0, gets a number of its own."""
+    edges = np.unique(quantiles(values, weights, np.arange(1, 10) / 10))
+    is_common = [weights[values == edge].sum() > _COMMON * weights.sum() for edge in edges]
+    return edges.searchsorted(values, "right") + edges[is_common].searchsorted(values)
 
 
 def even_angles(n_steps: int) -> np.ndarray:

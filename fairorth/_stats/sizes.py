@@ -25,9 +25,7 @@ class Grouped:
     groups: np.ndarray
     weights: np.ndarray
     persons: np.ndarray
-    repeats: (
-        np.ndarray
-    )  # how many equal, independent persons a row stands for and shares its weight
+    repeats: np.ndarray  # the equal, independent persons who share a row and its weight
     controls: np.ndarray | None = None  # the strata that are pooled, if there are controls
 
     def where(self, kept: np.ndarray) -> Self:

@@ -32,7 +32,7 @@ def test_a_healthy_audit_has_no_warnings(with_y):
     [
         (0 * Y, {}, FairnessWarning, "constant predictor"),
         (SCORE, {"threshold": 50}, FairnessWarning, "selects 0.0% of the scores"),
-        (100 * SCORE**6, {"threshold": 0.5}, FairnessWarning, "looks like a chance"),
+        (100 * SCORE**6, {"threshold": 0.5}, FairnessWarning, "another scale"),
         (300 + 550 * SCORE, {"threshold": 330}, FairnessWarning, "another scale"),
         (-SCORE, {"y": Y}, FairnessWarning, "Higher scores go with the other outcome"),
         (SCORE, {"pos_label": "hire"}, InputWarning, "has no effect"),
@@ -64,7 +64,7 @@ POINTS = (300 + 550 * EVEN["score"]).round()
     [
         (POINTS.mask(EVEN.index % 20 == 0, 9999), {"threshold": 600}, "holds 9999"),
         (EVEN["score"].mask(EVEN.index % 20 == 0, -1), {}, "holds -1"),
-        (10 * EVEN["score"] ** 3, {"threshold": 0.6}, "looks like a chance"),
+        (10 * EVEN["score"] ** 3, {"threshold": 0.6}, "another scale"),
         (POINTS, {"threshold": 60}, "another scale"),
         (POINTS, {"threshold": 600, "y": 1 - EVEN["y"]}, "the other outcome"),
     ],

@@ -188,7 +188,6 @@ def test_a_tiny_group_without_positives_is_flagged(plain):
     sex[np.flatnonzero(y == 0)[:4]] = "other"
     found, text = warnings_of(plain, X[NUMBERS], y, sensitive_features=sex)
     assert "'other' (4 rows)" in text
-    assert "without positives: 'other'" in text
     assert np.isnan(found.by_group.set_index("group")["true_positive_rate"]["other"])
 
 
@@ -421,7 +420,7 @@ def test_a_model_of_a_risk_with_outcomes_for_some_rows(plain, rule):
 def test_margins_that_are_cut_like_chances_are_flagged(train):
     model = RidgeClassifier().fit(train[0][NUMBERS], train[1])
     _, text = warnings_of(model, X[NUMBERS], sensitive_features=X["sex"], threshold=0.5)
-    assert "looks like a chance, but the scale is margin" in text
+    assert "meant for another scale" in text
 
 
 def test_a_risk_stays_a_risk_if_the_transformer_was_told_the_favourable_class(train):

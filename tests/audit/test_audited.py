@@ -121,15 +121,6 @@ def test_counts_are_never_written_out():
     assert report.impact["impact_ratio_high"][0] == pytest.approx(0.5, abs=1e-4)
 
 
-def test_counts_that_were_passed_as_weights_are_flagged():
-    with pytest.warns(InputWarning, match="pass counts= instead"):
-        audit_predictions(
-            [1, 0] * 2, sensitive_features=list("mmff"), sample_weight=[48, 32, 12, 28]
-        )
-    survey = audit_predictions(Y, sensitive_features=SEX, sample_weight=np.ceil(9 * ROWS["weight"]))
-    assert "counts" not in str(survey.warnings)
-
-
 def test_shuffled_companions_of_an_array_and_empty_files_are_refused():
     with pytest.raises(ValueError, match="reordering"):
         audit_predictions(SCORE.to_numpy(), sensitive_features=SEX.sort_values(), baseline=SCORE)

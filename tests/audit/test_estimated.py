@@ -55,7 +55,7 @@ def test_corrected_intervals_cover_and_beat_the_labels_alone(distort, by_place, 
             "", [0, 1], np.c_[1 - chances, chances], whole == 0, labels, whole + 1
         )
         everyone, alone = grouped(whole, weights), grouped(labels, weights).where(labels >= 0)
-        rows = groups.grouped(everyone, *groups.shares(hired, weights, None), crossed=False)
+        rows = groups.grouped(everyone, hired, weights, None)
         rates = rates_of(rows, hired[rows.rows]).limits(0.95)
         gap = means.largest_difference(rates)
         covered = (rates.low <= truth) & (truth <= rates.high)

@@ -85,7 +85,6 @@ def test_the_price_shows_what_accuracy_hides():
     expected = [roc_auc_score(y, risk), roc_auc_score(y, noise)]
     assert_allclose(report.price.loc["auc", ["baseline", "model"]], expected)
     assert abs(report.price["change"]["accuracy"]) < 0.01
-    assert any(f"AUC falls from {expected[0]:.3f}" in text for text in report.warnings)
 
 
 def test_who_gains_and_who_loses():
@@ -109,7 +108,7 @@ def test_outcomes_for_some_rows_serve_the_error_rates_only():
     assert_frame_equal(report.impact, FAVOURED.impact)
     errors = alone.by_group.loc[:, "true_positive_rate":]
     assert_frame_equal(report.by_group[errors.columns], errors)
-    assert "Error rates use the 2,000 that have an outcome" in " ".join(report.summary)
+    assert "With outcome" in str(report)
 
 
 def test_outcomes_for_the_selected_alone_give_precision_and_no_false_parity():

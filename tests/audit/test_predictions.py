@@ -53,6 +53,7 @@ def test_decisions_and_scores_as_files_hold_them(y_pred, options):
         (np.c_[SCORE, SCORE], {}, r"predict_proba\(X\)\[:, 1\]"),
         (SCORE.mask(SCORE.index == 7), {}, "y_pred is missing in 1 rows, first at position 7"),
         (SCORE.round(1).astype(str).mask(Y == 1, "late"), {}, "'late' among its numbers"),
+        (SCORE.round(1).astype(str).mask(Y == 1, "late"), {"pos_label": 1}, "among its numbers"),
         (SCORE[:10], {}, "sensitive_features has 3,000 rows but y_pred has 10"),
         (SCORE.sort_values(), {}, "reordering"),
         (np.where(Y, "hire", "reject"), {}, "Name it with pos_label="),

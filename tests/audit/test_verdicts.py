@@ -36,6 +36,17 @@ def test_a_tiny_group_never_makes_a_failure_but_may_leave_a_doubt(tiny, verdict)
     assert report.warnings == []
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"reference_group": "m"}, {"control_features": np.arange(5420) % 2}]
+)
+def test_a_tiny_group_far_ahead_leaves_a_doubt_unless_its_attribute_has_a_reference(options):
+    races = {"a": (450, 1350), "b": (445, 1350), "tiny": (10, 10)}
+    counts = {(race, sex): own for race, own in races.items() for sex in "fm"}
+    assert counted(counts, **options).summary[0].startswith("race: unclear")
+    named = options | {"reference_group": "a"}
+    assert counted(counts, **named).summary[0].startswith("race: meets")
+
+
 def test_few_rows_still_fail_on_overwhelming_evidence():
     assert verdicts(counted({"a": (0, 20), "b": (20, 20)}))["a"] == "fails"
     assert verdicts(counted({"a": (0, 20), "b": (900, 1000)}))["a"] == "fails"

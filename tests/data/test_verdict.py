@@ -54,6 +54,14 @@ def test_a_stratum_that_fails_withholds_meets():
     assert found.by_stratum.words.tolist() == ["fails", "meets", "meets", "fails"]
 
 
+def test_a_stratum_that_fails_in_a_period_withholds_meets_in_that_period_alone():
+    hits, groups = [300] * 4 + [150, 450, 450, 150], [0, 1] * 4
+    rows, selected = counted(hits, [1000] * 8, [0, 0, 1, 1] * 2, groups)
+    found = judge(rows, selected, standard(2), np.tile(np.repeat([0, 1], 4), 2))
+    assert found.ratios.low.min() > 0.9
+    assert found.words.tolist() == ["meets", "meets", "unclear", "unclear"]
+
+
 def test_a_stratum_is_judged_as_its_rows_alone_would_be():
     rng = np.random.default_rng(0)
     codes, strata = rng.choice(4, 6000, p=[0.5, 0.3, 0.17, 0.03]), rng.integers(0, 3, 6000)
