@@ -25,27 +25,28 @@ class Features:
     table: Table
     located: np.ndarray  # where the encoding's columns are in the table
     cache: Any = None  # all rows in float32
-    packed: bool = False  # whether the cache leaves out the zeros of rows that are dense when read
 
     def __len__(self) -> int:
         return len(self.table)
 
     def __getitem__(self, rows: np.ndarray) -> Any:
         """Return some rows in float32."""
-        if self.cache is not None:
-            return self._from_cache(rows)
-        return self.encoding.encode(self.table.rows(rows), self.located).astype(np.float32)
+        return self.encode(rows).astype(np.float32, copy=False)
+
+    @property
+    def packed(self) -> bool:
+        """Whether the cache leaves out the zeros of rows that are dense when read."""
+        return sparse.issparse(self.cache) and not self._is_sparse
 
     @property
     def for_training(self) -> Any:
         """What to draw batches from, by row numbers; these may be sparse."""
         return self if self.cache is None else self.cache
 
-    def encode(self, rows: slice) -> Any:
-        if self.cache is not None:
-            return self._from_cache(rows)
-        whole = rows.start == 0 and rows.stop >= len(self)
-        return self.encoding.encode(self.table if whole else self.table.rows(rows), self.located)
+    def encode(self, rows: slice | np.ndarray) -> Any:
+        if self.cache is None:
+            return self.encoding.encode(self.table.rows(rows), self.located)
+        return self.cache[rows].toarray() if self.packed else self.cache[rows]
 
     def spans(self, extra_width: int = 1) -> list[slice]:
         """Cut the rows into runs small enough to gain `extra_width` numbers each."""
@@ -76,7 +77,7 @@ class Features:
             return self.encoded()
         if 8 * filled > limit:
             return self
-        return replace(self, cache=self._compressed(), packed=not self._is_sparse)
+        return replace(self, cache=self._compressed())
 
     def encoded(self) -> "Features":
         """Encode everything once, in the form in which it is used."""
@@ -87,26 +88,23 @@ class Features:
         cache = np.empty((len(self), self.encoding.width), dtype=np.float32)
         for which, matrix in self.chunks():
             cache[which] = matrix
-        return replace(self, cache=cache, packed=False)
+        return replace(self, cache=cache)
 
     @property
     def _is_sparse(self) -> bool:
         return self.encoding.width > self.encoding.dense_width
 
     def _compressed(self) -> sparse.csr_array:
-        parts = [_without_zeros(matrix) for _, matrix in self.chunks()]
+        parts = [sparse.csr_array(matrix, dtype=np.float32) for _, matrix in self.chunks()]
         return sparse.vstack(parts, format="csr")
-
-    def _from_cache(self, rows: np.ndarray | slice) -> Any:
-        return self.cache[rows].toarray() if self.packed else self.cache[rows]
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """A run of rows, which are encoded only if that is asked for."""
+    """Some rows, which are encoded only if that is asked for."""
 
     features: Features
-    rows: slice
+    rows: slice | np.ndarray
 
     @cached_property
     def matrix(self) -> Any:
@@ -115,13 +113,3 @@ class Chunk:
     @property
     def table(self) -> Table:
         return self.features.table.rows(self.rows)
-
-
-def _without_zeros(matrix: Any) -> sparse.csr_array:
-    if sparse.issparse(matrix):
-        return matrix.astype(np.float32)
-    # SciPy's own conversion takes several times as long.
-    filled, width = np.flatnonzero(matrix != 0), matrix.shape[1]
-    starts = filled.searchsorted(width * np.arange(len(matrix) + 1))
-    places = (filled % width).astype(np.int32), starts.astype(np.int32)
-    return sparse.csr_array((matrix.take(filled).astype(np.float32), *places), matrix.shape)

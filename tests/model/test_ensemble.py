@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import auc_of, total_variation, widest_gap
+from helpers import auc_of, people, total_variation, widest_gap
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit
 from scipy.stats import spearmanr
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.model_selection import GridSearchCV
@@ -29,6 +29,8 @@ from fairorth import CollapseWarning, FairnessWarning, FairScoreTransformer, exp
 
 LINEAR, TREE = LogisticRegression(), DecisionTreeClassifier(random_state=0)
 COLUMNS = ["a", "b", "c"]
+PEOPLE, Y = people(800)
+FIRST, LAST = PEOPLE[["sex", "income", "children"]], PEOPLE[["income", "children", "sex"]]
 
 
 @cache
@@ -171,13 +173,12 @@ def test_a_frozen_pipeline_that_drops_the_attribute_is_blind():
 
 
 @pytest.mark.parametrize("frozen", [False, True])
-@pytest.mark.parametrize("select", [lambda t: t.select(pl.col("a", "c")), lambda t: t.iloc[:, ::2]])
-def test_a_model_gets_the_kind_of_frame_that_it_was_written_for(select, frozen):
+def test_a_model_gets_the_kind_of_frame_that_fit_was_given(frozen):
     (X, y), new = table(n=1000), table(n=500, seed=1)
-    own = make_pipeline(FunctionTransformer(select), LogisticRegression())
+    select = FunctionTransformer(lambda frame: frame.select(pl.col("a", "c")))
+    own = make_pipeline(select, LogisticRegression())
     if frozen:
-        for_polars = "select" in select.__code__.co_names
-        own = FrozenEstimator(own.fit(pl.from_pandas(X[COLUMNS]) if for_polars else X[COLUMNS], y))
+        own = FrozenEstimator(own.fit(pl.from_pandas(X[COLUMNS]), y))
     model = finish(own).fit(pl.from_pandas(X), y)
     assert auc_of(model.transform(pl.from_pandas(new[0])), new[1]) > 0.75
     assert_allclose(model.transform(new[0]), model.transform(pl.from_pandas(new[0])))
@@ -222,7 +223,7 @@ def test_an_estimator_that_declines_weights_gets_none(routing):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # the search's own, about its scorer
-def test_an_estimators_own_failure_gets_no_advice_about_text():
+def test_an_estimators_own_failure_says_where_it_came_from():
     search = GridSearchCV(
         make_pipeline(LINEAR), {"logisticregression__C": [1]}, error_score="raise"
     )
@@ -230,3 +231,51 @@ def test_an_estimators_own_failure_gets_no_advice_about_text():
     with pytest.raises(ValueError, match="sample_weight") as caught:
         finish(search).fit(X, y, sample_weight=1 + y)
     assert caught.value.__notes__[0].startswith("This came from estimator (GridSearchCV). It was")
+
+
+def selecting(columns):
+    return make_pipeline(make_column_transformer((StandardScaler(), columns)), LogisticRegression())
+
+
+def fit_aware(estimator, X, role="estimator"):
+    models = {"estimator": LogisticRegression(), "group_estimator": LogisticRegression()}
+    fair = FairScoreTransformer(**models | {role: estimator}, sensitive_columns="sex")
+    return fair.set_params(group_aware=True, random_state=0).fit(X, Y)
+
+
+@pytest.mark.parametrize("role", ["estimator", "group_estimator"])
+@pytest.mark.parametrize(
+    ("estimator", "X"),
+    [
+        (selecting([1]), FIRST),
+        (selecting(slice(1, 2)), FIRST),
+        (selecting([False, True, False]), FIRST),
+        (selecting([-2]), LAST),
+        (selecting([0, 2]), LAST),
+        (GridSearchCV(selecting([1]), {}), FIRST),
+        (HistGradientBoostingClassifier(categorical_features=[2]), FIRST),
+    ],
+)
+def test_positions_that_would_move_are_refused(estimator, X, role):
+    with pytest.raises(
+        ValueError, match=f"^{role} selects .* by position.*without 'sex'.*last in X"
+    ):
+        fit_aware(estimator, X, role)
+
+
+@pytest.mark.parametrize(
+    ("columns", "X"),
+    [([0], LAST), (["income"], FIRST), (slice(None), FIRST), (lambda t: ["income"], FIRST)],
+)
+def test_selections_that_stay_are_kept(columns, X):
+    assert auc_of(fit_aware(selecting(columns), X).transform(X), Y) > 0.8
+
+
+def test_an_estimator_that_names_the_attribute_is_told_why_it_is_absent():
+    with pytest.raises(
+        ValueError, match=r"by name, but it gets X without 'sex'.*sensitive_columns"
+    ):
+        fit_aware(selecting(["income", "sex"]), FIRST)
+    own = make_pipeline(FunctionTransformer(lambda t: t[["sex"]]), LogisticRegression())
+    with pytest.raises(KeyError, match="without the sensitive_columns"):
+        fit_aware(own, FIRST)
