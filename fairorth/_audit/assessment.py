@@ -45,14 +45,8 @@ def with_decisions(
     _note_a_missed_rate(decisions, terms.selection_rate, "the scores")
     breakdowns = audited.breakdowns(decisions.selected)
     has_equal_persons = audited.everyone.sizes[0] > sample.counts[sample.first_rows].sum() - 0.5
-    standards = standards_for(
-        breakdowns,
-        min_ratio=terms.min_ratio,
-        min_share=terms.min_share,
-        reference_group=terms.named_reference,
-        confidence=terms.confidence,
-        is_exact=has_equal_persons and sample.controls is None,
-    )
+    policy = replace(terms, reference_group=terms.named_reference)
+    standards = standards_for(breakdowns, policy, is_exact=has_equal_persons and not sample.strata)
     pairs = zip(breakdowns, standards, strict=True)
     impacts = [impact_of(audited, decisions, rows, standard) for rows, standard in pairs]
     tables = _outcome_tables(audited, decisions, baseline, breakdowns, standards)

@@ -16,7 +16,7 @@ from fairorth._data.comparisons import GroupedRows, everyone, group_rows
 from fairorth._data.levels import key_of
 from fairorth._data.partition import Factor
 from fairorth._data.sample import Given, Sample, read_sample
-from fairorth._data.standard import compared_factors
+from fairorth._data.standard import Policy, compared_factors
 from fairorth._data.table import Table, read_aligned, read_loosely
 from fairorth._data.target import Target
 from fairorth._utils.findings import note
@@ -73,7 +73,7 @@ def renamed(label: Any, attribute: Any, group_names: Mapping[Any, Any] | None) -
 
 
 @dataclass(frozen=True, kw_only=True)
-class Terms:
+class Terms(Policy):
     """The arguments of `audit_predictions` that hold no rows."""
 
     title: str
@@ -82,15 +82,9 @@ class Terms:
     conclusion: str | None
     pos_label: Any
     lower_is_better: bool
-    threshold: float | None
-    selection_rate: float | None
-    reference_group: Any
-    min_ratio: float
-    min_share: float
     intersections: bool
     group_names: Mapping[Any, Any] | None
     sensitive_bins: Any
-    confidence: float
     metrics: Mapping[str, Callable[..., Any]] | None
     verbose: bool
     random_state: Any

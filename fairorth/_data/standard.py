@@ -12,6 +12,18 @@ from fairorth._data.partition import Factor, Groups
 from fairorth._utils.messages import listing
 
 
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """The arguments that a proof and an audit share: who is selected, and what is asked of that."""
+
+    selection_rate: float | None
+    threshold: float | None
+    min_ratio: float
+    reference_group: Any
+    min_share: float
+    confidence: float
+
+
 @dataclass(frozen=True)
 class Standard:
     """What the groups of one attribute are held to."""
@@ -25,23 +37,17 @@ class Standard:
 
 
 def standards_for(
-    breakdowns: list[GroupedRows],
-    *,
-    min_ratio: float,
-    min_share: float,
-    reference_group: Any,
-    confidence: float,
-    is_exact: bool,
+    breakdowns: list[GroupedRows], policy: Policy, *, is_exact: bool
 ) -> list[Standard]:
     """Return a standard for each attribute. Limits that are not exact keep some risk in reserve."""
-    references = _find_references(reference_group, [rows.factor for rows in breakdowns])
-    risk, found = 1 - confidence, []
+    references = _find_references(policy.reference_group, [rows.factor for rows in breakdowns])
+    risk, found = 1 - policy.confidence, []
     for rows in breakdowns:
         named = references.get(rows.factor.name)
         shares = (rows.totals.clip(0) / max(rows.totals.sum(), 1e-300)).round(12)
-        excluded = (shares < min_share) & (np.arange(rows.n_groups) != named)
+        excluded = (shares < policy.min_share) & (np.arange(rows.n_groups) != named)
         risk_of_failing = risk / len(breakdowns) / (1 if is_exact else 2)
-        found.append(Standard(min_ratio, risk, risk_of_failing, named, excluded))
+        found.append(Standard(policy.min_ratio, risk, risk_of_failing, named, excluded))
     return found
 
 

@@ -39,50 +39,60 @@ _QUANTILES = np.linspace(0, 1, 2001)  # finer than a transformer's own, for low 
 
 
 @dataclass(frozen=True)
-class _Aims:
+class _Pairs:
     """The pairs that candidates aim to bring over the line, on the held-out rows."""
 
-    rates: sparse.csr_array  # times who is selected: the rate of each pair's two sides in turn
+    matrix: sparse.csr_array  # times who is selected: the rate of each pair's two sides in turn
     constraints: np.ndarray  # (pairs, 2, constraints): marks that of each side, if it has one
-    sizes: np.ndarray  # (pairs, 2): in the proof
-    in_a_stratum: np.ndarray
+    variances: np.ndarray  # of each pair's gap in the proof, for decisions of variance 1
+    unprovable: np.ndarray  # marks those in a stratum that is too small for the proof
 
     @classmethod
     def of(cls, requirement: Requirement, rows: HeldOut, calibration: Calibration) -> Self:
         """Take each pair over all rows, and in each stratum that is balanced on its own."""
-        keys = np.reshape(
-            [(c.factor, c.control, c.group) for c in calibration.constraints], (-1, 3)
-        )
-        matrices, constraints, sizes, in_a_stratum = [], [], [], []
+        keys = [(c.factor, c.control, c.group) for c in calibration.constraints]
+        factors, controls, groups = np.array(keys, dtype=int).reshape(-1, 3).T
+        matrices, constraints, variances, unprovable = [], [], [], []
         for factor, claim in enumerate(requirement.overall):
+            # The claim numbers its groups for display, and the held-out rows as the fit met them.
             pooled = rows.peers(factor, 0, -1)
             code_of = {key_of(label): code for code, label in enumerate(pooled.factor.labels)}
             codes = np.array([code_of.get(key_of(c), -1) for c in claim.rows.factor.labels])
             pairs = claim.lineup.pairs[(codes[claim.lineup.pairs] >= 0).all(axis=1)]
-            for control in np.union1d(keys[keys[:, 0] == factor, 1], [-1]).astype(int).tolist():
-                peers = rows.peers(factor, 0, control)
-                compared = Comparisons(peers, codes[pairs])
+            for control in sorted({-1, *controls[factors == factor].tolist()}):
+                compared = Comparisons(rows.peers(factor, 0, control), codes[pairs])
                 matrices.append(compared.matrix[compared.ends.ravel()])
-                is_own = (keys[:, :2] == (factor, control)).all(axis=1)
-                constraints.append(is_own & (codes[pairs, None] == keys[:, 2]))
-                shares = peers.totals / pooled.totals.clip(1e-300)
-                sizes.append(claim.rows.sizes[pairs] * shares[codes[pairs]])
-                in_a_stratum.append(np.full(len(pairs), control >= 0))
+                is_own = (factors == factor) & (controls == control)
+                constraints.append(is_own & (codes[pairs, None] == groups))
+                shares = compared.rows.totals / pooled.totals.clip(1e-300)
+                sizes = claim.rows.sizes[pairs] * shares[codes[pairs]]
+                variances.append((1 / sizes.clip(1)).sum(axis=1))
+                needed = _SURELY * requirement.provable_size if control >= 0 else 0
+                unprovable.append(sizes.min(axis=1) < needed)
         matrix = sparse.csr_array(sparse.vstack(matrices))
-        return cls(matrix, *map(np.concatenate, (constraints, sizes, in_a_stratum)))
+        return cls(matrix, np.vstack(constraints), np.hstack(variances), np.hstack(unprovable))
 
-    def only(self, kept: np.ndarray) -> "_Aims":
-        rates = self.rates[np.flatnonzero(kept.repeat(2))]
-        return _Aims(rates, self.constraints[kept], self.sizes[kept], self.in_a_stratum[kept])
+    def worth_an_aim(self, unadjusted: np.ndarray, line: float) -> "_Pairs":
+        """Leave out the unprovable pairs, unless the `unadjusted` decisions leave a gap.
 
-    @property
-    def variances(self) -> np.ndarray:
-        """Those of each pair's gap in the proof, for decisions of variance 1."""
-        return (1 / self.sizes.clip(1)).sum(axis=1)
+        No test protects those pairs, so they are brought to parity if that gap is more than noise
+        and may reach the line. Otherwise they count only on average.
+        """
+        own, other = self.rates(unadjusted)
+        rates = np.clip((own + other) / 2, 0, 1)
+        noise = _CLEAR_GAP * np.sqrt(rates * (1 - rates) * self.variances)
+        has_a_gap = (other - own > noise) & (own - line * other < noise)
+        kept = ~self.unprovable | (has_a_gap & self.constraints.any(axis=(1, 2)))
+        matrix = self.matrix[np.flatnonzero(kept.repeat(2))]
+        return _Pairs(matrix, self.constraints[kept], self.variances[kept], self.unprovable[kept])
 
-    def rates_of(self, selected: np.ndarray) -> np.ndarray:
+    def rates(self, selected: np.ndarray) -> np.ndarray:
         """Return the (2, pairs) selection rates."""
-        return (self.rates @ selected).reshape(-1, 2).T
+        return (self.matrix @ selected).reshape(-1, 2).T
+
+    def directions(self, aims: np.ndarray) -> np.ndarray:
+        """Return what turns the contrasts of the constraints into each pair's d."""
+        return self.constraints[:, 0] - aims[:, None] * self.constraints[:, 1]
 
 
 @dataclass
@@ -117,53 +127,33 @@ class Candidates:
             return float(np.clip(rows.weights @ selected, 1 / rows.size, 1 - 1 / rows.size))
 
         def log_chance_of_passing(selected: np.ndarray) -> float:
-            errors = np.sqrt(rate_of(selected) * (1 - rate_of(selected)) * pairs.variances)
-            margins = [1, -line] @ pairs.rates_of(selected) / errors
-            return log_ndtr(margins - ndtri(requirement.confidence))[~unprovable].sum()
+            rate = rate_of(selected)
+            own, other = pairs.rates(selected)
+            margins = (own - line * other) / np.sqrt(rate * (1 - rate) * pairs.variances)
+            return log_ndtr(margins - ndtri(requirement.confidence))[~pairs.unprovable].sum()
 
         stage, gaps, selected = candidate(np.zeros(len(contrasts)))
-        pairs, unprovable = self._pairs_to_aim_at(
-            _Aims.of(requirement, rows, calibration), selected
-        )
-        found, best = [stage], -np.inf if unprovable.any() else log_chance_of_passing(selected)
-        lambdas, aims = np.zeros((2, len(pairs.sizes)))
+        pairs = _Pairs.of(requirement, rows, calibration).worth_an_aim(selected, line)
+        found = [stage]
+        best = -np.inf if pairs.unprovable.any() else log_chance_of_passing(selected)
+        lambdas, aims = np.zeros((2, len(pairs.variances)))
         for margin in _MARGINS if len(contrasts) else ():
             rate = requirement.selection_rate or rate_of(selected)
             higher = np.minimum(line + margin * np.sqrt((1 - rate) / rate * pairs.variances), 1)
-            higher[unprovable] = 1
+            higher[pairs.unprovable] = 1
             if (higher == aims).all():
                 break
             aims = higher
-            directions = pairs.constraints[:, 0] - aims[:, None] * pairs.constraints[:, 1]
             for _ in range(_ROUNDS):
-                lambdas = _solve(
-                    merit, contrasts, rows.weights, directions, lambdas, rate, pairs.rates_of, aims
-                )
+                lambdas = _solve(merit, contrasts, rows.weights, pairs, aims, rate, start=lambdas)
                 progress()
             if lambdas.any():
-                stage, _, selected = candidate(lambdas @ directions)
+                stage, _, selected = candidate(lambdas @ pairs.directions(aims))
                 if (chance := log_chance_of_passing(selected)) > best:
                     found.append(stage)
                     best = chance
-        self.must_adjust = bool(unprovable.any()) and len(found) > 1
+        self.must_adjust = bool(pairs.unprovable.any()) and len(found) > 1
         return stages.score(found, budget), gaps
-
-    def _pairs_to_aim_at(self, pairs: _Aims, unadjusted: np.ndarray) -> tuple[_Aims, np.ndarray]:
-        """Also mark the pairs in strata that are too small for the proof.
-
-        No test protects those, so they are brought to parity if the unadjusted model leaves a
-        gap that is more than noise and may reach the line. Otherwise they count only on average.
-        """
-        if not pairs.in_a_stratum.any():
-            return pairs, pairs.in_a_stratum
-        own, other = pairs.rates_of(unadjusted)
-        rates = (own + other) / 2
-        noise = _CLEAR_GAP * np.sqrt(rates * (1 - rates) * pairs.variances)
-        has_a_gap = (other - own > noise) & (own - self.requirement.min_ratio * other < noise)
-        is_small = pairs.sizes.min(axis=1) < _SURELY * self.requirement.provable_size
-        unprovable = pairs.in_a_stratum & is_small
-        kept = ~unprovable | (has_a_gap & pairs.constraints.any(axis=(1, 2)))
-        return pairs.only(kept), unprovable[kept]
 
 
 def _ranking(merit: np.ndarray, contrasts: np.ndarray, multipliers: np.ndarray) -> CutOffs:
@@ -176,19 +166,19 @@ def _solve(
     merit: np.ndarray,
     contrasts: np.ndarray,
     weights: np.ndarray,
-    directions: np.ndarray,
-    start: np.ndarray,
-    rate: float,
-    rates_of: Callable[[np.ndarray], np.ndarray],
+    pairs: _Pairs,
     aims: np.ndarray,
+    rate: float,
+    start: np.ndarray,
 ) -> np.ndarray:
-    """Return the λ that minimise the smoothed dual. Each pair's d is `directions @ contrasts`."""
+    """Return the λ that minimise the smoothed dual."""
+    directions = pairs.directions(aims)
     adjusted, blur = merit + start @ directions @ contrasts, _BLUR * min(rate, 1 - rate)
     below, cut, above = quantiles(adjusted, weights, 1 - rate + np.array([-blur, 0, blur]))
     temperature = max((above - below) / 2, 1e-3 * adjusted.std(), 1e-9)
     # The true groups say how far each pair is above its aim; the contrasts, only how that changes.
     degrees = expit((adjusted - cut) / temperature)
-    own, other = rates_of(degrees)
+    own, other = pairs.rates(degrees)
     offsets = own - aims * other - directions @ (contrasts @ (weights * degrees))
     units = temperature / np.sqrt(directions**2 @ (contrasts**2 @ weights)).clip(0.1)
     units = np.append(temperature, units)

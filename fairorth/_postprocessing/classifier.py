@@ -1,7 +1,7 @@
 """The estimator that takes a requirement, and returns a model only with a proof."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fairorth._data.levels import key_of
 from fairorth._data.sample import Given, Sample, read_rows
+from fairorth._data.standard import Policy
 from fairorth._data.table import read_aligned
 from fairorth._data.target import favourable_classes
 from fairorth._model.persistence.state import load_state, save_state
@@ -22,14 +23,14 @@ from fairorth._postprocessing.proof import Proof
 from fairorth._postprocessing.refusal import refusal_of, refuse_if_hopeless
 from fairorth._postprocessing.requirement import Requirement
 from fairorth._postprocessing.search import (
-    Search,
-    absent_groups,
     chances_of,
+    fit_candidates,
     is_reversed,
     read_all_rows,
     read_fresh_rows,
-    require_stated_bins,
+    require_forward_ranking,
     set_aside,
+    try_out,
 )
 from fairorth._preprocessing.base import FIT_METADATA, TRANSFORM_METADATA, BalancingTransformer
 from fairorth._utils.findings import note, reporting
@@ -189,26 +190,29 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
     def _search(self, given: Given) -> dict[str, Any]:
         frozen, inner = isinstance(self.transformer, FrozenEstimator), _unfrozen(self.transformer)
         sample = read_fresh_rows(inner, given) if frozen else read_all_rows(inner, given)
-        require_stated_bins(sample, inner.sensitive_bins)
         classes, favourable, outcome = self._classes(sample, given.y)
         seed = draw_seed(self.random_state)
         held = np.arange(len(sample)) if frozen else set_aside(sample, self.proof_size, seed)
         requirement = Requirement(
-            self.selection_rate, self.threshold, self.min_ratio, self.confidence, self.proof_size
-        ).settled(sample, held, self.reference_group, self.min_share)
-        refuse_if_hopeless(requirement, len(sample))
+            **{term.name: getattr(self, term.name) for term in fields(Policy)},
+            proof_size=self.proof_size,
+            favoured=plain(classes[favourable]),
+            outcome=outcome,
+            sample=sample,
+            held=held,
+        )
+        refuse_if_hopeless(requirement)
 
-        search = Search(requirement, given, sample, held, plain(classes[favourable]))
         transformer, candidates = copy.copy(inner), None
         if not frozen:
-            transformer, candidates = search.fit_transformer(inner, seed)
+            transformer, candidates = fit_candidates(inner, given, requirement, seed)
         from_elsewhere = trained_elsewhere([inner])
         if from_elsewhere:
-            search.require_forward_ranking(transformer._model, outcome)
-        stages, trial = search.test(transformer._model, candidates)
+            require_forward_ranking(transformer._model, given, requirement)
+        stages, trial = try_out(transformer._model, given, requirement, candidates)
         if not trial.passed.any():
-            raise refusal_of(requirement, trial.selected[-1], trial.rates[-1], len(sample))
-        trial.note_the_rate(outcome)
+            raise refusal_of(requirement, trial.selected[-1], trial.risk)
+        trial.note_the_rate()
 
         model, stage = transformer._model, stages[trial.chosen]
         score = replace(
@@ -217,8 +221,8 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
         transformer._model, transformer.leakage_budget = replace(model, output=score), stage.budget
         proven = _Proven(
             favourable,
-            is_reversed(score, search.favoured),
-            trial.statement(outcome, absent_groups(sample), from_elsewhere),
+            is_reversed(score, requirement.favoured),
+            trial.statement(from_elsewhere),
             trial.tables[trial.chosen].to_dict("list"),
             trial.alternatives().to_dict("list"),
         )
@@ -239,11 +243,9 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
         X, sensitive_features, control_features
             As for :meth:`FairScoreTransformer.transform`.
         """
-        chances, favourable = (
-            self._chances(X, sensitive_features, control_features),
-            self._proven.favourable,
-        )
-        return self.classes_[np.where(chances >= self.threshold_, favourable, 1 - favourable)]
+        is_selected = self._chances(X, sensitive_features, control_features) >= self.threshold_
+        favourable = self._proven.favourable
+        return self.classes_[np.where(is_selected, favourable, 1 - favourable)]
 
     def predict_proba(
         self, X: Any, *, sensitive_features: Any = None, control_features: Any = None

@@ -5,17 +5,18 @@ claim then needs the first candidate that is truly under the line to pass, so th
 the risk of one test (Angelopoulos et al., Learn then Test, 2021).
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
+from itertools import compress
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from fairorth._data.sample import Sample
 from fairorth._postprocessing.requirement import Requirement
-from fairorth._stats.means import averages
+from fairorth._stats.means import averages, per
 from fairorth._stats.ranks import auc
 from fairorth._utils.findings import note
 from fairorth.exceptions import FairnessWarning
@@ -44,8 +45,6 @@ class Trial:
     """The candidates on the rows of the proof, from the unadjusted one to the most adjusted."""
 
     requirement: Requirement
-    sample: Sample  # the rows of the proof
-    favourable: np.ndarray  # marks those whose y is the favourable class
     chances: np.ndarray  # (candidates, rows)
     thresholds: np.ndarray
     ordered_on_data: bool  # whether other rows showed each candidate likelier to pass than the last
@@ -57,22 +56,27 @@ class Trial:
 
     @cached_property
     def rates(self) -> np.ndarray:
-        return np.average(self.selected, axis=1, weights=self.sample.weights)
+        return np.average(self.selected, axis=1, weights=self.requirement.proof_rows.weights)
 
     @cached_property
     def tables(self) -> list[pd.DataFrame]:
         return [self._table(selected) for selected in self.selected]
 
+    @property
+    def risk(self) -> float:
+        """That of the tests in order. The rest is for the unadjusted model on its own."""
+        is_a_guess = not self.ordered_on_data and len(self.chances) > 1
+        return (1 - self.requirement.confidence) * (1 - _ON_ITS_OWN * is_a_guess)
+
     @cached_property
     def passed(self) -> np.ndarray:
-        risk = 1 - self.requirement.confidence
-        spared = 0 if self.ordered_on_data or len(self.chances) == 1 else _ON_ITS_OWN * risk
         passed = np.zeros(len(self.chances), dtype=bool)
         for at in reversed(range(self.must_adjust, len(passed))):
-            if not self._meets(self.selected[at], risk - spared):
+            if not self._meets(self.selected[at], self.risk):
                 break
             passed[at] = True
         # Full balance can fail where the unadjusted model is far above the line.
+        spared = 1 - self.requirement.confidence - self.risk
         passed[0] |= spared > 0 and self._meets(self.selected[0], spared)
         return passed
 
@@ -82,9 +86,9 @@ class Trial:
         return int(self.passed.argmax())
 
     def alternatives(self) -> pd.DataFrame:
-        weights, favourable = self.sample.weights, self.favourable
-        with np.errstate(invalid="ignore"):
-            precision = self.selected @ (weights * favourable) / (self.selected @ weights)
+        rows = self.requirement.proof_rows
+        weights, favourable = rows.weights, rows.target.among([self.requirement.favoured])
+        precision = per(self.selected @ (weights * favourable), self.selected @ weights)
         varied = favourable.any() and not favourable.all()
         columns = {
             "selection_rate": self.rates,
@@ -95,29 +99,29 @@ class Trial:
             "impact_ratio": [table["impact_ratio"].min() for table in self.tables],
             "impact_ratio_low": [table["impact_ratio_low"].min() for table in self.tables],
             "passed": self.passed,
-            "chosen": self.passed & (np.arange(len(self.passed)) == self.chosen),
+            "chosen": np.arange(len(self.passed)) == self.chosen,
         }
-        return pd.DataFrame(columns).rename_axis("candidate")
+        return pd.DataFrame(columns)
 
-    def statement(self, outcome: str, absent: list[str], frozen: list[str]) -> str:
+    def statement(self, frozen: list[str]) -> str:
         """Say what was proven of the chosen candidate, for whom, and on what assumptions.
 
-        `outcome` names the favourable class of the target, `absent` the groups that have no rows
-        at all, and `frozen` the parts that were trained elsewhere.
+        `frozen` names the parts that were trained elsewhere.
         """
-        requirement, sample, selected = self.requirement, self.sample, self.selected[self.chosen]
+        requirement, sample = self.requirement, self.requirement.proof_rows
         lowest = self.tables[self.chosen]["impact_ratio"].min()
-        claims = [str(claim) for claim in requirement.overall if claim.covered.any()]
+        claims = [str(claim) for claim in requirement.claims if not claim.strata]
         sentences = [
             f"With {100 * requirement.confidence:g}% confidence, the "
             f"{'adjusted' if self.chosen else 'unadjusted'} model has an impact ratio of at least "
             f"{requirement.min_ratio:g} for {', and for '.join(claims)}.",
-            f"It selects those who are likeliest to have {outcome}, the favourable outcome.",
+            f"It selects those who are likeliest to have {requirement.outcome}, the favourable "
+            "outcome.",
             f"Of the {len(sample):,} rows of the proof it selected {self.rates[self.chosen]:.1%}, "
             f"and the lowest of these ratios was {lowest:.3f}.",
         ]
         if sample.strata:
-            proven = [str(claim) for claim in requirement.in_strata if claim.covered.any()]
+            proven = [str(claim) for claim in requirement.claims if claim.strata]
             sentences.append(
                 f"The ratios are pooled within {sample.strata.name}, and may not hold overall."
             )
@@ -127,13 +131,7 @@ class Trial:
                 "Where a stratum is too small to be proven on its own, the proof is about the "
                 "average, in which opposite gaps can cancel."
             )
-        left_out = list(absent)
-        for claim in requirement.overall:
-            rates = averages(claim.rows, selected[claim.rows.rows])
-            for group in np.flatnonzero(~claim.covered).tolist():
-                n_own = claim.rows.counts[group]
-                seen = f"{rates[group]:.1%} of {n_own:,} selected" if n_own else "no rows"
-                left_out.append(f"{claim.name(group)} ({seen})")
+        left_out = list(self._left_out())
         if left_out:
             sentences.append(f"The proof leaves out {', '.join(left_out)}.")
         n_unknown = len(sample) - min(len(claim.rows.rows) for claim in requirement.overall)
@@ -150,26 +148,36 @@ class Trial:
             )
         return " ".join(sentences)
 
-    def note_the_rate(self, outcome: str) -> None:
-        wish, rate = self.requirement.selection_rate, self.rates[self.chosen]
-        if wish is None:
-            if min(rate, 1 - rate) < _LOPSIDED:
-                note(
-                    f"threshold={self.requirement.threshold} selects {rate:.1%} of the rows. It is "
-                    f"the least chance of {outcome} that earns a selection, and not the most risk. "
-                    "If that is not what you meant, change it, or pass selection_rate=.",
-                    FairnessWarning,
-                )
-        elif (
-            abs(rate - wish)
-            > _RATE_MISSED + 4 * (wish * (1 - wish) / self.sample.effective_size) ** 0.5
-        ):
+    def note_the_rate(self) -> None:
+        """Warn if the chosen candidate does not select as many as were meant to be."""
+        requirement, rate = self.requirement, self.rates[self.chosen]
+        wish, size = requirement.selection_rate, requirement.proof_rows.effective_size
+        if wish is None and min(rate, 1 - rate) < _LOPSIDED:
+            note(
+                f"threshold={requirement.threshold} selects {rate:.1%} of the rows. It is the "
+                f"least chance of {requirement.outcome} that earns a selection, and not the most "
+                "risk. If that is not what you meant, change it, or pass selection_rate=.",
+                FairnessWarning,
+            )
+        elif wish and abs(rate - wish) > _RATE_MISSED + 4 * np.sqrt(wish * (1 - wish) / size):
             note(
                 f"selection_rate={wish} was asked for, but the model selects {rate:.1%} of the "
                 "rows of the proof, and is proven at that rate. Many rows may share one score, or "
                 "these rows differ from those that the transformer learned from.",
                 FairnessWarning,
             )
+
+    def _left_out(self) -> Iterator[str]:
+        """Name the groups that only an earlier fit saw, and those under `min_share`."""
+        for factor in self.requirement.sample.factors:
+            for label in compress(factor.labels, factor.counts == 0):
+                yield f"{factor.name} = {label!r} (no rows)"
+        for claim in self.requirement.overall:
+            rates = averages(claim.rows, self.selected[self.chosen, claim.rows.rows])
+            for group in np.flatnonzero(~claim.covered).tolist():
+                n_own = claim.rows.counts[group]
+                seen = f"{rates[group]:.1%} of {n_own:,} selected" if n_own else "no rows"
+                yield f"{claim.name(group)} ({seen})"
 
     def _meets(self, selected: np.ndarray, risk: float) -> bool:
         claims = self.requirement.claims
@@ -178,23 +186,18 @@ class Trial:
     def _table(self, selected: np.ndarray) -> pd.DataFrame:
         tables = []
         for claim in self.requirement.claims:
-            verdict, rows = (
-                claim.verdict(selected, 1 - self.requirement.confidence),
-                claim.lineup.rows,
-            )
-            labels = np.array(rows.factor.labels, dtype=object)
+            verdict, rows = claim.verdict(selected, claim.standard.risk), claim.lineup.rows
+            labels = pd.Series(rows.factor.labels, dtype=object)
             columns = {
                 "attribute": rows.factor.name,
-                "group": pd.Series(labels, dtype=object),
-                "reference": pd.Series(labels[verdict.against], dtype=object),
+                "group": labels,
+                "reference": labels[verdict.against].reset_index(drop=True),
                 "rows": rows.counts,
                 "impact_ratio": verdict.ratios.values,
                 "impact_ratio_low": np.nan_to_num(verdict.ratios.low),
             }
-            if self.sample.strata:
-                strata = np.array(self.sample.strata.labels, dtype=object)[claim.lineup.stratum]
-                columns["stratum"] = pd.Series(
-                    strata if claim.stratum_names else [None] * len(strata), dtype=object
-                )
+            if self.requirement.sample.strata:
+                strata = claim.strata.labels if claim.strata else [None]
+                columns["stratum"] = pd.Series(strata, dtype=object)[claim.lineup.stratum].array
             tables.append(pd.DataFrame(columns)[claim.covered])
         return pd.concat(tables, ignore_index=True)

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import ndtr
@@ -12,11 +12,11 @@ from scipy.special import ndtr
 from fairorth._balance.calibration import MAX_OWN_STRATA
 from fairorth._data.comparisons import Comparisons, GroupedRows, group_rows
 from fairorth._data.decisions import find_cutoff
-from fairorth._data.partition import Groups
+from fairorth._data.partition import Factor, Groups
 from fairorth._data.sample import Sample
-from fairorth._data.standard import Standard, compared_factors, standards_for
+from fairorth._data.standard import Policy, Standard, compared_factors, standards_for
 from fairorth._data.verdict import Lineup, Verdict, judge
-from fairorth._stats.ratios import margins_of_a_test
+from fairorth._stats.ratios import typical_ratios
 from fairorth._utils.messages import listing
 
 _STEPS = 4001  # at which quantiles are interpolated
@@ -25,6 +25,7 @@ _WORTH_A_TRY = 0.75  # the chance of a proof from which a stratum must have one 
 # A model is adjusted by the noise of the rows that it learns from, and by an estimate of the group.
 # The first follows from the split; this factor on the errors allows for the second, by simulation.
 _IMPERFECT_AIM = 1.12
+_TINY = 1e-12
 _GROWTH = 1.04 ** np.arange(300)  # the multiples of some rows that are tried
 
 
@@ -35,12 +36,11 @@ class Claim:
     rows: GroupedRows  # of the proof
     standard: Standard
     shares: np.ndarray  # of the groups, among all rows
-    strata: np.ndarray | None = None  # of those rows
-    stratum_names: list[str] | None = None
+    strata: Factor | None = None  # of those rows
 
     @cached_property
     def lineup(self) -> Lineup:
-        return Lineup.of(self.rows, self.standard, self.strata)
+        return Lineup.of(self.rows, self.standard, self.strata.codes if self.strata else None)
 
     @property
     def covered(self) -> np.ndarray:
@@ -54,78 +54,76 @@ class Claim:
         return compared.sides.sizes[compared.ends]
 
     def verdict(self, selected: np.ndarray, risk: float) -> Verdict:
-        return judge(self.rows, selected, replace(self.standard, risk=risk), self.strata)
+        strata = self.strata.codes if self.strata else None
+        return judge(self.rows, selected, replace(self.standard, risk=risk), strata)
 
     def name(self, entry: int) -> str:
         name = f"{self.rows.factor.name} = {self.lineup.rows.factor.labels[entry]!r}"
-        if self.stratum_names is None:
+        if self.strata is None:
             return name
-        return f"{name} in {self.stratum_names[self.lineup.stratum[entry]]}"
+        return f"{name} in {self.strata.name} = {self.strata.labels[self.lineup.stratum[entry]]!r}"
 
     def __str__(self) -> str:
         """Say who is compared with whom. Unless all groups are covered, name those that are."""
         factor, named = self.rows.factor, self.standard.named
-        who, against = "every group", "every other"
-        if self.stratum_names is not None:
-            labels = np.array(self.lineup.rows.factor.labels, dtype=object)
-            within = (
-                f"in {self.stratum_names[at]} for {listing(labels[self.lineup.stratum == at])}"
-                for at in np.unique(self.lineup.stratum)
+        if self.strata:
+            labels, stratum = np.array(self.lineup.rows.factor.labels, object), self.lineup.stratum
+            return "; ".join(
+                f"in {self.strata.name} = {self.strata.labels[at]!r} "
+                f"for {listing(labels[stratum == at])}"
+                for at in np.unique(stratum)
             )
-            return "; ".join(within)
+        who, against = "every group", "every other"
         if not self.covered.all():
             kept = list(compress(factor.labels, self.covered))
             who, against = f"the groups {listing(kept, most=len(kept))}", "each other"
         return f"{who} by {factor.name} against {against if named is None else self.name(named)}"
 
 
-@dataclass(frozen=True)
-class Requirement:
-    """A line for the impact ratio, at a selection rate or else at a threshold on the chance."""
+@dataclass(frozen=True, kw_only=True)
+class Requirement(Policy):
+    """What a `FairDecisionClassifier` asks for, and the claims that it makes of some rows.
 
-    selection_rate: float | None
-    threshold: float | None
-    min_ratio: float
-    confidence: float
+    The claims follow from the groups alone, and never from the decisions.
+    """
+
     proof_size: float
-    overall: tuple[Claim, ...] = ()  # one for each factor
-    in_strata: tuple[Claim, ...] = ()
+    favoured: Any  # the favourable class
+    outcome: str  # its name in messages
+    sample: Sample  # all rows
+    held: np.ndarray  # those that are set aside for the proof
 
-    @property
-    def claims(self) -> list[Claim]:
-        return [claim for claim in (*self.overall, *self.in_strata) if claim.covered.any()]
+    @cached_property
+    def proof_rows(self) -> Sample:
+        return self.sample.take(self.held)
 
-    def settled(
-        self, sample: Sample, held: np.ndarray, reference_group: Any, min_share: float
-    ) -> Self:
-        """Settle the claims for the rows `held`. They follow from the groups, not the decisions."""
-        factors = compared_factors(cast(Groups, sample.groups))
-        all_rows = group_rows(sample, factors=factors)
-        standards = standards_for(
-            all_rows,
-            min_ratio=self.min_ratio,
-            min_share=min_share,
-            reference_group=reference_group,
-            confidence=self.confidence,
-            is_exact=sample.controls is None,
-        )
-        in_the_proof = group_rows(sample.take(held), factors=[f.take(held) for f in factors])
-        overall = []
+    @cached_property
+    def overall(self) -> list[Claim]:
+        """A claim for each factor."""
+        factors = compared_factors(cast(Groups, self.sample.groups))
+        all_rows = group_rows(self.sample, factors=factors)
+        standards = standards_for(all_rows, self, is_exact=self.sample.controls is None)
+        in_the_proof = group_rows(self.proof_rows, factors=[f.take(self.held) for f in factors])
+        claims = []
         for every, rows, standard in zip(all_rows, in_the_proof, standards, strict=True):
             excluded = standard.excluded | (np.sum(~standard.excluded) < 2)
             standard = replace(standard, excluded=excluded, spares_small_groups=False)
-            overall.append(Claim(rows, standard, (every.totals / every.totals.sum()).round(12)))
-        if not any(claim.covered.any() for claim in overall):
-            runner_up = max(np.sort([0, *claim.shares])[-2] for claim in overall)
+            claims.append(Claim(rows, standard, (every.totals / every.totals.sum()).round(12)))
+        if not any(claim.covered.any() for claim in claims):
+            runner_up = max(np.sort([0, *claim.shares])[-2] for claim in claims)
             raise ValueError(
-                f"min_share={min_share} leaves no two groups to compare. The second largest group "
-                f"holds {runner_up:.1%} of the rows, so lower it."
+                f"min_share={self.min_share} leaves no two groups to compare. The second largest "
+                f"group holds {runner_up:.1%} of the rows, so lower it."
             )
-        in_strata = []
-        if sample.strata:
-            names = [f"{sample.strata.name} = {label!r}" for label in sample.strata.labels]
-            in_strata = [self._in_large_strata(claim, names) for claim in overall]
-        return replace(self, overall=tuple(overall), in_strata=tuple(in_strata))
+        return claims
+
+    @cached_property
+    def claims(self) -> list[Claim]:
+        """Those of the overall claims that cover anybody, and then those within strata."""
+        strata, claims = self.sample.strata, self.overall
+        if strata:
+            claims = claims + [self._in_large_strata(claim, strata) for claim in claims]
+        return [claim for claim in claims if claim.covered.any()]
 
     @cached_property
     def provable_size(self) -> float:
@@ -134,8 +132,12 @@ class Requirement:
 
     def margins(self, sizes: np.ndarray, rate: float, ratio: float = 1.0) -> np.ndarray:
         """Return the standard errors by which pairs of these `sizes` would pass, at a `ratio`."""
-        rates = np.broadcast_to([min(ratio * rate, 1), rate], sizes.shape)
-        return margins_of_a_test(rates, sizes, self.min_ratio, 1 - self.confidence)
+        sizes, own = sizes.clip(0.5), min(ratio * rate, 1)
+        low = typical_ratios([own, rate], sizes, 1 - self.confidence).low
+        # The errors are those of a sample that only just passes, which has fewer selections.
+        passing = np.array([self.min_ratio * own, rate])
+        errors = np.sqrt(((1 - passing) / (passing * sizes).clip(_TINY)).sum(axis=1)).clip(_TINY)
+        return np.log(low.clip(_TINY) / max(self.min_ratio, _TINY**2)) / errors
 
     def growth_needed(
         self, sizes: np.ndarray, rate: float, ratio: float = 1.0, power: float = _POWER
@@ -163,13 +165,14 @@ class Requirement:
         # Between two chances, so that rounding cannot move a block of ties across.
         return float(chances[selected].min(initial=1) + chances[~selected].max(initial=0)) / 2
 
-    def _in_large_strata(self, claim: Claim, names: list[str]) -> Claim:
+    def _in_large_strata(self, claim: Claim, strata: Factor) -> Claim:
         """Hold the groups to the line within each stratum that is large enough to prove it."""
-        strata, standard = np.asarray(claim.rows.controls), claim.standard
-        rows = replace(claim.rows, controls=None)
-        lineup = Lineup.of(rows, standard, strata)
+        rows, codes = replace(claim.rows, controls=None), np.asarray(claim.rows.controls)
+        lineup = Lineup.of(rows, claim.standard, codes)
         largest = np.argsort(-claim.rows.totals_by_control.sum(axis=1))[:MAX_OWN_STRATA]
         provable = (lineup.rows.sizes >= self.provable_size) & np.isin(lineup.stratum, largest)
         pairs = lineup.pairs[provable[lineup.pairs].all(axis=1)]
         kept = np.isin(lineup.rows.groups, pairs)
-        return Claim(rows.where(kept), standard, claim.shares, strata[kept], names)
+        return Claim(
+            rows.where(kept), claim.standard, claim.shares, replace(strata, codes=codes[kept])
+        )

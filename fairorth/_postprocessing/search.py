@@ -1,7 +1,6 @@
 """Keep the rows that fix the candidates and their cut-offs apart from those that test them."""
 
-from dataclasses import dataclass, replace
-from itertools import compress
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -27,81 +26,75 @@ from fairorth.exceptions import FairnessWarning, RequirementError
 from fairorth.metrics._observing import observe
 
 
-@dataclass(frozen=True)
-class Search:
-    """The search for a model that meets a requirement, on some rows."""
-
-    requirement: Requirement
-    given: Given
-    sample: Sample  # the same rows, read
-    held: np.ndarray  # those that are set aside for the proof
-    favoured: Any  # the favourable class
-
-    def fit_transformer(self, template: Any, seed: int) -> tuple[Any, Candidates]:
-        """Return a transformer whose stages are the candidates, fitted on all but the rows held."""
-        if template.leakage_budget:
-            note(
-                f"The transformer's leakage_budget={template.leakage_budget} is ignored, since "
-                "min_ratio decides how far the score is adjusted. Leave it out.",
-                FairnessWarning,
-            )
-        # A candidate is adjusted for one cut-off, so its gap at the others has no limit.
-        transformer = clone(template).set_params(pos_label=self.favoured, leakage_budget=1.0)
-        if transformer.random_state is None:
-            transformer.set_params(random_state=seed)
-        # A quantity is cut where all rows had it cut, so that both parts have the same groups.
-        bins: dict[Any, Any] = {}
-        for read in filter(None, (self.sample.controls, self.sample.groups)):
-            bins |= zip(read.partition.sources, read.partition.edges, strict=True)
-        settings = replace(transformer._checked_settings(), sensitive_bins=bins)
-        rest = self.given.take(np.delete(np.arange(len(self.sample)), self.held))
-        candidates = Candidates(self.requirement)
-        return transformer._fit(rest, settings, candidates.fit), candidates
-
-    def require_forward_ranking(self, model: Model, outcome: str) -> None:
-        """Refuse scores from elsewhere that fall as the favourable outcome gets likelier."""
-        score, sample = cast(Score, model.output), self.sample
-        scores = model.map(score.unadjusted, model.reader.features(self.given.X), Told())
-        merits = -scores if is_reversed(score, self.favoured) else scores
-        if lean_of(everyone(sample), merits, sample.target.among([self.favoured])) < 0:
-            raise ValueError(
-                f"The scores rank backwards: the higher they are, the rarer is {outcome}, so the "
-                "wrong people would be selected. Check pos_label. If the scores are risks, negate "
-                "them."
-            )
-
-    def test(self, model: Model, candidates: Candidates | None) -> tuple[list[ScoreStage], Trial]:
-        """Return the model's stages, the unadjusted one first, and their trial on the rows held.
-
-        Without `candidates` the model is frozen, and its stages are its leakage budgets.
-        """
-        requirement, score = self.requirement, cast(Score, model.output)
-        if requirement.threshold is None and score.stage.quantiles is None:
-            raise ValueError(
-                "The frozen transformer was saved by an earlier release, without the cut-off for "
-                "each selection_rate. Fit it again, or pass threshold=."
-            )
-        rows, sample = self.given.take(self.held), self.sample.take(self.held)
-        features, reverse = model.reader.features(rows.X), is_reversed(score, self.favoured)
-        told = model.told(features, rows.sensitive_features, rows.control_features)
-        scores = model.map(score.at_stages, features, told)
-        order = np.argsort(np.negative(score.budgets), kind="stable")
-        stages, chances = [score.stages[at] for at in order], chances_of(scores.T[order], reverse)
-        # A stage's quantiles leave out the rows without a group, of which the proof needs none.
-        unknown = (cast(Groups, sample.groups).by_column < 0).all(axis=1)
-        shares, thresholds = sample.weights[unknown] / sample.weights.sum(), []
-        for stage, own in zip(stages, chances, strict=True):
-            quantiles = chances_of(np.asarray(stage.quantiles, dtype=float), reverse)
-            thresholds.append(requirement.cut(quantiles, own[unknown], shares))
-        return stages, Trial(
-            requirement,
-            sample,
-            sample.target.among([self.favoured]),
-            chances,
-            np.array(thresholds),
-            ordered_on_data=candidates is not None,
-            must_adjust=candidates is not None and candidates.must_adjust,
+def fit_candidates(
+    template: Any, given: Given, requirement: Requirement, seed: int
+) -> tuple[Any, Candidates]:
+    """Return a transformer whose stages are the candidates, fitted on all but the rows held."""
+    if template.leakage_budget:
+        note(
+            f"The transformer's leakage_budget={template.leakage_budget} is ignored, since "
+            "min_ratio decides how far the score is adjusted. Leave it out.",
+            FairnessWarning,
         )
+    # A candidate is adjusted for one cut-off, so its gap at the others has no limit.
+    transformer = clone(template).set_params(pos_label=requirement.favoured, leakage_budget=1.0)
+    if transformer.random_state is None:
+        transformer.set_params(random_state=seed)
+    # A quantity is cut where all rows had it cut, so that both parts have the same groups.
+    bins: dict[Any, Any] = {}
+    for read in filter(None, (requirement.sample.controls, requirement.sample.groups)):
+        bins |= zip(read.partition.sources, read.partition.edges, strict=True)
+    settings = replace(transformer._checked_settings(), sensitive_bins=bins)
+    rest = given.take(np.delete(np.arange(len(requirement.sample)), requirement.held))
+    candidates = Candidates(requirement)
+    return transformer._fit(rest, settings, candidates.fit), candidates
+
+
+def require_forward_ranking(model: Model, given: Given, requirement: Requirement) -> None:
+    """Refuse scores from elsewhere that fall as the favourable outcome gets likelier."""
+    score, sample = cast(Score, model.output), requirement.sample
+    scores = model.map(score.unadjusted, model.reader.features(given.X), Told())
+    merits = -scores if is_reversed(score, requirement.favoured) else scores
+    if lean_of(everyone(sample), merits, sample.target.among([requirement.favoured])) < 0:
+        raise ValueError(
+            "The scores rank backwards: the higher they are, the rarer is "
+            f"{requirement.outcome}, so the wrong people would be selected. Check pos_label. If "
+            "the scores are risks, negate them."
+        )
+
+
+def try_out(
+    model: Model, given: Given, requirement: Requirement, candidates: Candidates | None
+) -> tuple[list[ScoreStage], Trial]:
+    """Return the model's stages, the unadjusted one first, and their trial on the rows held.
+
+    Without `candidates` the model is frozen, and its stages are its leakage budgets.
+    """
+    score = cast(Score, model.output)
+    if requirement.threshold is None and score.stage.quantiles is None:
+        raise ValueError(
+            "The frozen transformer was saved by an earlier release, without the cut-off for "
+            "each selection_rate. Fit it again, or pass threshold=."
+        )
+    rows, sample = given.take(requirement.held), requirement.proof_rows
+    features, reverse = model.reader.features(rows.X), is_reversed(score, requirement.favoured)
+    told = model.told(features, rows.sensitive_features, rows.control_features)
+    scores = model.map(score.at_stages, features, told)
+    order = np.argsort(np.negative(score.budgets), kind="stable")
+    stages, chances = [score.stages[at] for at in order], chances_of(scores.T[order], reverse)
+    # A stage's quantiles leave out the rows without a group, of which the proof needs none.
+    unknown = (cast(Groups, sample.groups).by_column < 0).all(axis=1)
+    shares, thresholds = sample.weights[unknown] / sample.weights.sum(), []
+    for stage, own in zip(stages, chances, strict=True):
+        quantiles = chances_of(np.asarray(stage.quantiles, dtype=float), reverse)
+        thresholds.append(requirement.cut(quantiles, own[unknown], shares))
+    return stages, Trial(
+        requirement,
+        chances,
+        np.array(thresholds),
+        ordered_on_data=candidates is not None,
+        must_adjust=candidates is not None and candidates.must_adjust,
+    )
 
 
 def read_all_rows(transformer: Any, given: Given) -> Sample:
@@ -112,7 +105,9 @@ def read_all_rows(transformer: Any, given: Given) -> Sample:
             "sensitive_columns=, or pass sensitive_features= to fit."
         )
     with collecting():  # the transformer's own fit repeats them
-        return fit_reader(given, transformer._checked_settings())[1]
+        sample = fit_reader(given, transformer._checked_settings())[1]
+    _require_stated_bins(sample, transformer.sensitive_bins)
+    return sample
 
 
 def read_fresh_rows(transformer: Any, given: Given) -> Sample:
@@ -132,6 +127,8 @@ def read_fresh_rows(transformer: Any, given: Given) -> Sample:
             f"y must hold the frozen transformer's classes, {listing(classes)}, but it has "
             f"{listing(labels)}."
         )
+    stated = transformer.sensitive_bins if observed.is_fitted else "auto"  # of no other attribute
+    _require_stated_bins(observed.sample, stated)
     return observed.sample
 
 
@@ -156,21 +153,12 @@ def chances_of(log_odds: np.ndarray, reverse: bool) -> np.ndarray:
     return expit(-log_odds if reverse else log_odds)
 
 
-def require_stated_bins(sample: Sample, wish: Any) -> None:
+def _require_stated_bins(sample: Sample, wish: Any) -> None:
     for read in filter(None, (sample.groups, sample.controls)):
         for column, edges in read.partition.guessed_bins(wish).items():
             raise ValueError(
                 f"{column!r} has many distinct numbers, and a proof cannot rest on a guess at its "
-                f"groups. On the transformer, set sensitive_bins={{{column!r}: [...]}} to the "
-                f"edges that the requirement means (its quartiles are {listing(edges)}), or "
+                f"groups. Fit the transformer with sensitive_bins={{{column!r}: [...]}}, at the "
+                f"edges that the requirement means (its quartiles are {listing(edges)}), or with "
                 f"sensitive_bins={{{column!r}: None}} if the numbers are codes."
             )
-
-
-def absent_groups(sample: Sample) -> list[str]:
-    """Name the groups that are known from an earlier fit, and have no rows in the sample."""
-    return [
-        f"{factor.name} = {label!r} (no rows)"
-        for factor in sample.factors
-        for label in compress(factor.labels, factor.counts == 0)
-    ]

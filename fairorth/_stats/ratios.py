@@ -163,15 +163,7 @@ def _lower_limits(top: _Beta, bottom: _Beta, risk: float | np.ndarray) -> np.nda
     return np.where(top.hits > _TINY, np.exp(middle), 0)
 
 
-def margins_of_a_test(rates: np.ndarray, sizes: np.ndarray, line: float, risk: float) -> np.ndarray:
-    """Return by how many standard errors a lower limit clears the `line` in a typical sample.
-
-    `rates` and `sizes` are (pairs, 2): those of a group and of its rival.
-    """
-    sizes = sizes.clip(0.5)
-    typical = SelectionRates.of_counts((rates * sizes).ravel(), sizes.ravel())
-    low = pair_ratios(typical, np.arange(sizes.size).reshape(-1, 2), risk, risk).low
-    # The errors are those of a sample that only just passes, which has fewer selections.
-    passing = rates * [min(line, 1), 1]
-    errors = np.sqrt(((1 - passing) / (passing * sizes).clip(_TINY)).sum(axis=1)).clip(_TINY)
-    return np.log(low.clip(_TINY) / max(line, _TINY**2)) / errors
+def typical_ratios(rates: list[float], sizes: np.ndarray, risk: float) -> Limits:
+    """Return the limits for (pairs, 2) `sizes`, if a group and its rival show these `rates`."""
+    typical = SelectionRates.of_counts((sizes * rates).ravel(), sizes.ravel())
+    return pair_ratios(typical, np.arange(sizes.size).reshape(-1, 2), risk, risk)

@@ -83,9 +83,12 @@ def test_groups_on_any_line_fail_no_more_often_than_the_risk(line, n):
     """Each likely outcome is a stratum, so the chance is worked out and not drawn."""
     reach = np.arange(*stats.binom.ppf([1e-5, 1 - 1e-5], n, [0.5 * line, 0.5]).astype(int))
     a, b = (side.ravel() for side in np.meshgrid(reach, reach))
+    chances = stats.binom.pmf(a, n, 0.5 * line) * stats.binom.pmf(b, n, 0.5)
+    a, b, chances = (values[chances > 1e-6] for values in (a, b, chances))
     strata = np.tile(range(len(a)), 2)
     rows, selected = counted(np.r_[a, b], [n] * len(strata), strata, np.repeat([0, 1], len(a)))
     alone = standard(2, min_ratio=line, risk_of_failing=0.05 * len(a))  # which the strata share
     words = judge(replace(rows, controls=None), selected, alone, rows.controls).words
-    chances = stats.binom.pmf(a, n, 0.5 * line) * stats.binom.pmf(b, n, 0.5)
-    assert 0.01 < chances @ (words == "fails").reshape(-1, 2).any(axis=1) <= 0.05
+    fails = (words == "fails").reshape(-1, 2).any(axis=1)
+    assert chances @ fails > 0.01
+    assert chances @ ~fails >= 0.95  # the unlikely outcomes count as failures

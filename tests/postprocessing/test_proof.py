@@ -1,0 +1,86 @@
+"""The proof: its risk by simulation, and what its statement says."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pytest
+from lending import NEW, ROWS, applicants, decide, linear, requirement_for, trial_of
+from scipy import stats
+from scipy.special import expit
+from sklearn.frozen import FrozenEstimator
+
+from fairorth import (
+    FairnessWarning,
+    InputWarning,
+    RequirementError,
+)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "top", "named", "ordered"),
+    [
+        ([1000, 1000], 0.5, None, True),
+        ([1000, 1000], 0.5, None, False),
+        ([2000, 40, 2000], 0.7, 0, True),
+        ([2000, 2000], 0.02, 0, True),
+    ],
+    ids=["even", "frozen", "rare group", "low rate"],
+)
+def test_a_search_among_many_candidates_just_under_the_line_keeps_the_risk(
+    sizes, top, named, ordered
+):
+    rng, codes = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes)
+    chances = np.tile(np.where(codes == 1, 0.7999 * top, top), (6, 1))
+    draws = (rng.random(chances.shape) < chances for _ in range(150))
+    requirement = requirement_for(codes, named)
+    false = sum(trial_of(selected, requirement, ordered).passed.any() for selected in draws)
+    assert 0 < false <= stats.binom.isf(0.02, 150, 0.2)  # six separate tests would pass far more
+
+
+def test_whole_fits_on_tied_scores_keep_the_risk():
+    """With so few kinds of rows, every model's true ratio can be worked out."""
+    kinds = pd.DataFrame([(m, p) for m in range(12) for p in range(3)], columns=["merit", "place"])
+    of_a = stats.binom.pmf(kinds["merit"], 11, 0.55) * stats.binom.pmf(kinds["place"], 2, 0.2)
+    of_b = stats.binom.pmf(kinds["merit"], 11, 0.45) * stats.binom.pmf(kinds["place"], 2, 0.8)
+    rng, true = np.random.default_rng(0), []
+    for seed in range(8):
+        X = kinds.iloc[np.r_[rng.choice(36, 2500, p=of_a), rng.choice(36, 2500, p=of_b)]]
+        y = rng.random(5000) < expit(X["merit"].to_numpy() - 5.5)
+        X = X.assign(group=np.repeat(["a", "b"], 2500))
+        with suppress(RequirementError):
+            selected = decide(selection_rate=0.5, random_state=seed).fit(X, y).predict(kinds)
+            true.append(sorted([of_a @ selected, of_b @ selected]))
+            assert kinds["merit"][selected].mean() > 7
+    assert len(true) > 4
+    assert sum(low < 0.8 * high for low, high in true) <= stats.binom.isf(0.02, 8, 0.05)
+
+
+@pytest.mark.filterwarnings("ignore:The group all but follows")
+def test_people_of_unknown_group_count_for_the_rate_but_not_for_the_ratio():
+    X, y = ROWS
+    groups = X["group"].mask(X["merit"] > 1.2).mask(X["merit"] < -2.2, "Unknown")
+    with pytest.warns(FairnessWarning, match="missing"), pytest.warns(InputWarning, match="Unk"):
+        model = decide().fit(X.assign(group=groups), y)
+    assert model.predict(NEW[0]).mean() == pytest.approx(0.3, abs=0.02)
+    assert list(model.proof_["group"]) == ["a", "b"]
+    assert "whose group is unknown" in str(model.proof_)
+
+
+def test_a_threshold_that_selects_nearly_everyone_is_questioned():
+    with pytest.warns(FairnessWarning, match=r"threshold=0.005 selects 9\d.\d%.*not the most risk"):
+        decide(selection_rate=None, threshold=0.005, pos_label=0).fit(*applicants(2000))
+
+
+def test_a_rate_that_ties_rule_out_is_reported():
+    X, y = applicants(3000, shifts=(0, 0))
+    with pytest.warns(FairnessWarning, match="0.3 was asked for"):
+        decide().fit(X[["group"]].assign(merit=1 * (X["merit"] > 0)), y)
+
+
+def test_a_group_that_only_the_frozen_transformer_saw_is_left_out_by_name():
+    frozen = FrozenEstimator(linear(random_state=0).fit(*applicants(1500, shifts=(0, 0, -2))))
+    X, y = applicants(3000, seed=1, shifts=(0, 0, -2))
+    kept = (X["group"] != "c").to_numpy()
+    model = decide(frozen, selection_rate=None, threshold=0.5, min_ratio=0.5).fit(X[kept], y[kept])
+    assert "leaves out group = 'c' (no rows)" in model.proof_.statement
