@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._audit.audited import Audited, finest
+from fairorth._audit.audited import Audited
 from fairorth._audit.estimated import SharedRows
 from fairorth._audit.impact import impact_of
 from fairorth._audit.metric_frame import metric_frame_arguments
@@ -83,13 +83,14 @@ def _outcome_tables(
     standards: list[Standard],
 ) -> dict[str, Any]:
     """The most detailed groups come first in `by_group`, and alone set the gaps."""
-    confidence, n_detailed = audited.terms.confidence, len(finest(breakdowns))
+    confidence = audited.terms.confidence
+    # Those are the intersections, which come last, or where there are none, every attribute.
+    first = len(breakdowns) - 1 if len(breakdowns[-1].factor.columns) > 1 else 0
     outcomes = [measure(rows, decisions) for rows in breakdowns]
-    in_detail = outcomes[-n_detailed:]
-    compared = [~standard.excluded for standard in standards[-n_detailed:]]
+    compared = [~standard.excluded for standard in standards[first:]]
     tables = {
-        "by_group": _joined(one.table(confidence) for one in in_detail + outcomes[:-n_detailed]),
-        "gaps": gap_table(in_detail, compared, confidence),
+        "by_group": _joined(one.table(confidence) for one in outcomes[first:] + outcomes[:first]),
+        "gaps": gap_table(outcomes[first:], compared, confidence),
     }
     if baseline is None:
         return tables
@@ -100,7 +101,7 @@ def _outcome_tables(
         )
     rate = np.average(decisions.selected, weights=audited.sample.weights)
     _note_a_missed_rate(baseline, rate, "the baseline's scores")
-    theirs = [measure(rows, baseline) for rows in finest(breakdowns)]
+    theirs = [measure(rows, baseline) for rows in breakdowns[first:]]
     their_gaps = gap_table(theirs, compared, confidence)
     gaps = pd.DataFrame({"baseline": their_gaps["value"], "model": tables["gaps"]["value"]})
     return tables | {

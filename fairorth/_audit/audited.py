@@ -174,11 +174,6 @@ class Audited:
         return found
 
 
-def finest(breakdowns: list[GroupedRows]) -> list[GroupedRows]:
-    """Return the intersections, or where there are none, every attribute."""
-    return breakdowns[-1:] if len(breakdowns[-1].factor.columns) > 1 else breakdowns
-
-
 def rows_of(y_pred: Any, X: Any) -> Table:
     """Return the table that all else must pair up with: X, or the rows of `y_pred`."""
     if isinstance(y_pred, str) or not isinstance(y_pred, Sized) or hasattr(y_pred, "fit"):

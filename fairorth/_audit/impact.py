@@ -29,6 +29,7 @@ class Impact:
     """An attribute's rows of the report's tables of impact ratios."""
 
     standard: Standard
+    is_sizeable: np.ndarray  # marks the groups with enough persons to leave a doubt
     overall: pd.DataFrame
     by_stratum: pd.DataFrame | None
     by_period: pd.DataFrame | None
@@ -73,9 +74,11 @@ def impact_of(
             is_withheld = table["group"].isin(doubted) & (table["verdict"] == "meets")
             table.loc[is_withheld, "verdict"] = "unclear"
 
-    is_unseen = (rows.sizes[verdict.never_compared] >= MIN_GROUP).all(axis=1).any()
+    is_sizeable = rows.n_persons >= MIN_GROUP
+    is_unseen = is_sizeable[verdict.never_compared].all(axis=1).any()
     return Impact(
         standard=standard,
+        is_sizeable=is_sizeable,
         overall=overall,
         by_stratum=by_stratum,
         by_period=by_period,

@@ -81,7 +81,7 @@ class Outcomes:
 def measure(groups: GroupedRows, decisions: Decisions) -> Outcomes:
     """Rates of selection use all rows, and whatever needs y uses those that have it."""
     if isinstance(groups, SharedRows) and not groups.is_corrected:  # other gaps would shrink
-        decisions = Decisions(decisions.selected, decisions.has_outcome)
+        decisions = Decisions(selected=decisions.selected, has_outcome=decisions.has_outcome)
     metrics: dict[str, Means] = {}
     judged, known = with_outcomes(groups, decisions)
 

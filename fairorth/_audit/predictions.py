@@ -5,6 +5,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
+from sklearn.isotonic import IsotonicRegression
 
 from fairorth._audit.audited import Audited, Terms
 from fairorth._data.decisions import Cutoff, find_cutoff
@@ -13,7 +14,7 @@ from fairorth._data.numbers import far_value, holds_numbers, is_quantity, read_n
 from fairorth._data.sample import Given
 from fairorth._data.table import read_aligned
 from fairorth._data.target import MAX_CLASSES, Target, favourable_classes, no_and_yes
-from fairorth._stats.means import are_probabilities, lean_of, pooled_chances
+from fairorth._stats.means import are_probabilities, lean_of
 from fairorth._stats.ranks import deciles_of
 from fairorth._utils.findings import note
 from fairorth._utils.messages import listing
@@ -33,22 +34,22 @@ class Predictions:
     scale: str | None = None  # "quantity", "chance", "log-odds" or "margin", if it is known
     favourable: list[Any] = field(default_factory=list)  # the classes that count as selected
     lower_is_better: bool = False
-    is_doubted: bool = False  # whether a score may be a code for having none
+    is_doubted: bool = False  # whether the scores or their cut-off may have been misread
+
+    @property
+    def merits(self) -> np.ndarray | None:
+        """The scores, negated if lower is better."""
+        return -self.scores if self.scores is not None and self.lower_is_better else self.scores
 
 
-@dataclass(frozen=True)
-class Decisions:
-    """One value per row in each array. What needs scores or y is None without them."""
+@dataclass(frozen=True, kw_only=True)
+class Decisions(Predictions):
+    """What follows from predictions, row by row. What needs scores or y is None without them."""
 
     selected: np.ndarray
     has_outcome: np.ndarray  # elsewhere, what follows from y means nothing
-    favourable: list[Any] = field(default_factory=list)  # the classes that count as selected
-    scores: np.ndarray | None = None  # as given
-    merits: np.ndarray | None = None  # the scores, negated if lower is better
-    scale: str | None = None
     cutoff: Cutoff | None = None
     deciles: np.ndarray | None = None  # of the merits, if nobody said where to cut them
-    is_doubted: bool = False  # whether the scores or their cut-off may have been misread
     truth: np.ndarray | None = None  # class codes, or the quantity
     predicted: np.ndarray | None = None  # class codes, as in `truth`
     positive: np.ndarray | None = None  # whether the true class is a favourable one
@@ -57,7 +58,8 @@ class Decisions:
 
     def rows(self, index: np.ndarray) -> Self:
         arrays = {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
-        return replace(self, **{name: values[index] for name, values in arrays.items()})
+        classes = self.classes and self.classes.take(index)
+        return replace(self, classes=classes, **{name: v[index] for name, v in arrays.items()})
 
     @property
     def correct(self) -> np.ndarray:
@@ -75,8 +77,7 @@ def decide(predictions: Predictions, audited: Audited, like: Decisions | None = 
     """
     classes, scores, lower = predictions.classes, predictions.scores, predictions.lower_is_better
     terms, weights, counts = audited.terms, audited.sample.weights, audited.sample.counts
-    merits = -scores if scores is not None and lower else scores
-    cutoff = deciles = None
+    cutoff = None
     if scores is not None and (classes is None or terms.cuts or like):
         threshold, rate = terms.threshold, terms.selection_rate
         if like:
@@ -91,41 +92,33 @@ def decide(predictions: Predictions, audited: Audited, like: Decisions | None = 
         )
     else:
         selected = cast(Target, classes).among(predictions.favourable)
-    if cutoff and cutoff.rule == "median" and merits is not None:
-        deciles = deciles_of(merits, weights)
     found = Decisions(
-        selected=selected,
-        has_outcome=audited.has_outcome,
-        favourable=predictions.favourable,
-        scores=scores,
-        merits=merits,
-        scale=predictions.scale,
-        cutoff=cutoff,
-        deciles=deciles,
-        is_doubted=predictions.is_doubted,
+        **vars(predictions), selected=selected, cutoff=cutoff, has_outcome=audited.has_outcome
     )
+    if cutoff and cutoff.rule == "median" and found.merits is not None:
+        found = replace(found, deciles=deciles_of(found.merits, weights))
     by_class = not terms.cuts and (like or found).cutoff is None
-    return _with_outcomes(found, predictions, audited, by_class=by_class)
+    return _with_outcomes(found, audited, by_class=by_class)
 
 
-def _with_outcomes(
-    found: Decisions, predictions: Predictions, audited: Audited, *, by_class: bool
-) -> Decisions:
+def _with_outcomes(found: Decisions, audited: Audited, *, by_class: bool) -> Decisions:
     """Set y beside the decisions. If `by_class`, errors are those among all of many classes."""
     target, known, scores, merits = audited.target, found.has_outcome, found.scores, found.merits
     if target is None or target.labels is None:
         return replace(found, truth=target.values if target else None)
-    positive, weights = target.among(predictions.favourable), audited.sample.weights
+    positive, weights = target.among(found.favourable), audited.sample.weights
     truth, predicted, chances = 1 * positive, 1 * found.selected, None
-    if by_class and predictions.classes and len(predictions.favourable) == 1:
-        coded = predictions.classes.after(target.labels)
+    if by_class and found.classes and len(found.favourable) == 1:
+        coded = found.classes.after(target.labels)
         if len(coded.labels or []) > 2:
             truth, predicted = target.values, coded.values
     if scores is not None and are_probabilities(scores):
-        chances = 1 - scores if predictions.lower_is_better else scores
+        chances = 1 - scores if found.lower_is_better else scores
     elif merits is not None:
         chances = np.zeros(len(known))
-        chances[known] = pooled_chances(merits[known], positive[known], weights[known])
+        chances[known] = IsotonicRegression().fit_transform(
+            merits[known], positive[known], sample_weight=weights[known]
+        )
     return replace(
         found,
         truth=truth,

@@ -90,7 +90,7 @@ def _in_doubt(large: pd.DataFrame, small: pd.DataFrame, impact: Impact) -> pd.Se
         doubtful |= line * small["selection_rate_low"] > large["selection_rate_high"].min()
     elif impact.standard.named is None:  # the rates are overall, and only the ratios are pooled
         doubtful |= line * small["impact_ratio_low"] > 1
-    doubtful &= small["effective_rows"] >= MIN_GROUP
+    doubtful &= impact.is_sizeable[small.index]
     if "labelled_rows" in small:  # of an estimated group, even the size is a guess
         doubtful |= small["verdict"] == "unclear"
     return doubtful

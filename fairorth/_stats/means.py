@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
-from scipy.optimize import isotonic_regression
 
 from fairorth._stats.ranks import mid_ranks
 from fairorth._stats.sizes import Grouped
@@ -168,14 +167,6 @@ def lean_of(everyone: Grouped, scores: np.ndarray, positive: np.ndarray) -> int:
 
 def are_probabilities(scores: np.ndarray) -> bool:
     return bool(scores.min() >= 0 and scores.max() <= 1)
-
-
-def pooled_chances(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the chance of a positive outcome that each row's score stands for, over all rows."""
-    ranks = np.unique(scores, return_inverse=True)[1]
-    totals = np.bincount(ranks, weights)
-    found = np.bincount(ranks, weights * positive) / totals
-    return isotonic_regression(found, weights=totals).x[ranks]
 
 
 def calibration_errors(rows: Grouped, scores: np.ndarray, errors: np.ndarray) -> np.ndarray:

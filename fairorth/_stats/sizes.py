@@ -40,6 +40,12 @@ class Grouped:
         return np.bincount(self.groups, self.repeats, self.n_groups).astype(int)
 
     @cached_property
+    def n_persons(self) -> np.ndarray:
+        """The number of persons in each group, whatever they weigh."""
+        first = np.unique(self.persons * self.n_groups + self.groups, return_index=True)[1]
+        return np.bincount(self.groups[first], self.repeats[first], self.n_groups)
+
+    @cached_property
     def totals(self) -> np.ndarray:
         """The weight of each group."""
         return np.bincount(self.groups, self.weights, self.n_groups)

@@ -88,9 +88,7 @@ class GroupMetricsDisplay:
             if name == "selection_rate":
                 line = FOUR_FIFTHS * table[name].max() if self.line is None else self.line
                 ax.axvline(line, color="C1", linestyle="--")
-                ax.set_xlabel(
-                    "dashed: the rate at which\nthe impact ratio is met", fontsize="small"
-                )
+                ax.set_xlabel("dashed: the least rate\nthat meets the line", fontsize="small")
         return self
 
 
@@ -145,15 +143,10 @@ class PeriodDisplay:
 
     def _panel(self, ax: Any, name: str, table: pd.DataFrame) -> None:
         places, periods = pd.factorize(table["period"])
-        fails = table["verdict"] == "fails"
-        small = table["small"]
         drawn = table.assign(place=places)[~table["excluded"]]
-        ranked = (
-            table[(fails | ~small) & ~table["excluded"]]
-            .sort_values(["impact_ratio_high", "impact_ratio"])["group"]
-            .unique()
-        )
-        shown = ranked[:_MOST_GROUPS]
+        telling = drawn[(drawn["verdict"] == "fails") | ~drawn["small"]]
+        ranked = telling.sort_values(["impact_ratio_high", "impact_ratio"])
+        shown = ranked["group"].unique()[:_MOST_GROUPS]
         shifts = (np.arange(len(shown)) - (len(shown) - 1) / 2) * 0.08
         handles = []
         for group, colour, shift in zip(shown, colours(len(shown)), shifts, strict=True):
@@ -165,10 +158,6 @@ class PeriodDisplay:
             ax.scatter(x, ratios.where(rows["verdict"] == "fails"), 90, "none", edgecolors="black")
         handles.append(ax.axhline(self.min_ratio, color="black", linestyle="--", linewidth=1))
         labels = [*map(literal, shown), f"line at {self.min_ratio:g}; circled: fails"]
-        pooled = np.unique(places[table["pooled"]])
-        spans = [ax.axvspan(at - 0.5, at + 0.5, color="0.9", zorder=0) for at in pooled]
-        if spans:
-            handles, labels = [*handles, spans[0]], [*labels, "pooled periods"]
         ticks = np.arange(0, len(periods), -(-len(periods) // _MOST_TICKS))
         ax.set_xticks(ticks, [literal(p, 12) for p in periods[ticks]], rotation=45, ha="right")
         ax.set(xlim=(-0.5, len(periods) - 0.5), ylim=(0, None), ylabel="Impact ratio")

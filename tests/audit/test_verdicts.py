@@ -47,6 +47,13 @@ def test_a_tiny_group_far_ahead_leaves_a_doubt_unless_its_attribute_has_a_refere
     assert counted(counts, **named).summary[0].startswith("race: meets")
 
 
+def test_one_heavy_person_does_not_excuse_a_group_that_seems_under_the_line():
+    counts = {"a": (900, 2700), "b": (890, 2700), "c": (30, 300)}
+    report = counted(counts, sample_weight=np.append(np.ones(5699), 200))
+    assert report.impact["effective_rows"][2] < 10
+    assert report.summary[0].startswith("race: unclear")
+
+
 def test_few_rows_still_fail_on_overwhelming_evidence():
     assert verdicts(counted({"a": (0, 20), "b": (20, 20)}))["a"] == "fails"
     assert verdicts(counted({"a": (0, 20), "b": (900, 1000)}))["a"] == "fails"
