@@ -12,7 +12,7 @@ from examples.common.tables import GROUP, Split, validation_split
 from fairorth import OrthogonalFairTransformer, leakage_score
 from fairorth.datasets import fetch_acs
 
-GRID = {"lambda_e": [0.3, 1, 3, 10], "gamma_e": [1, 2]}
+GRID = {"lambda_e": [0.1, 1, 10, 100], "gamma_e": [1, 3]}
 TITLES = {"adult": "Adult, by sex", "acs": "ACS, by race", "compas": "COMPAS, by race"}
 
 
@@ -29,9 +29,7 @@ def split_of(task):
 
 def judge(task, params):
     X, y, X_held, y_held = split_of(task)
-    fair = OrthogonalFairTransformer(
-        sensitive_columns=GROUP, output="sample", noise="fresh", random_state=task.seed, **params
-    )
+    fair = OrthogonalFairTransformer(sensitive_columns=GROUP, random_state=task.seed, **params)
     model = make_pipeline(fair, LogisticRegression()).fit(X, y)
     return {
         "accuracy": model.score(X_held, y_held),

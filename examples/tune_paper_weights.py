@@ -18,13 +18,11 @@ args = parser.parse_args()
 X, y = (part[: args.rows] for part in load_adult("train", return_X_y=True))
 X_test, y_test = load_adult("test", return_X_y=True)
 
-fair = OrthogonalFairTransformer(
-    sensitive_columns="sex", output="sample", noise="fresh", random_state=0
-)
+fair = OrthogonalFairTransformer(sensitive_columns="sex", random_state=0)
 grid = {
-    "fair__lambda_e": [0.3, 1, 3, 10],
+    "fair__lambda_e": [0.1, 1, 10],
     "fair__lambda_od": [0.003, 0.03],
-    "fair__gamma_e": [1, 2],
+    "fair__gamma_e": [1, 3],
     "fair__gamma_od": [0.8, 3],
 }
 search = GridSearchCV(

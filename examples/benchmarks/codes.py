@@ -1,4 +1,4 @@
-"""z_T under the best discriminator on Adult: λ and γ, no target, and several targets."""
+"""Codes of Adult: each output at each price, and one code for several tasks."""
 
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -12,17 +12,16 @@ from fairorth import OrthogonalFairTransformer, certify, leakage_score
 
 SAMPLE = {"output": "sample", "noise": "fresh"}
 WEIGHTS = [
-    *({"output": "mean", "lambda_e": weight} for weight in (0.1, 1, 10)),
-    *(SAMPLE | {"lambda_e": weight} for weight in (0.1, 1, 10)),
-    SAMPLE | {"lambda_e": 1, "gamma_e": 10},
-    SAMPLE | {"lambda_e": 1, "lambda_od": 0.1},
-    SAMPLE | {"lambda_e": 1, "lambda_od": 0.1, "gamma_od": 5},
+    {"output": output, "lambda_e": price} | (SAMPLE if output == "sample" else {})
+    for output in ("balanced", "score", "mean", "sample")
+    for price in (0.1, 1, 10, "auto")
 ]
 THREE = ["income", "long hours", "degree"]
 SOURCES = ["hours_per_week", "education", "education_num"]
 # Each code's parameters, its targets, and the columns that it does not get.
 CODES = {
     "no target, sampled": (SAMPLE, [], ["hours_per_week", "fnlwgt"]),
+    "income and the rest, sampled": (SAMPLE | {"n_components": 8}, ["income"], SOURCES[:1]),
     "cells for three targets": ({}, THREE, SOURCES),
     **{f"cells for {name}": ({}, [name], SOURCES) for name in THREE},
 }
@@ -35,8 +34,13 @@ def fair(task, **params):
 def steer(task, params):
     X, y, X_held, y_held = final_split(task)
     model = make_pipeline(fair(task, **params), LogisticRegression()).fit(X, y)
-    found = {"accuracy": model.score(X_held, y_held), "leakage": -leakage_score(model, X_held)}
-    return found | ({"certified": certify(model, X_held).bound} if "noise" in params else {})
+    return {
+        "accuracy": model.score(X_held, y_held),
+        "AUC": roc_auc_score(y_held, model.decision_function(X_held)),
+        "expected": model[0].leakage_,
+        "leakage": -leakage_score(model, X_held),
+        "certified": None if params["output"] == "mean" else certify(model, X_held).bound,
+    }
 
 
 def questions(X, y):
@@ -57,7 +61,7 @@ def share(task, params, targets, hidden):
     X, X_held = X.drop(columns=hidden), X_held.drop(columns=hidden)
     model = fair(task, **params).fit(X, answers[targets] if targets else None)
     Z, Z_held, found = model.transform(X), model.transform(X_held), {}
-    for name in targets or answers:
+    for name in answers if params else targets:
         trees = HistGradientBoostingClassifier(random_state=task.seed).fit(Z, answers[name])
         found[name] = roc_auc_score(truth[name], trees.predict_proba(Z_held)[:, 1])
     return found | {"certified": certify(model, X_held).bound}
@@ -65,7 +69,7 @@ def share(task, params, targets, hidden):
 
 if __name__ == "__main__":
     experiment = Experiment(__doc__, {"adult": 3})
-    jobs = experiment.sweep(WEIGHTS, weak=3, strong=5)
+    jobs = experiment.sweep(WEIGHTS, weak=0, strong=-1)
     runs = pd.DataFrame(
         {"setting": ", ".join(f"{k}={v}" for k, v in params.items() if k != "noise")}
         | {"seed": task.seed, **found}

@@ -31,7 +31,7 @@ METHODS = {
     "cells": NETWORK,
     "score": clone(NETWORK).set_params(output="score"),
     "`FairScoreTransformer`": TREES,
-    "sampled code": clone(NETWORK).set_params(output="sample", noise="fresh", lambda_e=10),
+    "sampled code": clone(NETWORK).set_params(output="sample", noise="fresh"),
     "OxonFair": post.BlindOxonFair(),
     "cells †": clone(NETWORK).set_params(group_aware=True),
     "score †": clone(NETWORK).set_params(output="score", group_aware=True),

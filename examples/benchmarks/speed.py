@@ -52,13 +52,22 @@ def fit(split, scale):
     )
 
 
-def bayes(split, scale):
-    """Compare a fit under the Bayes discriminator with the default fit."""
+def _against_the_default(split, scale, **params):
     return medians(
-        lambda: clone(DEFAULT).set_params(output="sample", lambda_e=10).fit(split.X, split.y),
+        lambda: clone(DEFAULT).set_params(**params).fit(split.X, split.y),
         lambda: clone(DEFAULT).fit(split.X, split.y),
         scale(5),
     )
+
+
+def mean(split, scale):
+    """Compare the fit of a balanced mean with the default fit."""
+    return _against_the_default(split, scale, output="mean")
+
+
+def wide(split, scale):
+    """Compare the fit of a balanced sample of eight components with the default fit."""
+    return _against_the_default(split, scale, output="sample", n_components=8)
 
 
 def skorch(split, scale):
@@ -118,7 +127,7 @@ def search(split, scale):
     """Compare a search over 16 settings of λ and γ on two workers with the same on one thread."""
     grid = {"fair__lambda_e": [0.1, 1.0], "fair__lambda_od": [0.003, 0.03]}
     grid |= {"fair__gamma_e": [1.0, 2.0], "fair__gamma_od": [0.8, 1.4]}
-    fair = clone(DEFAULT).set_params(output="mean", max_epochs="auto" if scale(2) > 1 else 1)
+    fair = clone(DEFAULT).set_params(max_epochs="auto" if scale(2) > 1 else 1)
     model = Pipeline([("fair", fair), ("clf", LogisticRegression())])
     folds, scores = [np.split(np.arange(len(split.y)), [2 * len(split.y) // 3])], set()
 
@@ -134,7 +143,8 @@ def search(split, scale):
 
 
 WORK = {
-    work.__name__: work for work in (fit, bayes, skorch, many_rows, one_row, scorer, report, search)
+    work.__name__: work
+    for work in (fit, mean, wide, skorch, many_rows, one_row, scorer, report, search)
 }
 
 if __name__ == "__main__":

@@ -14,8 +14,7 @@ VARIANTS = {
 
 
 def candidates(table):
-    variants = VARIANTS | {"Entropy + KL Orth., Bayes discriminator": {"discriminator": "bayes"}}
-    return {name: [protocol.preset(table, **changes)] for name, changes in variants.items()}
+    return {name: [protocol.preset(table, **changes)] for name, changes in VARIANTS.items()}
 
 
 if __name__ == "__main__":

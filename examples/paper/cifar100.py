@@ -21,13 +21,6 @@ CPU = {"encoder": nn.Identity(), "hidden_layer_sizes": (256,), "max_epochs": 10}
 CPU |= {"learning_rate": "one_cycle", "encoder_learning_rate_init": 2e-3, "encoder_alpha": 1e-3}
 # Classes are nearly linear in these embeddings; hidden layers lose four points on validation rows.
 LINEAR = {"hidden_layer_sizes": (), "private_layer_sizes": (), "n_components": 32, "alpha": 5e-3}
-# Its estimate needs several rows of each fine class in a batch, and few dimensions.
-BAYES = {
-    "discriminator": "bayes",
-    "constraint": "equalized_odds",
-    "batch_size": 512,
-    "n_components": 16,
-}
 BUDGETS = [0.0, 0.5, 1.0]
 
 
@@ -59,7 +52,6 @@ def candidates(task):
         "Baseline": [clone(preset).set_params(**VARIANTS["Baseline"])],
         **protocol.adversaries(preset, minimax=(0.3, 0.8), entropy=(0.2, 0.5)),
         protocol.SARHAN: [preset, clone(preset).set_params(lambda_e=1.0, lambda_od=0.1)],
-        "Bayes discriminator": [clone(preset).set_params(**BAYES, lambda_e=w) for w in (1.0, 10.0)],
         **{f"fairorth, budget {b}": [clone(ours).set_params(leakage_budget=b)] for b in BUDGETS},
     }
 

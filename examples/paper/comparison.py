@@ -16,9 +16,6 @@ def candidates(table):
         methods[f"Sarhan et al., {output}"] = [
             protocol.preset(table, output=output, **w) for w in WEIGHTS
         ]
-    methods["Bayes discriminator, sample"] = [
-        protocol.preset(table, output="sample", discriminator="bayes", lambda_e=w) for w in (1, 3)
-    ]
     return {
         name: [one for model in models for one in protocol.in_the_papers_setting(model, table)]
         for name, models in methods.items()

@@ -1,4 +1,4 @@
-"""Fig. 5: heat maps over λ and γ, also with our discriminator, on validation rows."""
+"""Fig. 5: heat maps over λ and γ under the paper's discriminator, on validation rows."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -17,11 +17,6 @@ from fairorth.plotting import SensitivityDisplay
 GRIDS = {
     "lambda": {"fair__lambda_od": [0.01, 0.037, 0.063, 0.09], "fair__lambda_e": [0.1, 0.55, 1.0]},
     "gamma": {"fair__gamma_od": [0.8, 1.1, 1.4, 1.7], "fair__gamma_e": [1.0, 1.33, 1.67, 2.0]},
-    "lambda, Bayes discriminator": {
-        "fair__discriminator": ["bayes"],
-        "fair__lambda_od": [0.01, 0.09],
-        "fair__lambda_e": [0.1, 1.0, 10.0],
-    },
 }
 
 
@@ -61,13 +56,12 @@ if __name__ == "__main__":
         for (task, name), result in zip(jobs, results, strict=True)
     )
     for table, rows in cells.groupby("table"):
-        figure, axes = plt.subplots(3, 4, figsize=(15, 9), layout="constrained")
+        figure, axes = plt.subplots(2, 4, figsize=(15, 6), layout="constrained")
         figure.suptitle(f"{table.title()}: validation rows, mean of {rows['seed'].nunique()} seeds")
         for name, ax in zip(GRIDS, axes, strict=True):
-            grid, weight = rows[rows["grid"] == name], name.split(",")[0]
-            SensitivityDisplay.from_cv_results(grid, x=f"{weight}_od", y=f"{weight}_e", ax=ax)
-            discriminator = "Bayes" if "Bayes" in name else "learned"
-            ax[0].set_ylabel(f"{discriminator} discriminator\n{ax[0].get_ylabel()}")
+            grid = rows[rows["grid"] == name]
+            SensitivityDisplay.from_cv_results(grid, x=f"{name}_od", y=f"{name}_e", ax=ax)
+            ax[0].set_ylabel(f"learned discriminator\n{ax[0].get_ylabel()}")
         experiment.save(f"sensitivity_{table}", figure)
     cells = cells.rename(columns=lambda name: name.removeprefix("mean_test_")).astype(
         {"params": str}

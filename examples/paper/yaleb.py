@@ -47,9 +47,6 @@ def comparison():
         **protocol.adversaries(LONGER, minimax=(0.5, 2), entropy=(0.3, 0.6)),
         f"{protocol.SARHAN}, as published": [PUBLISHED],
         protocol.SARHAN: [LONGER, clone(LONGER).set_params(lambda_od=0.01)],
-        "Bayes discriminator": [
-            clone(LONGER).set_params(discriminator="bayes", batch_size=190, max_epochs=300)
-        ],
         protocol.OURS: [BALANCED],
         "fairorth, cells only": [clone(BALANCED).set_params(leakage_budget=1.0)],
     }

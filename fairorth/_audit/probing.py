@@ -69,7 +69,8 @@ def _concerns(chance: float, shown: dict[str, float], settings: dict[str, Any]) 
     for name, leakage in shown.items():
         fitted, measured = settings["transformer"], settings["constraint"]
         budget, constraint = fitted.get("leakage_budget", 0), fitted.get("constraint", measured)
-        if constraint == measured and leakage > budget + _SLACK:
+        priced = fitted.get("discriminator") == "auto" and fitted["lambda_e"] != "auto"
+        if constraint == measured and not priced and leakage > budget + _SLACK:
             yield f"{_IN_PLAIN_WORDS[name]} leaks clearly more than the budget of {budget:g}."
 
 

@@ -12,7 +12,7 @@ from scipy.stats import chi2
 from sklearn.linear_model import LogisticRegression
 
 from fairorth._balance.held_out import HeldOut, Told, true_contrast
-from fairorth._balance.problem import penalty
+from fairorth._balance.problem import FULL_PRICE, penalty
 from fairorth._data.comparisons import GroupedRows
 from fairorth._data.scores import Scores
 from fairorth._stats.ranks import Curve, fit_curve, normal_scores
@@ -100,10 +100,11 @@ class Calibration:
 
     def read(self, scores: Scores, told: Told) -> Estimates:
         heads, guesses = self.split(scores)
-        covariates = self.target_covariates(heads, guesses, told)
+        covariates = self.target_covariates(scores, guesses, told)
         models = zip(self.targets, heads, strict=True)
-        expected = np.vstack([model.expected(head, covariates) for model, head in models])
-        covariates = self.group_covariates(heads)
+        of_each = (model.expected(head, covariates) for model, head in models)
+        expected = np.vstack([covariates[:0], *of_each])  # there may be no target
+        covariates = self.group_covariates(scores, heads)
         contrasts = np.empty((len(self.constraints), expected.shape[1]))
         for at, constraint in enumerate(self.constraints):
             chances = self.chances(constraint, guesses, covariates, told)
@@ -128,6 +129,11 @@ class Calibration:
         if len(self.class_strata) == 0:
             return estimates.contrasts
         return estimates.contrasts * estimates.expected[self.classes]
+
+    def at_price(self, price: float) -> "Calibration":
+        """Return it with the penalties of another price than that of full balance."""
+        scaled = [replace(c, penalty=c.penalty * price / FULL_PRICE) for c in self.constraints]
+        return replace(self, constraints=scaled)
 
     def true_contrasts(self, rows: HeldOut) -> Iterator[np.ndarray]:
         """Yield the d of each constraint as the true groups give it."""
@@ -158,18 +164,18 @@ class Calibration:
         return heads, [guess.clip(_SUREST, 1 - _SUREST) for guess in guesses]
 
     def target_covariates(
-        self, heads: list[np.ndarray], guesses: list[np.ndarray], told: Told
+        self, scores: Scores, guesses: list[np.ndarray], told: Told
     ) -> np.ndarray:
         """Return a constant, and the groups if the output may read them."""
-        blocks = [np.ones((1, heads[0].shape[1]))]
+        blocks = [np.ones((1, scores.target.shape[1]))]
         if self.group_aware and told.groups is not None:
             for guess, groups in zip(guesses, told.groups, strict=True):
                 blocks.append(np.where(groups < 0, guess, groups == np.arange(len(guess))[:, None]))
         return np.vstack(blocks)
 
-    def group_covariates(self, heads: list[np.ndarray]) -> np.ndarray:
+    def group_covariates(self, scores: Scores, heads: list[np.ndarray]) -> np.ndarray:
         """Whatever the target's scores say about the group must be known, or it would leak."""
-        blocks = [np.ones((1, heads[0].shape[1]))]
+        blocks = [np.ones((1, scores.target.shape[1]))]
         for head in [] if self.monotone else heads:
             if len(head) == 1:
                 blocks += [head, np.tanh(head), np.tanh(head) ** 2]
@@ -203,7 +209,7 @@ def calibrate(
         monotone=monotone,
     )
     heads, guesses = calibration.split(rows.scores)
-    covariates, targets = calibration.target_covariates(heads, guesses, rows.told), []
+    covariates, targets = calibration.target_covariates(rows.scores, guesses, rows.told), []
     for blank, head, outcomes in zip(calibration.targets, heads, rows.outcomes, strict=True):
         curve = _fit_scale(rows, head) if monotone and len(head) <= 2 else None
         rescaled = replace(blank, curve=curve).rescaled(head)
@@ -211,7 +217,7 @@ def calibrate(
         targets.append(TargetModel(slope, coefficients, curve))
     calibration = replace(calibration, targets=targets)
 
-    covariates = calibration.group_covariates(heads)
+    covariates = calibration.group_covariates(rows.scores, heads)
     expected = calibration.read(rows.scores, rows.told).expected
     # Chance can lend evidence through each coefficient, and through each output that is balanced.
     by_chance = chi2.isf(_FALSE_ALARM, len(covariates) + len(expected))

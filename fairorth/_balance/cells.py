@@ -12,11 +12,11 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
-from fairorth._balance.calibration import Calibration, Estimates
+from fairorth._balance.calibration import Calibration
 from fairorth._balance.gaps import GapMeter, Gaps, meet_budgets, merge_cells
 from fairorth._balance.held_out import HeldOut, Quality, Told
 from fairorth._balance.output import Batch, Budgeted, Stage
-from fairorth._balance.problem import Correction, Problem, cool, one_of
+from fairorth._balance.problem import FULL_PRICE, Correction, Problem, cool, one_of
 from fairorth._data.scores import Scores
 from fairorth._stats.distances import between_cells
 from fairorth._stats.ranks import fit_curve
@@ -30,6 +30,8 @@ _SAME_CELL = 1e-5  # a distance between centres that rounding to float32 can cau
 # Temperatures, in units of the clustering's distortion, from smooth to all but a plain choice.
 _COOLING = (16, 4, 1, 0.3, 0.08)
 _RANDOMISED = (16, 4, 1, 1, 1)  # it stays warm, and rows draw among their cheap cells
+_WARM = _COOLING[:3]  # enough to see what a price leaves
+_FREE = 1e-3  # a lower price moves next to nothing, and is lost in the solver's rounding
 _WORTH_DRAWS = 0.02  # the gap beyond noise that draws must remove, since they part like rows
 _LOOSENING = (0.15, 0.03, 0.01, 0.003, 0.001, 0.0003)  # shares of the penalty, for the budgets
 
@@ -43,6 +45,7 @@ class CellStage:
     temperature: float  # at which near-ties are split at random; 0 if they are not
     merged_into: np.ndarray  # (cells,)
     quality: list[Quality]
+    leakage: float | None  # the gap to expect on new rows
 
 
 class CellOutput(Budgeted[Stage]):
@@ -124,8 +127,8 @@ class _Clusters:
     intercepts: np.ndarray
     distortion: float
 
-    def costs(self, estimates: Estimates) -> np.ndarray:
-        return self.slopes @ estimates.expected + self.intercepts[:, None]
+    def costs(self, expected: np.ndarray) -> np.ndarray:
+        return self.slopes @ expected + self.intercepts[:, None]
 
 
 def fit_cells(
@@ -140,31 +143,11 @@ def fit_cells(
 ) -> tuple[Cells, Gaps]:
     """Fit cells that emit means of the (rows, components) `codes`; `draws` are uniform."""
     estimates = calibration.read(rows.scores, rows.told)
-    expected, contrasts = estimates.expected, calibration.contrasts(estimates.single())
-    correction = Correction(rows, calibration.true_contrasts(rows), contrasts)
-    clusters, meter = (
-        _cluster(rows, expected, n_cells, seed),
-        GapMeter.of(rows, calibration.group_aware),
-    )
-    n_cells, constraints = len(clusters.centers), calibration.constraints
-    costs, precise_contrasts = clusters.costs(estimates), calibration.contrasts(estimates)
-    problem = Problem(
-        costs.astype(np.float32),
-        contrasts,
-        rows.weights.astype(np.float32),
-        penalty=max(n_cells, _FEW_CELLS) * np.array([c.penalty for c in constraints]),
-        errors=1 / np.sqrt([n_cells * constraint.size for constraint in constraints]),
-        offsets=np.zeros((n_cells, len(constraints))),
-        temperature=clusters.distortion,
-        progress=progress,
-    )
-
-    def balance(heats: tuple[float, ...]) -> tuple[Problem, np.ndarray]:
-        def at(heat: float, _: np.ndarray) -> list[Problem]:
-            return [replace(problem, temperature=heat * clusters.distortion)]
-
-        solved, multipliers = cool(at, heats, problem.offsets, correction)
-        return solved[0], multipliers
+    expected, meter = estimates.expected, GapMeter.of(rows, calibration.group_aware)
+    clusters = _cluster(rows, expected, n_cells, seed)
+    costs, precise_contrasts = clusters.costs(expected), calibration.contrasts(estimates)
+    n_cells = len(clusters.centers)
+    balance = partial(_balance, rows, calibration, progress, costs, clusters.distortion)
 
     def cells_at(multipliers: np.ndarray, temperature: float) -> np.ndarray:
         # In double precision, as `transform` settles a close call.
@@ -180,8 +163,9 @@ def fit_cells(
             cells = cells_at(multipliers, temperature)
             merged_into = merge_cells(meter, cells, rows.weights, clusters.centers, allowed)
             quality = rows.quality(clusters.centers.T[:, merged_into[cells]])
+            left = meter.gaps(meter.shares(merged_into[cells], n_cells), ordered=False)
             progress()
-            yield CellStage(allowed, multipliers, temperature, merged_into, quality)
+            yield CellStage(allowed, multipliers, temperature, merged_into, quality, left.leakage)
 
     solved, multipliers = balance(_COOLING)
     stages, gaps = list(stages_from(solved, multipliers, 0.0)), gaps_at(multipliers, 0.0)
@@ -204,6 +188,56 @@ def fit_cells(
     return output, meter.gaps(meter.shares(cells, n_cells), ordered=False)
 
 
+def gap_at_price(
+    rows: HeldOut, calibration: Calibration, codes: np.ndarray, price: float, seed: int
+) -> float:
+    """Return the gap that is not worth its price to remove, which is then any output's budget.
+
+    It is found on cells of the expected target or, if there is none, of the `codes`.
+    """
+    if not _FREE < price < FULL_PRICE:
+        return 1.0 if price <= _FREE else 0.0
+    expected = calibration.read(rows.scores, rows.told).expected
+    points = expected if len(expected) else codes.T
+    clusters = _cluster(rows, points, _FEW_CELLS, seed)
+    priced, costs = calibration.at_price(price), clusters.costs(points)
+    solved, multipliers = _balance(rows, priced, lambda: None, costs, clusters.distortion, _WARM)
+    # The degrees part tied rows. What those add to the gap is left to the output's safety net.
+    meter = GapMeter.of(rows, calibration.group_aware)
+    gaps = meter.gaps(meter.sides @ solved.degrees(multipliers).T, ordered=False)
+    return round(float(gaps.observed.max(initial=0)), 4)
+
+
+def _balance(
+    rows: HeldOut,
+    calibration: Calibration,
+    progress: Callable[[], Any],
+    costs: np.ndarray,
+    distortion: float,
+    heats: tuple[float, ...],
+) -> tuple[Problem, np.ndarray]:
+    """Solve the problem of some (cells, rows) costs. Return it with its multipliers."""
+    n_cells, constraints = len(costs), calibration.constraints
+    contrasts = calibration.contrasts(calibration.read(rows.scores, rows.told).single())
+    problem = Problem(
+        costs.astype(np.float32),
+        contrasts,
+        rows.weights.astype(np.float32),
+        penalty=max(n_cells, _FEW_CELLS) * np.array([c.penalty for c in constraints]),
+        errors=1 / np.sqrt([n_cells * constraint.size for constraint in constraints]),
+        offsets=np.zeros((n_cells, len(constraints))),
+        temperature=distortion,
+        progress=progress,
+    )
+
+    def at(heat: float, _: np.ndarray) -> list[Problem]:
+        return [replace(problem, temperature=heat * distortion)]
+
+    correction = Correction(rows, calibration.true_contrasts(rows), contrasts)
+    solved, multipliers = cool(at, heats, problem.offsets, correction)
+    return solved[0], multipliers
+
+
 def _loosened(problem: Problem, multipliers: np.ndarray) -> list[np.ndarray]:
     """Return multipliers from full balance to none. The dearest imbalance is let go first."""
     path = [multipliers]
@@ -214,8 +248,20 @@ def _loosened(problem: Problem, multipliers: np.ndarray) -> list[np.ndarray]:
     return [*(a + (b - a) * t for a, b in pairwise(path) for t in (0, 0.5)), path[-1]]
 
 
+def nearest_centres(points: np.ndarray, weights: np.ndarray, n_cells: int, seed: int) -> np.ndarray:
+    """Return each point's cluster by k-means. Along a line, their numbers rise."""
+    n_distinct = len(np.unique((points / _SAME_CELL).round(), axis=0))
+    model = KMeans(min(n_cells, n_distinct), n_init=1, random_state=seed)
+    labels = model.fit_predict(points, sample_weight=weights)
+    # Rounding can part equal rows into twin cells, and would choose between them at transform.
+    first_twin = (cdist(model.cluster_centers_, model.cluster_centers_) < _SAME_CELL).argmax(axis=1)
+    used, labels = np.unique(first_twin[labels], return_inverse=True)
+    order = np.argsort(model.cluster_centers_[used] @ np.arange(1, points.shape[1] + 1))
+    return np.argsort(order)[labels]
+
+
 def _cluster(rows: HeldOut, expected: np.ndarray, n_cells: int, seed: int) -> _Clusters:
-    sizes = rows.n_outputs
+    sizes = rows.n_outputs or [len(expected)]
     heads, weights = np.split(expected, np.cumsum(sizes)[:-1]), rows.weights
     variances = [
         max(((head - (head @ weights)[:, None]) ** 2).sum(axis=0) @ weights, 1e-12)
@@ -230,16 +276,9 @@ def _cluster(rows: HeldOut, expected: np.ndarray, n_cells: int, seed: int) -> _C
         )
 
     # Keeping a single target's predicted classes apart leaves no cell astride a decision boundary.
-    decisive = len(heads) == 1
+    decisive = len(rows.n_outputs) == 1
     points = (expected + decisive * predicted(expected)).T * np.sqrt(scales.min() / scales)
-    n_distinct = len(np.unique((points / _SAME_CELL).round(), axis=0))
-    model = KMeans(min(n_cells, n_distinct), n_init=1, random_state=seed)
-    labels = model.fit_predict(points, sample_weight=weights)
-    # Rounding can part equal rows into twin cells, and would choose between them at transform.
-    first_twin = (cdist(model.cluster_centers_, model.cluster_centers_) < _SAME_CELL).argmax(axis=1)
-    used, labels = np.unique(first_twin[labels], return_inverse=True)
-    order = np.argsort(model.cluster_centers_[used] @ np.arange(1, len(expected) + 1))
-    cells = np.argsort(order)[labels]
+    cells = nearest_centres(points, weights, n_cells, seed)
 
     centers = _cell_means(expected.T, cells, weights)
     slopes = -(2 * centers + decisive * _DECISION_WEIGHT * predicted(centers.T).T) / scales

@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from fairorth._balance.output import Batch, Output
 from fairorth._stats.distances import between_gaussians
+from fairorth._utils.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,11 @@ class Code(Output):
 
     covers = "every model on one draw of this code per person"
     distance = staticmethod(between_gaussians)
+
+    @staticmethod
+    def of(settings: Settings) -> "Code":
+        sampled = settings.output == "sample"
+        return Code(sampled, sampled and settings.noise == "fresh")
 
     @property
     def name(self) -> str:  # type: ignore[override]

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.ndimage import binary_propagation
 from scipy.spatial.distance import cdist
 from scipy.stats import norm
+from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.metrics.pairwise import euclidean_distances
 
 from fairorth._balance.held_out import HeldOut
@@ -21,6 +22,8 @@ _FALSE_ALARM = 0.01
 _MOST_GROUPS, _MOST_WITH_CONTROLS = 100, 12
 Setting = TypeVar("Setting", float, np.ndarray)
 _TOLERANCE = 0.01  # a gap this far beyond the budget and the noise is not worth any accuracy
+# Small leaves find the clumps of like rows in a code; more trees or rows find little else.
+_N_TREES, _LEAF, _PROBED_ROWS = 16, 5, 10_000
 _RANK_ROUNDING = 1e-3  # how far equal rows' ranks may differ, as the passes magnify rounding
 
 
@@ -38,6 +41,16 @@ class Gaps:
     def expected(self) -> float:
         """The widest gap to expect on new rows, where the sampling error of these is added."""
         return float(np.hypot(self.observed, self.floor).max(initial=0))
+
+    @property
+    def leakage(self) -> float:
+        """The same for the user. If no two groups could be compared, any gap may be left."""
+        return min(self.expected, 1.0) if self.names else 1.0
+
+    @property
+    def divergence(self) -> float:
+        """One figure for all pairs, in which each counts by how well it is measured."""
+        return float(np.sum((self.observed / self.floor.clip(1e-12)) ** 2))
 
     @property
     def beyond_noise(self) -> np.ndarray:
@@ -88,9 +101,38 @@ class GapMeter:
         """Measure the gap of the worst cut-off on `ordered` bins, or else of the worst set."""
         (a, b), (size_a, size_b) = shares[self.ends.T], self.sizes[self.ends.T]
         found = (kolmogorov if ordered else total_variation)(a, b, size_a, size_b)
-        reach = norm.isf(_FALSE_ALARM / max(len(self.names), 1))
-        noise = self.noise_share * (found.floor + reach * found.spread)
+        noise = self.noise_share * (found.floor + self._reach * found.spread)
         return Gaps(self.names, a - b, found.observed, found.floor, noise)
+
+    def probe(
+        self, points: np.ndarray, weights: np.ndarray, quarters: np.ndarray, seed: int
+    ) -> np.ndarray:
+        """Return each pair's gap under a forest's choice between the two; 0 if chance explains it.
+
+        It is measured on the rows of the first two `quarters`, each judged by the other three.
+        """
+        judged = np.flatnonzero(quarters < 2)
+        shares, densities = self.sides.T.tocsr(), np.zeros((len(judged), len(self.sizes)))
+        for quarter in np.unique(quarters[judged]) if self.names else []:
+            others = np.flatnonzero(quarters != quarter)
+            learned = np.random.default_rng(seed).permutation(others)[:_PROBED_ROWS]
+            forest = ExtraTreesRegressor(_N_TREES, min_samples_leaf=_LEAF, random_state=seed)
+            wanted = shares[learned].toarray() / weights[learned, None]
+            forest.set_params(max_features="sqrt").fit(points[learned], wanted, weights[learned])
+            own = quarters[judged] == quarter
+            densities[own] = forest.predict(points[judged[own]])
+        sides, densities = shares[judged].toarray().T, densities.T
+        totals = sides.sum(axis=1).clip(1e-300)
+        sides /= totals[:, None]
+        leads = ((sides[a] - sides[b]) @ (densities[a] > densities[b]) for a, b in self.ends)
+        gaps = np.fromiter(leads, float)
+        errors = np.sqrt((1 / (self.sizes * totals).clip(1))[self.ends].sum(axis=1)) / 2
+        return np.where(gaps > self._reach * errors, gaps, 0)
+
+    @property
+    def _reach(self) -> float:
+        """The standard errors by which chance can carry the worst of all pairs."""
+        return float(norm.isf(_FALSE_ALARM / max(len(self.names), 1)))
 
 
 def meet_budgets(

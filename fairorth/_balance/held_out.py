@@ -97,6 +97,15 @@ class HeldOut:
         """The number of scores for each target."""
         return [len(target.labels) if target.labels else 1 for target in self.sample.targets]
 
+    @property
+    def indicators(self) -> np.ndarray:
+        """The (rows, outputs) truth: a column for each class of a target, or its normal scores."""
+        columns = [
+            y[:, None] == np.arange(size) if size > 1 else y[:, None]
+            for size, y in zip(self.n_outputs, self.outcomes, strict=True)
+        ]
+        return np.hstack([np.empty((len(self.weights), 0)), *columns])
+
     def quality(self, predicted: np.ndarray) -> list[Quality]:
         """Judge (outputs, rows) predictions."""
         qualities, heads = [], np.split(predicted, np.cumsum(self.n_outputs)[:-1])

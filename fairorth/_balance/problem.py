@@ -24,9 +24,11 @@ from fairorth._balance.held_out import HeldOut
 from fairorth._data.comparisons import GroupedRows
 from fairorth._utils.findings import note
 
-# What a unit of χ² divergence between output and group costs, in variances of the expected target.
-# A gap of 0.05 between two equal groups then costs about half of all that can be predicted.
-_PENALTY = 600.0
+# L_E is about half the χ² divergence between output and group, so κ is in proportion to its price,
+# λ_E · γ_E. This is the price of full balance, at which a gap of 0.05 between two equal groups
+# costs about half of all that can be predicted.
+FULL_PRICE = 100.0
+_PENALTY = 6 * FULL_PRICE  # costs are in variances of the expected target, about a sixth of a nat
 _FULL_WEIGHT = 20_000  # in a larger table, a group counts by its share of this many persons
 _TOLERANCE = 0.1  # in standard errors of an imbalance: solving more exactly would only fit noise
 _ROUGH_TOLERANCE = 0.5

@@ -71,6 +71,7 @@ class ScoreStage:
     passes: list[CutOffs]
     curve: Curve  # from a row's soft rank to log-odds or y's units
     quality: list[Quality]
+    leakage: float | None  # the gap to expect on new rows
     quantiles: np.ndarray | None = None  # of the held-out scores, at `QUANTILES`
 
     @property
@@ -209,8 +210,8 @@ class Stages:
         scores = curve(ranks)
         outputs = np.arange(len(self.estimates.expected))[:, None]
         quality = rows.quality(np.where(outputs == self.positive, scores, -scores))
-        spread = quantiles(scores, rows.weights, QUANTILES)
-        return ScoreStage(budget, passes, curve, quality, spread), self.gaps(bins)
+        spread, gaps = quantiles(scores, rows.weights, QUANTILES), self.gaps(bins)
+        return ScoreStage(budget, passes, curve, quality, gaps.leakage, spread), gaps
 
     def score(self, stages: list[ScoreStage], budget: float) -> Score:
         labels, positive = self.rows.sample.targets[0].labels, self.positive

@@ -4,6 +4,7 @@ import numpy as np
 
 from fairorth._balance.cells import Cells
 from fairorth._balance.gaps import Gaps
+from fairorth._balance.moving import BalancedCode
 from fairorth._balance.score import Score
 from fairorth._data.comparisons import GroupedRows, note_of_revealing_controls
 from fairorth._data.sample import Sample
@@ -18,25 +19,21 @@ _NO_SIGNAL = 2.5  # standard errors
 _GAP_LEFT = 0.02  # beyond the budget and the noise
 _MANY_MERGED = 0.1  # of the rows
 _RESAMPLED = 1.2  # how much more weight one class has per person than another, at most
+_BALANCE_IT = 'discriminator="auto"'
 
 
 def note_of_idle_parameters(settings: Settings) -> None:
-    used_by = {
-        "leakage_budget": (0, ("balanced", "score")),
-        "group_aware": (False, ("balanced", "score")),
-        "n_cells": (None, ("balanced",)),
-        "noise": ("row", ("sample",)),
+    remedies = {
+        "leakage_budget": settings.leakage_budget and not settings.balances and _BALANCE_IT,
+        "group_aware": settings.group_aware and not settings.balances and _BALANCE_IT,
+        "n_cells": settings.n_cells and settings.output != "balanced" and 'output="balanced"',
+        "noise": settings.noise != "row" and settings.output != "sample" and 'output="sample"',
     }
-    idle = {
-        f"{name}={getattr(settings, name)!r}": outputs[0]
-        for name, (unset, outputs) in used_by.items()
-        if getattr(settings, name) != unset and settings.output not in outputs
-    }
-    if idle:
-        what = "" if settings.balances else " is the paper's z_T, which is not balanced, so it"
+    what = "" if settings.balances else " is here the paper's z_T, which is not balanced, so it"
+    for name in filter(remedies.get, remedies):
         note(
-            f"output={settings.output!r}{what} ignores {listing(idle, quote=False)}. "
-            f'Set output="{next(iter(idle.values()))}".',
+            f"output={settings.output!r}{what} ignores {name}={getattr(settings, name)!r}. "
+            f"Set {remedies[name]}.",
             FairnessWarning,
         )
 
@@ -90,7 +87,9 @@ def note_of_resampling(sample: Sample, settings: Settings) -> None:
             )
 
 
-def note_of_output(output: Cells | Score, gaps: Gaps, sample: Sample) -> None:
+def note_of_output(
+    output: Cells | Score | BalancedCode, gaps: Gaps, sample: Sample, settings: Settings
+) -> None:
     if isinstance(output, Cells) and output.stage.temperature:
         note(
             "The groups could be balanced only by lot: similar rows are split between cells at "
@@ -103,12 +102,15 @@ def note_of_output(output: Cells | Score, gaps: Gaps, sample: Sample) -> None:
         remedies = (
             "fewer groups or more rows" if output.calibration.group_aware else "group_aware=True"
         )
+        if isinstance(output, BalancedCode):
+            blurred = "" if output.std else 'output="sample", '
+            remedies = f'{blurred}fewer n_components or output="balanced"'
         note(
             f"Balancing fell short: on held-out rows a gap of {gaps.observed[worst]:.2f} is left "
             f"between {first} and {second}. Try {remedies}, and certify the result.",
             FairnessWarning,
         )
-    elif 0 < output.budget < gaps.floor.max(initial=0):
+    elif 0 < settings.leakage_budget < gaps.floor.max(initial=0):
         note(
             f"leakage_budget={output.budget:g} changes nothing: sampling error alone leaves a gap "
             f"of about {gaps.floor.max():.3f} between groups of these sizes, so the output is that "

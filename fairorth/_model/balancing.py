@@ -1,4 +1,4 @@
-"""Fit a balanced output, cells or a score, on the held-out scores of any scoring model."""
+"""Fit a balanced output on the held-out scores of any scoring model."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,9 +9,11 @@ from scipy.stats import gmean
 from tqdm import tqdm
 
 from fairorth._balance.calibration import Calibration, calibrate
-from fairorth._balance.cells import Cells, fit_cells
+from fairorth._balance.cells import Cells, fit_cells, gap_at_price
 from fairorth._balance.gaps import Gaps
 from fairorth._balance.held_out import HeldOut
+from fairorth._balance.moving import BalancedCode, fit_code
+from fairorth._balance.problem import FULL_PRICE
 from fairorth._balance.score import Score, fit_score
 from fairorth._data.comparisons import GroupedRows, group_rows, strata_of
 from fairorth._data.features import Chunk
@@ -42,7 +44,7 @@ class Scored:
     """The rows to balance on."""
 
     rows: HeldOut
-    codes: np.ndarray | None  # (rows, components), which cells emit
+    codes: np.ndarray | None  # (rows, components), which cells and codes emit
     draws: np.ndarray  # a uniform number for each row, which follows from its values
 
 
@@ -64,13 +66,14 @@ class Balancing:
         all_rows = group_rows(sample, strata)
         _require_peers(all_rows, strata, sample.strata)
         grouped = [own.where(held[own.rows]) for own in all_rows]
-        n_cells = 0 if settings.output == "score" else _n_cells(settings, sample, grouped)
+        n_cells = _n_cells(settings, sample, grouped) if settings.output == "balanced" else 0
         return cls(sample, settings, strata, folds, held, grouped, n_cells)
 
     def score(self, scorer: Scorer, scorer_width: int, seed: int) -> Scored:
         sample = self.sample
         n_groups = sum(int(np.count_nonzero(own.counts)) for own in self.grouped)
-        width = max(self.n_cells, 24) + n_groups  # about how many numbers the problem has per row
+        # About how many numbers the problem has per row: for waves, cells or cut-offs, and groups.
+        width = (100 if self.settings.emits_code else max(self.n_cells, 24)) + n_groups
         chosen, weights = balancing_rows(sample, self.held, self.strata, width, seed)
         taken = replace(sample.take(chosen), weights=weights)
         features, scores, codes, draws = taken.features, [], [], []
@@ -99,30 +102,48 @@ class Balancing:
     def needs_a_lone_member(self, scored: Scored) -> bool:
         if self.sample.groups is None:
             return False
-        return members_disagree(scored.rows, on_groups=not self.settings.group_aware)
+        # A code shifts smoothly with the estimate of the group, and loses more by a lone member
+        # than by the members' differences in it.
+        on_groups = not (self.settings.group_aware or self.settings.emits_code)
+        return members_disagree(scored.rows, on_groups=on_groups)
 
     def fit(
-        self, scored: Scored, seed: int, *, monotone: bool, score_fitter: ScoreFitter = fit_score
-    ) -> Cells | Score:
+        self,
+        scored: Scored,
+        seed: int,
+        *,
+        monotone: bool,
+        score_fitter: ScoreFitter = fit_score,
+        n_axes: int = 0,
+    ) -> Cells | Score | BalancedCode:
+        """Fit the output. A continuous code keeps the `n_axes` main axes of the network's."""
         settings, budget, rows = self.settings, self.settings.leakage_budget, scored.rows
         advice.note_of_groups(self.sample, self.grouped, self.n_cells)
         advice.note_of_resampling(self.sample, settings)
-        output: Cells | Score
+        output: Cells | Score | BalancedCode
         with one_thread(), tqdm(desc="Balancing", unit="step", disable=not settings.verbose) as bar:
             aware = settings.group_aware and self.sample.groups is not None
             calibration = calibrate(
                 rows, bar.update, n_cells=self.n_cells, group_aware=aware, monotone=monotone
             )
+            codes = self._logits(rows, calibration) if scored.codes is None else scored.codes
+            if settings.price is not None:
+                budget = gap_at_price(rows, calibration, codes, settings.price, seed)
+                if settings.price > FULL_PRICE:
+                    calibration = calibration.at_price(settings.price)
             if settings.output == "score":
                 positive = _positive_output(self.sample, settings)
                 output, gaps = score_fitter(rows, calibration, bar.update, positive, budget)
+            elif settings.emits_code:
+                output, gaps = fit_code(
+                    rows, calibration, bar.update, codes, n_axes, settings, budget, seed
+                )
             else:
                 _require_solvable(self.n_cells, len(calibration.constraints))
-                codes = self._logits(rows, calibration) if scored.codes is None else scored.codes
                 output, gaps = fit_cells(
                     rows, calibration, bar.update, codes, scored.draws, self.n_cells, budget, seed
                 )
-        advice.note_of_output(output, gaps, self.sample)
+        advice.note_of_output(output, gaps, self.sample, settings)
         return output
 
     def _logits(self, rows: HeldOut, calibration: Calibration) -> np.ndarray:
@@ -141,16 +162,16 @@ class Balancing:
 
 
 def require_suitable_targets(sample: Sample, settings: Settings) -> None:
-    if not sample.targets and (settings.balances or settings.lambda_r == 0):
-        cause = f"output={settings.output!r}" if settings.balances else "lambda_r=0"
+    if not sample.targets and (not settings.emits_code or settings.lambda_r == 0):
+        cause = "lambda_r=0" if settings.emits_code else f"output={settings.output!r}"
         raise ValueError(
             f"{cause} requires y to be passed, but the target y is None. To learn a code "
             'without a target, use OrthogonalFairTransformer(output="sample", noise="fresh").'
         )
     if sample.controls and not settings.balances:
         raise ValueError(
-            f"control_columns needs a balanced output, but output={settings.output!r} is the "
-            'paper\'s z_T. Set output="balanced" or output="score".'
+            f"control_columns needs a balanced output, but output={settings.output!r} with "
+            'discriminator="learned" is the paper\'s z_T. Set discriminator="auto".'
         )
     if settings.output == "score":
         _positive_output(sample, replace(settings, pos_label=None))

@@ -73,14 +73,10 @@ def common_rows(sample: Sample) -> np.ndarray:
 
 def learned_by_heart(rows: HeldOut) -> bool:
     """Tell whether the targets or the groups are scored better by the members that saw them."""
-    targets = [
-        y[:, None] == np.arange(len(target.labels)) if target.labels else y[:, None]
-        for target, y in zip(rows.sample.targets, rows.outcomes, strict=True)
-    ]
     groups = [f.codes[:, None] == np.arange(max(len(f.labels), 1)) for f in rows.sample.factors]
     mean, held_out = rows.members.blend(), rows.scores
     sides = (
-        (mean.target[0], held_out.target[0], targets),
+        (mean.target[0], held_out.target[0], [rows.indicators]),
         (mean.group[0], held_out.group[0], groups),
     )
     for seen, unseen, labels in sides:
@@ -101,7 +97,7 @@ def members_disagree(rows: HeldOut, *, on_groups: bool) -> bool:
     stood_in, n_members = rows.stood_in, len(rows.members.target)
     if rows.weights @ stood_in < _MANY:
         return False
-    if rows.size < RELIABLE_GROUP * max(rows.n_outputs):  # too few of each class to spare any
+    if rows.size < RELIABLE_GROUP * max(rows.n_outputs, default=1):  # too few to spare any
         return False
     if rows.members.tie_breaker is not None and np.ptp(rows.members.target, axis=0).any():
         return True  # the mean would tie on other scores

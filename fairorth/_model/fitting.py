@@ -50,9 +50,8 @@ def fit_model(
     seed = setup.seed
     if not setup.balances:
         network, history = fit_network(sample, settings, setup)
-        sampled = settings.output == "sample"
-        code = Code(sampled, sampled and settings.noise == "fresh")
-        return Model(reader, network, code, _provenance(sample, settings, seed, history, seen))
+        provenance = _provenance(sample, settings, seed, history, seen)
+        return Model(reader, network, Code.of(settings), provenance)
 
     def attempt(setup: "Setup") -> tuple[Balancing, Scored, Network, History]:
         balancing = Balancing.of(sample, settings, setup.folds, setup.n_members)
@@ -70,7 +69,9 @@ def fit_model(
     if setup.earlier is None and balancing.needs_a_lone_member(scored):
         lone = orthogonal_setup(sample, settings, seed, lambda *_: two_parts(sample, seed), 1)
         balancing, scored, network, history = attempt(lone)
-    output = balancing.fit(scored, seed, monotone=False, score_fitter=score_fitter)
+    output = balancing.fit(
+        scored, seed, monotone=False, score_fitter=score_fitter, n_axes=setup.n_axes
+    )
     return Model(reader, network, output, _provenance(sample, settings, seed, history, seen))
 
 

@@ -20,28 +20,27 @@ class Labels:
 
     targets: list[Tensor]  # class codes or values, for each column of y
     groups: list[Tensor]  # for each factor; -1 where missing
-    strata: Tensor
     weights: Tensor
 
     def __len__(self) -> int:
         return len(self.weights)
 
     @classmethod
-    def of(cls, sample: Sample, strata: np.ndarray) -> "Labels":
+    def of(cls, sample: Sample) -> "Labels":
         def tensor(values: np.ndarray) -> Tensor:
             return torch.tensor(values, dtype=torch.float32 if values.dtype.kind == "f" else None)
 
         targets = [tensor(outcomes) for outcomes in sample.outcomes]
         groups = [tensor(factor.codes) for factor in sample.factors]
-        return cls(targets, groups, tensor(strata), tensor(sample.weights))
+        return cls(targets, groups, tensor(sample.weights))
 
     @property
     def finest_groups(self) -> Tensor:
-        return self.groups[-1] if self.groups else torch.full_like(self.strata, -1)
+        return self.groups[-1] if self.groups else torch.full_like(self.weights, -1).long()
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Labels":
         targets, groups = (list(map(change, tensors)) for tensors in (self.targets, self.groups))
-        return Labels(targets, groups, change(self.strata), change(self.weights))
+        return Labels(targets, groups, change(self.weights))
 
     def rows(self, which: Any) -> "Labels":
         return self.map(lambda tensor: tensor[which])

@@ -8,18 +8,20 @@ import numpy as np
 
 from fairorth._data.sample import Sample
 from fairorth._network.backbone import Backbone
-from fairorth._network.learner import Architecture, Objective, Training
+from fairorth._network.learner import Architecture, Training
 from fairorth._network.loop import resolve_device
 from fairorth._utils.settings import Settings
 
 _SMALL_TABLE = 10_000
-_MAX_BATCH, _BAYES_BATCH = 2048, 512
+_MAX_BATCH = 2048
 # At one learning rate for all, the target is overfitted before the rarer groups are learned.
 _GROUP_SPEED = 3.0
-_BAYES_WARM_UP = 0.6  # at full weight from the start, L_E drowns a sample before it has the target
+_LAMBDA_E = 0.1  # in training, before a balance. More would only cost accuracy, which that keeps.
 _REBUILDING = 8  # components of a code from which the row is rebuilt
-# Next to the default lambda_e and lambda_od, this weight keeps the code blurred enough to certify.
-_LAMBDA_R = 0.014
+_MAX_REBUILT = 10_000  # features: each batch is rebuilt in full, zeros included
+# At these weights about half a dozen axes of a table's code hold something. With more, each row has
+# a place of its own there, which no balance hides. Beside a target, the row has to compete.
+_LAMBDA_R, _LAMBDA_R_BESIDE_A_TARGET = 0.014, 0.02
 
 
 def n_components(settings: Settings, classes: list[list[Any] | None], n_groups: int) -> int:
@@ -59,22 +61,40 @@ def rival_architecture(
     return replace(shape, group_sizes=shape.group_sizes[-1:])
 
 
-def objective(settings: Settings, sample: Sample) -> Objective:
-    fair = sample.groups is not None
-    emits_mean = settings.output != "sample" or not settings.variational
-    # A callback that stops early or keeps the best loss would take an epoch of the warm-up.
-    warms_up = settings.uses_bayes and not emits_mean and not settings.callbacks
-    return Objective(
-        lambda_e=settings.lambda_e if fair else 0.0,
-        lambda_od=settings.lambda_od if fair else 0.0,
-        gamma_e=settings.gamma_e,
-        gamma_od=settings.gamma_od,
-        step_size=settings.step_size,
-        lambda_r=_auto(settings.lambda_r, 0.0 if sample.targets else _LAMBDA_R),
-        bayes=settings.uses_bayes and fair,
-        warm_up=_BAYES_WARM_UP if warms_up else 0.0,
-        emits_mean=emits_mean,
-    )
+def objective(settings: Settings, sample: Sample, backbone: Backbone | None) -> Settings:
+    """Return the settings with the weights that the loss terms have in training."""
+    lambda_e = _auto(settings.lambda_e, _LAMBDA_E)
+    if settings.price is not None:
+        lambda_e = min(lambda_e, _LAMBDA_E)
+    settings = replace(settings, lambda_e=lambda_e, lambda_r=_lambda_r(settings, sample, backbone))
+    return settings if sample.groups else replace(settings, lambda_e=0.0, lambda_od=0.0)
+
+
+def n_target_axes(sample: Sample) -> int:
+    """Count the components that the targets need: one for a quantity, or each class but one."""
+    return sum(max(len(target.labels or []) - 1, 1) for target in sample.targets)
+
+
+def _lambda_r(settings: Settings, sample: Sample, backbone: Backbone | None) -> float:
+    """Rebuild the row if there is no target, or in the components that a target leaves over."""
+    obstacle, width = None, backbone.width if backbone else sample.features.encoding.width
+    if backbone and backbone.learns:
+        obstacle = (
+            "An encoder that learns could make its own output trivial to rebuild. Pass y with "
+            "lambda_r=0, or freeze it with encoder.requires_grad_(False)."
+        )
+    elif width > _MAX_REBUILT:
+        obstacle = (
+            f"X is encoded as {width:,} features, and at most {_MAX_REBUILT:,} can be "
+            "rebuilt. Pass y with lambda_r=0, or reduce X first, for instance with TruncatedSVD."
+        )
+    has_room = (settings.n_components or 0) > n_target_axes(sample)
+    fills = settings.emits_code and settings.balances and has_room and not obstacle
+    chosen = fills * _LAMBDA_R_BESIDE_A_TARGET if sample.targets else _LAMBDA_R
+    weight = _auto(settings.lambda_r, chosen)
+    if weight and obstacle:
+        raise ValueError(obstacle)
+    return weight
 
 
 def training(settings: Settings, sample: Sample, n_members: int, deep: bool, seed: int) -> Training:
@@ -84,7 +104,8 @@ def training(settings: Settings, sample: Sample, n_members: int, deep: bool, see
     # An ensemble on a large table has quiet gradients. It converges sooner with less momentum,
     # and can learn the group faster without learning it by heart.
     quiet = n_members > 1 and n_rows >= _SMALL_TABLE
-    batch_size = settings.batch_size or _batch_size(settings, n_rows, deep)
+    by_size = int(np.clip(4 * math.sqrt(n_rows), 32, 128 if deep else _MAX_BATCH))
+    batch_size = settings.batch_size or by_size
     n_steps = _n_steps(sample, n_rows, n_members, quiet)
     epochs = max(10 if deep else 2, round(n_steps / math.ceil(n_rows / batch_size)))
     if quiet and settings.batch_size is None and _target_bits(sample) == _group_bits(sample) == 1:
@@ -122,12 +143,6 @@ def _private_layer_sizes(settings: Settings, n_groups: int) -> tuple[int, ...]:
     if settings.private_layer_sizes is not None:
         return settings.private_layer_sizes
     return (min(max(16 * n_groups, 32), 128) if settings.balances else 32,)
-
-
-def _batch_size(settings: Settings, n_rows: int, deep: bool) -> int:
-    if settings.uses_bayes and not deep:  # a batch must show each group's codes
-        return min(_BAYES_BATCH, math.ceil(n_rows / 2))
-    return int(np.clip(4 * math.sqrt(n_rows), 32, 128 if deep else _MAX_BATCH))
 
 
 def _n_steps(sample: Sample, n_rows: int, n_members: int, quiet: bool) -> float:

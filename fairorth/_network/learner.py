@@ -53,21 +53,6 @@ class Architecture:
 
 
 @dataclass(frozen=True)
-class Objective:
-    """The weights of the loss terms over time, and how L_E is computed."""
-
-    lambda_e: float
-    lambda_od: float
-    gamma_e: float
-    gamma_od: float
-    step_size: int | None  # in epochs; None takes one step over the whole of training
-    lambda_r: float = 0.0
-    bayes: bool = False  # whether L_E asks the best discriminator rather than the learned one
-    warm_up: float = 0.0  # the share of training over which lambda_e rises from 0
-    emits_mean: bool = False  # whether noise, which can hide the group, stays out of the output
-
-
-@dataclass(frozen=True)
 class Training:
     """The optimiser and the loop."""
 

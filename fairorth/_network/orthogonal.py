@@ -4,27 +4,27 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from fairorth._network import bayes, losses
+from fairorth._network import losses
 from fairorth._network.batches import Labels
 from fairorth._network.layers import Linear, Perceptron, Trunk
-from fairorth._network.learner import Architecture, Learner, Objective, posterior
+from fairorth._network.learner import Architecture, Learner, posterior
+from fairorth._utils.settings import Settings
 
 _INITIAL_LOG_VARIANCE = -3.0  # unit noise would drown the first gradients on a small table
-_BAYES_ROWS = 512  # of a batch: the cost is quadratic in them
-_BLUR = 0.6  # of two-dimensional means, in their standard deviations; distances grow as √dimensions
 
 
 class OrthogonalModel(Learner):
     """A shared trunk, Gaussian codes z_T and z_S, and a discriminator on each.
 
     Each of `n_members` has its own trunk and branches. They share the discriminators, which keeps
-    their codes in one space. The paper's model has one member and no private path.
+    their codes in one space. The paper's model has one member and no private path. The `aim` has
+    the weights of the loss terms, as `defaults.objective` sets them.
     """
 
     prior_t: Tensor
     prior_s: Tensor
 
-    def __init__(self, shape: Architecture, aim: Objective, generator: torch.Generator) -> None:
+    def __init__(self, shape: Architecture, aim: Settings, generator: torch.Generator) -> None:
         super().__init__(shape)
         self.aim = aim
         members, code, width = shape.n_members, shape.n_components, shape.trunk[-1]
@@ -57,29 +57,18 @@ class OrthogonalModel(Learner):
         guesses = _heads(self.sensitive_discriminator(z_s), self.shape.group_sizes)
         divergence = losses.gaussian_kl(*posterior_t, self.prior_t)
         divergence = divergence + losses.gaussian_kl(*posterior_s, self.prior_s)
+        leaked = _heads(self.sensitive_discriminator(z_t), self.shape.group_sizes)
         summands = {
             "loss_t": map(labels.mean, map(losses.target_loss, outputs, labels.targets)),
             "loss_s": map(
                 labels.mean, map(losses.cross_entropy, guesses, labels.groups), labels.groups
             ),
-            "loss_e": self._entropy_losses(z_t, *posterior_t, labels, noise[0]),
+            "loss_e": map(labels.mean, map(losses.entropy_loss, leaked)),
             "loss_od": [labels.mean(divergence)],
         }
         if self.aim.lambda_r:
             summands["loss_r"] = [labels.mean(self._reconstruction_loss(x, z_t, labels))]
         return {name: sum(parts, z_t.new_zeros(())) for name, parts in summands.items()}
-
-    def _entropy_losses(
-        self, z: Tensor, mean: Tensor, log_variance: Tensor, labels: Labels, noise: Tensor
-    ) -> list[Tensor]:
-        if not self.aim.bayes:
-            guesses = _heads(self.sensitive_discriminator(z), self.shape.group_sizes)
-            return [labels.mean(losses.entropy_loss(logits)) for logits in guesses]
-        if self.aim.emits_mean:
-            z, mean, log_variance = bayes.blurred(mean, noise, _BLUR * (mean.shape[-1] / 2) ** 0.5)
-        z, mean, log_variance = (part[:, :_BAYES_ROWS] for part in (z, mean, log_variance))
-        some = labels.rows((..., slice(_BAYES_ROWS)))
-        return [bayes.mutual_information(z, mean, log_variance, some, self.aim.emits_mean)]
 
     def _reconstruction_loss(self, x: Tensor, z: Tensor, labels: Labels) -> Tensor:
         told = [
@@ -94,11 +83,9 @@ class OrthogonalModel(Learner):
         """J = L_T + L_S + λ_E L_E + λ_OD L_OD (eq. 10), and λ_R L_R if there is a decoder."""
         aim = self.aim
         steps = epoch / aim.step_size if aim.step_size else done
-        lambda_e = losses.scheduled(aim.lambda_e, aim.gamma_e, steps)
-        if done < aim.warm_up:
-            lambda_e *= (done / aim.warm_up) ** 2
+        lambda_e = losses.scheduled(aim.lambda_e or 0.0, aim.gamma_e, steps)
         lambda_od = losses.scheduled(aim.lambda_od, aim.gamma_od, steps)
-        total = terms["loss_t"] + terms["loss_s"] + aim.lambda_r * terms.get("loss_r", 0.0)
+        total = terms["loss_t"] + terms["loss_s"] + (aim.lambda_r or 0.0) * terms.get("loss_r", 0.0)
         total = total + lambda_e * terms["loss_e"] + lambda_od * terms["loss_od"]
         return total, {"lambda_e": lambda_e, "lambda_od": lambda_od}
 

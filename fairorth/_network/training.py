@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from fairorth._data.arrays import ArrayEncoding
-from fairorth._data.comparisons import strata_of
 from fairorth._data.sample import Sample
 from fairorth._network import defaults, losses
 from fairorth._network.backbone import Backbone, adopt, seeded
@@ -23,7 +22,6 @@ from fairorth._utils.findings import note
 from fairorth._utils.settings import Settings
 from fairorth.exceptions import CollapseWarning
 
-_MAX_REBUILT = 10_000  # each batch is rebuilt in full, zeros included
 _MAX_ROWS = 4000  # enough to see a gain of a tenth
 _STILL_LEARNING = 0.15  # a run that made this share of its gain in its second half ended too soon
 _LONGER, _MAX_RUNS = 3, 3  # so that a fit takes at most 13 times the first run
@@ -39,8 +37,9 @@ class Setup:
     folds: np.ndarray  # the member that must not learn from each row, or -1
     backbone: Backbone | None
     embeddings: np.ndarray | None  # each row's output of a frozen backbone
-    n_members: int
-    earlier: Network | None
+    n_members: int = 1
+    earlier: Network | None = None
+    n_axes: int = 0  # of z_T, that are trained to hold something
 
     @classmethod
     def of(
@@ -49,17 +48,13 @@ class Setup:
         build: Callable[..., Learner],
         seed: int,
         backbone: Backbone | None = None,
-        *,
-        n_members: int = 1,
-        folds: np.ndarray | None = None,
-        earlier: Network | None = None,
     ) -> "Setup":
+        """Set up a single network, which learns from all rows."""
         embeddings = None
         if backbone and not backbone.learns:
             embed = backbone.embedder()
             embeddings = np.concatenate([embed(matrix) for _, matrix in sample.features.chunks()])
-        folds = np.full(len(sample), -1) if folds is None else folds
-        return cls(build, seed, folds, backbone, embeddings, n_members, earlier)
+        return cls(build, seed, np.full(len(sample), -1), backbone, embeddings)
 
     @property
     def balances(self) -> bool:
@@ -83,28 +78,17 @@ def orthogonal_setup(
     backbone = (
         cast(Backbone, earlier.backbone) if earlier else adopt_encoder(sample, settings, seed)
     )
-    n_members, folds = 1, None
+    n_members, folds = 1, np.full(len(sample), -1)
     if settings.output == "score" or (settings.balances and sample.groups is not None):
         n_members = earlier.n_members if earlier and earlier.n_members > 1 else n_folds
         if backbone and backbone.learns:  # members cannot share it
             n_members = 1
         folds = deal(sample, 5 if n_members == 1 else n_members, seed)
     shape = defaults.architecture(settings, sample, backbone, n_members)
-    aim = defaults.objective(settings, sample)
-    if aim.lambda_r and backbone and backbone.learns:
-        raise ValueError(
-            "An encoder that learns could make its own output trivial to rebuild. Pass y with "
-            "lambda_r=0, or freeze it with encoder.requires_grad_(False)."
-        )
-    if aim.lambda_r and shape.n_features > _MAX_REBUILT:
-        raise ValueError(
-            f"X is encoded as {shape.n_features:,} features, and at most {_MAX_REBUILT:,} can be "
-            "rebuilt. Pass y with lambda_r=0, or reduce X first, for instance with TruncatedSVD."
-        )
-    build = partial(OrthogonalModel, shape, aim)
-    return Setup.of(
-        sample, build, seed, backbone, n_members=n_members, folds=folds, earlier=earlier
-    )
+    aim = defaults.objective(settings, sample, backbone)
+    n_axes = shape.n_components if aim.lambda_r else defaults.n_target_axes(sample)
+    setup = Setup.of(sample, partial(OrthogonalModel, shape, aim), seed, backbone)
+    return replace(setup, folds=folds, n_members=n_members, earlier=earlier, n_axes=n_axes)
 
 
 def adopt_encoder(sample: Sample, settings: Settings, seed: int) -> Backbone | None:
@@ -170,23 +154,23 @@ def train_while_it_pays(
     return min(tried, key=lambda found: found[0])[1]
 
 
-def training_set(sample: Sample, settings: Settings, setup: Setup, run: Training) -> TrainingSet:
+def training_set(sample: Sample, setup: Setup, run: Training) -> TrainingSet:
     inputs = sample.features.for_training if setup.embeddings is None else setup.embeddings
     of_member = [np.flatnonzero(setup.folds != member) for member in range(setup.n_members)]
-    labels = Labels.of(sample, strata_of(sample, settings).codes)
-    return TrainingSet(inputs, labels, of_member, run.epoch_share)
+    return TrainingSet(inputs, Labels.of(sample), of_member, run.epoch_share)
 
 
 def train_network(sample: Sample, settings: Settings, setup: Setup) -> tuple[Network, History]:
     backbone, deep = setup.backbone, setup.deep
     run = defaults.training(settings, sample, setup.n_members, deep, setup.seed)
-    rows = training_set(sample, settings, setup, run)
+    rows = training_set(sample, setup, run)
     once = partial(
         train, rows, setup.build, backbone=backbone if deep else None, earlier=setup.earlier
     )
     too_wide = backbone is None and sample.features.encoding.width > _MAX_WIDTH_TO_RERUN
+    has_held_out_loss = setup.n_members > 1 and sample.targets
     with seeded(setup.seed, run.device) if backbone else nullcontext():
-        if settings.max_epochs or settings.callbacks or setup.n_members == 1 or too_wide:
+        if settings.max_epochs or settings.callbacks or not has_held_out_loss or too_wide:
             network, history = once(run, list(settings.callbacks or []))
         else:
             network, history = train_while_it_pays(once, run, HeldOutLoss.of(sample, rows, setup))
@@ -197,8 +181,6 @@ def train_in_passing(sample: Sample, settings: Settings, setup: Setup, n_rows: i
     """Take one quiet pass over rows that leave a stream of `n_rows`."""
     alpha = defaults.weight_decay(settings, sample, n_rows)
     one_pass = replace(settings, max_epochs=1, alpha=alpha, callbacks=None, verbose=0)
-    if any((target.values == target.values[0]).all() for target in sample.targets):
-        one_pass = replace(one_pass, constraint="demographic_parity")  # no strata to tell apart
     return train_network(sample, one_pass, setup)[0]
 
 

@@ -218,7 +218,7 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
         score = replace(
             model.output, stages=stages[::-1] if frozen else [stage], budget=stage.budget
         )
-        transformer._model, transformer.leakage_budget = replace(model, output=score), stage.budget
+        transformer._set_budget(stage.budget)._model = replace(model, output=score)
         proven = _Proven(
             favourable,
             is_reversed(score, requirement.favoured),

@@ -30,14 +30,15 @@ def fit_candidates(
     template: Any, given: Given, requirement: Requirement, seed: int
 ) -> tuple[Any, Candidates]:
     """Return a transformer whose stages are the candidates, fitted on all but the rows held."""
-    if template.leakage_budget:
+    if template.leakage_budget or template._checked_settings().price is not None:
+        name = "leakage_budget" if template.leakage_budget else "lambda_e"
         note(
-            f"The transformer's leakage_budget={template.leakage_budget} is ignored, since "
+            f"The transformer's {name}={getattr(template, name)} is ignored, since "
             "min_ratio decides how far the score is adjusted. Leave it out.",
             FairnessWarning,
         )
     # A candidate is adjusted for one cut-off, so its gap at the others has no limit.
-    transformer = clone(template).set_params(pos_label=requirement.favoured, leakage_budget=1.0)
+    transformer = clone(template).set_params(pos_label=requirement.favoured)._set_budget(1.0)
     if transformer.random_state is None:
         transformer.set_params(random_state=seed)
     # A quantity is cut where all rows had it cut, so that both parts have the same groups.

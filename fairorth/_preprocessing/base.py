@@ -74,7 +74,7 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             Raw columns: numbers, text, dates and missing values are all read.
         y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
             Class labels or a continuous target. :class:`OrthogonalFairTransformer` also takes
-            several, or none if it emits the paper's z_T.
+            several, or none if its output is "mean" or "sample".
         sensitive_features : array-like of shape (n_samples,) or (n_samples, k), default=None
             The protected attribute, if `sensitive_columns` does not name it. With neither, the
             output is an ordinary model's, and a :class:`FairnessWarning` says so.
@@ -234,14 +234,24 @@ class BalancingTransformer(FairTransformer):
     @property
     def quality_(self) -> Any:
         """The held-out "metric", "before" and "after" balancing; None if nothing was balanced."""
-        output = self._model.output
-        if isinstance(output, Code) or not output.unbalanced_quality:
+        output: Any = self._model.output
+        if not getattr(output, "unbalanced_quality", None):
             return None
         found = [
             {"metric": before.metric, "before": before.value, "after": after.value}
             for before, after in zip(output.unbalanced_quality, output.stage.quality, strict=True)
         ]
         return found if len(found) > 1 else found[0]
+
+    @property
+    def leakage_(self) -> float | None:
+        """The widest gap between groups to expect on new rows; None if nothing was balanced."""
+        stage = getattr(self._model.output, "stage", None)
+        return getattr(stage, "leakage", None) if self._model.reader.grouping else None
+
+    def _set_budget(self, budget: float) -> Self:
+        """Let a leakage budget decide how far the output is balanced."""
+        return self.set_params(leakage_budget=budget)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -81,8 +81,10 @@ class FairScoreTransformer(BalancingTransformer):
     Attributes
     ----------
     quality_ : dict
-        The held-out "metric" ("AUC" or "Spearman"), "before" and "after" balancing. The other
-        attributes are those of :class:`OrthogonalFairTransformer`, without `history_`.
+        The held-out "metric" ("AUC" or "Spearman"), "before" and "after" balancing.
+    leakage_ : float
+        The widest gap between two groups to expect on new rows. The other attributes too are those
+        of :class:`OrthogonalFairTransformer`, without `history_`.
 
     Examples
     --------

@@ -36,7 +36,9 @@ class OrthogonalFairTransformer(NetworkTransformer, BalancingTransformer):
     ----------
     n_components : int or "auto", default="auto"
         Size of z_T and of z_S. "auto" is the number of classes or of groups, whichever is
-        larger, kept between 2 and 64; and at least 8 if rows are rebuilt.
+        larger, kept between 2 and 64; and at least 8 if rows are rebuilt. A balanced mean or sample
+        then holds only the target, and lies on a line if that is binary. Given a number, the
+        components that the target does not need hold the rest of the row.
     sensitive_columns : str, int or list of them, default=None
         Names or positions of the protected columns of X; the network never sees them.
         Alternatively, pass `sensitive_features` to `fit`.
@@ -47,8 +49,8 @@ class OrthogonalFairTransformer(NetworkTransformer, BalancingTransformer):
     intersections : bool, default=True
         Whether the combinations of several attributes are protected too, or only each attribute.
     control_columns : str, int or list of them, default=None
-        The columns of X that make people comparable, such as a job or a product. Cells and scores
-        are then balanced within those strata, and **not** overall. The columns stay features.
+        The columns of X that make people comparable, such as a job or a product. The output
+        is then balanced within those strata, and **not** overall. The columns stay features.
     person_column : str, int or list of them, default=None
         The columns of X that name the person, household or account, if one can have several rows.
         They are never features. Alternatively, pass `person_ids` to `fit`.
@@ -61,8 +63,8 @@ class OrthogonalFairTransformer(NetworkTransformer, BalancingTransformer):
     output : {"balanced", "score", "mean", "sample"}, default="balanced"
         "balanced" emits a cell's point in z_T space. "score" emits one calibrated column that
         is fair at every cut-off: the log-odds of the positive class, or a quantity in its own
-        units. "mean" and "sample" emit the paper's z_T, which hides the group only as far as
-        `lambda_e` makes it.
+        units. "mean" emits z_T itself, moved until the groups are spread alike over it, and
+        "sample" adds noise to that. Those two need no y.
     constraint : {"demographic_parity", "equalized_odds", "equal_opportunity"}, \
 default="demographic_parity"
         Whether groups are balanced and measured over all rows, within each class of y, or within
@@ -71,10 +73,10 @@ default="demographic_parity"
         The positive class. Equal opportunity needs it unless y is 0/1 or boolean; a score
         otherwise takes the last class in sorted order.
     leakage_budget : float, default=0.0
-        The gap between groups, from 0 to 1, that cells or a score may keep for the sake of
-        accuracy. It is a training target, not a guarantee.
+        The gap between groups, from 0 to 1, that the output may keep for the sake of
+        accuracy. It is a training target, not a guarantee. Give it or a number for `lambda_e`.
     group_aware : bool, default=False
-        Whether cells or a score read the true group at `transform`. Otherwise they adjust by
+        Whether the output reads the true group at `transform`. Otherwise it adjusts by
         an estimate of the group, which costs more accuracy.
     n_cells : int or "auto", default="auto"
         Number of cells, and so the most distinct scores that a later model can give. More cells
@@ -82,26 +84,29 @@ default="demographic_parity"
     noise : {"row", "fresh"}, default="row"
         A sample's noise: it follows from the row and so repeats, or is drawn anew by the system.
         Only fresh noise can be certified.
-    lambda_e : float, default=0.1
-        Weight of the entropy loss, which pushes z_T to say nothing about the group.
+    lambda_e : float or "auto", default="auto"
+        The price of leakage, for every output: more gives a fairer and less accurate one. Useful
+        values run from 0.1 to 100. "auto" is as high as `leakage_budget` needs. The balancing step
+        charges `lambda_e` · `gamma_e`, and the network's entropy loss starts at a weight of at most
+        0.1. With ``discriminator="learned"``, a number is only that weight, and has no cap.
     lambda_od : float, default=0.003
         Weight of the orthogonal-disentangled loss, which pulls z_T and z_S towards orthogonal
         priors. Values above about 0.3 collapse z_T.
     gamma_e : float, default=1.66
-        Factor by which `lambda_e` changes over each `step_size`.
+        Factor on the price `lambda_e`, by which its weight in training changes over each
+        `step_size`.
     gamma_od : float, default=0.8
         Factor by which `lambda_od` changes over each `step_size`.
     step_size : int or "auto", default="auto"
         In epoch t, counted from 1, a weight is λ · γ^(t / step_size). With "auto" the exponent
         is the share of training done, so each weight ends at λ · γ.
     lambda_r : float or "auto", default="auto"
-        Weight of rebuilding the row from z_T and the group. "auto" is 0, or 0.014 without y.
-    discriminator : {"auto", "learned", "bayes"}, default="auto"
-        What the entropy loss asks about z_T. "learned" is the paper's, which can go flat while z_T
-        keeps the group. "bayes" is the best one for each batch's Gaussian codes; for
-        ``output="mean"`` or ``variational=False`` it judges the means under a fixed blur. "auto"
-        takes it for the outputs "mean" and "sample". For a sample, unless there are `callbacks`,
-        its weight rises from 0 over the first 60% of training.
+        Weight of rebuilding the row from z_T and the group. "auto" is 0.014 without y; 0.02 if a
+        balanced mean or sample has `n_components` to spare and X can be rebuilt; or else 0.
+    discriminator : {"auto", "learned"}, default="auto"
+        What removes the group from z_T. With "auto" the balancing step does, at the price
+        `lambda_e`. "learned" leaves it to the paper's discriminator, which can go flat while z_T
+        keeps the group: a mean or a sample is then **not** balanced, though cells and scores are.
     orthogonal : bool, default=True
         Whether the priors of z_T and z_S have orthogonal means or the same one.
     variational : bool, default=True
@@ -114,21 +119,21 @@ default="demographic_parity"
         Layers of the shared trunk.
     private_layer_sizes : tuple of int or "auto", default="auto"
         Hidden layers of a second path from x to z_S, which sharpens the estimate of the group.
-        The paper has none: ``()``. "auto" is one layer of 32 units; for cells and scores, of 16 per
-        group, from 32 to 128. With such a path, cells and scores of 10,000 rows or more train the
-        layers that estimate the group at three times the learning rate.
+        The paper has none: ``()``. "auto" is one layer of 16 units per group, from 32 to 128; or of
+        32 if nothing is balanced. With such a path, a balanced fit on 10,000 rows or more trains
+        the layers that estimate the group at three times the learning rate.
     predictor_layer_sizes : tuple of int, default=()
         Hidden layers of the predictor of y, which the paper calls the target discriminator.
     discriminator_layer_sizes : tuple of int, default=(32,)
         Hidden layers of the sensitive discriminator.
     max_epochs : int or "auto", default="auto"
-        Passes over the data. "auto" gives a few hundred steps, and at least two passes; cells
-        and scores train longer while the held-out loss calls for it. Its passes draw only as many
-        rows as the table is worth, given its weights and persons.
+        Passes over the data. "auto" gives a few hundred steps, and at least two passes; a
+        balanced fit trains longer while the held-out loss calls for it. Its passes draw only as
+        many rows as the table is worth, given its weights and persons.
     batch_size : int or "auto", default="auto"
-        Most rows per step. "auto" is 4 √rows, kept between 32 and 2,048; or 512 for the Bayes
-        discriminator. From 10,000 rows, cells and scores for two groups take twice as many, unless
-        y has several columns or more than two classes.
+        Most rows per step. "auto" is 4 √rows, kept between 32 and 2,048. From 10,000 rows, a
+        balanced fit for two groups takes twice as many, unless y has several columns or more than
+        two classes.
     learning_rate : {"one_cycle", "constant"}, default="one_cycle"
         Whether Adam's rate rises to `learning_rate_init` and falls to zero, or stays there.
     learning_rate_init : float, default=0.01
@@ -161,6 +166,10 @@ default="demographic_parity"
     quality_ : dict or None
         The held-out "metric" ("AUC" or "Spearman"), "before" and "after" balancing; a list of them
         for several targets. None if nothing was balanced.
+    leakage_ : float or None
+        The widest gap between two groups that a later model can be expected to make on new rows,
+        as found on the held-out rows of the fit. It is an estimate; :func:`certify` gives a bound.
+        None if nothing was balanced.
     target_type_ : str, list of str or None
         How y, or each of its columns, was read.
     groups_ : list
@@ -190,6 +199,8 @@ default="demographic_parity"
     >>> fair = OrthogonalFairTransformer(sensitive_columns="sex", random_state=0).fit(X, y)
     >>> fair.groups_
     ['female', 'male']
+    >>> fair.leakage_ < 0.15
+    True
     >>> fair.transform(X.drop(columns="sex")).shape
     (1000, 2)
     >>> fair.transform_sensitive(X).shape
@@ -225,7 +236,7 @@ default="demographic_parity"
         group_aware: bool = False,
         n_cells: int | str = "auto",
         noise: str = "row",
-        lambda_e: float = 0.1,
+        lambda_e: float | str = "auto",
         lambda_od: float = 0.003,
         gamma_e: float = 1.66,
         gamma_od: float = 0.8,
@@ -387,6 +398,11 @@ default="demographic_parity"
         )
         return fit_model(reader, sample, settings, setup, score_fitter=score_fitter)
 
+    def _set_budget(self, budget: float) -> Self:
+        if self.discriminator == "auto":  # a price would say the same thing in another way
+            self.lambda_e = "auto"
+        return super()._set_budget(budget)
+
     @property
     def n_components_(self) -> int:
         """The size of the output."""
@@ -421,7 +437,7 @@ default="demographic_parity"
         lazy = (
             ()
             if "_model" in vars(self)
-            else ("history_", "n_cells_", "quality_", "_model", "_stream_settings")
+            else ("history_", "n_cells_", "quality_", "leakage_", "_model", "_stream_settings")
         )
         return [name for name in object.__dir__(self) if name not in lazy and hasattr(self, name)]
 

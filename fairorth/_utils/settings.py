@@ -12,7 +12,8 @@ from fairorth._utils.parameters import check
 # Elsewhere "auto" is one choice among several, and stays as it is.
 _CHOSEN_FROM_THE_DATA = {
     *("n_components", "step_size", "n_cells", "max_epochs", "batch_size", "alpha"),
-    *("encoder_learning_rate_init", "encoder_alpha", "lambda_r", "private_layer_sizes"),
+    *("encoder_learning_rate_init", "encoder_alpha", "private_layer_sizes"),
+    *("lambda_e", "lambda_r"),
 }
 
 
@@ -52,7 +53,7 @@ class Settings:
     variational: bool = True
 
     # The paper's objective.
-    lambda_e: float = 0.0
+    lambda_e: float | None = None
     lambda_od: float = 0.0
     gamma_e: float = 1.0
     gamma_od: float = 1.0
@@ -78,16 +79,29 @@ class Settings:
         """Check an estimator's parameters, and take those that are settings."""
         check(parameters)
         given = (field for field in fields(cls) if field.name in parameters)
-        return cls(**{f.name: _typed(f.name, f.type, parameters[f.name]) for f in given})
+        settings = cls(**{f.name: _typed(f.name, f.type, parameters[f.name]) for f in given})
+        if settings.price is not None and settings.leakage_budget:
+            raise ValueError(
+                f"lambda_e={settings.lambda_e:g} and leakage_budget={settings.leakage_budget:g} "
+                'both say how much leakage to keep. Set lambda_e="auto", or leakage_budget=0.'
+            )
+        return settings
+
+    @property
+    def emits_code(self) -> bool:
+        return self.output in ("mean", "sample")
 
     @property
     def balances(self) -> bool:
         """Whether the output is balanced after training, rather than the paper's z_T."""
-        return self.output in ("balanced", "score")
+        return not self.emits_code or self.discriminator == "auto"
 
     @property
-    def uses_bayes(self) -> bool:
-        return self.discriminator == "bayes" or (self.discriminator == "auto" and not self.balances)
+    def price(self) -> float | None:
+        """What leakage costs in the balance, or None if the budget decides."""
+        if self.lambda_e is None or self.discriminator == "learned":
+            return None
+        return self.lambda_e * self.gamma_e
 
     def fixed_in_a_stream(self) -> dict[str, str]:
         """Describe the settings that cannot change from one chunk to the next."""

@@ -236,7 +236,7 @@ def _measure(
 def _with_budget(estimator: Any, budget: float) -> Any:
     estimator = copy.deepcopy(estimator)
     transformer: Any = the_transformer(estimator)
-    transformer.leakage_budget = budget
+    transformer._set_budget(budget)
     transformer._model = transformer._model.with_budget(budget)
     return estimator
 

@@ -25,6 +25,8 @@ class TradeoffDisplay:
         For the vertical axis.
     impact_ratio : array-like of shape (n_candidates,), default=None
         If given, it takes the place of the leakage on the horizontal axis.
+    best_index : int, default=None
+        The candidate to mark and label as the winner.
 
     Attributes
     ----------
@@ -48,9 +50,10 @@ class TradeoffDisplay:
         labels: list[str] | None = None,
         score_name: str = "score",
         impact_ratio: Any = None,
+        best_index: int | None = None,
     ) -> None:
         self.leakage, self.score = np.asarray(leakage, dtype=float), np.asarray(score, dtype=float)
-        self.labels, self.score_name = labels, score_name
+        self.labels, self.score_name, self.best_index = labels, score_name, best_index
         self._ratio = None if impact_ratio is None else np.asarray(impact_ratio, dtype=float)
 
     @property
@@ -82,18 +85,21 @@ class TradeoffDisplay:
         cls,
         cv_results: Mapping[str, Any],
         *,
+        best_index: int | None = None,
         score_key: str | None = None,
         leakage_key: str | None = None,
         ax: Any = None,
     ) -> Self:
-        """Plot a search's candidates; the keys are as for `best_within`."""
+        """Plot a search's candidates, and mark its `best_index_`. Keys are as for `best_within`."""
         score, leakage = scoring_names(cv_results, score_key, leakage_key)
         scores, leakages = read_means(cv_results, score, leakage)
         labels = [
             ", ".join(f"{name.split('__')[-1]}={value}" for name, value in params.items())
             for params in cv_results["params"]
         ]
-        return cls(leakages, scores, labels=labels, score_name=score).plot(ax)
+        return cls(leakages, scores, labels=labels, score_name=score, best_index=best_index).plot(
+            ax
+        )
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, or in a new figure, and return the display."""
@@ -104,6 +110,9 @@ class TradeoffDisplay:
             across, name = self._ratio, "Impact ratio (higher is fairer)"
         ax.scatter(across, self.score, color="0.65", s=24, label="Candidates")
         ax.plot(across[front], self.score[front], "o-", label="Pareto front")
+        if (best := self.best_index) is not None:
+            text = f"Winner: {literal(self.labels[best], 60)}" if self.labels else "Winner"
+            ax.plot(across[best], self.score[best], "*", color="C1", markersize=16, label=text)
         ax.set(xlabel=name, ylabel=words(self.score_name))
         ax.margins(0.08, 0.14)
         ax.legend(loc="lower right" if self._ratio is None else "lower left")

@@ -127,7 +127,11 @@ def test_controls_that_all_but_give_the_group_are_reported():
     [
         ({"control_columns": "sex"}, "fit", "in sensitive_columns and control_columns"),
         ({"control_columns": "sites"}, "fit", "control_columns names 'sites'.*'site'"),
-        ({"control_columns": "site", "output": "mean"}, "fit", "needs a balanced output"),
+        (
+            {"control_columns": "site", "output": "mean", "discriminator": "learned"},
+            "fit",
+            "needs a balanced output",
+        ),
         ({"control_columns": "site"}, "partial_fit", "cannot be used with partial_fit"),
     ],
 )

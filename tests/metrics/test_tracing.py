@@ -117,7 +117,7 @@ def test_a_finer_code_is_noticed_beside_mixed_groups(mixed):
     drawn = rng.choice([*mixed, ""], 1500, p=[*mixed.values(), 1 - sum(mixed.values())])
     X["sex"] = X["sex"].mask(drawn != "", drawn)
     with pytest.warns(FairnessWarning, match="follows from 'code'[.]"):
-        brief(output="mean").fit(X.drop(columns="height"), y)
+        brief(output="mean", discriminator="learned").fit(X.drop(columns="height"), y)
 
 
 def test_a_recoded_group_that_the_rows_lack_is_not_certified(train):

@@ -148,7 +148,7 @@ def test_the_quality_is_what_new_rows_show(pipeline, fresh):
     quality = pipeline["fair"].quality_
     assert quality["metric"] == "AUC"
     assert_allclose([quality["before"], quality["after"]], found, atol=0.03)  # 3 standard errors
-    assert quick(output="mean").fit(*people(300)).quality_ is None
+    assert quick(output="mean", discriminator="learned").fit(*people(300)).quality_ is None
 
 
 @pytest.mark.parametrize("seed", range(3))

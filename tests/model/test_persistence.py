@@ -223,3 +223,14 @@ def test_a_saved_model_records_the_version_that_wrote_it(fitted):
     newer = state | {"format_version": 99, "package_version": "7.1.0"}
     with pytest.raises(ValueError, match=r"Upgrade fairorth to 7\.1\.0"):
         OrthogonalFairTransformer().__setstate__(newer)
+
+
+@pytest.mark.parametrize(
+    ("discriminator", "after"),
+    [("auto", ("auto", "auto")), ("bayes", ("auto", "auto")), ("learned", (0.1, "learned"))],
+)
+def test_an_old_weight_does_not_turn_into_a_low_price(discriminator, after):
+    old = {"format_version": 3, "lambda_e": 0.1, "discriminator": discriminator}
+    model = OrthogonalFairTransformer()
+    model.__setstate__(old)
+    assert (clone(model).lambda_e, clone(model).discriminator) == after

@@ -169,8 +169,9 @@ def test_with_a_head_the_code_is_the_encoders_own_output():
 def test_the_attribute_never_reaches_the_module(train):
     X, y = train[0].drop(columns="job"), train[1]
     X = X.assign(flag=(X["sex"] == "male").astype(int))
+    model = fair(encoder=nn.Linear(4, 3), max_epochs=1, output="mean", discriminator="learned")
     with pytest.warns(InputWarning, match="repeat the sensitive attribute: 'flag'"):
-        model = fair(encoder=nn.Linear(4, 3), max_epochs=1, output="mean").fit(X, y)
+        model.fit(X, y)
     assert_array_equal(model.transform(X), model.transform(X.assign(flag=7).drop(columns="sex")))
 
 

@@ -15,8 +15,9 @@ from skorch.callbacks import Callback
 from fairorth import OrthogonalFairTransformer
 from fairorth._network import losses
 from fairorth._network.batches import Labels
-from fairorth._network.learner import Architecture, Objective
+from fairorth._network.learner import Architecture
 from fairorth._network.orthogonal import OrthogonalModel
+from fairorth._utils.settings import Settings
 
 RNG = np.random.default_rng(0)
 LOGITS = RNG.normal(size=(7, 4)) * 3
@@ -24,7 +25,11 @@ LOGITS = RNG.normal(size=(7, 4)) * 3
 
 def build(members=1, private=(), variational=True):
     shape = Architecture(members, 5, 2, (3,), (4,), (8, 6), private, (), (8, 8), True, variational)
-    return OrthogonalModel(shape, Objective(1, 1, 1, 1, None), torch.Generator().manual_seed(0))
+    return OrthogonalModel(shape, Settings(), torch.Generator().manual_seed(0))
+
+
+def paper(**params):
+    return quick(output="mean", discriminator="learned", **params)
 
 
 def batch(members=1):
@@ -32,7 +37,7 @@ def batch(members=1):
     y, s = (torch.tensor(rng.integers(n, size=20)) for n in (3, 4))
     return {
         "x": torch.tensor(rng.normal(size=(20, 5)), dtype=torch.float32),
-        "labels": Labels([y], [s], torch.zeros(20), torch.tensor(rng.uniform(0.1, 3, 20)).float()),
+        "labels": Labels([y], [s], torch.tensor(rng.uniform(0.1, 3, 20)).float()),
         "noise": torch.tensor(rng.normal(size=(2, members, 20, 2)), dtype=torch.float32),
     }
 
@@ -118,13 +123,13 @@ def test_the_frozen_network_reproduces_the_torch_losses(variational):
 
 
 def test_the_objective_is_the_weighted_sum_of_the_terms(train):
-    epochs = pd.DataFrame(quick(step_size=2, output="mean").fit(*train).history_)
+    epochs = pd.DataFrame(paper(step_size=2).fit(*train).history_)
     total = epochs.eval("loss_t + loss_s + lambda_e * loss_e + lambda_od * loss_od")
     assert_allclose(epochs["train_loss"], total, rtol=1e-5)
 
 
 def test_a_step_size_counts_epochs_and_does_not_compound(train):
-    model = quick(lambda_e=0.5, gamma_e=4, lambda_od=0.01, gamma_od=0.25, step_size=2).fit(*train)
+    model = paper(lambda_e=0.5, gamma_e=4, lambda_od=0.01, gamma_od=0.25, step_size=2).fit(*train)
     epochs = pd.DataFrame(model.history_)
     assert_allclose(epochs["lambda_e"], [1, 2, 4])
     assert_allclose(epochs["lambda_od"], [0.005, 0.0025, 0.00125])
@@ -138,7 +143,7 @@ def test_the_default_schedule_spans_the_whole_run(train, max_epochs):
 
 
 def test_each_of_the_four_weights_changes_the_result(train):
-    base = quick(output="mean", max_epochs=2)
+    base = paper(lambda_e=0.1, max_epochs=2)
     unchanged = base.fit_transform(*train)
     for name in ("lambda_e", "lambda_od", "gamma_e", "gamma_od"):
         changed = clone(base).set_params(**{name: 5 * base.get_params()[name]})
@@ -147,15 +152,13 @@ def test_each_of_the_four_weights_changes_the_result(train):
 
 @pytest.mark.parametrize(("weight", "term"), [("lambda_e", "loss_e"), ("lambda_od", "loss_od")])
 def test_a_weight_lowers_its_own_term(train, weight, term):
-    off, on = (
-        quick(output="mean", max_epochs=6, **{weight: value}).fit(*train) for value in (0, 0.1)
-    )
+    off, on = (paper(max_epochs=6, **{weight: value}).fit(*train) for value in (0, 0.1))
     assert on.history_[-1][term] < 0.7 * off.history_[-1][term]
 
 
 @pytest.mark.parametrize(("orthogonal", "angle"), [(True, 90), (False, 0)])
 def test_the_ablated_prior_decides_the_angle_between_the_codes(train, orthogonal, angle):
-    model = quick(output="mean", discriminator="learned", lambda_od=0.3, orthogonal=orthogonal)
+    model = paper(lambda_od=0.3, orthogonal=orthogonal)
     z_t = model.set_params(max_epochs=10).fit_transform(*train).mean(axis=0)
     z_s = model.transform_sensitive(train[0]).mean(axis=0)
     assert np.degrees(np.arccos(1 - distance.cosine(z_t, z_s))) == pytest.approx(angle, abs=20)
@@ -170,7 +173,7 @@ def test_only_the_variational_model_trains_on_noisy_codes(variational):
 
 def test_the_baseline_variant_ignores_the_groups(train):
     X, y = train
-    baseline = quick(output="mean", lambda_e=0, lambda_od=0, variational=False, max_epochs=1)
+    baseline = paper(lambda_e=0, lambda_od=0, variational=False, max_epochs=1)
     shuffled = X.assign(sex=X["sex"].to_numpy()[::-1])
     assert_allclose(baseline.fit_transform(X, y), baseline.fit_transform(shuffled, y))
 

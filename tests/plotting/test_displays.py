@@ -122,3 +122,14 @@ def test_a_group_keeps_its_point_in_a_period_in_which_it_is_small():
     assert report.by_period["small"].tolist() == [False] * 5 + [True]
     lines = PeriodDisplay.from_report(report).ax_[0].lines[:3]
     assert np.isfinite([line.get_ydata() for line in lines]).all()
+
+
+def test_the_winner_of_a_search_is_marked_and_named():
+    results = {
+        "params": [{"fair__lambda_e": price} for price in (0.1, 1, 10)],
+        "mean_test_accuracy": [0.87, 0.86, 0.84],
+        "mean_test_leakage": [-0.2, -0.1, -0.02],
+    }
+    ax = TradeoffDisplay.from_cv_results(results, best_index=1).ax_
+    [star] = [line for line in ax.lines if line.get_label() == "Winner: lambda_e=1"]
+    assert star.get_xydata().tolist() == [[0.1, 0.86]]

@@ -90,7 +90,7 @@ def test_budgets_are_kept(blind, fresh):
         assert gap == pytest.approx(budget, abs=0.04)
 
 
-@pytest.mark.filterwarnings("ignore:Balancing fell short")
+@pytest.mark.filterwarnings("ignore:Balancing fell short", "ignore:Far more values")
 @pytest.mark.parametrize("constraint", ["demographic_parity", "equalized_odds"])
 @pytest.mark.parametrize("group_aware", [False, True])
 def test_a_monotone_model_stays_monotone(many, fresh, group_aware, constraint):

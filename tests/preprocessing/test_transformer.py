@@ -29,7 +29,7 @@ def test_all_spellings_of_the_attribute_give_the_same_models(train, keyword, req
     assert_array_equal(named.fit(X, y).predict(rest), passed.fit(rest, y, **params).predict(rest))
     expected = cross_validate(named, X, y, cv=2, params={})["test_score"]
     assert_array_equal(cross_validate(passed, rest, y, cv=2, params=params)["test_score"], expected)
-    search = GridSearchCV(passed, {"fair__lambda_e": [0.1]}, cv=2, refit=False)
+    search = GridSearchCV(passed, {"fair__lambda_e": ["auto"]}, cv=2, refit=False)
     assert search.fit(rest, y, **params).best_score_ == expected.mean() > 0.6
 
 
@@ -140,7 +140,7 @@ def test_early_stopping_ends_training_normally(train):
 
 def test_a_collapsed_code_warns(train):
     with pytest.warns(CollapseWarning, match="collapsed.*lambda_od"):
-        quick(output="mean", lambda_od=3).fit(*train)
+        quick(output="mean", discriminator="learned", lambda_od=3).fit(*train)
 
 
 @pytest.mark.parametrize("verbose", [0, 1])
@@ -189,4 +189,9 @@ def test_a_rows_cell_does_not_depend_on_the_size_of_its_batch(fitted):
 
 def test_a_budget_on_the_papers_output_is_not_ignored_in_silence(train):
     with pytest.warns(FairnessWarning, match="not balanced, so it ignores leakage_budget=0.05"):
-        quick(output="mean", leakage_budget=0.05, max_epochs=1).fit(*train)
+        quick(output="mean", discriminator="learned", leakage_budget=0.05, max_epochs=1).fit(*train)
+
+
+def test_fresh_noise_without_a_sample_is_not_ignored_in_silence(train):
+    with pytest.warns(FairnessWarning, match="ignores noise='fresh'. Set output=\"sample\""):
+        quick(noise="fresh", max_epochs=1).fit(*train)

@@ -15,11 +15,14 @@ def upgrade(state: State) -> State:
     state = state | {name: step(state[name]) for name, step in steps.items() if name in state}
     if "_proven" in state:  # a decision now needs the label that it was fitted with
         state["pos_label"] = state["classes_"].tolist()[state["_proven"]["favourable"]]
+    if "lambda_e" in state and state.get("discriminator") != "learned":
+        # It was a weight in training. As a price, it would let a clone keep most of the leakage.
+        state |= {"lambda_e": "auto", "discriminator": "auto"}
     return state | {"package_version": "0.1.0"}
 
 
 def _model(saved: State) -> State:
-    steps = {"reader": _reader, "scoring": _network, "output": _with_new_keys}
+    steps = {"reader": _reader, "scoring": _network, "output": _output}
     return saved | {name: step(saved[name]) for name, step in steps.items()}
 
 
@@ -50,6 +53,12 @@ def _reader(saved: State) -> State:
 def _partition(saved: State, *, of_strata: bool) -> State:
     members = [[at] for at in range(len(saved["columns"]))]  # dummies were not joined
     return saved | {"sources": saved["columns"], "members": members, "of_strata": of_strata}
+
+
+def _output(saved: State) -> State:
+    if saved["kind"] in ("cells", "score"):
+        saved = saved | {"stages": [stage | {"leakage": None} for stage in saved["stages"]]}
+    return _with_new_keys(saved)
 
 
 def _with_new_keys(saved: Any) -> Any:
