@@ -11,8 +11,7 @@ from fairorth._data.comparisons import GroupedRows
 from fairorth._data.levels import display_order, key_of, means_unknown, read_levels
 from fairorth._data.numbers import read_numbers
 from fairorth._data.partition import Factor
-from fairorth._data.persons import read_counts
-from fairorth._data.sample import Given
+from fairorth._data.sample import Given, read_counts
 from fairorth._data.table import Columns, Table, read_aligned, read_loosely
 from fairorth._stats import memberships
 from fairorth._stats.means import rates_of

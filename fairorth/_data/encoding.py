@@ -1,19 +1,18 @@
 """Encode a raw table as the numeric matrix that the network reads."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from fairorth._data.columns import MAX_CATEGORIES, Layout, survey
-from fairorth._data.dates import shows_day_first
-from fairorth._data.levels import Levels, distinct, key_of, match_levels, read_levels
-from fairorth._data.numbers import read_numbers, refuse_infinity, texts_of
+from fairorth._data.levels import Levels, key_of, match_levels, read_levels
+from fairorth._data.numbers import read_numbers, refuse_infinity, shows_day_first
 from fairorth._data.partition import Groups
-from fairorth._data.scaling import Scale, fill_hats, fit_scale, squash
 from fairorth._data.table import Table
 from fairorth._utils.findings import note
 from fairorth._utils.messages import listing
@@ -28,6 +27,14 @@ _SPARSE_SHARE = 0.02
 _DRIFT_ROWS, _DRIFT_SAMPLE, _DRIFT_SHARE = 30, 1000, 0.3
 _RANGE_LEEWAY = 0.25  # in robust standard deviations
 _UNREAD_SHARE = 0.1
+_LINEAR_RANGE = 3.0  # in robust standard deviations; beyond it values grow logarithmically
+_MAX_SAMPLE = 50_000
+_SPLIT_EVIDENCE = 7.0  # the chi-squared statistic that a step in the target must reach
+# And its clearest step. Knots that chance put there would flatter the held-out scores.
+_COLUMN_EVIDENCE = 18.0
+_MIN_KNOTS, _MAX_KNOTS = 16, 96
+_GRAIN = 0.004  # of a standard deviation; a finer step would tell all but equal people apart
+_HAT_HEIGHT = 2.0
 
 
 @dataclass(frozen=True)
@@ -82,9 +89,7 @@ class TableEncoding:
                 "trees. Pass estimator= and group_estimator= that take sparse input."
             )
         parts = []
-        for at, keys in zip(
-            located[self.layout.positions("category")], self.categories, strict=True
-        ):
+        for at, keys in self._categories_at(located):
             known = {key: code for code, key in enumerate(keys[:_MAX_TREE_CATEGORIES])}
             codes = match_levels(table.column(at), table.describe(at), known)
             parts.append(np.where(codes < 0, np.nan, codes))
@@ -115,12 +120,12 @@ class TableEncoding:
 
     def unreadable(self, table: Table) -> list[Any]:
         """Name the columns of the fitted table in which many labels are too rare to encode."""
-        return [
-            table.label(at)
-            for at in self.layout.positions("category")
-            if self.usually_unknown[at] > _UNREAD_SHARE
-            and self.usually_unknown[at] - _missing_share(table, at) > _UNREAD_SHARE
-        ]
+        found = []
+        for at in self.layout.positions("category"):
+            is_missing = read_levels(table.column(at), table.describe(at)).codes < 0
+            if self.usually_unknown[at] - is_missing.mean() > _UNREAD_SHARE:
+                found.append(table.label(at))
+        return found
 
     def inspect(self, table: Table, located: np.ndarray) -> None:
         """Name the columns that have mostly turned into values that fit did not see."""
@@ -168,9 +173,7 @@ class TableEncoding:
         for slot, knots in zip(self.knotted, self.knots, strict=True):
             fill_hats(out[:, start:], scaled[:, slot], knots)
             start += len(knots)
-        for at, keys in zip(
-            located[self.layout.positions("category")], self.categories, strict=True
-        ):
+        for at, keys in self._categories_at(located):
             slots = {key: start + code for code, key in enumerate(keys)}
             texts = table.few_cells(at, {str})
             if texts is not None:
@@ -180,6 +183,10 @@ class TableEncoding:
             out[found >= 0, found[found >= 0]] = 1.0
             start += len(keys)
         return out
+
+    def _categories_at(self, located: np.ndarray) -> Iterator[tuple[int, list[str | None]]]:
+        """Pair each categorical column's place in a table with the keys of its labels."""
+        return zip(located[self.layout.positions("category")], self.categories, strict=True)
 
     def _numbers(self, table: Table, located: np.ndarray, *readings: str) -> Any:
         positions = self.layout.positions(*readings)
@@ -215,10 +222,8 @@ def fit_encoding(
     keeps identifiers, which can reveal the group, and does not warn.
     """
     readings: dict[str, list[int]] = defaultdict(list, sensitive=sensitive, person=[*persons])
-    positions = np.setdiff1d(np.arange(table.n_columns), [*sensitive, *persons])
-    if siblings:
-        readings["copy of the attribute"] += siblings
-        positions = np.setdiff1d(positions, siblings)
+    readings["copy of the attribute"] += siblings
+    positions = np.setdiff1d(np.arange(table.n_columns), [*sensitive, *persons, *siblings])
     rare, sparse_spread = _nearly_all_zero(table, np.setdiff1d(positions, list(declared)))
     readings["sparse number"] += rare[sparse_spread > 0].tolist()
     readings["constant"] += rare[sparse_spread == 0].tolist()
@@ -231,9 +236,12 @@ def fit_encoding(
         if column.reading == "category":
             categories.append(_frequent_keys(column.values))
         elif column.reading in ("number", "date"):
-            scales.append(
-                fit_scale(column.values, rows, [*outcomes], _KNOT_BUDGET // len(positions))
-            )
+            scales.append(fit_scale(column.values, rows, outcomes, _KNOT_BUDGET // len(positions)))
+    day_first = {}
+    for at in readings.get("date", []):
+        order = shows_day_first(table.column(at), table.describe(at))
+        if order is not None:
+            day_first[at] = order
     found = {reading: np.array(columns, dtype=int) for reading, columns in readings.items()}
     encoding = TableEncoding(
         Layout(table.n_columns, table.labels, found),
@@ -242,7 +250,7 @@ def fit_encoding(
         gain=np.array([scale.gain for scale in scales]),
         extent=np.reshape([scale.extent for scale in scales], (-1, 2)),
         tiny=np.array([scale.tiny for scale in scales]),
-        day_first=_orders_of_dates(table, readings.get("date", [])),
+        day_first=day_first,
         flagged=np.flatnonzero([scale.has_missing for scale in scales]),
         knotted=np.flatnonzero([len(scale.knots) for scale in scales]),
         knots=[scale.knots for scale in scales if len(scale.knots)],
@@ -256,25 +264,12 @@ def fit_encoding(
     )
 
 
-def _orders_of_dates(table: Table, positions: list[int]) -> dict[int, bool]:
-    orders = {}
-    for at in positions:
-        column, name = table.column(at), table.describe(at)
-        if column.dtype.kind != "M":
-            orders[at] = shows_day_first(texts_of(distinct(column, name)[1]), name)
-    return {at: order for at, order in orders.items() if order is not None}
-
-
 def _check_width(width: int) -> None:
     if width > MAX_WIDTH:
         raise ValueError(
             f"X would be encoded as at least {width:,} features, and the limit is {MAX_WIDTH:,}. "
             "Reduce it first, for instance with TruncatedSVD or SelectKBest."
         )
-
-
-def _missing_share(table: Table, position: int) -> float:
-    return float((read_levels(table.column(position), table.describe(position)).codes < 0).mean())
 
 
 def _frequent_keys(levels: Levels) -> list[str | None]:
@@ -294,3 +289,93 @@ def _nearly_all_zero(table: Table, positions: np.ndarray) -> tuple[np.ndarray, n
     refuse_infinity(largest, table.describe(positions[largest.argmax()]))
     rare = counts <= _SPARSE_SHARE * len(table)
     return positions[rare], largest[rare]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How one column is scaled, and the knots of its piecewise-linear basis."""
+
+    center: float
+    spread: float
+    gain: float
+    knots: np.ndarray
+    has_missing: bool
+    tiny: float = 0.0  # a smaller magnitude, but for 0, suggests another unit
+    extent: tuple[float, float] = (-np.inf, np.inf)  # of the scaled values
+
+
+def squash(
+    numbers: np.ndarray, center: np.ndarray | float, spread: np.ndarray | float
+) -> np.ndarray:
+    """Standardise, then compress the tails so that no outlier dominates."""
+    with np.errstate(over="ignore"):
+        scaled = numbers - center
+        scaled /= spread
+    cells = scaled.ravel(order="K")  # a view
+    far = np.flatnonzero((cells > _LINEAR_RANGE) | (cells < -_LINEAR_RANGE))
+    excess = np.minimum(np.abs(cells[far]) - _LINEAR_RANGE, 1e9)
+    cells[far] = np.copysign(_LINEAR_RANGE + np.log1p(excess), cells[far])
+    return scaled
+
+
+def fill_hats(out: np.ndarray, scaled: np.ndarray, knots: np.ndarray) -> None:
+    """Share each value between its two nearest knots, in the zeroed array `out`."""
+    place = np.interp(scaled, knots, np.arange(len(knots)))
+    left = np.minimum(place.astype(int), len(knots) - 2)
+    rows = np.arange(len(scaled))
+    out[rows, left] = _HAT_HEIGHT * (left + 1 - place)
+    out[rows, left + 1] = _HAT_HEIGHT * (place - left)
+
+
+def fit_scale(
+    numbers: np.ndarray, rows: np.ndarray | slice, outcomes: Sequence[np.ndarray], max_knots: int
+) -> Scale:
+    """Choose a column's scale and up to `max_knots` knots, from the `rows` that stand for all."""
+    has_missing = bool(np.isnan(numbers).any())
+    rows = np.arange(len(numbers))[rows]
+    rows = rows[~np.isnan(numbers[rows])]
+    if len(rows) == 0 or (numbers[rows] == numbers[rows[0]]).all():  # it varies in light rows alone
+        rows = np.flatnonzero(~np.isnan(numbers))
+    present = numbers[rows]
+    low, center, high = np.quantile(present, [0.16, 0.5, 0.84], method="lower")
+    distances = np.abs(present / 2 - center / 2)
+    if not distances.any():
+        return Scale(float(center), 1.0, 0.0, np.empty(0), has_missing)
+    spread = high / 2 - low / 2 or np.quantile(distances[distances > 0], 0.5, method="lower")
+    scaled = squash(present, center, spread)
+    # A column with rare non-zero values is not blown up to unit variance.
+    gain = 1 / max(scaled.std(), 1.0)
+    knots = np.empty(0)
+    if outcomes and max_knots >= _MIN_KNOTS:
+        some, each = slice(None, None, len(rows) // _MAX_SAMPLE + 1), max_knots // len(outcomes)
+        found = [_knots(scaled[some], outcome[rows[some]], max(each, 4)) for outcome in outcomes]
+        knots = np.unique(np.concatenate(found))
+    low, high = squash(np.array([np.nanmin(numbers), np.nanmax(numbers)]), center, spread)
+    tiny = np.quantile(np.abs(present[present != 0]), 0.1, method="lower") / 2
+    return Scale(float(center), float(spread), float(gain), knots, has_missing, tiny, (low, high))
+
+
+def _knots(scaled: np.ndarray, outcome: np.ndarray, max_knots: int) -> np.ndarray:
+    """Place knots on either side of each point where the target clearly steps."""
+    values, ranks = np.unique((scaled / _GRAIN).round() * _GRAIN, return_inverse=True)
+    if len(values) < 3 or (outcome == outcome[0]).all():
+        return np.empty(0)
+    model, impurity = DecisionTreeRegressor, 1.0
+    if outcome.dtype.kind != "f":
+        model = DecisionTreeClassifier
+        impurity = 1 - np.sum((np.bincount(outcome) / len(outcome)) ** 2)
+    tree = model(
+        max_leaf_nodes=min(_MAX_KNOTS, max_knots) // 2,
+        min_samples_leaf=8,
+        min_impurity_decrease=_SPLIT_EVIDENCE * impurity / len(outcome),
+        random_state=0,
+    ).fit(ranks[:, None], outcome)
+    nodes, split = tree.tree_, tree.tree_.feature == 0
+    below = nodes.threshold[split].astype(int)
+    losses = nodes.impurity * nodes.n_node_samples / impurity
+    gains = losses - losses[nodes.children_left] - losses[nodes.children_right]
+    if gains[split].max(initial=0) < _COLUMN_EVIDENCE:
+        return np.empty(0)
+    # The step is made between the two values, so that a small change in either crosses none of it.
+    low, gap = values[below], np.diff(values)[below]
+    return np.unique(np.concatenate([low + gap / 3, low + 2 * gap / 3, values[[0, -1]]]))

@@ -1,19 +1,26 @@
-"""Numbers that follow from a row's content alone, and a sketch that recognises rows by them."""
+"""Recognise rows by their content, and persons by their ids or by copies of a row."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.stats import gamma, poisson
 
 from fairorth._data.features import Features
+from fairorth._data.levels import MISSING_LABELS, combine, distinct, refuse_missing, without_padding
+from fairorth._data.table import Table, read_aligned
 
 _FREQUENCY = 1000.0
-_SIZE = 8192
+_SIZE = 8192  # of a sketch: 64 kB, which notices an overlap of a thousandth
 _MAX_COUNT = 255
 _FALSE_ALARM = 1e-4
 _LEVELS = (1, 2, 3)
+_FEW_DISTINCT = 30  # so few different rows repeat by chance, whatever else they do
+_LEAST_EVIDENCE = 10  # repeats that would differ in their labels if they were unrelated
+_UNRELATED_SHARE = 0.15  # features seldom predict labels well enough to leave fewer of those
 
 
 def scramble(values: np.ndarray) -> np.ndarray:
@@ -112,3 +119,87 @@ def _smallest(hashes: np.ndarray, counts: np.ndarray, n_rows: int, checksum: np.
 
 def _checksum(hashes: np.ndarray) -> np.ndarray:
     return scramble(hashes).sum(keepdims=True)
+
+
+def read_persons(person_ids: Any, table: Table, named: np.ndarray | None) -> np.ndarray | None:
+    """Return a hash of each row's person: those of a `named` column, or else of `person_ids`."""
+    if person_ids is None:
+        return named
+    ids = read_aligned(person_ids, "person_ids", table)
+    passed = hash_ids(ids, list(range(ids.n_columns)))
+    if named is None:
+        return passed
+    if (pd.factorize(passed)[0] != pd.factorize(named)[0]).any():
+        raise ValueError("person_column and person_ids name different persons. Pass only one.")
+    return named
+
+
+def hash_ids(table: Table, positions: list[int]) -> np.ndarray:
+    """Return a 64-bit hash of each row's id, the same in any container, dtype or process.
+
+    An id may have several columns, such as a household and a number within it. Saved models
+    depend on the result.
+    """
+    hashes = np.zeros(len(table), dtype=np.uint64)
+    for place, position in enumerate(positions):
+        name = table.describe(position)
+        codes, values = distinct(table.column(position), name)
+        texts = [_spelling(value) for value in values]
+        missing = np.array([*(text.casefold() in MISSING_LABELS for text in texts), True])[codes]
+        refuse_missing(
+            missing,
+            f"In {name}, the person is missing in",
+            "Fill in the ids, with a new one for each unknown person, or drop those rows.",
+        )
+        digests = b"".join(_digest(f"{place}:{text}") for text in texts)
+        hashes += np.frombuffer(digests, dtype="<u8")[codes]
+    return hashes
+
+
+def sketch_persons(*hashes: np.ndarray) -> np.ndarray:
+    """Return a uniform sample of the persons in some hashes or earlier sketches.
+
+    It holds the smallest hashes, so `np.isin(hashes, sketch)` finds persons who return.
+    """
+    return np.unique(np.concatenate(hashes))[:_SIZE].copy()
+
+
+def _spelling(value: Any) -> str:
+    """Spell 17, 17.0 and "017" alike. Unlike labels, ids keep their case and all their digits."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="surrogateescape")
+    elif isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return without_padding(str(value).strip())
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
+
+
+def persons_of_copies(hashes: np.ndarray, labels: list[np.ndarray]) -> np.ndarray:
+    """Number the persons from 0, in order of appearance, giving one number to copies of a row.
+
+    `hashes` stand for the features, and `labels` are the other columns, such as y and the group.
+    Copies show in two ways that chance does not. Every row occurs a multiple of k times; or rows
+    with the same features nearly always have the same labels too.
+    """
+    patterns = pd.factorize(hashes)[0]
+    if not _FEW_DISTINCT <= patterns.max() + 1 < len(hashes):
+        return np.arange(len(hashes))
+    outcomes = combine(labels, len(hashes))
+    rows = combine([patterns, outcomes], len(hashes))
+    _, originals, counts = np.unique(rows, return_index=True, return_counts=True)
+    multiple = np.gcd.reduce(counts)
+    nth_person = pd.Series(rows).groupby(rows).cumcount().to_numpy() // multiple
+    mixed = np.bincount(patterns[originals]) > 1
+    chance = chance_of_differing(outcomes[originals])
+    expected = chance * np.sum(np.bincount(patterns) > multiple)
+    if expected >= _LEAST_EVIDENCE and mixed.sum() < _UNRELATED_SHARE * expected:
+        nth_person = np.where(mixed[patterns], nth_person, 0)  # mixed ones do recur by chance
+    return combine([rows, nth_person], len(hashes))
+
+
+def chance_of_differing(codes: np.ndarray) -> float:
+    """Return the chance that two rows drawn at random have different codes."""
+    return float(1 - np.sum((np.bincount(codes) / len(codes)) ** 2))

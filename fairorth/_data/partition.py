@@ -67,7 +67,8 @@ class Factor:
 
     def for_display(self) -> Self:
         """Keep the labels that have rows, in sorted order."""
-        return self.only(list(filter(self.counts.item, display_order(self.labels))))
+        counts = self.counts
+        return self.only([code for code in display_order(self.labels) if counts[code]])
 
 
 @dataclass(frozen=True)
@@ -208,7 +209,8 @@ class Partition:
         for at in np.argsort(-counts, kind="stable").tolist():
             if min(combinations[at]) < 0:
                 continue
-            key, names = zip(*map(list.__getitem__, entries, combinations[at]), strict=True)
+            parts = [own[code] for own, code in zip(entries, combinations[at], strict=True)]
+            key, names = zip(*parts, strict=True)
             recode[at] = code_of.setdefault(key, len(code_of))
             if len(code_of) > len(labels):
                 labels.append(names[0] if len(names) == 1 else " & ".join(map(str, names)))

@@ -5,8 +5,8 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from fairorth._data.fingerprints import chance_of_differing
 from fairorth._data.numbers import read_numbers
-from fairorth._data.persons import chance_of_differing
 from fairorth._data.sample import Sample
 from fairorth._utils.findings import note
 from fairorth._utils.messages import listing

@@ -11,9 +11,9 @@ from fairorth._data.columns import declared_categorical
 from fairorth._data.dummies import find_siblings
 from fairorth._data.encoding import TableEncoding, fit_encoding
 from fairorth._data.features import Features
+from fairorth._data.fingerprints import hash_ids
 from fairorth._data.levels import combine, read_levels
 from fairorth._data.partition import Groups, Partition
-from fairorth._data.persons import hash_ids
 from fairorth._data.proxies import note_of_proxies
 from fairorth._data.sample import Given, Sample, read_rows, read_sample
 from fairorth._data.table import Columns, Table, read_table
@@ -42,7 +42,7 @@ class Reader:
         kinds = [Target(np.empty(0), labels).kind for labels in self.classes]
         return kinds[0] if len(kinds) == 1 else kinds or None
 
-    def features(self, X: Any, owner: str = "OrthogonalFairTransformer") -> Features:
+    def features(self, X: Any, owner: str = "the transformer") -> Features:
         table = read_table(X)
         shape = getattr(self.encoding, "row_shape", [])
         if len(shape) > 1 and list(np.shape(X)) == shape and table.n_columns != self.encoding.width:
@@ -72,14 +72,14 @@ class Reader:
         positions = layout.positions("person")
         if len(positions) == 0:
             return None
-        located = layout.locate(table, "The transformer")[positions]
+        located = layout.locate(table, "the transformer")[positions]
         return hash_ids(table, located.tolist()) if (located >= 0).all() else None
 
     def named_controls(self, table: Table) -> Columns | None:
         """Return the columns that `control_columns` named in fit, or None if it named none."""
         if self.stratification is None or not self.control_positions:
             return None
-        located = self.encoding.layout.locate(table, "The transformer")[self.control_positions]
+        located = self.encoding.layout.locate(table, "the transformer")[self.control_positions]
         if (located < 0).any():
             names = listing(self.stratification.columns)
             raise ValueError(f"X lacks some of the control_columns, {names}. Keep them.")
@@ -102,19 +102,17 @@ class Reader:
         strata = self.stratification.read(columns).codes
         return np.where(strata < len(self.stratification.keys), strata, -1)
 
-    def attribute(self, table: Table, sensitive_features: Any) -> Columns | None:
-        if sensitive_features is None:
-            return self.named_attribute(table)
-        return Columns.passed(sensitive_features, "sensitive_features", table)
-
     def told_groups(self, table: Table, sensitive_features: Any) -> Groups:
         """Return the fitted group of each row, for a model that reads it at transform."""
-        try:
-            attribute = self.attribute(table, sensitive_features)
-        except ValueError as error:
-            if sensitive_features is not None:
-                raise
-            raise ValueError(f"group_aware=True reads the group at transform. {error}") from None
+        attribute: Columns | None
+        if sensitive_features is not None:
+            attribute = Columns.passed(sensitive_features, "sensitive_features", table)
+        else:
+            try:
+                attribute = self.named_attribute(table)
+            except ValueError as error:
+                message = f"group_aware=True reads the group at transform. {error}"
+                raise ValueError(message) from None
         if attribute is None or self.grouping is None:
             raise ValueError(
                 "group_aware=True reads the group at transform, and it is missing. Name its column "

@@ -12,21 +12,14 @@ from sklearn.utils import _safe_indexing, indexable  # both public
 
 from fairorth._data.bins import edges_of_controls, edges_of_groups
 from fairorth._data.features import Features
-from fairorth._data.fingerprints import row_hashes
+from fairorth._data.fingerprints import persons_of_copies, read_persons, row_hashes
 from fairorth._data.levels import combine
+from fairorth._data.numbers import parse_numbers
 from fairorth._data.partition import Factor, Groups, Partition
-from fairorth._data.persons import (
-    persons_of_copies,
-    read_counts,
-    read_persons,
-    read_weights,
-    relative_weights,
-)
 from fairorth._data.table import Columns, Table, read_aligned, read_table
 from fairorth._data.target import Target, read_targets
 from fairorth._stats.sizes import effective_size
 
-_ARRAYS = ("counts", "weights", "given_weights", "person_hashes", "row_hashes")
 _ONE_COLUMN = ("y_pred", "baseline", "periods", "counts")
 
 
@@ -114,20 +107,21 @@ class Sample:
 
     def take(self, rows: np.ndarray) -> Self:
         """Return some rows, with the weights, groups and persons that they have here."""
-        arrays = {
-            name: v[rows] for name, v in vars(self).items() if name in _ARRAYS and v is not None
-        }
         encoded = None if self.encoded is None else self.encoded.subset(rows)
         is_shared = self.encoded is not None and self.encoded.table is self.table
         return replace(
             self,
-            **arrays,
             table=encoded.table if encoded and is_shared else self.table.rows(rows),
             targets=[target.take(rows) for target in self.targets],
             groups=self.groups and self.groups.take(rows),
             controls=self.controls and self.controls.take(rows),
+            counts=self.counts[rows],
+            weights=self.weights[rows],
             persons=pd.factorize(self.persons[rows])[0],
+            given_weights=_take(self.given_weights, rows),
+            person_hashes=_take(self.person_hashes, rows),
             encoded=encoded,
+            row_hashes=_take(self.row_hashes, rows),
         )
 
     def __len__(self) -> int:
@@ -274,6 +268,51 @@ def read_sample(
     if groups:
         groups.note_missing(sample.counts)
     return sample
+
+
+def read_weights(sample_weight: Any, table: Table, *, whole: bool = True) -> np.ndarray:
+    """Return the weight of each row of `table` as given, or ones for None.
+
+    Unless the rows are the `whole` of the data, their weights may all be zero.
+    """
+    if sample_weight is None:
+        return np.ones(len(table))
+    aligned = read_aligned(sample_weight, "sample_weight", table)
+    if aligned.n_columns != 1:
+        raise ValueError(f"sample_weight has {aligned.n_columns} columns. Pass one weight per row.")
+    weights = parse_numbers(aligned.column(0), "sample_weight")
+    invalid = ~(np.isfinite(weights) & (weights >= 0))
+    if invalid.any():
+        first = weights[invalid][0]
+        fault = "missing" if np.isnan(first) else "infinite" if np.isinf(first) else "negative"
+        raise ValueError(
+            f"sample_weight is {fault} ({first:g}) at position {invalid.argmax()}, and unusable in "
+            f"{invalid.sum():,} row(s) in all. Give every row a finite weight of at least 0; a "
+            "weight of 0 leaves the row out."
+        )
+    if whole and not weights.any():
+        raise ValueError("sample_weight is zero in every row. Give some rows a positive weight.")
+    return weights.copy()
+
+
+def relative_weights(weights: np.ndarray) -> np.ndarray:
+    """Scale weights to a mean of 1. Equal weights become exactly 1."""
+    # Rounding to single precision removes the last bits, in which a common factor shows.
+    fractions, exponents = np.frexp(weights / weights.max())
+    rounded = np.ldexp(fractions.astype(np.float32).astype(np.float64), exponents)
+    return rounded / rounded.mean()
+
+
+def read_counts(counts: Any, table: Table) -> np.ndarray:
+    """Return how many persons each row of a table of counts stands for."""
+    numbers = parse_numbers(read_aligned(counts, "counts", table).column(0), "counts")
+    wrong = ~np.isfinite(numbers) | (numbers < 0) | (numbers != numbers.round())
+    if wrong.any():
+        raise ValueError(
+            f"counts holds {numbers[wrong][0]:g} at position {wrong.argmax()}. Pass whole numbers "
+            "from 0 up; weights that are no counts go to sample_weight=."
+        )
+    return numbers.astype(np.int64)
 
 
 def _take(values: Any, rows: np.ndarray) -> Any:

@@ -171,7 +171,11 @@ class Columns:
         return self.take([self.labels.index(label) for label in labels])
 
     def take(self, positions: list[int]) -> "Columns":
-        return Columns(*([part[at] for at in positions] for part in vars(self).values()))
+        return Columns(
+            [self.values[at] for at in positions],
+            [self.labels[at] for at in positions],
+            [self.names[at] for at in positions],
+        )
 
 
 def read_table(X: Any, argument: str = "X") -> Table:

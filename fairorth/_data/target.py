@@ -16,7 +16,6 @@ from fairorth.exceptions import InputWarning
 
 MAX_CLASSES = 1000
 _NO_AND_YES = ((0, 1), (-1, 1), ("no", "yes"), ("n", "y"))
-_MISSING = "y is missing (NaN, blank or unknown) in", "Drop those rows or fill in their targets."
 
 
 @dataclass(frozen=True)
@@ -85,15 +84,10 @@ def read_targets(
         raise ValueError(
             f"y has {aligned.n_columns} column(s), but fit saw {len(kinds)}. Pass the same ones."
         )
-    if len(kinds) == 1:
-        return [_read_column(aligned.column(0), kinds[0], gaps)]
-    targets = []
-    for position, kind in enumerate(kinds):
-        try:
-            targets.append(_read_column(aligned.column(position), kind, gaps))
-        except ValueError as error:
-            raise ValueError(f"In {aligned.describe(position)}: {error}") from None
-    return targets
+    return [
+        _read_column(aligned.column(at), aligned.describe(at), kind, gaps)
+        for at, kind in enumerate(kinds)
+    ]
 
 
 def target_names(y: Any, table: Table) -> str:
@@ -102,21 +96,24 @@ def target_names(y: Any, table: Table) -> str:
     return listing(labels, most=len(labels)) if labels and len(labels) > 1 else ""
 
 
-def _read_column(column: pd.Series, target_type: str, gaps: bool) -> Target:
-    if target_type == "continuous" or (target_type == "auto" and _is_continuous(column)):
-        target = Target(read_numbers(column, "y"))
+def _read_column(column: pd.Series, name: str, target_type: str, gaps: bool) -> Target:
+    if target_type == "continuous" or (target_type == "auto" and _is_continuous(column, name)):
+        target = Target(read_numbers(column, name))
     else:
-        if holds_numbers(column, "y"):
-            column = without_blanks(column)  # "NA" is no class here
-        target = read_classes(column, "y", target_type)
+        target = _read_classes(column, name, target_type)
     if not gaps:
-        refuse_missing(~target.known, *_MISSING)
+        problem = f"{name} is missing (NaN, blank or unknown) in"
+        refuse_missing(~target.known, problem, "Drop those rows or fill in their targets.")
     elif not target.known.any():
-        raise ValueError("y is missing in every row. Leave it out; selection rates do not need it.")
+        raise ValueError(
+            f"{name} is missing in every row. Leave it out; selection rates do not need it."
+        )
     return target
 
 
-def read_classes(column: pd.Series, name: str, target_type: str = "auto") -> Target:
+def _read_classes(column: pd.Series, name: str, target_type: str) -> Target:
+    if holds_numbers(column, name):
+        column = without_blanks(column)  # "NA" is no class here
     levels = read_levels(column, name)
     limit = 2 if target_type == "binary" else MAX_CLASSES
     if len(levels.labels) > limit:
@@ -129,11 +126,11 @@ def read_classes(column: pd.Series, name: str, target_type: str = "auto") -> Tar
     return Target(levels.codes, levels.labels)
 
 
-def _is_continuous(column: pd.Series) -> bool:
+def _is_continuous(column: pd.Series, name: str) -> bool:
     """Take a quantity as one, unless it counts 0, 1, 2, ... as the numbers of classes do."""
-    if not is_quantity(column, "y"):
+    if not is_quantity(column, name):
         return False
-    counts = pd.Series(read_numbers(column, "y")).value_counts().sort_index()
+    counts = pd.Series(read_numbers(column, name)).value_counts().sort_index()
     values = counts.index.to_numpy()
     if values[0] not in (0, 1) or (np.diff(values) != 1).any():
         return True
@@ -141,8 +138,8 @@ def _is_continuous(column: pd.Series) -> bool:
     quantity = counts.min() < max(2, counts.mean() / 5)
     reading, other = ("a quantity", "multiclass") if quantity else ("classes", "continuous")
     note(
-        f"y holds the whole numbers {values[0]:.0f} to {values[-1]:.0f} and was read as {reading}. "
-        f'Set target_type="{other}" if that is wrong.',
+        f"{name} holds the whole numbers {values[0]:.0f} to {values[-1]:.0f} and was read as "
+        f'{reading}. Set target_type="{other}" if that is wrong.',
         InputWarning,
     )
     return quantity

@@ -38,14 +38,11 @@ class Inputs:
             raise ValueError(
                 f"The estimator reads {listing(absent)}, which X lacks. Keep them in X."
             )
-        if self.library and labels:
-            frame = table.native
-            if frame is None or frame.implementation.value != self.library:
-                frame = pd.DataFrame(table.data).set_axis(table.labels or labels, axis=1)
-                frame = nw.from_dict(frame.to_dict("list"), backend=self.library)  # type: ignore[arg-type]
+        native = table.native
+        if labels and native is not None and native.implementation.value == self.library:
             constants = {labels[at]: nw.lit(value) for at, value in self.constants.items()}
-            return frame.with_columns(**constants)[[labels[at] for at in self.columns]].to_native()
-
+            names = [labels[at] for at in self.columns]
+            return native.with_columns(**constants)[names].to_native()
         if isinstance(table.data, pd.DataFrame):
             frame = table.data.iloc[:, located[read]]
         elif labels is None and not self.constants:
@@ -56,6 +53,10 @@ class Inputs:
         for place, at in enumerate(self.columns.tolist()):
             if at in self.constants:
                 frame.insert(place, labels[at] if labels else at, self.constants[at], True)
+        if self.library:  # in whose frames only floats take NaN for a gap
+            cells = frame.replace({np.nan: None}).to_dict("list")
+            cells |= frame.select_dtypes("floating").to_dict("list")
+            return nw.from_dict(cells, backend=self.library).to_native()  # type: ignore[arg-type]
         return frame if labels else frame.to_numpy()
 
 

@@ -9,9 +9,8 @@ from fairorth._balance.code import Code
 from fairorth._balance.score import fit_score
 from fairorth._data.comparisons import strata_of
 from fairorth._data.features import Chunk
-from fairorth._data.fingerprints import Sketch, sketch_rows
+from fairorth._data.fingerprints import Sketch, sketch_persons, sketch_rows
 from fairorth._data.levels import key_of
-from fairorth._data.persons import sketch_persons
 from fairorth._data.reader import Reader
 from fairorth._data.sample import Sample
 from fairorth._data.scores import Scores

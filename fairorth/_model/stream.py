@@ -13,9 +13,8 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from fairorth._data.features import Features
-from fairorth._data.fingerprints import Sketch, sketch_rows
+from fairorth._data.fingerprints import Sketch, sketch_persons, sketch_rows
 from fairorth._data.partition import Groups
-from fairorth._data.persons import sketch_persons
 from fairorth._data.reader import Reader, fit_reader, require_as_earlier
 from fairorth._data.sample import Given, Sample
 from fairorth._data.table import Table
@@ -227,12 +226,8 @@ def extend_stream(
     """Add chunks to a stream, to a fitted model, or to nothing. Empty ones change nothing."""
     stream: Any = earlier
     for given in chunks:
-        controls = (
-            settings.control_columns,
-            given.control_features,
-            earlier and earlier.reader.stratification,
-        )
-        if any(one is not None for one in controls):
+        has_controls = settings.control_columns is not None or given.control_features is not None
+        if has_controls or (earlier and earlier.reader.stratification):
             raise ValueError(
                 "control_columns cannot be used with partial_fit or Dask, nor can "
                 "control_features. Call fit on a table in memory; a large one is thinned for "

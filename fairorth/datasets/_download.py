@@ -6,10 +6,10 @@ import os
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.request import urlopen
 
 import pandas as pd
@@ -70,18 +70,18 @@ def table_digest(table: pd.DataFrame) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def require_table(
-    path: Path, remote: Remote, digest_of: Callable[[Path], str], digest: str
-) -> None:
-    """Refuse a cached file that does not hold the publisher's table."""
+def read_published(
+    path: Path, remote: Remote, columns: list[str], digest: str, **layout: Any
+) -> pd.DataFrame:
+    """Read some columns of a cached file, if their `table_digest` is the publisher's."""
+    problem = f"{path} is damaged, or is not the table {remote.source}. Delete or replace it."
     try:
-        intact = digest_of(path) == digest
-    except (ValueError, OSError, EOFError, zlib.error):
-        intact = False
-    if not intact:
-        raise ValueError(
-            f"{path} is damaged, or is not the table {remote.source}. Delete or replace it."
-        )
+        table = pd.read_csv(path, usecols=columns, **layout)[columns]
+    except (ValueError, OSError, EOFError, zlib.error) as error:
+        raise ValueError(problem) from error
+    if table_digest(table) != digest:
+        raise ValueError(problem)
+    return table
 
 
 def _unzipped(archive: bytes, member: str) -> bytes:

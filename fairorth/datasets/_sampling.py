@@ -45,7 +45,7 @@ def sample_to_proportions(
     cells = np.zeros(len(table), dtype=int)
     for weight, one in ((1, table), (2, read_aligned(second, "second", table))):
         values = one.column(0)
-        binary = values.map(_is_binary)
+        binary = values.astype(object).isin([0, 1])
         if one.n_columns > 1 or not binary.all():
             found = f"{one.n_columns} columns" if one.n_columns > 1 else values[~binary].tolist()[0]
             raise ValueError(
@@ -67,7 +67,3 @@ def sample_to_proportions(
     rng = np.random.default_rng(draw_seed(random_state))
     drawn = [rng.permutation(np.flatnonzero(cells == c))[:count] for c, count in enumerate(wanted)]
     return rng.permutation(np.concatenate(drawn))
-
-
-def _is_binary(value: Any) -> bool:
-    return isinstance(value, int | float | np.number | np.bool_) and value in (0, 1)

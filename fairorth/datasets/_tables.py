@@ -2,14 +2,13 @@
 
 import os
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from sklearn.utils import Bunch
 
 from fairorth._utils.parameters import check, options
-from fairorth.datasets._download import Remote, fetch, require_table, table_digest
+from fairorth.datasets._download import Remote, fetch, read_published
 
 _ADULT_FILES = {
     "train": ["adult.data"],
@@ -168,15 +167,10 @@ def fetch_compas(
     FileNotFoundError: compas-scores-two-years.csv is not cached ... save it as empty...
     """
     path = fetch(COMPAS_SOURCE, data_home, download_if_missing)
-    require_table(path, COMPAS_SOURCE, compas_digest, COMPAS_SHA256)
-    table = pd.read_csv(path, usecols=_COMPAS_COLUMNS)
+    table = read_published(path, COMPAS_SOURCE, _COMPAS_COLUMNS, COMPAS_SHA256)
     table = table[table["days_b_screening_arrest"].between(-30, 30)].reset_index(drop=True)
     data, target = table[_COMPAS_FEATURES], table["two_year_recid"]
     return (data, target) if return_X_y else Bunch(data=data, target=target)
-
-
-def compas_digest(path: Path) -> str:
-    return table_digest(pd.read_csv(path, usecols=_COMPAS_COLUMNS)[_COMPAS_COLUMNS])
 
 
 def fetch_acs(
@@ -222,17 +216,10 @@ def fetch_acs(
         raise ValueError(f"year must be 2018 or 2019, got {year!r}.")
     remote = Remote(ACS_ARCHIVE, None, f"acs/acs_national_{year}.csv", member=f"national{year}.csv")
     path = fetch(remote, data_home, download_if_missing)
-    require_table(path, remote, acs_digest, ACS_SHA256[year])
-    table = _read_acs(path).query("AGEP > 16 and PINCP > 100").reset_index(drop=True)
+    # N stands for "does not apply".
+    table = read_published(path, remote, _ACS_COLUMNS, ACS_SHA256[year], na_values="N")
+    table = table.query("AGEP > 16 and PINCP > 100").reset_index(drop=True)
     data = table[_ACS_NUMBERS].join(table[_ACS_CODES].convert_dtypes().astype("category"))
     if return_X_y:
         return data, table["PINCP"]
     return Bunch(data=data, target=table["PINCP"], sample_weight=table["PWGTP"])
-
-
-def acs_digest(path: Path) -> str:
-    return table_digest(_read_acs(path))
-
-
-def _read_acs(path: Path) -> pd.DataFrame:
-    return pd.read_csv(path, usecols=_ACS_COLUMNS, na_values="N")[_ACS_COLUMNS]  # N: does not apply

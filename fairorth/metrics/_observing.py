@@ -13,9 +13,8 @@ from fairorth._data.bins import Edges
 from fairorth._data.comparisons import GroupedRows, group_rows, note_of_revealing_controls, stratify
 from fairorth._data.dask import chunks_of, delayed_partitions
 from fairorth._data.features import Features
-from fairorth._data.fingerprints import row_hashes
+from fairorth._data.fingerprints import read_persons, row_hashes
 from fairorth._data.partition import Factor, Groups, Partition
-from fairorth._data.persons import read_persons
 from fairorth._data.sample import Given, Sample, read_rows, read_sample
 from fairorth._data.table import Columns, Table, read_aligned, read_loosely, read_table
 from fairorth._model.model import Model

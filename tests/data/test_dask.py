@@ -15,11 +15,12 @@ from helpers import people, piped, quick
 from numpy.testing import assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from fairorth import FairnessWarning, certify, leakage_score
+from fairorth import FairnessWarning, FairScoreTransformer, certify, leakage_score
 from fairorth._data.dask import chunks_of
 from fairorth._data.sample import Given
 
@@ -201,6 +202,11 @@ def test_training_rows_in_one_partition_void_the_certificate(fitted, train, fres
         certify(fitted, dd.from_pandas(X, npartitions=4))
 
 
+def test_a_worker_trains_the_local_network(client, train):
+    model = client.submit(quick().fit, *train).result()
+    assert_array_equal(model.transform(train[0]), quick().fit(*train).transform(train[0]))
+
+
 def test_a_search_gives_the_local_scores_though_a_worker_dies(client, train, tmp_path):
     # As the manual advises; joblib by itself keeps the only copy of an array on one worker.
     client.amm.stop()
@@ -216,11 +222,16 @@ def test_a_search_gives_the_local_scores_though_a_worker_dies(client, train, tmp
                 pass
         return model.score(X, y)
 
+    # With a network, each worker and the dead one's successor would spend seconds importing torch.
+    linear = {"estimator": LogisticRegression(), "group_estimator": LogisticRegression()}
+    fair = FairScoreTransformer(**linear, sensitive_columns="sex", random_state=0)
+    X, y = train[0].drop(columns="job"), train[1]
+
     def scores(n_jobs):
         grid = {"fair__leakage_budget": [0.0, 0.2]}
         scoring = {"accuracy": dies_once, "leakage": leakage_score}
         search = GridSearchCV(
-            piped(quick()),
+            piped(fair),
             grid,
             scoring=scoring,
             refit=False,
@@ -228,7 +239,7 @@ def test_a_search_gives_the_local_scores_though_a_worker_dies(client, train, tmp
             n_jobs=n_jobs,
             error_score="raise",
         )
-        return pd.DataFrame(search.fit(*train).cv_results_).filter(like="_test_")
+        return pd.DataFrame(search.fit(X, y).cv_results_).filter(like="_test_")
 
     with joblib.parallel_config("dask"):
         spread = scores(n_jobs=2)

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from fairorth._data.persons import persons_of_copies, read_persons, read_weights, relative_weights
+from fairorth._data.fingerprints import persons_of_copies, read_persons
+from fairorth._data.sample import read_weights, relative_weights
 from fairorth._data.table import read_table
 from fairorth._stats.sizes import effective_size
 
@@ -77,7 +78,7 @@ def test_distinct_ids_stay_distinct(ids):
 
 @pytest.mark.parametrize("blank", [None, np.nan, " ", "?"])
 def test_a_missing_id_is_refused(blank):
-    with pytest.raises(ValueError, match=r"missing in 1 row.* of person_ids, first at position 1"):
+    with pytest.raises(ValueError, match=r"person_ids, the person is missing in 1 row.*position 1"):
         read_persons(["a", blank, "b"], THREE, None)
 
 

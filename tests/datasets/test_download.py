@@ -9,9 +9,11 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from fairorth.datasets import _tables, fetch_acs, fetch_compas
+from fairorth.datasets._download import table_digest
 
 TABLE = b"""name,sex,age,race,juv_fel_count,juv_misd_count,juv_other_count,priors_count,\
 c_charge_degree,days_b_screening_arrest,is_recid,two_year_recid
@@ -39,16 +41,18 @@ class Publisher(BaseHTTPRequestHandler):
         pass
 
 
+def digest_of(content, columns):
+    return table_digest(pd.read_csv(io.BytesIO(content), na_values="N")[columns])
+
+
 @pytest.fixture
-def server(monkeypatch, tmp_path_factory):
-    reference = tmp_path_factory.mktemp("publisher") / "table.csv"
-    reference.write_bytes(TABLE)
+def server(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Publisher) as server:
         server.requests, server.status, server.body, server.length = 0, 200, TABLE, None
         url = f"http://127.0.0.1:{server.server_port}/table.csv"
         source = replace(_tables.COMPAS_SOURCE, url=url, digest=hashlib.sha256(TABLE).hexdigest())
         monkeypatch.setattr(_tables, "COMPAS_SOURCE", source)
-        monkeypatch.setattr(_tables, "COMPAS_SHA256", _tables.compas_digest(reference))
+        monkeypatch.setattr(_tables, "COMPAS_SHA256", digest_of(TABLE, _tables._COMPAS_COLUMNS))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -125,7 +129,7 @@ def test_the_survey_is_taken_from_its_archive_and_checked(server, tmp_path, monk
         fetch_acs(2018, data_home=tmp_path)
     with pytest.raises(ValueError, match=r"is not the table national2019\.csv in"):
         fetch_acs(2019, data_home=tmp_path)
-    monkeypatch.setitem(_tables.ACS_SHA256, 2019, _tables.acs_digest(io.BytesIO(SURVEY)))
+    monkeypatch.setitem(_tables.ACS_SHA256, 2019, digest_of(SURVEY, _tables._ACS_COLUMNS))
     found = fetch_acs(2019, data_home=tmp_path)
     assert (found.target.tolist(), found.sample_weight.tolist()) == ([52000, 8000], [30, 50])
     assert not {"PINCP", "PINCP_DECILE", "PWGTP"} & set(found.data)

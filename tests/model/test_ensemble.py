@@ -21,7 +21,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -182,6 +182,16 @@ def test_a_model_gets_the_kind_of_frame_that_fit_was_given(frozen):
     model = finish(own).fit(pl.from_pandas(X), y)
     assert auc_of(model.transform(pl.from_pandas(new[0])), new[1]) > 0.75
     assert_allclose(model.transform(new[0]), model.transform(pl.from_pandas(new[0])))
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_other_containers_are_converted_to_that_frame():
+    X = PEOPLE[["sex", "income", "job"]].assign(job=PEOPLE["job"].mask(PEOPLE.index % 9 == 0))
+    encoder = make_column_transformer((OneHotEncoder(), ["job"]), remainder="passthrough")
+    own = make_pipeline(encoder, LogisticRegression())
+    model = finish(own, group_estimator=own, sensitive_columns="sex").fit(pl.from_pandas(X), Y)
+    for other in (X, X.to_numpy(), X.drop(columns="sex").to_numpy()):
+        assert_allclose(model.transform(other), model.transform(pl.from_pandas(X)))
 
 
 def test_a_booster_is_told_how_to_come_in():
