@@ -3,26 +3,32 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, cast
 
+import joblib
 import numpy as np
 from sklearn.base import is_regressor
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from fairorth._data.comparisons import Comparisons, GroupedRows
+from fairorth._data.partition import Partition
 from fairorth._data.sample import Given
+from fairorth._data.table import read_table
 from fairorth._data.target import Target, favourable_classes
 from fairorth._utils.findings import note, reporting
 from fairorth._utils.messages import listing
 from fairorth._utils.parameters import CONSTRAINTS, RULES, check, draw_seed, options
 from fairorth.exceptions import FairnessWarning
 from fairorth.metrics._leakage import probe_leakage
-from fairorth.metrics._observing import Observations, observe
+from fairorth.metrics._locate import Located, locate, names_of, require_model, transformers_in
+from fairorth.metrics._observing import NO_ATTRIBUTE, Observations, observe
 from fairorth.metrics._pairs import small_groups
 from fairorth.metrics._probes import choose_probes
 from fairorth.metrics._responses import ask, classes_of, predict, representation_of
 
 _METADATA = ("sensitive_features", "sample_weight", "person_ids", "control_features")
+# For each table, the candidates and folds that were last scored without an attribute.
+_scored: dict[Any, set[tuple[str, str]]] = {}
 
 
 class Scorer:
@@ -43,8 +49,10 @@ class Scorer:
         control_features: Any = None,
     ) -> float:
         given = Given(X, y, sensitive_features, sample_weight, person_ids, control_features)
-        observed = observe(estimator, given, intersections=self.intersections)
-        return 0.0 - self._unfairness(observed)
+        return 0.0 - self._measure(estimator, given)
+
+    def _measure(self, estimator: Any, given: Given) -> float:
+        return self._unfairness(observe(estimator, given, intersections=self.intersections))
 
     def _unfairness(self, observed: Observations) -> float:
         raise NotImplementedError
@@ -68,6 +76,10 @@ class LeakageScorer(Scorer):
     Call it as ``leakage_score(estimator, X, y)``, or pass it as `scoring`, alone or in a dict. It
     follows the transformer's `constraint` and `intersections`. A useless code scores perfectly, so
     pair it with accuracy.
+
+    A search never hands a scorer the attribute from ``fair__sensitive_features=``. Without one for
+    its rows, this returns minus the transformer's own held-out `leakage_`, and warns at the first
+    fold that the rows were not measured.
 
     Parameters
     ----------
@@ -105,6 +117,44 @@ class LeakageScorer(Scorer):
     random_state: Any = 0
     intersections: bool | None = None
 
+    def _measure(self, estimator: Any, given: Given) -> float:
+        if given.sensitive_features is not None or not _was_told_the_groups(estimator):
+            return super()._measure(estimator, given)
+        located = cast(Located, locate(estimator, given.X))
+        reason = self._why_not_its_own(located, given)
+        if reason:
+            raise ValueError(
+                f"{NO_ATTRIBUTE} The transformer's own leakage_ cannot stand in, since {reason}."
+            )
+        if _begins_a_search(estimator, located, given.X):
+            note(
+                "leakage_score got no attribute for its rows, so it did not measure them. It "
+                "returns minus the transformer's own leakage_, which fit estimated on held-out "
+                "folds of its training rows. To measure the rows, set sensitive_columns= on the "
+                "transformer, or pass sensitive_features= (in a search, with metadata routing).",
+                FairnessWarning,
+            )
+        return cast(Any, located.transformer).leakage_
+
+    def _why_not_its_own(self, located: Located, given: Given) -> str | None:
+        if located.bypassed_by:
+            return f"{listing(located.bypassed_by)} can bypass the transformer"
+        if getattr(located.transformer, "leakage_", None) is None:
+            return "this fit has none"
+        if given.control_features is not None:
+            return "it cannot follow the control_features that were passed"
+        model = located.model
+        fitted = {
+            "probes": "auto",
+            "metric": "leakage",
+            "constraint": model.provenance.constraint,
+            "pos_label": model.provenance.pos_label,
+            "intersections": cast(Partition, model.reader.grouping).intersections,
+        }
+        asked = {name: getattr(self, name) for name in fitted}
+        others = [f"{k}={v!r}" for k, v in asked.items() if v is not None and v != fitted[k]]
+        return f"the scorer asks for {listing(others, quote=False)}" if others else None
+
     def _unfairness(self, observed: Observations) -> float:
         grouped = observed.grouped(self.constraint, self.pos_label)
         seed = draw_seed(self.random_state)
@@ -116,6 +166,27 @@ class LeakageScorer(Scorer):
         values = ((f.name, getattr(self, f.name), f.default) for f in fields(self))
         changed = [f"{name}={value!r}" for name, value, default in values if value != default]
         return f"make_leakage_scorer({', '.join(changed)})" if changed else "leakage_score"
+
+
+def _was_told_the_groups(estimator: Any) -> bool:
+    """Tell whether its transformer was fitted with an attribute that no column of X holds."""
+    if not transformers_in(estimator):
+        return False
+    reader = require_model(estimator, "leakage_score").reader
+    return reader.grouping is not None and not reader.sensitive_positions
+
+
+def _begins_a_search(estimator: Any, located: Located, X: Any) -> bool:
+    """Tell a search's first fold from its others, which scikit-learn does not do for a scorer.
+
+    All folds split one table, and each candidate meets each fold once. So a search begins with a
+    table of other columns or another length, or with a meeting that has taken place before.
+    """
+    table = (joblib.hash(names_of(X)), located.model.provenance.n_rows + len(read_table(X)))
+    meeting, earlier = (repr(estimator), joblib.hash(X)), _scored.get(table, set())
+    begins = not earlier or meeting in earlier
+    _scored[table] = {meeting} if begins else earlier | {meeting}
+    return begins
 
 
 def make_leakage_scorer(
@@ -253,7 +324,7 @@ equalized_odds_score = _GapScorer(
 )
 
 
-@dataclass(repr=False)
+@dataclass
 class FairlearnScorer(Scorer):
     """The scorer that `make_fairlearn_scorer` returns."""
 
@@ -287,14 +358,14 @@ class FairlearnScorer(Scorer):
             noise = np.random.default_rng(0).random((2, len(made)))
             if len(np.unique([measure(comparable[0], one) for one in noise])) == 1:
                 raise ValueError(
-                    f"{self!r} is blind to predicted numbers, since its metric is for classes. "
+                    f"{self.metric!r} is for classes, and blind to predicted numbers. "
                     'Score a classifier with response_method="predict", or use a metric for '
                     "numbers, such as mean_absolute_error_group_max."
                 )
         values = np.array([measure(rows, made) for rows in comparable])
         if np.isnan(values).any():
             note(
-                f"{self!r} is NaN on these rows, as a ratio is if nobody is selected.",
+                "The metric is NaN on these rows, as a ratio is if nobody is selected.",
                 FairnessWarning,
             )
         return float(np.max(-values if self.greater_is_better else values))
@@ -305,8 +376,8 @@ class FairlearnScorer(Scorer):
         if truth.labels is None:
             if pos_label is not None or self.response_method != "predict":
                 raise ValueError(
-                    f"{self!r} is for classes, but y is a quantity. Leave out pos_label= and "
-                    "response_method=."
+                    "pos_label and response_method are for classes, but y is a quantity. Leave "
+                    f"them out; got {pos_label!r} and {self.response_method!r}."
                 )
             return truth.values, predict(observed)[0].values
         if pos_label is None and observed.model:
@@ -320,17 +391,6 @@ class FairlearnScorer(Scorer):
             columns = Target(np.arange(len(classes)), classes).among(favourable)
             answers = ask(observed, "predict_proba")[:, columns].sum(axis=1, dtype=float)
         return truth.among(favourable).astype(int), answers
-
-    def __repr__(self) -> str:
-        own = {
-            "greater_is_better": self.greater_is_better or None,
-            "response_method": None if self.response_method == "predict" else self.response_method,
-            "pos_label": self.pos_label,
-        }
-        given = [f"{name}={value!r}" for name, value in own.items() if value is not None]
-        given += [f"{name}={value!r}" for name, value in self.kwargs.items()]
-        name = getattr(self.metric, "__name__", "<derived metric>")
-        return f"make_fairlearn_scorer({', '.join([name, *given])})"
 
 
 def make_fairlearn_scorer(

@@ -16,8 +16,9 @@ from sklearn.model_selection import (
     KFold,
     cross_validate,
 )
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
+    FunctionTransformer,
     StandardScaler,
 )
 from sklearn.svm import LinearSVC
@@ -198,7 +199,7 @@ def test_a_regressor_takes_only_fairlearns_metrics_for_numbers(train):
     assert make_fairlearn_scorer(metric)(model, X, y, **given) == pytest.approx(-expected)
     with pytest.raises(ValueError, match="blind to predicted numbers"):
         make_fairlearn_scorer(fl.demographic_parity_difference)(model, X, y, **given)
-    with pytest.raises(ValueError, match=r"pos_label=1\) is for classes"):
+    with pytest.raises(ValueError, match="are for classes, but y is a quantity"):
         make_fairlearn_scorer(metric, pos_label=1)(model, X, y, **given)
 
 
@@ -218,3 +219,53 @@ def test_a_fairlearn_scorer_refuses_what_it_cannot_honour():
     nobody = DummyClassifier(strategy="constant", constant=0).fit(X, y)
     with pytest.warns(FairnessWarning, match="is NaN on these rows"):
         assert np.isnan(make_fairlearn_scorer(metric)(nobody, X, y, sensitive_features=X["sex"]))
+
+
+@pytest.fixture(scope="module")
+def told():
+    """A pipeline that got the attribute as a fit parameter, and rows without it."""
+    X, y = people(1500)
+    model = piped(quick(sensitive_columns=None, leakage_budget=1.0))
+    return model.fit(X.drop(columns="sex"), y, fair__sensitive_features=X["sex"])
+
+
+def test_a_search_without_the_attribute_ranks_by_the_own_leakage_and_says_so_once(told):
+    X, y = people(1400)
+    grid = {"fair__leakage_budget": [1.0, 0.0]}
+    search = GridSearchCV(told, grid, scoring=leakage_score, cv=2, error_score="raise")
+    for _ in range(2):  # as when a notebook's cell is run again
+        with pytest.warns(FairnessWarning, match="got no attribute for its rows") as caught:
+            search.fit(X.drop(columns="sex"), y, fair__sensitive_features=X["sex"])
+        assert len(caught) == 1
+    assert search.best_params_ == {"fair__leakage_budget": 0.0}
+    with pytest.warns(FairnessWarning, match="got no attribute for its rows"):
+        found = leakage_score(search, people(300, 1)[0].drop(columns="sex"))
+    assert found == -search.best_estimator_["fair"].leakage_
+
+
+def test_the_own_leakage_is_near_that_of_fresh_rows(told, fresh):
+    X, sex = fresh[0].drop(columns="sex"), fresh[0]["sex"]
+    with pytest.warns(FairnessWarning, match="got no attribute"):
+        own = make_leakage_scorer(constraint="demographic_parity")(told, X)
+    # Three standard errors of the difference, for 1,500 rows and 6,000.
+    assert own == pytest.approx(leakage_score(told, X, sensitive_features=sex), abs=0.09)
+
+
+@pytest.mark.parametrize(
+    "asked", [{"metric": "auc"}, {"constraint": "equalized_odds"}, {"probes": ["linear"]}]
+)
+def test_the_own_leakage_stands_in_for_no_other_measure(told, fresh, asked):
+    with pytest.raises(ValueError, match=f"the scorer asks for {next(iter(asked))}="):
+        make_leakage_scorer(**asked)(told, fresh[0].drop(columns="sex"), fresh[1])
+
+
+def test_the_own_leakage_stands_in_only_for_all_that_the_model_sees(told, train):
+    X, sex = train[0].drop(columns="sex"), train[0]["sex"]
+    union = make_union(told["fair"], FunctionTransformer(lambda X: X[["height"]]).fit(X))
+    with pytest.raises(ValueError, match="'functiontransformer' can bypass"):
+        leakage_score(union, X)
+    with pytest.raises(ValueError, match="cannot follow the control_features"):
+        leakage_score(told, X, control_features=X["job"])
+    paper = quick(sensitive_columns=None, output="mean", discriminator="learned", max_epochs=1)
+    with pytest.raises(ValueError, match=r"^Set sensitive_columns=.*this fit has none"):
+        leakage_score(paper.fit(X, train[1], sensitive_features=sex), X)
