@@ -13,16 +13,12 @@ from pandas.api.types import is_list_like, is_scalar
 from fairorth._audit.estimated import EstimatedGroups, SharedRows, read_estimated_groups
 from fairorth._audit.periods import read_periods
 from fairorth._data.comparisons import GroupedRows, everyone, group_rows
-from fairorth._data.levels import key_of
 from fairorth._data.partition import Factor
 from fairorth._data.sample import Given, Sample, read_sample
 from fairorth._data.standard import Policy, compared_factors
 from fairorth._data.table import Table, read_aligned, read_loosely
 from fairorth._data.target import Target
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
 from fairorth._utils.parameters import RULES, SHARE, Rule, check, options
-from fairorth.exceptions import InputWarning
 from fairorth.metrics._observing import Observations
 
 
@@ -228,7 +224,6 @@ def read_audited(
             f"group_probabilities= cannot be combined with controls ({sample.strata.name}). Pass "
             "each large stratum's decisions to audit_predictions on their own."
         )
-    _note_awaited_outcomes(sample)
     periods = None
     if given.periods is not None:
         periods = read_periods(read_aligned(given.periods, "periods", table).column(0))
@@ -236,14 +231,3 @@ def read_audited(
     if observed and observed.located and observed.is_fitted and isinstance(bins, str):
         bins = observed.located.transformer.sensitive_bins
     return Audited(sample, estimated, periods, terms, stated_bins=bins)
-
-
-def _note_awaited_outcomes(sample: Sample) -> None:
-    labels = sample.targets[0].labels if sample.targets else None
-    awaited = [label for label in labels or [] if key_of(label) in ("unknown", "pending")]
-    if awaited:
-        note(
-            f"In y, {listing(awaited)} was read as an outcome. If it means that there is none yet, "
-            "replace it with a missing value.",
-            InputWarning,
-        )

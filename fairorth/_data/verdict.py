@@ -95,24 +95,27 @@ def judge(
     """
     lineup = Lineup.of(rows, standard, strata)
     pairs = lineup.pairs
+    # A pair is measured once, whichever of its entries is the reference.
     either_way, which = np.unique(np.sort(pairs, axis=1), axis=0, return_inverse=True)
     comparisons = Comparisons(lineup.rows, either_way)
     ends, possible = comparisons.ends[which.ravel()], comparisons.possible[which.ravel()]
     ends = np.where(pairs[:, :1] < pairs[:, 1:], ends, ends[:, ::-1])
     risks_of_high = _risks_of_high(lineup, pairs, standard)
 
-    rates, worked_out = comparisons.selection_rates(selected), np.flatnonzero(possible)
-    risks = standard.risk, risks_of_high.min(initial=standard.risk)
-    worked_out = worked_out[contenders(rates, ends[worked_out], pairs[worked_out, 0], *risks)]
-    found = pair_ratios(rates, ends[worked_out], standard.risk, risks_of_high[worked_out])
-    ratios, against, limiting = _lowest_of_each(lineup, pairs[worked_out], found)
+    rates, kept = comparisons.selection_rates(selected), np.flatnonzero(possible)
+    least_risk = risks_of_high.min(initial=standard.risk)
+    kept = kept[contenders(rates, ends[kept], pairs[kept, 0], standard.risk, least_risk)]
+    found = pair_ratios(rates, ends[kept], standard.risk, risks_of_high[kept])
+    values, against = _lowest_of_each(lineup, pairs[kept], found.values)
+    low, limiting = _lowest_of_each(lineup, pairs[kept], found.low)
+    ratios = Limits(values, low, _lowest_of_each(lineup, pairs[kept], found.high)[0])
 
     never_compared = pairs[~possible]
     ratios.low[never_compared[:, 0]] *= 0  # nothing is known of such a pair
     if not selected[rows.rows].any():
         ratios = Limits(*np.full((3, len(against)), np.nan))
-    line, low = standard.min_ratio, np.nan_to_num(ratios.low)
-    words = np.select([ratios.high < line, low >= line], ["fails", "meets"], "unclear")
+    fails, meets = ratios.high < standard.min_ratio, np.nan_to_num(ratios.low) >= standard.min_ratio
+    words = np.select([fails, meets], ["fails", "meets"], "unclear")
     verdict = Verdict(lineup, ratios, against, limiting, never_compared, words)
     if rows.controls is None:
         return verdict
@@ -138,17 +141,15 @@ def _risks_of_high(lineup: Lineup, pairs: np.ndarray, standard: Standard) -> np.
 
 
 def _lowest_of_each(
-    lineup: Lineup, pairs: np.ndarray, found: Limits
-) -> tuple[Limits, np.ndarray, np.ndarray]:
-    """Return each entry's lowest ratio and limits, and the rivals behind the first two."""
-    n_entries = len(lineup.group)
+    lineup: Lineup, pairs: np.ndarray, figures: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lowest figure of each entry's pairs, and the rival behind it."""
+    lowest, against = np.full(len(lineup.group), np.nan), np.arange(len(lineup.group))
     # A reference that takes part has a ratio of 1 against itself.
-    itself = np.flatnonzero(lineup.is_reference & np.isin(np.arange(n_entries), pairs))
-    owners, rivals = np.vstack([pairs, np.column_stack([itself, itself])]).T
-    figures = np.hstack([found, np.ones((3, len(itself)))])
-    lowest, chosen = np.full((3, n_entries), np.nan), np.tile(np.arange(n_entries), (3, 1))
-    for at, figure in enumerate(figures):
-        order = np.lexsort((rivals, figure, owners))
-        best = order[np.unique(owners[order], return_index=True)[1]]
-        lowest[at, owners[best]], chosen[at, owners[best]] = figure[best], rivals[best]
-    return Limits(*lowest), chosen[0], chosen[1]
+    itself = np.flatnonzero(lineup.is_reference & np.isin(against, pairs))
+    owners, rivals = np.append(pairs[:, 0], itself), np.append(pairs[:, 1], itself)
+    figures = np.append(figures, np.ones(len(itself)))
+    order = np.lexsort((rivals, figures, owners))
+    best = order[np.unique(owners[order], return_index=True)[1]]
+    lowest[owners[best]], against[owners[best]] = figures[best], rivals[best]
+    return lowest, against

@@ -132,7 +132,8 @@ def _fewer_groups(requirement: Requirement, failed: Claim, groups: np.ndarray, r
         if claim.rows.factor.name == failed.rows.factor.name:
             is_to_blame[groups[claim.shares[groups].argmin()]] = True
         # Two groups must remain, and the reference among them.
-        is_to_blame[np.argsort(-claim.shares - (np.arange(len(sizes)) == named))[:2]] = False
+        priorities = claim.shares + (np.arange(len(sizes)) == named)
+        is_to_blame[np.argsort(-priorities)[:2]] = False
         for group in np.flatnonzero(is_to_blame & claim.covered).tolist():
             found.append((claim.shares[group], claim.name(group)))
     if not found:

@@ -93,7 +93,8 @@ def pair_ratios(
     rates: SelectionRates, ends: np.ndarray, risk: float, risk_of_high: float | np.ndarray
 ) -> Limits:
     """Return the ratio of each (pairs, 2) `ends`: the first group's rate over the second's."""
-    (groups, rivals), lower, upper = ends.T, rates._with_one_more(0), rates._with_one_more(1)
+    groups, rivals = ends.T
+    lower, upper = rates._with_one_more(0), rates._with_one_more(1)
     low = _lower_limits(lower.take(groups), upper.take(rivals), risk)
     inverse = _lower_limits(lower.take(rivals), upper.take(groups), risk_of_high)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -108,7 +109,8 @@ def contenders(
 
     Exact limits are slow, so closed-form ones choose the pairs for which they are worked out.
     """
-    (groups, rivals), lower, upper = ends.T, rates._with_one_more(0), rates._with_one_more(1)
+    groups, rivals = ends.T
+    lower, upper = rates._with_one_more(0), rates._with_one_more(1)
     medians = np.log(lower.quantile(0.5)), np.log(upper.quantile(0.5))
 
     def rough_limits(tops: np.ndarray, bottoms: np.ndarray, risk: float) -> np.ndarray:
@@ -131,8 +133,9 @@ def smallest_ratio(rates: Rates, among: np.ndarray, confidence: float) -> Estima
     if len(values) < 2 or not (values > 0).any():
         return UNDEFINED
     tosses, risk = SelectionRates.of_counts(values * trials, trials), (1 - confidence) / 2
-    ends, risks = np.argwhere(~np.eye(len(values), dtype=bool)), (risk, risk / n_pairs(len(values)))
-    found = pair_ratios(tosses, ends[contenders(tosses, ends, ends[:, 0], *risks)], *risks)
+    ends, risk_of_high = np.argwhere(~np.eye(len(values), dtype=bool)), risk / n_pairs(len(values))
+    ends = ends[contenders(tosses, ends, ends[:, 0], risk, risk_of_high)]
+    found = pair_ratios(tosses, ends, risk, risk_of_high)
     return Estimate(*(min(float(np.nanmin(part)), 1.0) for part in found))
 
 
