@@ -15,7 +15,7 @@ from fairorth._audit.outcomes import gap_table, measure, price_by_group, price_t
 from fairorth._audit.predictions import Decisions, Predictions, decide
 from fairorth._audit.report import AuditReport
 from fairorth._audit.verdicts import ruling_on
-from fairorth._audit.wording import counted, percent, selection, the_line
+from fairorth._audit.wording import percent, selection, the_line
 from fairorth._data.comparisons import GroupedRows, note_of_revealing_controls
 from fairorth._data.standard import Standard, standards_for
 from fairorth._stats.means import are_probabilities, lean_of
@@ -51,10 +51,11 @@ def with_decisions(
     impacts = [impact_of(audited, decisions, rows, standard) for rows, standard in pairs]
     tables = _outcome_tables(audited, decisions, baseline, breakdowns, standards)
     settings = report.settings | _settings(decisions, baseline, breakdowns)
+    remarks = [f"Selected means {selection(settings['cutoff'], settings['pos_label'])}"]
     if audited.estimated:
         traits = [rows.factor for rows in audited.known] + list(filter(None, [audited.periods]))
         why_not = audited.estimated.why_not_verified(decisions.selected, traits)
-        settings["estimated_groups"] = audited.estimated.describe(verified=not why_not)
+        remarks += audited.estimated.remarks(is_verified=not why_not)
         if why_not:
             note(why_not, FairnessWarning)
             of_impact = [table for one in impacts for table in (one.overall, one.by_period)]
@@ -67,7 +68,7 @@ def with_decisions(
         impact=_joined(impact.overall for impact in impacts),
         by_stratum=_joined(impact.by_stratum for impact in impacts),
         by_period=_joined(impact.by_period for impact in impacts),
-        summary=[*map(str, rulings), *_remarks(settings)],
+        summary=[*map(str, rulings), *remarks],
         settings=settings,
         _rulings=rulings,
         _for_metric_frame=metric_frame_arguments(audited, decisions, tables["by_group"]),
@@ -136,22 +137,6 @@ def _blank_limits(tables: list[pd.DataFrame | None], breakdowns: list[GroupedRow
         table.loc[rows, table.columns.str.contains("(?:^|_)(?:low|high)$")] = np.nan
         if "verdict" in table:
             table.loc[rows, "verdict"] = "unclear"
-
-
-def _remarks(settings: dict[str, Any]) -> Iterator[str]:
-    """Say what the tables rest on."""
-    yield f"Selected means {selection(settings['cutoff'], settings['pos_label'])}"
-    estimated = settings.get("estimated_groups", {})
-    if estimated.get("verified"):
-        yield (
-            "The groups are estimated from probabilities, and corrected by the true group of "
-            f"{counted(estimated['labelled_rows'])}. Those must be a random sample of all rows."
-        )
-    if estimated.get("hardly_found"):
-        yield (
-            f"The probabilities can hardly find {listing(estimated['hardly_found'])}, so only true "
-            "labels can say how they fare."
-        )
 
 
 def _concerns(report: AuditReport, audited: Audited, decisions: Decisions) -> Iterator[str]:

@@ -1,12 +1,15 @@
 """Groups that are known only by their probabilities, and perhaps by true labels for some rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairorth._audit.wording import counted
 from fairorth._data.comparisons import GroupedRows
 from fairorth._data.levels import display_order, key_of, means_unknown, read_levels
 from fairorth._data.numbers import read_numbers
@@ -87,15 +90,18 @@ class EstimatedGroups:
         rows = self.has_probabilities
         return memberships.sharpness(self.probabilities[rows], self.truth[rows], self.counts[rows])
 
-    def describe(self, *, verified: bool) -> dict[str, Any]:
-        vague = [label for label, s in zip(self.labels, self.sharpness, strict=True) if s < _VAGUE]
-        return {
-            "attribute": self.name,
-            "labelled_rows": int(self.counts @ (self.truth >= 0)),
-            "rows_without_probabilities": int(self.counts @ ~self.has_probabilities),
-            "hardly_found": vague,
-            "verified": verified,
-        }
+    def remarks(self, *, is_verified: bool) -> Iterator[str]:
+        """Say what the estimates rest on."""
+        if is_verified:
+            yield (
+                "The groups are estimated from probabilities, and corrected by the true group of "
+                f"{self.counts @ (self.truth >= 0):,} rows. Those must be a random sample of all."
+            )
+        vague = listing(compress(self.labels, self.sharpness < _VAGUE))
+        if vague:
+            yield f"The probabilities can hardly find {vague}, so only true labels tell of them."
+        if not self.has_probabilities.all():
+            yield f"Probabilities are missing in {counted(self.counts @ ~self.has_probabilities)}."
 
     def can_correct(self, selected: np.ndarray) -> bool:
         """Tell whether there are enough labels among the selected, and among the others."""

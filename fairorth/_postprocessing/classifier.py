@@ -1,7 +1,6 @@
 """The estimator that takes a requirement, and returns a model only with a proof."""
 
-import copy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,17 +19,13 @@ from fairorth._data.table import read_aligned
 from fairorth._data.target import favourable_classes
 from fairorth._model.persistence.state import load_state, save_state
 from fairorth._postprocessing.proof import Proof
-from fairorth._postprocessing.refusal import refusal_of, refuse_if_hopeless
 from fairorth._postprocessing.requirement import Requirement
 from fairorth._postprocessing.search import (
     chances_of,
-    fit_candidates,
     is_reversed,
-    read_all_rows,
-    read_fresh_rows,
-    require_forward_ranking,
+    read_for_proof,
+    search,
     set_aside,
-    try_out,
 )
 from fairorth._preprocessing.base import FIT_METADATA, TRANSFORM_METADATA, BalancingTransformer
 from fairorth._utils.findings import note, reporting
@@ -189,7 +184,7 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
 
     def _search(self, given: Given) -> dict[str, Any]:
         frozen, inner = isinstance(self.transformer, FrozenEstimator), _unfrozen(self.transformer)
-        sample = read_fresh_rows(inner, given) if frozen else read_all_rows(inner, given)
+        sample = read_for_proof(inner, given, is_frozen=frozen)
         classes, favourable, outcome = self._classes(sample, given.y)
         seed = draw_seed(self.random_state)
         held = np.arange(len(sample)) if frozen else set_aside(sample, self.proof_size, seed)
@@ -201,28 +196,11 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
             sample=sample,
             held=held,
         )
-        refuse_if_hopeless(requirement)
-
-        transformer, candidates = copy.copy(inner), None
-        if not frozen:
-            transformer, candidates = fit_candidates(inner, given, requirement, seed)
-        from_elsewhere = trained_elsewhere([inner])
-        if from_elsewhere:
-            require_forward_ranking(transformer._model, given, requirement)
-        stages, trial = try_out(transformer._model, given, requirement, candidates)
-        if not trial.passed.any():
-            raise refusal_of(requirement, trial.selected[-1], trial.risk)
-        trial.note_the_rate()
-
-        model, stage = transformer._model, stages[trial.chosen]
-        score = replace(
-            model.output, stages=stages[::-1] if frozen else [stage], budget=stage.budget
-        )
-        transformer._set_budget(stage.budget)._model = replace(model, output=score)
+        transformer, trial = search(inner, given, requirement, seed, is_frozen=frozen)
         proven = _Proven(
             favourable,
-            is_reversed(score, requirement.favoured),
-            trial.statement(from_elsewhere),
+            is_reversed(transformer._model.output, requirement.favoured),
+            trial.statement(trained_elsewhere([inner])),
             trial.tables[trial.chosen].to_dict("list"),
             trial.alternatives().to_dict("list"),
         )

@@ -1,5 +1,6 @@
 """Keep the rows that fix the candidates and their cut-offs apart from those that test them."""
 
+import copy
 from dataclasses import replace
 from typing import Any, cast
 
@@ -18,15 +19,40 @@ from fairorth._data.sample import Given, Sample
 from fairorth._model.model import Model
 from fairorth._postprocessing.candidates import Candidates
 from fairorth._postprocessing.proof import Trial
+from fairorth._postprocessing.refusal import refusal_of, refuse_if_hopeless
 from fairorth._postprocessing.requirement import Requirement
 from fairorth._stats.means import lean_of
 from fairorth._utils.findings import collecting, note
 from fairorth._utils.messages import listing
 from fairorth.exceptions import FairnessWarning, RequirementError
+from fairorth.metrics._conditions import trained_elsewhere
 from fairorth.metrics._observing import observe
 
 
-def fit_candidates(
+def search(
+    template: Any, given: Given, requirement: Requirement, seed: int, *, is_frozen: bool
+) -> tuple[Any, Trial]:
+    """Return a transformer that emits the least adjusted score to pass, and the trial of all."""
+    refuse_if_hopeless(requirement)
+    transformer, candidates = copy.copy(template), None
+    if not is_frozen:
+        transformer, candidates = _fit_candidates(template, given, requirement, seed)
+    model = transformer._model
+    if trained_elsewhere([template]):
+        _require_forward_ranking(model, given, requirement)
+    stages, trial = _try_out(model, given, requirement, candidates)
+    if not trial.passed.any():
+        raise refusal_of(requirement, trial.selected[-1], trial.risk)
+    trial.note_the_rate()
+    stage = stages[trial.chosen]
+    score = replace(
+        model.output, stages=stages[::-1] if is_frozen else [stage], budget=stage.budget
+    )
+    transformer._set_budget(stage.budget)._model = replace(model, output=score)
+    return transformer, trial
+
+
+def _fit_candidates(
     template: Any, given: Given, requirement: Requirement, seed: int
 ) -> tuple[Any, Candidates]:
     """Return a transformer whose stages are the candidates, fitted on all but the rows held."""
@@ -51,7 +77,7 @@ def fit_candidates(
     return transformer._fit(rest, settings, candidates.fit), candidates
 
 
-def require_forward_ranking(model: Model, given: Given, requirement: Requirement) -> None:
+def _require_forward_ranking(model: Model, given: Given, requirement: Requirement) -> None:
     """Refuse scores from elsewhere that fall as the favourable outcome gets likelier."""
     score, sample = cast(Score, model.output), requirement.sample
     scores = model.map(score.unadjusted, model.reader.features(given.X), Told())
@@ -64,7 +90,7 @@ def require_forward_ranking(model: Model, given: Given, requirement: Requirement
         )
 
 
-def try_out(
+def _try_out(
     model: Model, given: Given, requirement: Requirement, candidates: Candidates | None
 ) -> tuple[list[ScoreStage], Trial]:
     """Return the model's stages, the unadjusted one first, and their trial on the rows held.
@@ -98,8 +124,10 @@ def try_out(
     )
 
 
-def read_all_rows(transformer: Any, given: Given) -> Sample:
+def read_for_proof(transformer: Any, given: Given, *, is_frozen: bool) -> Sample:
     """Read the rows as the transformer would, to know their groups and persons before a split."""
+    if is_frozen:
+        return _read_fresh_rows(transformer, given)
     if given.sensitive_features is None and transformer.sensitive_columns is None:
         raise ValueError(
             "A proof needs the groups. Name their column with the transformer's "
@@ -111,7 +139,7 @@ def read_all_rows(transformer: Any, given: Given) -> Sample:
     return sample
 
 
-def read_fresh_rows(transformer: Any, given: Given) -> Sample:
+def _read_fresh_rows(transformer: Any, given: Given) -> Sample:
     """Read rows for a transformer that is already fitted."""
     observed = observe(transformer, given)
     if observed.has_training_rows:
