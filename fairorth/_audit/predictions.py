@@ -10,7 +10,7 @@ from sklearn.isotonic import IsotonicRegression
 from fairorth._audit.audited import Audited, Terms
 from fairorth._data.decisions import Cutoff, find_cutoff
 from fairorth._data.levels import key_of, read_levels, refuse_missing
-from fairorth._data.numbers import far_value, holds_numbers, is_quantity, read_numbers
+from fairorth._data.numbers import far_values, holds_numbers, is_quantity, read_numbers
 from fairorth._data.sample import Given
 from fairorth._data.table import read_aligned
 from fairorth._data.target import MAX_CLASSES, Target, favourable_classes, no_and_yes
@@ -235,15 +235,15 @@ def _are_classes(numbers: np.ndarray, name: str, target: Target | None, terms: T
 
 
 def _has_a_far_score(scores: np.ndarray, name: str, audited: Audited) -> bool:
-    far = far_value(scores, audited.sample.counts)
-    if far is not None:
+    far = far_values(scores, audited.sample.counts)
+    if far:
         note(
-            f"{name} often holds {far:g}, far from all its other scores. If that is a code for "
+            f"{name} often holds {far[0]:g}, far from all its other scores. If that is a code for "
             "having no score, drop those rows, or give them the score that they were treated as. "
             "If it is a real one, clip it to the range of the others.",
             InputWarning,
         )
-    return far is not None
+    return bool(far)
 
 
 def _read_classes(column: pd.Series, name: str) -> Target:

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from fairorth._data.columns import MAX_CATEGORIES, Layout, survey
 from fairorth._data.levels import Levels, key_of, match_levels, read_levels
-from fairorth._data.numbers import read_numbers, refuse_infinity, shows_day_first
+from fairorth._data.numbers import finite, read_numbers, shows_day_first
 from fairorth._data.partition import Groups
 from fairorth._data.table import Table
 from fairorth._utils.findings import note
@@ -286,7 +286,7 @@ def _nearly_all_zero(table: Table, positions: np.ndarray) -> tuple[np.ndarray, n
         cells = sparse.coo_array(table.rows(rows).numeric_block(positions))
         counts += np.bincount(cells.col[cells.data != 0], minlength=len(positions))
         np.fmax.at(largest, cells.col, np.abs(cells.data))
-    refuse_infinity(largest, table.describe(positions[largest.argmax()]))
+    finite(largest, table.describe(positions[largest.argmax()]))
     rare = counts <= _SPARSE_SHARE * len(table)
     return positions[rare], largest[rare]
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -114,6 +115,20 @@ def read_levels(column: pd.Series, name: str) -> Levels:
     return Levels(recode[codes], keys, labels, merged)
 
 
+def renamed(part: Levels, new_names: Mapping[Any, Any], name: str) -> Levels:
+    """Give labels their `new_names`. Those that get the same one are merged."""
+    if not new_names:
+        return part
+    by_key = {key_of(label): new for label, new in new_names.items()}
+    if by_key.keys().isdisjoint(map(key_of, part.labels)):
+        raise ValueError(
+            f"group_names renames {listing(new_names)}, but the groups are "
+            f"{listing(part.labels)}. Use those as keys."
+        )
+    labels = [by_key.get(key_of(label), label) for label in part.labels]
+    return read_levels(pd.Series([*labels, None], dtype=object).take(part.codes), name)
+
+
 def combine(columns: list[np.ndarray], n_rows: int) -> np.ndarray:
     """Number the combinations of values from 0, in order of appearance."""
     codes = np.zeros(n_rows, dtype=np.int64)
@@ -166,7 +181,46 @@ def means_unknown(label: Any) -> bool:
     return bool(_UNKNOWN.search(words)) and "other" not in words.split() and not is_symbol
 
 
-def may_mean_unknown(label: Any, n_labels: int) -> bool:
+def without_unknown(levels: dict[str, Any], known: dict[str, Any], name: str) -> dict[str, Any]:
+    """Leave out the new labels that say that the group is not known, such as "Declined"."""
+    unknown = [key for key in levels if key not in known and means_unknown(levels[key])]
+    if len(levels) - len(unknown) < 2:  # whether it was disclosed is then the attribute itself
+        return levels
+    if unknown:
+        note(
+            f"In {name}, {listing(levels[key] for key in unknown)} was taken to mean that the "
+            "group is unknown. Those rows count for no group. If they are one, give it another "
+            "name.",
+            InputWarning,
+        )
+    return {key: label for key, label in levels.items() if key not in unknown}
+
+
+def note_doubtful_labels(labels: list[Any], name: str) -> None:
+    """Name the groups that may be none, and those that may be one."""
+    doubtful = [label for label in labels if _may_mean_unknown(label, len(labels))]
+    if doubtful:
+        note(
+            f"In {name}, {listing(doubtful)} was read as a group, so others may be compared with "
+            "it. If it means that the group is unknown, replace it with a missing value.",
+            InputWarning,
+        )
+    # Labels such as "Male" and "Male." split a group, and one part may then set the other's bar.
+    spellings: dict[str, set[str]] = {}
+    for label in labels:
+        if isinstance(label, str):
+            bare = re.sub(r"[\s*_]|\.$", "", unicodedata.normalize("NFKC", label).casefold())
+            spellings.setdefault(bare, set()).add(label)
+    twins = sorted(label for same in spellings.values() if len(same) > 1 for label in same)
+    if twins:
+        note(
+            f"In {name}, {listing(twins)} look alike, but were read as different groups. If they "
+            "are one, spell them alike.",
+            InputWarning,
+        )
+
+
+def _may_mean_unknown(label: Any, n_labels: int) -> bool:
     if isinstance(label, Real):
         return n_labels > 2 and label in _CODES_FOR_UNKNOWN
     words = _words(label)

@@ -79,20 +79,11 @@ def why_not_numbers(labels: list[Any]) -> str | None:
 def read_numbers(
     column: pd.Series, name: str, kind: str = "number", day_first: bool | None = None
 ) -> np.ndarray:
-    """Return a column as finite float64, NaN where missing."""
-    numbers = parse_numbers(column, name, kind, day_first)
-    refuse_infinity(numbers, name)
-    return numbers
-
-
-def parse_numbers(
-    column: pd.Series, name: str, kind: str = "number", day_first: bool | None = None
-) -> np.ndarray:
-    """Return a column as float64, NaN where missing; dates and durations become seconds."""
+    """Return a column as finite float64, NaN where missing; dates and durations become seconds."""
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} is {column.dtype}. Take its parts.")
     if kind == "number" and column.dtype.kind in "biuf":
-        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+        return finite(column.to_numpy(dtype=np.float64, na_value=np.nan), name)
     if kind == "date" and column.dtype.kind == "M":
         return seconds(column)
     codes, values = distinct(column, name)
@@ -105,7 +96,7 @@ def parse_numbers(
     if kind == "date":
         parsed = seconds(parse_dates(texts_of(values), name, day_first))
     else:
-        parsed = _numbers(values, name)
+        parsed = finite(_numbers(values, name), name)
     return np.append(parsed, np.nan)[codes]
 
 
@@ -122,13 +113,15 @@ def texts_of(values: list[Any]) -> pd.Series:
     return pd.Series([None if value is None else _text(value) for value in values], dtype=object)
 
 
-def refuse_infinity(numbers: np.ndarray, name: str) -> None:
+def finite(numbers: np.ndarray, name: str) -> np.ndarray:
+    """Return `numbers`, but refuse infinity among them."""
     infinite = np.isinf(numbers)
     if infinite.any():
         raise ValueError(
             f"{name} contains infinity ({numbers[infinite][0]}). Replace it with a finite "
-            "number, or with NaN to mark it as missing."
+            "number, or with NaN where a value may be missing."
         )
+    return numbers
 
 
 def _text(value: Any) -> str:
@@ -240,11 +233,6 @@ def far_values(numbers: np.ndarray, repeats: np.ndarray | None = None) -> list[f
             is_far[:n_negative] |= values[:n_negative] % 1 == 0
     is_far &= counts >= max(_FEW_VALUES, _REPEATED_SHARE * counts.sum())
     return values[is_far][np.argsort(-counts[is_far])].tolist()
-
-
-def far_value(numbers: np.ndarray, repeats: np.ndarray | None = None) -> float | None:
-    """Return the commonest of the `far_values`, if there is one."""
-    return next(iter(far_values(numbers, repeats)), None)
 
 
 def shows_day_first(column: pd.Series, name: str) -> bool | None:

@@ -1,14 +1,11 @@
 """Cross columns into labels: the groups of an attribute, the strata of controls, or periods."""
 
-import re
-import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from fairorth._data.bins import Edges, binned, refuse_far_values, spans
 from fairorth._data.dummies import families, flags, name_of, read_dummies, unprefixed
@@ -16,16 +13,16 @@ from fairorth._data.levels import (
     Levels,
     combine,
     display_order,
-    key_of,
-    may_mean_unknown,
-    means_unknown,
+    note_doubtful_labels,
     read_levels,
+    renamed,
+    without_unknown,
 )
 from fairorth._data.numbers import read_numbers
 from fairorth._data.table import Columns
 from fairorth._utils.findings import note
 from fairorth._utils.messages import listing
-from fairorth.exceptions import FairnessWarning, InputWarning
+from fairorth.exceptions import FairnessWarning
 
 MAX_GROUPS = 1000
 
@@ -166,7 +163,7 @@ class Partition:
                 part = read_dummies(columns.take(own), [self.sources[at] for at in own])
             else:
                 part = read_levels(column, name)
-            part = _renamed(part, renaming, name)
+            part = renamed(part, renaming, name)
             known, codes = self._after(known, part, name)
             levels.append(known)
             by_column.append(codes)
@@ -192,10 +189,10 @@ class Partition:
         if self.of_strata:
             levels |= {"": "(missing)"} if (part.codes < 0).any() else {}
         else:
-            levels = _without_unknown(levels, known, name)
+            levels = without_unknown(levels, known, name)
             if not known:
                 part.report_merges(name)
-                _note_doubtful_labels([*levels.values()], name)
+                note_doubtful_labels([*levels.values()], name)
         code_of = {key: code for code, key in enumerate(levels)}
         return levels, np.array([code_of.get(key, -1) for key in [*part.keys, ""]])[part.codes]
 
@@ -296,44 +293,6 @@ class Groups:
         )
 
 
-def _without_unknown(levels: dict[str, Any], known: dict[str, Any], name: str) -> dict[str, Any]:
-    """Leave out the new labels that say that the group is not known, such as "Declined"."""
-    unknown = [key for key in levels if key not in known and means_unknown(levels[key])]
-    if len(levels) - len(unknown) < 2:  # whether it was disclosed is then the attribute itself
-        return levels
-    if unknown:
-        note(
-            f"In {name}, {listing(levels[key] for key in unknown)} was taken to mean that the "
-            "group is unknown. Those rows count for no group. If they are one, give it another "
-            "name.",
-            InputWarning,
-        )
-    return {key: label for key, label in levels.items() if key not in unknown}
-
-
-def _note_doubtful_labels(labels: list[Any], name: str) -> None:
-    doubtful = [label for label in labels if may_mean_unknown(label, len(labels))]
-    if doubtful:
-        note(
-            f"In {name}, {listing(doubtful)} was read as a group, so others may be compared with "
-            "it. If it means that the group is unknown, replace it with a missing value.",
-            InputWarning,
-        )
-    # Labels such as "Male" and "Male." split a group, and one part may then set the other's bar.
-    spellings: dict[str, set[str]] = {}
-    for label in labels:
-        if isinstance(label, str):
-            bare = re.sub(r"[\s*_]|\.$", "", unicodedata.normalize("NFKC", label).casefold())
-            spellings.setdefault(bare, set()).add(label)
-    twins = sorted(label for same in spellings.values() if len(same) > 1 for label in same)
-    if twins:
-        note(
-            f"In {name}, {listing(twins)} look alike, but were read as different groups. If they "
-            "are one, spell them alike.",
-            InputWarning,
-        )
-
-
 def _names_by_column(group_names: Mapping[Any, Any], columns: list[Any]) -> list[Mapping[Any, Any]]:
     is_nested = all(isinstance(names, Mapping) for names in group_names.values())
     nested = group_names if is_nested else {columns[0]: group_names}
@@ -343,20 +302,6 @@ def _names_by_column(group_names: Mapping[Any, Any], columns: list[Any]) -> list
             f"{listing(columns)}. Pass a dict from attribute to a dict from label to name."
         )
     return [nested.get(column, {}) for column in columns]
-
-
-def _renamed(part: Levels, new_names: Mapping[Any, Any], name: str) -> Levels:
-    """Give labels their `new_names`. Those that get the same one are merged."""
-    if not new_names:
-        return part
-    by_key = {key_of(label): new for label, new in new_names.items()}
-    if by_key.keys().isdisjoint(map(key_of, part.labels)):
-        raise ValueError(
-            f"group_names renames {listing(new_names)}, but the groups are "
-            f"{listing(part.labels)}. Use those as keys."
-        )
-    labels = [by_key.get(key_of(label), label) for label in part.labels]
-    return read_levels(pd.Series([*labels, None], dtype=object).take(part.codes), name)
 
 
 def _sorted(labels: list[Any]) -> list[Any]:

@@ -254,16 +254,12 @@ def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple
             outcomes=sample.outcomes,
             rows=sample.representative_rows(),
         )
-    if encoding.width == 0 and not whole:
-        raise ValueError(
-            f"No column varies in the first chunk, of {len(table):,} row(s), which decides how all "
-            "columns are read. Begin with a larger chunk; later ones may have any size."
-        )
     if encoding.width == 0:
         found = (f"{label!r} ({how})" for label, how in encoding.layout.to_dict().items())
+        when = "" if whole else " They must vary in the first chunk, so begin with a large one."
         raise ValueError(
             f"X has {table.n_columns} feature(s) but none to learn from: "
-            f"{listing(found, quote=False)}. Add columns that vary, besides the attribute."
+            f"{listing(found, quote=False)}. Add columns that vary, besides the attribute.{when}"
         )
     sample = sample.with_features(Features(encoding, table, np.arange(table.n_columns)).cached())
     note_of_proxies(sample)

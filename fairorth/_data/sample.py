@@ -14,7 +14,7 @@ from fairorth._data.bins import edges_of_controls, edges_of_groups
 from fairorth._data.features import Features
 from fairorth._data.fingerprints import persons_of_copies, read_persons, row_hashes
 from fairorth._data.levels import combine
-from fairorth._data.numbers import parse_numbers
+from fairorth._data.numbers import read_numbers
 from fairorth._data.partition import Factor, Groups, Partition
 from fairorth._data.table import Columns, Table, read_aligned, read_table
 from fairorth._data.target import Target, read_targets
@@ -280,11 +280,11 @@ def read_weights(sample_weight: Any, table: Table, *, whole: bool = True) -> np.
     aligned = read_aligned(sample_weight, "sample_weight", table)
     if aligned.n_columns != 1:
         raise ValueError(f"sample_weight has {aligned.n_columns} columns. Pass one weight per row.")
-    weights = parse_numbers(aligned.column(0), "sample_weight")
-    invalid = ~(np.isfinite(weights) & (weights >= 0))
+    weights = read_numbers(aligned.column(0), "sample_weight")
+    invalid = np.isnan(weights) | (weights < 0)
     if invalid.any():
         first = weights[invalid][0]
-        fault = "missing" if np.isnan(first) else "infinite" if np.isinf(first) else "negative"
+        fault = "missing" if np.isnan(first) else "negative"
         raise ValueError(
             f"sample_weight is {fault} ({first:g}) at position {invalid.argmax()}, and unusable in "
             f"{invalid.sum():,} row(s) in all. Give every row a finite weight of at least 0; a "
@@ -305,8 +305,8 @@ def relative_weights(weights: np.ndarray) -> np.ndarray:
 
 def read_counts(counts: Any, table: Table) -> np.ndarray:
     """Return how many persons each row of a table of counts stands for."""
-    numbers = parse_numbers(read_aligned(counts, "counts", table).column(0), "counts")
-    wrong = ~np.isfinite(numbers) | (numbers < 0) | (numbers != numbers.round())
+    numbers = read_numbers(read_aligned(counts, "counts", table).column(0), "counts")
+    wrong = np.isnan(numbers) | (numbers < 0) | (numbers != numbers.round())
     if wrong.any():
         raise ValueError(
             f"counts holds {numbers[wrong][0]:g} at position {wrong.argmax()}. Pass whole numbers "

@@ -205,47 +205,36 @@ def read_table(X: Any, argument: str = "X") -> Table:
     return Table(frame, labels, None, argument, native=native)
 
 
-def read_loosely(X: Any, argument: str) -> Table:
+def read_loosely(values: Any, argument: str) -> Table:
     """Wrap a table, or a single column given in one dimension."""
-    if isinstance(X, pd.Series):
-        X = X.to_frame()
-    elif isinstance(X, list | np.ndarray) and len(X) and pd.api.types.is_scalar(X[0]):
-        X = _as_array(X, argument)[:, None]
-    return read_table(X, argument)
+    if isinstance(values, pd.MultiIndex):
+        return read_table(values.to_frame(index=False), argument)
+    if isinstance(values, pd.Series | pd.Categorical | pd.Index):
+        index = values.index if isinstance(values, pd.Series) else None
+        name = getattr(values, "name", None)
+        frame = pd.Series(values).to_frame()
+        return Table(frame, None if name is None else [name], index, argument)
+    if nw.dependencies.is_into_series(values):
+        series = nw.from_native(values, series_only=True)
+        labels = [series.name] if series.name else None
+        return Table(pd.DataFrame({0: _to_pandas(series)}), labels, None, argument)
+    is_table = isinstance(values, Table) or sparse.issparse(values)
+    if is_table or _as_frame(values, argument) is not None:
+        return read_table(values, argument)
+    array = _as_array(values, argument)
+    if array.ndim == 0:
+        hint = ""
+        if argument == "sensitive_features":
+            hint = f" Pass X[{values!r}], or give the transformer sensitive_columns=."
+        elif isinstance(values, str):
+            hint = " Pass the column itself, not its name."
+        raise ValueError(f"{argument} must hold one value per row, got {values!r}.{hint}")
+    return read_table(array[:, None] if array.ndim == 1 else array, argument)
 
 
 def read_aligned(values: Any, argument: str, table: Table) -> Table:
     """Wrap one or more columns that accompany `table`, and check that their rows pair up."""
-    if isinstance(values, Table):
-        aligned = values
-    elif isinstance(values, pd.MultiIndex):
-        aligned = read_table(values.to_frame(index=False), argument)
-    elif isinstance(values, pd.Series | pd.Categorical | pd.Index):
-        index = values.index if isinstance(values, pd.Series) else None
-        name = getattr(values, "name", None)
-        frame = pd.Series(values).to_frame()
-        aligned = Table(frame, None if name is None else [name], index, argument)
-    elif nw.dependencies.is_into_series(values):
-        series = nw.from_native(values, series_only=True)
-        labels = [series.name] if series.name else None
-        aligned = Table(pd.DataFrame({0: _to_pandas(series)}), labels, None, argument)
-    elif sparse.issparse(values) or _as_frame(values, argument) is not None:
-        aligned = read_table(values, argument)
-    else:
-        array = _as_array(values, argument)
-        if array.ndim == 0:
-            hint = ""
-            if argument == "sensitive_features":
-                hint = f" Pass X[{values!r}], or give the transformer sensitive_columns=."
-            elif isinstance(values, str):
-                hint = " Pass the column itself, not its name."
-            raise ValueError(f"{argument} must hold one value per row, got {values!r}.{hint}")
-        aligned = read_table(array[:, None] if array.ndim == 1 else array, argument)
-    _check_pairing(aligned, table)
-    return aligned
-
-
-def _check_pairing(aligned: Table, table: Table) -> None:
+    aligned = read_loosely(values, argument)
     if len(aligned) != len(table):
         raise ValueError(
             f"{aligned.argument} has {len(aligned):,} rows but {table.argument} has "
@@ -253,13 +242,14 @@ def _check_pairing(aligned: Table, table: Table) -> None:
         )
     ours, theirs, owner = table.index, aligned.index, table.argument
     if ours is None or theirs is None or ours.nlevels != theirs.nlevels or ours.equals(theirs):
-        return
+        return aligned
     if ours.isin(theirs).all() and theirs.isin(ours).all():
         raise ValueError(
             f"The index of {aligned.argument} is a reordering of the index of {owner}, so "
             f"pairing rows by position would be wrong. Pass {aligned.argument}"
             f".loc[{owner}.index], or {aligned.argument}.to_numpy() if the order is right."
         )
+    return aligned
 
 
 def _as_frame(X: Any, argument: str) -> pd.DataFrame | None:

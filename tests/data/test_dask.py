@@ -224,7 +224,9 @@ def test_a_search_gives_the_local_scores_though_a_worker_dies(client, train, tmp
 
     # With a network, each worker and the dead one's successor would spend seconds importing torch.
     linear = {"estimator": LogisticRegression(), "group_estimator": LogisticRegression()}
-    fair = FairScoreTransformer(**linear, sensitive_columns="sex", random_state=0)
+    fair = FairScoreTransformer(
+        **linear, output="balanced", sensitive_columns="sex", random_state=0
+    )
     X, y = train[0].drop(columns="job"), train[1]
 
     def scores(n_jobs):

@@ -28,7 +28,7 @@ def test_weights_are_read_as_given(container):
     [
         ([1, -2, 1], r"negative \(-2\) at position 1"),
         ([1, 1, None], r"missing \(nan\) at position 2"),
-        ([np.inf, 1, 1], r"infinite \(inf\) at position 0"),
+        ([np.inf, 1, 1], r"sample_weight contains infinity \(inf\)"),
         ([0, 0, 0], "weight is zero in every row"),
         ([1, 1], "has 2 rows but X has 3"),
         (np.ones((3, 2)), "has 2 columns"),
