@@ -16,7 +16,8 @@ X = X.assign(
 
 
 def tiny(**params):
-    return quick(**{"output": "mean", "max_epochs": 1} | params)
+    """Return a transformer whose output is not balanced, and so shows any change in its input."""
+    return quick(**{"output": "mean", "discriminator": "learned", "max_epochs": 1} | params)
 
 
 def read(**arguments):
