@@ -38,10 +38,10 @@ def with_decisions(
     decisions = decide(predictions[0], audited)
     baseline = decide(predictions[1], audited, like=decisions) if len(predictions) > 1 else None
     note_of_revealing_controls(sample)
-    doubts = list(_doubts(audited, decisions))
-    decisions = replace(decisions, is_doubted=decisions.is_doubted or bool(doubts))
-    for pitfall in [*_pitfalls(audited, decisions), *doubts]:
-        note(pitfall, FairnessWarning)
+    _note_constant_answers(decisions)
+    for doubt in _doubts(audited, decisions):
+        note(doubt, FairnessWarning)
+        decisions = replace(decisions, is_doubted=True)
     _note_a_missed_rate(decisions, terms.selection_rate, "the scores")
     breakdowns = audited.breakdowns(decisions.selected)
     has_equal_persons = audited.everyone.sizes[0] > sample.counts[sample.first_rows].sum() - 0.5
@@ -61,7 +61,7 @@ def with_decisions(
             of_impact = [table for one in impacts for table in (one.overall, one.by_period)]
             _blank_limits([*tables.values(), *of_impact], breakdowns)
             tables["estimates"] = audited.estimated.rates(decisions.selected, sample.weights)
-    rulings = [ruling_on(impact, tables.get("estimates"), settings) for impact in impacts]
+    rulings = [ruling_on(impact, settings) for impact in impacts]
     report = replace(
         report,
         **tables,
@@ -159,19 +159,10 @@ def _concerns(report: AuditReport, audited: Audited, decisions: Decisions) -> It
             yield f"An impact ratio is clearly below {line}{when} for {listing(names)}."
 
 
-def _pitfalls(audited: Audited, decisions: Decisions) -> Iterator[str]:
-    """Yield whatever could make the decisions look fairer than they are."""
+def _note_constant_answers(decisions: Decisions) -> None:
     answers = decisions.scores if decisions.cutoff else decisions.predicted
     if not np.ptp(1 * decisions.selected if answers is None else answers):
-        yield "The model is a constant predictor: it has no gaps, and no use."
-        return
-    judged, known = with_outcomes(audited.everyone, decisions)
-    if known.positive is None or known.truth is None or known.cutoff or known.is_censored:
-        return
-    is_poor = judged.weights[known.correct].sum() <= np.bincount(known.truth, judged.weights).max()
-    # Where an outcome is rare, a useful rule that fills a quota is less accurate than "no".
-    if is_poor and lean_of(judged, 1.0 * known.selected, known.positive) <= 0:
-        yield "The model is no more accurate than always predicting the commonest class."
+        note("The model is a constant predictor: it has no gaps, and no use.", FairnessWarning)
 
 
 def _doubts(audited: Audited, decisions: Decisions) -> Iterator[str]:

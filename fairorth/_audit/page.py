@@ -89,7 +89,8 @@ _NOTES = {
     "Leakage": "Leakage is the largest gap under {constraint} that a fresh model, the probe, "
     "could produce between two groups. Where there is none, a probe rarely finds more than the "
     "noise level, and its AUC is near 0.5. The raw features exclude the attribute's own columns. "
-    "A fair transformer passes on z_T, and may set aside z_S, which is meant to hold the group.",
+    "A fair transformer passes on z_T, and may set aside z_S, which is meant to hold the group. "
+    "A fair score is balanced at its cut-offs only, so a probe can find more than is certified.",
     "Proxies": f"The leakage of each input column alone, for the {_MOST_RANKED} highest. Columns "
     "can reveal more together.",
     "Certificate": "An upper bound on the gap for {covers}. It speaks of the groups as labelled; "

@@ -42,17 +42,13 @@ def with_probes(report: AuditReport, observed: Observations, terms: Terms) -> Au
     certificate, why_not = _certify(observed, terms.confidence)
     strongest = leakage.groupby("representation", sort=False).max()
     shown = strongest["low"].filter([TARGET_CODE, MODEL_INPUT]).to_dict()  # at least this leaks
-    remarks = [str(certificate)] if certificate else []
     if certificate and report.settings["transformer"].get("output") == "score":
+        # A score is balanced at its cut-offs only, and probes are not limited to those.
         shown = {TARGET_CODE: certificate.by_pair.eval("observed - margin").max()}
-        remarks.append(
-            "A score is balanced at its cut-offs only. A probe may also pick narrow bands of it, "
-            "and so find more than the certificate allows; so could a flexible model trained on it."
-        )
     concerns = _concerns(strongest["chance"].min(), shown, report.settings)
     return replace(
         report,
-        summary=[*report.summary, *remarks],
+        summary=[*report.summary, str(certificate)] if certificate else report.summary,
         warnings=[*concerns, *report.warnings],
         leakage=leakage,
         proxies=proxies,

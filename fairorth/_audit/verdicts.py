@@ -28,7 +28,7 @@ class Ruling(NamedTuple):
         return f"{self.attribute}: {self.verdict}. {self.grounds}"
 
 
-def ruling_on(impact: Impact, estimates: pd.DataFrame | None, settings: dict[str, Any]) -> Ruling:
+def ruling_on(impact: Impact, settings: dict[str, Any]) -> Ruling:
     """An attribute fails if any group does, and meets the line if nothing speaks against that."""
     table = impact.overall
     compared = table[~table["excluded"]]
@@ -40,7 +40,7 @@ def ruling_on(impact: Impact, estimates: pd.DataFrame | None, settings: dict[str
     elif impact.can_meet and len(large) > 1 and all(large["verdict"] == "meets"):
         verdict = "unclear" if in_doubt.any() else "meets"
 
-    sentences = [*_comparison(table, verdict, estimates, settings), *impact.caveats]
+    sentences = [*_comparison(table, verdict, settings), *impact.caveats]
     if impact.by_stratum is not None:
         sentences += _about_the_strata(large, impact.by_stratum, settings)
     if impact.by_period is not None:
@@ -96,9 +96,7 @@ def _in_doubt(large: pd.DataFrame, small: pd.DataFrame, impact: Impact) -> pd.Se
     return doubtful
 
 
-def _comparison(
-    table: pd.DataFrame, verdict: str, estimates: pd.DataFrame | None, settings: dict[str, Any]
-) -> Iterator[str]:
+def _comparison(table: pd.DataFrame, verdict: str, settings: dict[str, Any]) -> Iterator[str]:
     """Describe the group that settles the verdict, against its reference."""
     cutoff, min_ratio, ranked = settings["cutoff"], settings["min_ratio"], worst_first(table)
     rule = f"With {favoured(cutoff, settings['pos_label'])} as favourable"
@@ -120,17 +118,18 @@ def _comparison(
     if settings["controls"] is not None:
         within = f"and within {settings['controls']}"
         seen = f"{within}, {name} against {rival_name} has a pooled ratio of"
-    if worst.get("compared_rows") == 0:
-        yield f"{rule}, {name} shares no stratum with {rival_name}, so no ratio can be taken."
-    elif not np.isfinite(worst["impact_ratio"]):
-        yield f"{rule}, nobody in {rival_name} is selected, so no ratio can be taken."
+    if not np.isfinite(worst["impact_ratio"]):
+        why = f"nobody in {rival_name} is selected"
+        if worst.get("compared_rows") == 0:
+            why = f"{name} shares no stratum with {rival_name}"
+        yield f"{rule}, {why}, so no ratio can be taken."
         return
-    elif estimates is not None and "labelled_rows" in table:
+    if np.isnan(worst["impact_ratio_low"]):  # only estimates that no labels vouch for have none
         yield f"{rule}, and by an estimate, {seen} {number(worst['impact_ratio'])}."
-        yield _without_a_verdict(worst, rival, estimates, settings)
+        yield "Without a random sample of true labels, that is no verdict."
+        yield _labels_needed(worst, rival, settings)
         return
-    else:
-        yield f"{rule}, {seen} {_ratio(worst)}, {_meaning(worst, verdict, min_ratio)}."
+    yield f"{rule}, {seen} {_ratio(worst)}, {_meaning(worst, verdict, min_ratio)}."
     if cutoff:
         means = [row["mean_score"] for row in (worst, rival)]
         texts = [number(mean) if abs(mean) >= 1 else f"{mean:.3g}" for mean in means]
@@ -159,15 +158,8 @@ def _meaning(worst: pd.Series, verdict: str, min_ratio: float) -> str:
     return f"so these rows cannot tell whether it meets {line}"
 
 
-def _without_a_verdict(
-    worst: pd.Series, rival: pd.Series, estimates: pd.DataFrame, settings: dict[str, Any]
-) -> str:
-    """Give the other estimates, and the labels that would settle it were this one right."""
-    text = "Without a random sample of true labels, that is no verdict."
-    if worst["attribute"] == estimates["attribute"].iloc[0]:
-        rates = estimates.pivot(index="estimator", columns="group", values="selection_rate")
-        ratios = (rates[worst["group"]] / rates[rival["group"]]).dropna()
-        text += f" By different assumptions the ratio is {span(ratios.min(), ratios.max())}."
+def _labels_needed(worst: pd.Series, rival: pd.Series, settings: dict[str, Any]) -> str:
+    """Say how many true labels would settle the verdict, were this estimate right."""
     rates, rows = np.array([[g["selection_rate"], g["rows"]] for g in (worst, rival)]).T
     # How far the difference lies from the line, against its error for one label.
     line, shares = settings["min_ratio"], rows.clip(1) / settings["rows"]
@@ -177,8 +169,8 @@ def _without_a_verdict(
     rarest = max(min(*shares, rates.mean(), 1 - rates.mean()), 1e-9)
     needed = max(needed, 2 * MIN_GROUP / rarest)
     if needed > settings["rows"]:
-        return f"{text} Even labels for all these rows might not settle it."
-    return f"{text} About {float(f'{needed:.2g}'):,.0f} random labels would settle it."
+        return "Even labels for all these rows might not settle it."
+    return f"About {float(f'{needed:.2g}'):,.0f} random labels would settle it."
 
 
 def _about_the_strata(

@@ -45,16 +45,6 @@ def test_what_could_fake_a_result_is_flagged(y_pred, options, category, message)
     assert "Needs attention" in report.to_html()
 
 
-def test_a_quota_for_a_rare_outcome_is_called_useless_only_if_it_is():
-    rng = np.random.default_rng(0)
-    risk, sex = rng.beta(2, 16, 6000), rng.choice(["f", "m"], 6000)
-    y, selected = rng.random(6000) < risk, risk > np.quantile(risk, 0.85)
-    assert np.mean(selected == y) < np.mean(~y)
-    assert audit_predictions(selected, sensitive_features=sex, y=y).warnings == []
-    with pytest.warns(FairnessWarning, match="no more accurate"):
-        audit_predictions(np.resize([True] + [False] * 6, 6000), sensitive_features=sex, y=y)
-
-
 EVEN = applicants(8000, shift=0)
 POINTS = (300 + 550 * EVEN["score"]).round()
 
