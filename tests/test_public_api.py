@@ -73,5 +73,12 @@ def test_a_missing_extra_gives_the_command_that_installs_it(
 def test_the_fitted_attributes_are_the_promised_ones(fitted):
     assert {name for name in dir(fitted) if name.endswith("_") and name[0] != "_"} == {
         *("column_types_", "target_type_", "groups_", "sensitive_bins_", "history_"),
-        *("n_cells_", "quality_", "n_components_", "n_features_in_", "feature_names_in_"),
+        *(
+            "n_cells_",
+            "quality_",
+            "leakage_",
+            "n_components_",
+            "n_features_in_",
+            "feature_names_in_",
+        ),
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,14 @@ from fairorth._audit.audited import Audited
 from fairorth._audit.estimated import SharedRows
 from fairorth._audit.impact import impact_of
 from fairorth._audit.metric_frame import metric_frame_arguments
-from fairorth._audit.outcomes import gap_table, measure, price_by_group, price_table, with_outcomes
+from fairorth._audit.outcomes import (
+    Outcomes,
+    gap_table,
+    measure,
+    price_by_group,
+    price_table,
+    with_outcomes,
+)
 from fairorth._audit.predictions import Decisions, Predictions, decide
 from fairorth._audit.report import AuditReport
 from fairorth._audit.verdicts import ruling_on
@@ -38,7 +46,7 @@ def with_decisions(
     decisions = decide(predictions[0], audited)
     baseline = decide(predictions[1], audited, like=decisions) if len(predictions) > 1 else None
     note_of_revealing_controls(sample)
-    _note_constant_answers(decisions)
+    _note_useless_answers(audited, decisions)
     for doubt in _doubts(audited, decisions):
         note(doubt, FairnessWarning)
         decisions = replace(decisions, is_doubted=True)
@@ -93,6 +101,8 @@ def _outcome_tables(
         "by_group": _joined(one.table(confidence) for one in outcomes[first:] + outcomes[:first]),
         "gaps": gap_table(outcomes[first:], compared, confidence),
     }
+    for one, among in zip(outcomes[first:], compared, strict=True):
+        _note_undefined_rates(one, among)
     if baseline is None:
         return tables
     if audited.estimated and not audited.estimated.can_correct(decisions.selected):
@@ -109,6 +119,21 @@ def _outcome_tables(
         "price": price_table(audited.everyone, baseline, decisions, gaps, confidence),
         "price_by_group": _joined(price_by_group(g, baseline, decisions) for g in breakdowns),
     }
+
+
+def _note_undefined_rates(outcomes: Outcomes, compared: np.ndarray) -> None:
+    if outcomes.decisions.positive is None or outcomes.decisions.is_censored:
+        return
+    for side, rate in [("positives", "true"), ("negatives", "false")]:
+        is_undefined = np.isnan(outcomes.metrics[f"{rate}_positive_rate"].values)
+        lacking = compared & is_undefined & (outcomes.groups.counts > 0)
+        if lacking.any():
+            names = listing(compress(outcomes.groups.factor.labels, lacking))
+            note(
+                f"Groups without {side}: {names}. Their {rate} positive rate is undefined, and "
+                "equalized odds leaves it out.",
+                FairnessWarning,
+            )
 
 
 def _settings(
@@ -141,6 +166,10 @@ def _blank_limits(tables: list[pd.DataFrame | None], breakdowns: list[GroupedRow
 
 def _concerns(report: AuditReport, audited: Audited, decisions: Decisions) -> Iterator[str]:
     """Yield the results that a reviewer should not miss."""
+    if report.price is not None and "auc" in report.price.index:
+        before, after, high = report.price.loc["auc", ["baseline", "model", "change_high"]]
+        if high < 0 and after - 0.5 < (before - 0.5) / 2:
+            yield f"AUC falls from {before:.3f} to {after:.3f}: most of the power to rank is lost."
     counts = audited.sample.counts
     chance = chance_of_a_random_draw(audited.has_outcome, 1 * decisions.selected, counts)
     if decisions.is_censored or chance < PLAINLY:
@@ -159,10 +188,20 @@ def _concerns(report: AuditReport, audited: Audited, decisions: Decisions) -> It
             yield f"An impact ratio is clearly below {line}{when} for {listing(names)}."
 
 
-def _note_constant_answers(decisions: Decisions) -> None:
+def _note_useless_answers(audited: Audited, decisions: Decisions) -> None:
+    """Say so if the decisions know nothing, since those look fair."""
     answers = decisions.scores if decisions.cutoff else decisions.predicted
     if not np.ptp(1 * decisions.selected if answers is None else answers):
         note("The model is a constant predictor: it has no gaps, and no use.", FairnessWarning)
+        return
+    judged, known = with_outcomes(audited.everyone, decisions)
+    if known.positive is None or known.truth is None or known.cutoff or known.is_censored:
+        return
+    is_poor = judged.weights[known.correct].sum() <= np.bincount(known.truth, judged.weights).max()
+    # Where an outcome is rare, a useful rule that fills a quota is less accurate than "no".
+    if is_poor and lean_of(judged, 1.0 * known.selected, known.positive) <= 0:
+        message = "The model is no more accurate than always predicting the commonest class."
+        note(message, FairnessWarning)
 
 
 def _doubts(audited: Audited, decisions: Decisions) -> Iterator[str]:

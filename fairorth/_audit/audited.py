@@ -13,12 +13,15 @@ from pandas.api.types import is_list_like, is_scalar
 from fairorth._audit.estimated import EstimatedGroups, SharedRows, read_estimated_groups
 from fairorth._audit.periods import read_periods
 from fairorth._data.comparisons import GroupedRows, everyone, group_rows
+from fairorth._data.levels import key_of
 from fairorth._data.partition import Factor
 from fairorth._data.sample import Given, Sample, read_sample
 from fairorth._data.standard import Policy, compared_factors
 from fairorth._data.table import Table, read_aligned, read_loosely
 from fairorth._data.target import Target
+from fairorth._utils.findings import note
 from fairorth._utils.parameters import RULES, SHARE, Rule, check, options
+from fairorth.exceptions import InputWarning
 from fairorth.metrics._observing import Observations
 
 
@@ -224,6 +227,13 @@ def read_audited(
             f"group_probabilities= cannot be combined with controls ({sample.strata.name}). Pass "
             "each large stratum's decisions to audit_predictions on their own."
         )
+    for label in (label for target in sample.targets for label in target.labels or []):
+        if key_of(label) in ("unknown", "pending"):
+            note(
+                f"In y, {label!r} was read as an outcome. If it means that there is none yet, "
+                "replace it with a missing value.",
+                InputWarning,
+            )
     periods = None
     if given.periods is not None:
         periods = read_periods(read_aligned(given.periods, "periods", table).column(0))

@@ -87,3 +87,26 @@ def test_two_audits_in_two_threads_keep_their_own_warnings():
         misread, fine = pool.map(audited, [1000, 1])
     assert misread.warnings == [str(warning.message) for warning in caught]
     assert fine.warnings == []
+
+
+def test_a_quota_for_a_rare_outcome_is_called_useless_only_if_it_is():
+    rng = np.random.default_rng(0)
+    risk, sex = rng.beta(2, 16, 6000), rng.choice(["f", "m"], 6000)
+    y, selected = rng.random(6000) < risk, risk > np.quantile(risk, 0.85)
+    assert np.mean(selected == y) < np.mean(~y)
+    assert audit_predictions(selected, sensitive_features=sex, y=y).warnings == []
+    with pytest.warns(FairnessWarning, match="no more accurate"):
+        audit_predictions(np.resize([True] + [False] * 6, 6000), sensitive_features=sex, y=y)
+
+
+def test_outcomes_that_would_mislead_are_named():
+    rng = np.random.default_rng(0)
+    score, sex = rng.random(2000), np.resize(["f", "m"], 2000)
+    y, options = rng.random(2000) < score, {"sensitive_features": sex, "threshold": 0.5}
+    with pytest.warns(FairnessWarning, match="without positives: 'f'"):
+        audit_predictions(score, y=y & (sex == "m"), **options)
+    awaited = np.where(rng.random(2000) < 0.1, "pending", np.where(y, "repaid", "default"))
+    with pytest.warns(UserWarning, match="'pending' was read as an outcome"):
+        audit_predictions(score, y=awaited, pos_label="repaid", **options)
+    blurred = (score + 9 * rng.random(2000)) / 10
+    assert "AUC falls" in audit_predictions(blurred, y=y, baseline=score, **options).warnings[0]
