@@ -61,7 +61,7 @@ def edges_of_groups(
 ) -> list[Edges]:
     """Cut the attribute. A dict of `bins` may also have entries for the `controls`."""
     _refuse_probabilities(columns)
-    named = list(zip(columns.values, columns.names, strict=True))
+    values, names = columns.values, columns.names
     if isinstance(bins, Mapping):
         unknown = [label for label in bins if label not in [*columns.labels, *controls]]
         if unknown:
@@ -70,19 +70,19 @@ def edges_of_groups(
                 f"{listing(columns.labels)}. Use those as keys."
             )
         wishes = [bins.get(label, "auto") for label in columns.labels]
-    elif bins is None or isinstance(bins, str) or len(named) == 1:
-        wishes = [bins] * len(named)
+    elif bins is None or isinstance(bins, str) or len(names) == 1:
+        wishes = [bins] * len(names)
     else:
-        meant = [_has_many_values(*one) for one in named]
+        meant = list(map(_has_many_values, values, names))
         if not any(meant) and not isinstance(bins, Integral):
-            meant = [spans(*one, bins) for one in named]
+            meant = [spans(column, name, bins) for column, name in zip(values, names, strict=True)]
         if not any(meant):
             raise ValueError(
                 f"sensitive_bins={bins!r} does not say which of {listing(columns.labels)} to "
                 "bin. Pass a dict from column to bins."
             )
         wishes = [bins if is_meant else None for is_meant in meant]
-    return [_edges(*one, wish, weights) for one, wish in zip(named, wishes, strict=True)]
+    return [_edges(values[at], names[at], wish, weights) for at, wish in enumerate(wishes)]
 
 
 def edges_of_controls(columns: Columns, bins: Any, weights: np.ndarray) -> list[Edges]:

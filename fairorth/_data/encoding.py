@@ -70,7 +70,7 @@ class TableEncoding:
         if len(self.sparse_spread) == 0:
             return dense
         rare = sparse.csr_array(self._numbers(table, located, "sparse number"))
-        rare.data = squash(np.nan_to_num(rare.data), 0.0, self.sparse_spread[rare.indices])
+        rare.data = _squash(np.nan_to_num(rare.data), 0.0, self.sparse_spread[rare.indices])
         return sparse.hstack([sparse.csr_array(dense), rare], format="csr")
 
     def linear_sources(self) -> np.ndarray:
@@ -107,7 +107,7 @@ class TableEncoding:
         if not table.is_sparse:
             numeric = self.layout.positions("number", "date")
             numbers = self._numbers(sample, located, "number", "date")
-            scaled, (low, high) = squash(numbers, self.center, self.spread), self.extent.T
+            scaled, (low, high) = _squash(numbers, self.center, self.spread), self.extent.T
             outside = (scaled < low - _RANGE_LEEWAY) | (scaled > high + _RANGE_LEEWAY)
             outside |= (numbers != 0) & (np.abs(numbers) < self.tiny)
             outside &= np.isin(numeric, self.layout.positions("number"))  # dates do move on
@@ -162,16 +162,15 @@ class TableEncoding:
     def _encode_dense(self, table: Table, located: np.ndarray) -> np.ndarray:
         numbers = self._numbers(table, located, "number", "date")
         numbers = numbers.toarray() if sparse.issparse(numbers) else numbers
-        scaled = squash(numbers, self.center, self.spread)
+        scaled = _squash(numbers, self.center, self.spread)
         missing = np.isnan(scaled)
-        if missing.any():
-            scaled[missing] = 0.0
+        scaled[missing] = 0.0
         out = np.zeros((len(table), self.dense_width))
         np.multiply(scaled, self.gain, out=out[:, : len(self.center)])
         start = len(self.center) + len(self.flagged)
         out[:, len(self.center) : start] = missing[:, self.flagged]
         for slot, knots in zip(self.knotted, self.knots, strict=True):
-            fill_hats(out[:, start:], scaled[:, slot], knots)
+            _fill_hats(out[:, start:], scaled[:, slot], knots)
             start += len(knots)
         for at, keys in self._categories_at(located):
             slots = {key: start + code for code, key in enumerate(keys)}
@@ -228,7 +227,7 @@ def fit_encoding(
     readings["sparse number"] += rare[sparse_spread > 0].tolist()
     readings["constant"] += rare[sparse_spread == 0].tolist()
     _check_width(len(readings["sparse number"]) + len(positions) - len(rare))
-    scales: list[Scale] = []
+    scales: list[_Scale] = []
     categories = []
     others = np.setdiff1d(positions, rare).tolist()
     for column in survey(table, others, declared, groups, for_probes):
@@ -236,7 +235,7 @@ def fit_encoding(
         if column.reading == "category":
             categories.append(_frequent_keys(column.values))
         elif column.reading in ("number", "date"):
-            scales.append(fit_scale(column.values, rows, outcomes, _KNOT_BUDGET // len(positions)))
+            scales.append(_fit_scale(column.values, rows, outcomes, _KNOT_BUDGET // len(positions)))
     day_first = {}
     for at in readings.get("date", []):
         order = shows_day_first(table.column(at), table.describe(at))
@@ -292,7 +291,7 @@ def _nearly_all_zero(table: Table, positions: np.ndarray) -> tuple[np.ndarray, n
 
 
 @dataclass(frozen=True)
-class Scale:
+class _Scale:
     """How one column is scaled, and the knots of its piecewise-linear basis."""
 
     center: float
@@ -304,7 +303,7 @@ class Scale:
     extent: tuple[float, float] = (-np.inf, np.inf)  # of the scaled values
 
 
-def squash(
+def _squash(
     numbers: np.ndarray, center: np.ndarray | float, spread: np.ndarray | float
 ) -> np.ndarray:
     """Standardise, then compress the tails so that no outlier dominates."""
@@ -318,7 +317,7 @@ def squash(
     return scaled
 
 
-def fill_hats(out: np.ndarray, scaled: np.ndarray, knots: np.ndarray) -> None:
+def _fill_hats(out: np.ndarray, scaled: np.ndarray, knots: np.ndarray) -> None:
     """Share each value between its two nearest knots, in the zeroed array `out`."""
     place = np.interp(scaled, knots, np.arange(len(knots)))
     left = np.minimum(place.astype(int), len(knots) - 2)
@@ -327,9 +326,9 @@ def fill_hats(out: np.ndarray, scaled: np.ndarray, knots: np.ndarray) -> None:
     out[rows, left + 1] = _HAT_HEIGHT * (place - left)
 
 
-def fit_scale(
+def _fit_scale(
     numbers: np.ndarray, rows: np.ndarray | slice, outcomes: Sequence[np.ndarray], max_knots: int
-) -> Scale:
+) -> _Scale:
     """Choose a column's scale and up to `max_knots` knots, from the `rows` that stand for all."""
     has_missing = bool(np.isnan(numbers).any())
     rows = np.arange(len(numbers))[rows]
@@ -340,9 +339,9 @@ def fit_scale(
     low, center, high = np.quantile(present, [0.16, 0.5, 0.84], method="lower")
     distances = np.abs(present / 2 - center / 2)
     if not distances.any():
-        return Scale(float(center), 1.0, 0.0, np.empty(0), has_missing)
+        return _Scale(float(center), 1.0, 0.0, np.empty(0), has_missing)
     spread = high / 2 - low / 2 or np.quantile(distances[distances > 0], 0.5, method="lower")
-    scaled = squash(present, center, spread)
+    scaled = _squash(present, center, spread)
     # A column with rare non-zero values is not blown up to unit variance.
     gain = 1 / max(scaled.std(), 1.0)
     knots = np.empty(0)
@@ -350,9 +349,9 @@ def fit_scale(
         some, each = slice(None, None, len(rows) // _MAX_SAMPLE + 1), max_knots // len(outcomes)
         found = [_knots(scaled[some], outcome[rows[some]], max(each, 4)) for outcome in outcomes]
         knots = np.unique(np.concatenate(found))
-    low, high = squash(np.array([np.nanmin(numbers), np.nanmax(numbers)]), center, spread)
+    low, high = _squash(np.array([np.nanmin(numbers), np.nanmax(numbers)]), center, spread)
     tiny = np.quantile(np.abs(present[present != 0]), 0.1, method="lower") / 2
-    return Scale(float(center), float(spread), float(gain), knots, has_missing, tiny, (low, high))
+    return _Scale(float(center), float(spread), float(gain), knots, has_missing, tiny, (low, high))
 
 
 def _knots(scaled: np.ndarray, outcome: np.ndarray, max_knots: int) -> np.ndarray:

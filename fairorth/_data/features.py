@@ -56,7 +56,7 @@ class Features:
         return ((rows, self.encode(rows)) for rows in self.spans(extra_width))
 
     def subset(self, rows: np.ndarray) -> "Features":
-        if len(rows) == len(self):
+        if np.array_equal(rows, np.arange(len(self))):
             return self
         cache = None if self.cache is None else self.cache[rows]
         return replace(self, table=self.table.rows(rows), cache=cache)

@@ -30,7 +30,7 @@ _ISO = r"\d{4}[-/.]\d\d?[-/.]\d\d?(?:[t ]\d.*)?"
 _SPELT = rf"(?:\d\d?[ -]{_MONTH}|{_MONTH} \d\d?),?[ -]\d\d(?:\d\d)?(?: \d.*)?"
 # With dots the year has four digits, or this would be a version or a code.
 _LOCAL = r"(\d\d?)(?:[-/]|\.(?=\d+\.\d{4}))(\d\d?)[-/.]\d\d(?:\d\d)?(?:,? \d.*)?"
-DATE = re.compile(f"{_ISO}|{_SPELT}|{_LOCAL}")  # for text in lower case
+_DATE = re.compile(f"{_ISO}|{_SPELT}|{_LOCAL}")  # for text in lower case
 # Years of two digits that spread wider could be of another century, or be the days.
 _SHORT_YEARS_SPAN = 20
 _CONVERT = "Convert it with pandas.to_datetime(..., format=...)."
@@ -85,7 +85,7 @@ def read_numbers(
     if kind == "number" and column.dtype.kind in "biuf":
         return finite(column.to_numpy(dtype=np.float64, na_value=np.nan), name)
     if kind == "date" and column.dtype.kind == "M":
-        return seconds(column)
+        return _seconds(column)
     codes, values = distinct(column, name)
     forms = [_form(value) for value in values]
     stray = [code for code, form in enumerate(forms) if form not in (kind, "missing", "unknown")]
@@ -94,7 +94,7 @@ def read_numbers(
         raise ValueError(_unreadable(name, values[stray[0]], forms[stray[0]], kind, words))
     values = [value if form == kind else None for value, form in zip(values, forms, strict=True)]
     if kind == "date":
-        parsed = seconds(parse_dates(texts_of(values), name, day_first))
+        parsed = _seconds(_parse_dates(texts_of(values), name, day_first))
     else:
         parsed = finite(_numbers(values, name), name)
     return np.append(parsed, np.nan)[codes]
@@ -135,7 +135,7 @@ def _form(value: Any) -> str:
         return "missing"
     if isinstance(value, Real | Decimal | datetime.timedelta | datetime.time):
         return "number"
-    if isinstance(value, datetime.date) or DATE.fullmatch(text):
+    if isinstance(value, datetime.date) or _DATE.fullmatch(text):
         return "date"
     if _NUMBER.fullmatch(text) or _PERCENTAGE.fullmatch(text) or text in ("true", "false"):
         return "number"
@@ -252,8 +252,8 @@ def shows_day_first(column: pd.Series, name: str) -> bool | None:
     return bool(first_is_day)
 
 
-def parse_dates(texts: pd.Series, name: str, day_first: bool | None = None) -> pd.Series:
-    """Return texts that match `DATE` as times in UTC. By default they must show their order."""
+def _parse_dates(texts: pd.Series, name: str, day_first: bool | None = None) -> pd.Series:
+    """Return texts that match `_DATE` as times in UTC. By default they must show their order."""
     day_first = shows_day_first(texts, name) if day_first is None else day_first
     is_iso = texts.str.fullmatch(_ISO, na=False)
     options = {"utc": True, "errors": "coerce"}
@@ -279,7 +279,7 @@ def parse_dates(texts: pd.Series, name: str, day_first: bool | None = None) -> p
     return dates
 
 
-def seconds(dates: pd.Series) -> np.ndarray:
+def _seconds(dates: pd.Series) -> np.ndarray:
     """Return the seconds since 1970, NaN where missing. No time zone means UTC."""
     if isinstance(dates.dtype, pd.ArrowDtype):
         dates = dates.astype(object)

@@ -181,8 +181,6 @@ class Sample:
     @property
     def distinct_hashes(self) -> np.ndarray:
         """The hashes of the rows, without those that one person repeats."""
-        if len(self.first_rows) == len(self):
-            return self.hashes
         pairs = combine([self.persons, self.hashes], len(self))
         return self.hashes[np.unique(pairs, return_index=True)[1]]
 

@@ -406,7 +406,8 @@ def _fit_tie_breaker(
     if len(used) == 0:
         return None
     coefficients, intercepts = np.zeros((len(learned), encoding.width)), np.zeros(len(learned))
-    for member, own in enumerate(_some(rows, fitter.seed, 4 * _SOME_ROWS) for rows in learned):
+    for member, its_rows in enumerate(learned):
+        own = _some(its_rows, fitter.seed, 4 * _SOME_ROWS)
         standardised = (y[own] - y.mean()) / y.std()
         linear = Ridge(10.0).fit(sample.features[own][:, used], standardised, sample.weights[own])
         coefficients[member, used], intercepts[member] = linear.coef_, linear.intercept_

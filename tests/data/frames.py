@@ -2,9 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 from helpers import people, quick
 
 from fairorth._data.sample import Given, read_rows, read_sample
+from fairorth._data.table import read_table
 
 X, y = people(500)
 X = X.assign(
@@ -13,6 +16,8 @@ X = X.assign(
     owner=X.index % 3 == 0,
     joined=pd.Timestamp("2020-01-01") + pd.to_timedelta(X.index % 90, unit="D"),
 )
+THREE = read_table(pd.DataFrame({"a": [1, 2, 3]}))
+CONTAINERS = [list, np.array, pd.Series, pd.Categorical, pl.Series, lambda v: pa.chunked_array([v])]
 
 
 def tiny(**params):

@@ -28,6 +28,12 @@ def test_a_sparse_matrix_is_never_densified_whole():
     assert peak < 5000 * 20_000
 
 
+def test_rows_in_another_order_take_their_features_along(train):
+    sample = fit_reader(Given(*train), Settings.of(quick().get_params()))[1]
+    rows = np.arange(len(sample))
+    assert np.array_equal(sample.take(rows[::-1]).features[rows], sample.features[rows[::-1]])
+
+
 def test_a_table_too_large_to_keep_encoded_gives_the_same_model(monkeypatch, train):
     X, y = train[0].assign(town=np.arange(1500) % 50).astype({"town": "category"}), train[1]
     expected = quick().fit_transform(X, y)
