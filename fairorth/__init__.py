@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fairorth import metrics
+from fairorth._audit.audit import audit, audit_predictions
+from fairorth._audit.report import AuditReport
 from fairorth._model.persistence.paths import alias_moved_modules
 from fairorth._postprocessing.classifier import FairDecisionClassifier
 from fairorth._preprocessing.fair_score import FairScoreTransformer
@@ -17,17 +20,10 @@ from fairorth.metrics._selection import best_within
 from fairorth.metrics._tradeoff import TradeoffCurve, tradeoff_curve
 
 if TYPE_CHECKING:
-    from fairorth import baselines, datasets, metrics, networks, plotting
-    from fairorth._audit.audit import audit, audit_predictions
-    from fairorth._audit.report import AuditReport
+    from fairorth import baselines, datasets, networks, plotting
 
-# Imported on first use, so that serving a model needs neither torch nor fairlearn nor their time.
-_SUBMODULES = ("baselines", "datasets", "metrics", "networks", "plotting")
-_HOMES = {
-    "audit": "_audit.audit",
-    "audit_predictions": "_audit.audit",
-    "AuditReport": "_audit.report",
-}
+# Imported on first use, so that serving a model needs neither torch nor their time.
+_SUBMODULES = ("baselines", "datasets", "networks", "plotting")
 
 __all__ = [
     "AuditReport",
@@ -66,8 +62,6 @@ alias_moved_modules()
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
         return import_module(f"{__name__}.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
