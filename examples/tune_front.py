@@ -50,7 +50,8 @@ def draw(runs):
             ax.plot(means["leakage"], means["AUC"], "o-", label=f"gamma_e={gamma:g}")
             if gamma == GRID["gamma_e"][0]:
                 for weight, point in means.iterrows():
-                    ax.annotate(f"{weight:g}", point, (-14, 5), textcoords="offset points")
+                    offset = (4, -12) if weight == means.index[0] else (-18, 6)
+                    ax.annotate(f"{weight:g}", point, offset, textcoords="offset points")
         ax.set(title=TITLES[table], xlabel="Leakage (lower is fairer)", ylabel="AUC")
         ax.margins(0.1)
         ax.grid(alpha=0.25)

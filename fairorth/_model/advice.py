@@ -90,6 +90,7 @@ def note_of_resampling(sample: Sample, settings: Settings) -> None:
 def note_of_output(
     output: Cells | Score | BalancedCode, gaps: Gaps, sample: Sample, settings: Settings
 ) -> None:
+    looser = "a larger leakage_budget" if settings.price is None else "a lower lambda_e"
     if isinstance(output, Cells) and output.stage.temperature:
         note(
             "The groups could be balanced only by lot: similar rows are split between cells at "
@@ -140,8 +141,8 @@ def note_of_output(
             note(
                 f"Fairness leaves {left} to "
                 f"predict with: the held-out {before.metric} for {y} falls from {before.value:.2f} "
-                f'to {after.value:.2f}. Try group_aware=True, constraint="equalized_odds", a '
-                "larger leakage_budget, intersections=False, or columns less tied to the group.",
+                f'to {after.value:.2f}. Try group_aware=True, constraint="equalized_odds", '
+                f"{looser}, intersections=False, or columns less tied to the group.",
                 CollapseWarning,
             )
         elif isinstance(output, Score) and output.stage.merged_share > _MANY_MERGED:
@@ -149,6 +150,6 @@ def note_of_output(
                 f"The score gave up resolution: about {output.stage.merged_share:.0%} of the rows "
                 "tie with their neighbours, since a cut-off between them would part the groups. "
                 f"On new rows, expect a gap near {gaps.expected:.2f}. Columns with finer values, "
-                "or a leakage_budget, would keep more of the order.",
+                f"or {looser}, would keep more of the order.",
                 FairnessWarning,
             )

@@ -39,7 +39,7 @@ from fairorth.metrics._responses import emitted_by
 
 # The distance that sampling alone shows between the draws of a code. Above it, few rows lie within
 # the noise of another, and more rows shrink it far more slowly than their square root.
-_TOO_FINE = 0.15
+_TOO_FINE = 0.075
 # The share of the risk for the limits at selection rates, or else for the bounds in single strata.
 # Split over many of those anyway, they hardly feel how small it is, and the bounds hardly miss it.
 _DETAILS = 0.02

@@ -8,7 +8,13 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
-from fairorth import FairDecisionClassifier, FairnessWarning, FairScoreTransformer, tradeoff_curve
+from fairorth import (
+    CollapseWarning,
+    FairDecisionClassifier,
+    FairnessWarning,
+    FairScoreTransformer,
+    tradeoff_curve,
+)
 
 OUTPUTS = ["balanced", "score", "mean"]
 X, y = people(3000)
@@ -122,3 +128,9 @@ def test_one_set_of_cells_serves_several_targets(fresh, method):
         model.partial_fit(X, targets(X, y).iloc[:, ::-1])
     with pytest.raises(ValueError, match="y has 3 columns"):
         quick(constraint="equalized_odds").fit(X, targets(X, y))
+
+
+def test_advice_under_a_price_names_the_price():
+    proxies = X[["sex", "job", "children"]]  # the job predicts y only through the group
+    with pytest.warns(CollapseWarning, match="a lower lambda_e"):
+        quick(lambda_e=50).fit(proxies, y)
