@@ -14,7 +14,9 @@ VARIANTS = {
 
 
 def candidates(table):
-    return {name: [protocol.preset(table, **changes)] for name, changes in VARIANTS.items()}
+    balanced = {"discriminator": "auto", "lambda_e": "auto", "private_layer_sizes": "auto"}
+    variants = VARIANTS | {"Entropy + KL Orth., fairorth's balance": balanced}
+    return {name: [protocol.preset(table, **changes)] for name, changes in variants.items()}
 
 
 if __name__ == "__main__":
