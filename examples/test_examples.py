@@ -89,7 +89,7 @@ def test_experiment(module, tmp_path):
     tables = (tables | {key: ["adult"] for key in on_adult}).get(name, [])
     run(module, *tables, "--smoke", "--jobs", "1", "--out", tmp_path)
     runs = pd.read_csv(tmp_path / f"{name}.csv")
-    accuracy = runs.filter(like="accuracy").max(axis=1)
+    accuracy = runs.filter(regex="^(target )?accuracy$").max(axis=1)
     assert len(accuracy) > 1
     if name in ("yaleb", "cifar10", "cifar100", "attribute_pairs"):
         # Guessing gives at most 0.5 and the stand-in images allow 0.8, each with an error of 0.06.

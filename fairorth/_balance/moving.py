@@ -38,6 +38,9 @@ _CHECKED_CELLS = 8  # about as many as the default output has, so that their gap
 # A sample's noise, next to the spread along an axis. It hides which row a point came from, and
 # costs a target little. Without a target all axes count alike, and certifying them takes more.
 _NOISE, _NOISE_WITHOUT_TARGET = 1 / 3, 0.9
+# A mean is blurred a little too, or trees find the group in detail that no move has reached. Like
+# the bandwidth of a density estimate, the blur falls with the fifth root of the rows.
+_GRAIN = 0.7
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class BalancedCode(Code):
     axes: np.ndarray  # (components, axes), orthonormal
     spread: float  # the root mean square of the codes' distances from the centre
     steps: list[Step]
-    std: float  # of a sample's noise, which is the same for all rows and so says nothing of them
+    std: float  # of the noise, which is the same for all rows and so says nothing of them
     unbalanced_quality: list[Quality]
     stage: CodeStage
     budget: float
@@ -93,6 +96,10 @@ class BalancedCode(Code):
         points = start + self.stage.strength * (moved - start)
         mean = self.centre + self.spread * points @ self.axes.T
         return np.stack([mean, np.full_like(mean, self.std)], axis=1)
+
+    def emit(self, places: np.ndarray, batch: Batch | None) -> np.ndarray:
+        """Add the noise to a mean as to a sample. A mean's is faint, and follows from the row."""
+        return Code(sampled=True, fresh=self.fresh).emit(places, batch)
 
     def reads_groups(self, scoring: Any) -> bool:
         return self.calibration.group_aware
@@ -117,14 +124,15 @@ def fit_code(
     variances, axes = _principal_axes(codes - centre, rows.weights)
     axes, spread = axes[:, :n_axes], float(np.sqrt(variances[:n_axes].sum())) or 1.0
     plain = Code.of(settings)
-    blur = _NOISE if rows.outcomes else _NOISE_WITHOUT_TARGET
-    std = (plain.sampled and settings.variational) * blur * spread / axes.shape[1] ** 0.5
+    if plain.sampled and settings.variational:
+        blur, finest = _NOISE if rows.outcomes else _NOISE_WITHOUT_TARGET, _FINEST_UNDER_NOISE
+    else:  # the rows limit the detail that can be balanced, as in a histogram
+        blur, finest = _GRAIN * rows.size**-0.2, 3 * rows.size ** (1 / (axes.shape[1] + 2))
+    std = blur * spread / axes.shape[1] ** 0.5
     start = (codes - centre) @ axes / spread
     noise = std / spread * rng.standard_normal(start.shape)
 
     quarters = (rng.permutation(len(start)) % 4)[rows.sample.persons]
-    # Without noise, the rows limit the detail that can be balanced, as in a histogram.
-    finest = _FINEST_UNDER_NOISE if std else 3 * rows.size ** (1 / (axes.shape[1] + 2))
     move = partial(_move, rows, calibration, progress, start, finest, rng)
     (steps, moved), (_, tried) = move(quarters >= 0), move(quarters >= 2)
     meter = GapMeter.of(rows, calibration.group_aware)

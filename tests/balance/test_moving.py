@@ -9,6 +9,7 @@ import pytest
 from helpers import auc_of, fair, people, quick, widest_gap
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -59,6 +60,13 @@ def test_a_mean_is_continuous_useful_and_fair_without_reading_the_group(mean, fr
     assert auc_of(Z, y) > 0.84
     assert mean.quality_["after"] == pytest.approx(auc_of(Z, y), abs=0.02)
     assert 0.01 < mean.leakage_ < NOISE * 2**0.5  # its probe has half of the rows
+
+
+def test_trees_with_many_more_rows_than_fit_had_find_no_detail_in_a_mean(mean):
+    X, y = people(30_000, seed=1)
+    Z, trees = mean.transform(X), HistGradientBoostingClassifier(random_state=0)
+    assert cross_val_score(trees, Z, X["sex"], cv=2, scoring="roc_auc").mean() < 0.5 + NOISE / 2
+    assert auc_of(Z, y) > 0.84
 
 
 def test_spare_components_hold_the_rest_of_the_row(wide, adult):
@@ -173,7 +181,7 @@ def test_a_move_that_would_leak_more_is_not_served(many, fresh, monkeypatch):
     assert model.leakage_ > after - 0.05
 
 
-def test_fit_says_what_probes_find_in_a_wide_code_without_noise(adult):
+def test_fit_says_what_probes_find_in_a_wide_mean(adult):
     (X, y), (new, _) = adult
     model = OrthogonalFairTransformer(8, sensitive_columns="sex", output="mean", random_state=0)
     with pytest.warns(FairnessWarning, match='fell short.*output="sample", fewer n_components'):
