@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from fairorth import OrthogonalFairTransformer
 from fairorth._data.comparisons import GroupedRows
 from fairorth._data.partition import Factor
-from fairorth._data.standard import Standard
+from fairorth._data.verdict import Standard
 
 
 def people(n, seed=0):

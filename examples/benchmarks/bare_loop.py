@@ -10,7 +10,7 @@ from fairorth._model.cross_fitting import even_folds, n_folds
 from fairorth._network import defaults
 from fairorth._network.batches import Batches
 from fairorth._network.training import orthogonal_setup, train_network, training_set
-from fairorth._utils.settings import Settings
+from fairorth._utils.parameters import Settings
 from fairorth._utils.threads import one_thread
 
 

@@ -25,11 +25,10 @@ from fairorth._audit.report import AuditReport
 from fairorth._audit.verdicts import ruling_on
 from fairorth._audit.wording import percent, selection, the_line
 from fairorth._data.comparisons import GroupedRows, note_of_revealing_controls
-from fairorth._data.standard import Standard, standards_for
+from fairorth._data.verdict import Standard, standards_for
 from fairorth._stats.means import are_probabilities, lean_of
 from fairorth._stats.memberships import PLAINLY, chance_of_a_random_draw
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, note
 from fairorth.exceptions import FairnessWarning
 
 _MISSED_RATE = 0.05  # a selection rate this far from the one asked for is another policy

@@ -20,8 +20,7 @@ from fairorth._audit.report import AuditReport
 from fairorth._audit.wording import FOUR_FIFTHS, the_rows
 from fairorth._data.sample import Given, read_rows
 from fairorth._data.table import read_loosely
-from fairorth._utils.findings import Finding, reporting
-from fairorth._utils.messages import plain
+from fairorth._utils.messages import Finding, plain, reporting
 from fairorth._version import __version__
 from fairorth.exceptions import FairnessWarning, InputWarning
 from fairorth.metrics._locate import is_decision, last_step, unwrap_search

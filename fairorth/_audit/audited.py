@@ -16,10 +16,10 @@ from fairorth._data.comparisons import GroupedRows, everyone, group_rows
 from fairorth._data.levels import key_of
 from fairorth._data.partition import Factor
 from fairorth._data.sample import Given, Sample, read_sample
-from fairorth._data.standard import Policy, compared_factors
 from fairorth._data.table import Table, read_aligned, read_loosely
 from fairorth._data.target import Target
-from fairorth._utils.findings import note
+from fairorth._data.verdict import Policy, compared_factors
+from fairorth._utils.messages import note
 from fairorth._utils.parameters import RULES, SHARE, Rule, check, options
 from fairorth.exceptions import InputWarning
 from fairorth.metrics._observing import Observations

@@ -16,8 +16,7 @@ from fairorth._audit.wording import group_name
 from fairorth._data.comparisons import Comparisons, GroupedRows
 from fairorth._data.levels import display_order
 from fairorth._data.partition import Factor
-from fairorth._data.standard import Standard
-from fairorth._data.verdict import Lineup, Verdict, judge
+from fairorth._data.verdict import Lineup, Standard, Verdict, judge
 from fairorth._stats import pooling
 from fairorth._stats.means import Means, averages, per, rates_of, standardized_differences
 from fairorth._stats.sizes import MIN_GROUP

@@ -16,8 +16,7 @@ from fairorth._data.table import read_aligned
 from fairorth._data.target import MAX_CLASSES, Target, favourable_classes, no_and_yes
 from fairorth._stats.means import are_probabilities, lean_of
 from fairorth._stats.ranks import deciles_of
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, note
 from fairorth.exceptions import InputWarning
 from fairorth.metrics._observing import Observations
 from fairorth.metrics._responses import favourable_score, predict

@@ -16,8 +16,7 @@ from fairorth._data.levels import read_levels
 from fairorth._data.numbers import read_numbers, sniff
 from fairorth._data.table import Table
 from fairorth._stats.ranks import deciles_of
-from fairorth._utils.findings import note
-from fairorth._utils.messages import late_progress, listing
+from fairorth._utils.messages import late_progress, listing, note
 from fairorth._utils.parameters import draw_seed
 from fairorth.exceptions import FairnessWarning
 from fairorth.metrics._certificate import Certificate, try_certify

@@ -22,7 +22,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fairorth._balance.held_out import HeldOut
 from fairorth._data.comparisons import GroupedRows
-from fairorth._utils.findings import note
+from fairorth._utils.messages import note
 
 # L_E is about half the χ² divergence between output and group, so κ is in proportion to its price,
 # λ_E · γ_E. This is the price of full balance, at which a gap of 0.05 between two equal groups

@@ -8,7 +8,7 @@ from scipy import sparse
 from fairorth._data.columns import Layout, survey
 from fairorth._data.partition import Groups
 from fairorth._data.table import CHUNK_CELLS, Table
-from fairorth._utils.findings import note
+from fairorth._utils.messages import note
 from fairorth.exceptions import FairnessWarning
 
 _ENOUGH_ROWS = 30

@@ -21,8 +21,7 @@ from fairorth._data.numbers import (
 )
 from fairorth._data.table import Columns
 from fairorth._stats.ranks import quantiles
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, note
 from fairorth.exceptions import InputWarning
 
 Edges = list[float] | None  # the inner edges of a column's bins; None if it is not binned

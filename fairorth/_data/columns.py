@@ -22,8 +22,7 @@ from fairorth._data.numbers import (
 )
 from fairorth._data.partition import Groups
 from fairorth._data.table import Table
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, note
 from fairorth.exceptions import InputWarning
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_])|[a-z](Id|ID)$")

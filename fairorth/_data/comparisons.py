@@ -22,9 +22,8 @@ from fairorth._data.target import Target, favourable_classes
 from fairorth._stats.pooling import pooled_rates, spread_alike
 from fairorth._stats.ratios import SelectionRates
 from fairorth._stats.sizes import Grouped, large_enough
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
-from fairorth._utils.settings import Settings
+from fairorth._utils.messages import listing, note
+from fairorth._utils.parameters import Settings
 from fairorth.exceptions import FairnessWarning
 
 # Of a group's variance, within strata. Below it, over nine in ten people are among their own group.

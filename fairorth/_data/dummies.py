@@ -11,8 +11,7 @@ import pandas as pd
 from fairorth._data.levels import Levels, combine, distinct, read_levels
 from fairorth._data.table import Columns, Table
 from fairorth._data.target import no_and_yes
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, note
 from fairorth.exceptions import InputWarning
 
 _LEAST_OVERLAP = 10  # rows that unrelated dummies would share; none then happens once in 20,000

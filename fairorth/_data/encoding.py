@@ -14,8 +14,7 @@ from fairorth._data.levels import Levels, key_of, match_levels, read_levels
 from fairorth._data.numbers import finite, read_numbers, shows_day_first
 from fairorth._data.partition import Groups
 from fairorth._data.table import Table
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, note
 from fairorth.exceptions import FairnessWarning, InputWarning
 
 MAX_WIDTH = 250_000

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing, plain
+from fairorth._utils.messages import listing, note, plain
 from fairorth.exceptions import InputWarning
 
 # "NA" and "None" are not here: they can be a region or a religion.

@@ -20,8 +20,7 @@ from fairorth._data.levels import (
 )
 from fairorth._data.numbers import read_numbers
 from fairorth._data.table import Columns
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, note
 from fairorth.exceptions import FairnessWarning
 
 MAX_GROUPS = 1000

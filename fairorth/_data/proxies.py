@@ -8,8 +8,7 @@ import pandas as pd
 from fairorth._data.fingerprints import chance_of_differing
 from fairorth._data.numbers import read_numbers
 from fairorth._data.sample import Sample
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, note
 from fairorth.exceptions import FairnessWarning
 
 _DETERMINED = 0.05  # neighbours in a telling column differ in group this much less often

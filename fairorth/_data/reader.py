@@ -18,9 +18,8 @@ from fairorth._data.proxies import note_of_proxies
 from fairorth._data.sample import Given, Sample, read_rows, read_sample
 from fairorth._data.table import Columns, Table, read_table
 from fairorth._data.target import Target, target_names
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
-from fairorth._utils.settings import Settings
+from fairorth._utils.messages import listing, note
+from fairorth._utils.parameters import Settings
 from fairorth.exceptions import FairnessWarning
 
 

@@ -10,8 +10,7 @@ from fairorth._data.levels import display_order, key_of, read_levels, refuse_mis
 from fairorth._data.numbers import holds_numbers, is_quantity, read_numbers, without_blanks
 from fairorth._data.table import Table, read_aligned
 from fairorth._stats.ranks import normal_scores
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing, plain
+from fairorth._utils.messages import listing, note, plain
 from fairorth.exceptions import InputWarning
 
 MAX_CLASSES = 1000

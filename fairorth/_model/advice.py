@@ -3,15 +3,14 @@
 import numpy as np
 
 from fairorth._balance.cells import Cells
+from fairorth._balance.code import BalancedCode
 from fairorth._balance.gaps import Gaps
-from fairorth._balance.moving import BalancedCode
 from fairorth._balance.score import Score
 from fairorth._data.comparisons import GroupedRows, note_of_revealing_controls
 from fairorth._data.sample import Sample
 from fairorth._stats.sizes import RELIABLE_GROUP
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
-from fairorth._utils.settings import Settings
+from fairorth._utils.messages import listing, note
+from fairorth._utils.parameters import Settings
 from fairorth.exceptions import CollapseWarning, FairnessWarning
 
 _ROWS_PER_CELL = 8  # that a group needs, if that is more than any group does

@@ -28,9 +28,8 @@ from fairorth._data.target import Target, scored_class
 from fairorth._model.estimators import Estimators, Inputs, Predictor, TieBreaker
 from fairorth._stats.ranks import spearman
 from fairorth._stats.sizes import MIN_GROUP, RELIABLE_GROUP
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing, plain
-from fairorth._utils.settings import Settings
+from fairorth._utils.messages import listing, note, plain
+from fairorth._utils.parameters import Settings
 from fairorth.exceptions import FairnessWarning
 
 _SOME_ROWS = 5000  # enough for a rough model, or to judge one

@@ -20,15 +20,12 @@ from fairorth._data.sample import Given, Sample
 from fairorth._data.table import Table
 from fairorth._data.target import Target
 from fairorth._model.advice import note_of_idle_parameters
-from fairorth._model.balancing import require_suitable_targets
 from fairorth._model.cross_fitting import folds_by_content, n_folds
-from fairorth._model.fitting import fit_model
+from fairorth._model.fitting import fit_model, require_suitable_targets
 from fairorth._model.model import Model
 from fairorth._network.trained import Network
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
-from fairorth._utils.parameters import draw_seed
-from fairorth._utils.settings import Settings
+from fairorth._utils.messages import listing, note
+from fairorth._utils.parameters import Settings, draw_seed
 from fairorth.exceptions import FairnessWarning, InputWarning
 
 if TYPE_CHECKING:

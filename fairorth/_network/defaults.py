@@ -10,7 +10,7 @@ from fairorth._data.sample import Sample
 from fairorth._network.backbone import Backbone
 from fairorth._network.learner import Architecture, Training
 from fairorth._network.loop import resolve_device
-from fairorth._utils.settings import Settings
+from fairorth._utils.parameters import Settings
 
 _SMALL_TABLE = 10_000
 _MAX_BATCH = 2048

@@ -8,7 +8,7 @@ from fairorth._network import losses
 from fairorth._network.batches import Labels
 from fairorth._network.layers import Linear, Perceptron, Trunk
 from fairorth._network.learner import Architecture, Learner, posterior
-from fairorth._utils.settings import Settings
+from fairorth._utils.parameters import Settings
 
 _INITIAL_LOG_VARIANCE = -3.0  # unit noise would drown the first gradients on a small table
 

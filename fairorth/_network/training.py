@@ -18,8 +18,8 @@ from fairorth._network.learner import Learner, Training
 from fairorth._network.loop import Halfway, resolve_device, train
 from fairorth._network.orthogonal import OrthogonalModel
 from fairorth._network.trained import Codes, History, Network
-from fairorth._utils.findings import note
-from fairorth._utils.settings import Settings
+from fairorth._utils.messages import note
+from fairorth._utils.parameters import Settings
 from fairorth.exceptions import CollapseWarning
 
 _MAX_ROWS = 4000  # enough to see a gain of a tenth

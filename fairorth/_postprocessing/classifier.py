@@ -14,9 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from fairorth._data.levels import key_of
 from fairorth._data.sample import Given, Sample, read_rows
-from fairorth._data.standard import Policy
 from fairorth._data.table import read_aligned
 from fairorth._data.target import favourable_classes
+from fairorth._data.verdict import Policy
 from fairorth._model.persistence.state import load_state, save_state
 from fairorth._postprocessing.proof import Proof
 from fairorth._postprocessing.requirement import Requirement
@@ -28,8 +28,7 @@ from fairorth._postprocessing.search import (
     set_aside,
 )
 from fairorth._preprocessing.base import FIT_METADATA, TRANSFORM_METADATA, BalancingTransformer
-from fairorth._utils.findings import note, reporting
-from fairorth._utils.messages import listing, plain
+from fairorth._utils.messages import listing, note, plain, reporting
 from fairorth._utils.parameters import INNER_SHARE, RULES, SHARE, Rule, check, draw_seed, options
 from fairorth.metrics._conditions import trained_elsewhere
 

@@ -18,7 +18,7 @@ import pandas as pd
 from fairorth._postprocessing.requirement import Requirement
 from fairorth._stats.means import averages, per
 from fairorth._stats.ranks import auc
-from fairorth._utils.findings import note
+from fairorth._utils.messages import note
 from fairorth.exceptions import FairnessWarning
 
 _RATE_MISSED = 0.015  # beyond the noise; a larger miss is reported

@@ -14,8 +14,15 @@ from fairorth._data.comparisons import Comparisons, GroupedRows, group_rows
 from fairorth._data.decisions import find_cutoff
 from fairorth._data.partition import Factor, Groups
 from fairorth._data.sample import Sample
-from fairorth._data.standard import Policy, Standard, compared_factors, standards_for
-from fairorth._data.verdict import Lineup, Verdict, judge
+from fairorth._data.verdict import (
+    Lineup,
+    Policy,
+    Standard,
+    Verdict,
+    compared_factors,
+    judge,
+    standards_for,
+)
 from fairorth._stats.ratios import typical_ratios
 from fairorth._utils.messages import listing
 

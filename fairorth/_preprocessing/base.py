@@ -17,11 +17,11 @@ from fairorth._balance.score import Score, fit_score
 from fairorth._data.dask import check_companions, is_partitioned, steady_noise
 from fairorth._data.reader import Reader, fit_reader
 from fairorth._data.sample import Given, Sample
-from fairorth._model.balancing import ScoreFitter
+from fairorth._model.fitting import ScoreFitter
 from fairorth._model.model import Model
 from fairorth._model.persistence.state import load_state, save_state
-from fairorth._utils.findings import reporting
-from fairorth._utils.settings import Settings
+from fairorth._utils.messages import reporting
+from fairorth._utils.parameters import Settings
 from fairorth._utils.threads import one_thread
 
 _ABOUT_CODES = (

@@ -9,12 +9,10 @@ from sklearn.utils import Tags
 
 from fairorth._data.reader import Reader
 from fairorth._data.sample import Sample
-from fairorth._model.balancing import ScoreFitter
-from fairorth._model.fitting import fit_model_of_estimators
+from fairorth._model.fitting import ScoreFitter, fit_model_of_estimators
 from fairorth._model.model import Model
 from fairorth._preprocessing.base import BalancingTransformer
-from fairorth._utils.parameters import Rule, check, draw_seed, options
-from fairorth._utils.settings import Settings
+from fairorth._utils.parameters import Rule, Settings, check, draw_seed, options
 
 
 def _is_instance(value: Any) -> bool:

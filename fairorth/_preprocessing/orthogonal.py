@@ -12,16 +12,14 @@ from fairorth._data.dask import chunks_of, is_partitioned
 from fairorth._data.reader import Reader
 from fairorth._data.sample import Given, Sample
 from fairorth._model.advice import note_of_idle_parameters
-from fairorth._model.balancing import ScoreFitter, require_suitable_targets
 from fairorth._model.cross_fitting import even_folds, n_folds
-from fairorth._model.fitting import fit_model
+from fairorth._model.fitting import ScoreFitter, fit_model, require_suitable_targets
 from fairorth._model.model import Model
 from fairorth._model.stream import Stream, extend_stream
 from fairorth._preprocessing.base import BalancingTransformer, NetworkTransformer
 from fairorth._preprocessing.presets import DATASETS, preset
-from fairorth._utils.findings import reporting
-from fairorth._utils.parameters import check, draw_seed, options
-from fairorth._utils.settings import Settings
+from fairorth._utils.messages import reporting
+from fairorth._utils.parameters import Settings, check, draw_seed, options
 
 
 class OrthogonalFairTransformer(NetworkTransformer, BalancingTransformer):

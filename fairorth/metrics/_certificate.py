@@ -21,8 +21,7 @@ from fairorth._data.sample import Given
 from fairorth._model.model import Model
 from fairorth._stats.bounds import RateLimits, bound_pairs, growth_needed
 from fairorth._stats.sizes import RELIABLE_GROUP
-from fairorth._utils.findings import reporting
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, reporting
 from fairorth._utils.parameters import INNER_SHARE, SHARE, check
 from fairorth.metrics._conditions import (
     assumptions,

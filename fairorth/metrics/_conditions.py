@@ -13,8 +13,7 @@ from fairorth._data.levels import key_of
 from fairorth._model.model import Model
 from fairorth._preprocessing.base import FairTransformer
 from fairorth._stats.bounds import heaviest_person
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, note
 from fairorth.exceptions import FairnessWarning
 from fairorth.metrics._locate import NO_GROUPS, Located, children, parts_of, wrapped_by
 from fairorth.metrics._observing import Observations, read_beside_the_table

@@ -16,7 +16,7 @@ from fairorth._data.levels import display_order, read_levels
 from fairorth._data.numbers import read_numbers
 from fairorth._data.sample import Given
 from fairorth._data.table import read_aligned, read_table
-from fairorth._utils.findings import reporting
+from fairorth._utils.messages import reporting
 from fairorth.metrics._locate import Located, locate, require_model, require_output
 from fairorth.metrics._observing import observe, told_of
 from fairorth.metrics._responses import emitted_by

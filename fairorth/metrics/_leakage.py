@@ -18,8 +18,7 @@ from fairorth._data.partition import Groups
 from fairorth._data.sample import Given
 from fairorth._data.table import Table, read_loosely
 from fairorth._stats.sizes import MIN_GROUP
-from fairorth._utils.findings import note, reporting
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, note, reporting
 from fairorth._utils.parameters import check, draw_seed
 from fairorth._utils.threads import map_in_threads, one_thread
 from fairorth.exceptions import FairnessWarning

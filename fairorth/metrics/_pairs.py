@@ -9,8 +9,7 @@ from fairorth._data.partition import Groups
 from fairorth._stats.bounds import Precision
 from fairorth._stats.distances import Distances
 from fairorth._stats.sizes import MIN_GROUP, RELIABLE_GROUP
-from fairorth._utils.findings import note
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, note
 from fairorth.exceptions import FairnessWarning
 
 

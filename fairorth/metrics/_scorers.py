@@ -15,8 +15,7 @@ from fairorth._data.partition import Partition
 from fairorth._data.sample import Given
 from fairorth._data.table import read_table
 from fairorth._data.target import Target, favourable_classes
-from fairorth._utils.findings import note, reporting
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, note, reporting
 from fairorth._utils.parameters import CONSTRAINTS, RULES, check, draw_seed, options
 from fairorth.exceptions import FairnessWarning
 from fairorth.metrics._leakage import probe_leakage

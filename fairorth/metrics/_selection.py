@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairorth._utils.findings import note, reporting
-from fairorth._utils.messages import listing
+from fairorth._utils.messages import listing, note, reporting
 from fairorth._utils.parameters import check
 from fairorth.exceptions import FairnessWarning
 

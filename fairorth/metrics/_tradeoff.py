@@ -20,8 +20,7 @@ from fairorth._data.target import Target
 from fairorth._model.model import Model
 from fairorth._stats.distances import shares_of_bins
 from fairorth._stats.ranks import auc, mid_ranks
-from fairorth._utils.findings import note, reporting
-from fairorth._utils.messages import late_progress, listing
+from fairorth._utils.messages import late_progress, listing, note, reporting
 from fairorth._utils.parameters import check, draw_seed
 from fairorth.exceptions import FairnessWarning
 from fairorth.metrics._leakage import probe_leakage

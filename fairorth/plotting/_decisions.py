@@ -193,7 +193,7 @@ class AlternativesDisplay:
     'Precision among the selected'
     """
 
-    def __init__(self, alternatives: pd.DataFrame, *, min_ratio: float = 0.8) -> None:
+    def __init__(self, alternatives: pd.DataFrame, *, min_ratio: float = FOUR_FIFTHS) -> None:
         self.alternatives = alternatives
         self.min_ratio = min_ratio
 

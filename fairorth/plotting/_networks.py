@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from fairorth._balance.cells import Cells
 from fairorth._data.levels import display_order
 from fairorth._data.sample import Given
-from fairorth._utils.findings import reporting
+from fairorth._utils.messages import reporting
 from fairorth._utils.parameters import COUNT, RULES, check, draw_seed
 from fairorth.metrics._locate import require_model, the_transformer
 from fairorth.metrics._observing import observe

@@ -97,9 +97,8 @@ class TradeoffDisplay:
             ", ".join(f"{name.split('__')[-1]}={value}" for name, value in params.items())
             for params in cv_results["params"]
         ]
-        return cls(leakages, scores, labels=labels, score_name=score, best_index=best_index).plot(
-            ax
-        )
+        display = cls(leakages, scores, labels=labels, score_name=score, best_index=best_index)
+        return display.plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, or in a new figure, and return the display."""

@@ -11,7 +11,7 @@ from scipy import sparse
 from fairorth._data import features
 from fairorth._data.reader import fit_reader
 from fairorth._data.sample import Given
-from fairorth._utils.settings import Settings
+from fairorth._utils.parameters import Settings
 
 
 @pytest.mark.filterwarnings("ignore::fairorth.CollapseWarning")

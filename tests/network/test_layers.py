@@ -12,7 +12,7 @@ from fairorth._data import features
 from fairorth._data.reader import fit_reader
 from fairorth._data.sample import Given
 from fairorth._network.layers import SparseRows
-from fairorth._utils.settings import Settings
+from fairorth._utils.parameters import Settings
 from fairorth.baselines import AdversarialTransformer, VariationalFairTransformer
 
 

@@ -17,7 +17,7 @@ from fairorth._network import losses
 from fairorth._network.batches import Labels
 from fairorth._network.learner import Architecture
 from fairorth._network.orthogonal import OrthogonalModel
-from fairorth._utils.settings import Settings
+from fairorth._utils.parameters import Settings
 
 RNG = np.random.default_rng(0)
 LOGITS = RNG.normal(size=(7, 4)) * 3

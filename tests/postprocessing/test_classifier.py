@@ -31,7 +31,7 @@ from fairorth import (
     FairDecisionClassifier,
     FairScoreTransformer,
 )
-from fairorth._utils.findings import collecting
+from fairorth._utils.messages import collecting
 from fairorth.plotting import AlternativesDisplay
 
 

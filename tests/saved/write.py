@@ -220,7 +220,8 @@ def record(name, model, make):
     names += ("quality_",)
     found["attributes"] = {name: getattr(model, name) for name in names if hasattr(model, name)}
     found["attributes"]["column_types_"] = dict(model.column_types_)
-    if found["attributes"].get("quality_") and name != "targets":
+    has_quality = found["attributes"].get("quality_") and name != "targets"
+    if has_quality and model.output in ("balanced", "score"):
         curve = fairorth.tradeoff_curve(model, X, found["y"])
         found["by_budget"] = {budget: curve.adopt(budget).transform(X) for budget in (0.2, 1.0)}
     return found | {"model": pickle.dumps(model)}

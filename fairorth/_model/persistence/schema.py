@@ -19,7 +19,7 @@ KINDS = {
     "estimators": "fairorth._model.estimators:Estimators",
     "of_the_mean": "fairorth._balance.calibration:Calibration",
     "code": "fairorth._balance.code:Code",
-    "balanced_code": "fairorth._balance.moving:BalancedCode",
+    "balanced_code": "fairorth._balance.code:BalancedCode",
     "cells": "fairorth._balance.cells:Cells",
     "score": "fairorth._balance.score:Score",
     "of_each_member": "fairorth._model.persistence.format_2:MemberCalibration",

@@ -15,7 +15,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from fairorth import FairnessWarning, OrthogonalFairTransformer, certify
-from fairorth._balance import moving
+from fairorth._balance import code
 
 # Between groups of 1,600 and 2,400 rows in fit, and 2,400 and 3,600 new ones, a perfect balance
 # shows a widest gap of 0.035 ± 0.012. Without a balance it is above 0.25 in all of these tests.
@@ -162,7 +162,7 @@ def test_controls_balance_a_code_within_their_strata(many, fresh):
 
 
 def test_a_move_that_would_leak_more_is_not_served(many, fresh, monkeypatch):
-    move = moving._move
+    move = code._move
 
     def the_wrong_way(*arguments):
         steps, moved = move(*arguments)
@@ -170,7 +170,7 @@ def test_a_move_that_would_leak_more_is_not_served(many, fresh, monkeypatch):
         return [replace(s, coefficients=-s.coefficients) for s in steps], 2 * start - moved
 
     unmoved = quick(output="mean", lambda_e=0).fit(*many).transform(fresh[0])
-    monkeypatch.setattr(moving, "_move", the_wrong_way)
+    monkeypatch.setattr(code, "_move", the_wrong_way)
     with pytest.warns(FairnessWarning, match="fell short.*'male'"):
         model = quick(output="mean").fit(*many)
     before, after = (
