@@ -84,7 +84,7 @@ class Code(Output):
 
     def why_no_certificate(self, scoring: Any) -> str | None:
         if not self.sampled:
-            cause = "output='mean' has no fresh noise, so rows cannot show what it hides"
+            cause = "output='mean' is continuous and has no fresh noise, so rows cannot bound it"
         elif not scoring.variational:
             cause = "With variational=False a sample has no learned noise to hide the group behind"
         elif not self.fresh:

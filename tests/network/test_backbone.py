@@ -19,6 +19,8 @@ from fairorth import FairnessWarning, InputWarning, OrthogonalFairTransformer, c
 from fairorth.baselines import AdversarialTransformer, VariationalFairTransformer
 
 pytestmark = pytest.mark.filterwarnings("ignore:Too small", "ignore::fairorth.CollapseWarning")
+# The network's own z_T. A balanced one has a blur that follows from how the row is written.
+RAW = {"output": "mean", "discriminator": "learned"}
 
 
 def pictures(n, seed=0):
@@ -115,9 +117,7 @@ def test_images_stay_bytes_until_they_are_batched():
 def test_channels_may_come_first_or_last_or_be_absent():
     X, y, s = pictures(100)
     variants = [X, X.transpose(0, 3, 1, 2), X / np.float32(255)]
-    outputs = [
-        fitted_on((v, y, s), encoder=small_net(), output="mean").transform(v) for v in variants
-    ]
+    outputs = [fitted_on((v, y, s), encoder=small_net(), **RAW).transform(v) for v in variants]
     assert_allclose(outputs[1:], [outputs[0]] * 2, atol=1e-3)
     for encoder in (small_net(channels=1), None):
         assert fitted_on((X[..., 0], y, s), encoder=encoder).transform(X[..., 0]).shape == (100, 2)
@@ -126,8 +126,8 @@ def test_channels_may_come_first_or_last_or_be_absent():
 def test_a_frozen_module_equals_its_precomputed_outputs():
     (X, y, s), module = pictures(300), small_net().requires_grad_(False)
     embeddings = copy.deepcopy(module).eval()(torch.tensor(X / np.float32(255)).permute(0, 3, 1, 2))
-    direct = fitted_on((X, y, s), encoder=module, output="mean").transform(X)
-    by_hand = fitted_on((embeddings.numpy(), y, s), encoder=nn.Flatten(), output="mean")
+    direct = fitted_on((X, y, s), encoder=module, **RAW).transform(X)
+    by_hand = fitted_on((embeddings.numpy(), y, s), encoder=nn.Flatten(), **RAW)
     assert_allclose(direct, by_hand.transform(embeddings.numpy()), atol=1e-4)
 
 

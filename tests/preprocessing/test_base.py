@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import estimator_checks
 
 from fairorth import FairScoreTransformer, OrthogonalFairTransformer
-from fairorth._model import ensemble, fitting
+from fairorth._model import cross_fitting, ensemble
 from fairorth.baselines import AdversarialTransformer, VariationalFairTransformer
 
 # The checks use tiny random tables, about which the transformer rightly warns.
@@ -63,7 +63,7 @@ ESTIMATORS = [
 @pytest.fixture(autouse=True)
 def small_ensembles(monkeypatch):
     """The checks are about the interface, which three members and one tree show as well."""
-    monkeypatch.setattr(fitting, "n_folds", lambda sample: 3)
+    monkeypatch.setattr(cross_fitting, "n_folds", lambda sample: 3)
     for name in ("HistGradientBoostingClassifier", "HistGradientBoostingRegressor"):
         monkeypatch.setattr(ensemble, name, partial(getattr(ensemble, name), max_iter=1))
 
