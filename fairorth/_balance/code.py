@@ -23,6 +23,7 @@ from fairorth._balance.cells import nearest_centres
 from fairorth._balance.gaps import GapMeter, Gaps, meet_budgets
 from fairorth._balance.held_out import HeldOut, Quality
 from fairorth._balance.output import Batch, Output
+from fairorth._data.levels import combine
 from fairorth._stats.distances import between_gaussians
 from fairorth._utils.parameters import Settings
 
@@ -36,12 +37,11 @@ _TRUTH = 1 / 3  # of an imbalance comes from the true groups, which are noisier 
 _BLOCK = 512  # rows whose waves fit into the cache
 _FAINT = 1e-3  # of the strongest; a weaker combination of the contrasts is rounding or noise
 _CHECKED_CELLS = 8  # about as many as the default output has, so that their gaps compare
-# A sample's noise, next to the spread along an axis. It hides which row a point came from, and
-# costs a target little. Without a target all axes count alike, and certifying them takes more.
-_NOISE, _NOISE_WITHOUT_TARGET = 1 / 3, 0.9
-# A mean is blurred a little too, or trees find the group in detail that no move has reached. Like
-# the bandwidth of a density estimate, the blur falls with the fifth root of the rows.
-_GRAIN = 0.7
+# Two sizes of noise, next to the spread along an axis. The first blurs every code, or trees find
+# the group in detail that no move has reached; it is scaled as in Scott's rule for a density. The
+# second is a sample's. It hides which row a point came from, and costs a target little. Without a
+# target all axes count alike, and hiding or certifying them takes more.
+_WITH_TARGET, _WITHOUT_TARGET = (0.7, 1 / 3), (1.05, 0.9)
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ class BalancedCode(Code):
         return np.stack([mean, np.full_like(mean, self.std)], axis=1)
 
     def emit(self, places: np.ndarray, batch: Batch | None) -> np.ndarray:
-        """Add the noise to a mean as to a sample. A mean's is faint, and follows from the row."""
+        """Add the noise to a mean as to a sample. A mean's is fainter, and follows from the row."""
         return Code(sampled=True, fresh=self.fresh).emit(places, batch)
 
     def reads_groups(self, scoring: Any) -> bool:
@@ -180,10 +180,12 @@ def fit_code(
     variances, axes = _principal_axes(codes - centre, rows.weights)
     axes, spread = axes[:, :n_axes], float(np.sqrt(variances[:n_axes].sum())) or 1.0
     plain = Code.of(settings)
+    grain, sampling = _WITH_TARGET if rows.outcomes else _WITHOUT_TARGET
+    # The rows limit the detail that can be balanced, as in a histogram, and a blur hides the rest.
+    finest = 3 * rows.size ** (1 / (axes.shape[1] + 2))
+    blur = grain * rows.size ** (-1 / (axes.shape[1] + 4))
     if plain.sampled and settings.variational:
-        blur, finest = _NOISE if rows.outcomes else _NOISE_WITHOUT_TARGET, _FINEST_UNDER_NOISE
-    else:  # the rows limit the detail that can be balanced, as in a histogram
-        blur, finest = _GRAIN * rows.size**-0.2, 3 * rows.size ** (1 / (axes.shape[1] + 2))
+        blur, finest = max(blur, sampling), _FINEST_UNDER_NOISE
     std = blur * spread / axes.shape[1] ** 0.5
     start = (codes - centre) @ axes / spread
     noise = std / spread * rng.standard_normal(start.shape)
@@ -192,15 +194,20 @@ def fit_code(
     move = partial(_move, rows, calibration, progress, start, finest, rng)
     (steps, moved), (_, tried) = move(quarters >= 0), move(quarters >= 2)
     meter = GapMeter.of(rows, calibration.group_aware)
+    told = rows.sample.group_codes * calibration.group_aware
+    pattern = combine([rows.sample.hashes, told], len(start))
+    first = np.unique(pattern, return_index=True)[1]
 
     def on_the_way(end: np.ndarray, strength: float) -> np.ndarray:
         return start + strength * (end - start) + noise
 
     @cache
-    def gaps_at(strength: float) -> Gaps:
+    def gaps_at(strength: float, *, alike: bool = False) -> Gaps:
+        """Measure the gaps; with `alike`, equal rows have the very same code."""
         cells = nearest_centres(on_the_way(moved, strength), rows.weights, _CHECKED_CELLS, seed)
         gaps = meter.gaps(meter.shares(cells, cells.max() + 1), ordered=False)
-        probed = meter.probe(on_the_way(tried, strength), rows.weights, quarters, seed)
+        points = on_the_way(tried, strength)[first[pattern] if alike else slice(None)]
+        probed = meter.probe(points, rows.weights, quarters, seed)
         by_chance = np.where(probed > gaps.observed, 2**0.5, 1) * gaps.noise  # on half of the rows
         return replace(gaps, observed=np.maximum(gaps.observed, probed), noise=by_chance)
 
@@ -208,7 +215,9 @@ def fit_code(
     path = [1.0, 0.7, 0.0] if budget else [1.0, 0.0]
     fairest = int(np.argmin([gaps_at(strength).divergence for strength in path]))
     strength = meet_budgets([*path[fairest:], 0.0], gaps_at, budget)[budget]
-    gaps = gaps_at(strength)
+    # Noise that follows from the row does not hide a row that recurs, and no move can.
+    recurs = not plain.fresh and len(first) < len(start)
+    gaps = gaps_at(strength, alike=True) if recurs else gaps_at(strength)
     output = BalancedCode(
         sampled=plain.sampled,
         fresh=plain.fresh,

@@ -103,7 +103,7 @@ def note_of_output(
             "fewer groups or more rows" if output.calibration.group_aware else "group_aware=True"
         )
         if isinstance(output, BalancedCode):
-            blurred = "" if output.sampled else 'output="sample", '
+            blurred = "" if output.fresh else 'output="sample" with noise="fresh", '
             remedies = f'{blurred}fewer n_components or output="balanced"'
         note(
             f"Balancing fell short: on held-out rows a gap of {gaps.observed[worst]:.2f} is left "

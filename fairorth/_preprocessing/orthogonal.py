@@ -62,7 +62,7 @@ class OrthogonalFairTransformer(NetworkTransformer, BalancingTransformer):
         "balanced" emits a cell's point in z_T space. "score" emits one calibrated column that
         is fair at every cut-off: the log-odds of the positive class, or a quantity in its own
         units. "mean" emits z_T itself, moved until the groups are spread alike over it and
-        then faintly blurred. "sample" adds more noise. Those two need no y.
+        then a little blurred. "sample" adds more noise. Those two need no y.
     constraint : {"demographic_parity", "equalized_odds", "equal_opportunity"}, \
 default="demographic_parity"
         Whether groups are balanced and measured over all rows, within each class of y, or within

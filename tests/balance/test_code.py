@@ -14,7 +14,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from fairorth import FairnessWarning, OrthogonalFairTransformer, certify
+from fairorth import FairnessWarning, certify
 from fairorth._balance import code
 
 # Between groups of 1,600 and 2,400 rows in fit, and 2,400 and 3,600 new ones, a perfect balance
@@ -62,11 +62,15 @@ def test_a_mean_is_continuous_useful_and_fair_without_reading_the_group(mean, fr
     assert 0.01 < mean.leakage_ < NOISE * 2**0.5  # its probe has half of the rows
 
 
-def test_trees_with_many_more_rows_than_fit_had_find_no_detail_in_a_mean(mean):
+@pytest.mark.parametrize(("n_components", "with_y"), [(2, True), (8, True), (8, False)])
+def test_trees_with_many_more_rows_than_fit_had_find_no_detail_in_a_mean(
+    many, n_components, with_y
+):
+    model = fair(output="mean", n_components=n_components).fit(many[0], many[1] if with_y else None)
     X, y = people(30_000, seed=1)
-    Z, trees = mean.transform(X), HistGradientBoostingClassifier(random_state=0)
-    assert cross_val_score(trees, Z, X["sex"], cv=2, scoring="roc_auc").mean() < 0.5 + NOISE / 2
-    assert auc_of(Z, y) > 0.84
+    Z, trees = model.transform(X), HistGradientBoostingClassifier(random_state=0)
+    assert cross_val_score(trees, Z, X["sex"], cv=2, scoring="roc_auc").mean() < 0.54
+    assert auc_of(Z, y) > 0.82
 
 
 def test_spare_components_hold_the_rest_of_the_row(wide, adult):
@@ -181,10 +185,22 @@ def test_a_move_that_would_leak_more_is_not_served(many, fresh, monkeypatch):
     assert model.leakage_ > after - 0.05
 
 
-def test_fit_says_what_probes_find_in_a_wide_mean(adult):
-    (X, y), (new, _) = adult
-    model = OrthogonalFairTransformer(8, sensitive_columns="sex", output="mean", random_state=0)
-    with pytest.warns(FairnessWarning, match='fell short.*output="sample", fewer n_components'):
-        Z = model.fit(X[:12_000], y[:12_000]).transform(new)
-    assert probed(Z, new["sex"]) > 0.55
-    assert model.leakage_ > 0.1
+def coarse(X):
+    """Return a table with about 120 distinct rows."""
+    return (X[["income", "height"]] / 10).round().join(X[["sex", "job"]])
+
+
+@pytest.mark.parametrize("output", ["mean", "sample"])
+def test_fit_says_that_noise_from_the_row_does_not_hide_rows_that_recur(many, fresh, output):
+    with pytest.warns(FairnessWarning, match='fell short.*noise="fresh"'):
+        model = fair(output=output).fit(coarse(many[0]), many[1])
+    X = coarse(fresh[0])
+    assert probed(model.transform(X), X["sex"]) > 0.9
+    assert model.leakage_ > 0.7
+
+
+def test_fresh_noise_hides_rows_that_recur(many, fresh):
+    model, X = fair(output="sample", noise="fresh").fit(coarse(many[0]), many[1]), coarse(fresh[0])
+    Z = model.transform(X)
+    assert probed(Z, X["sex"]) < 0.54
+    assert auc_of(Z, fresh[1]) > 0.78
