@@ -178,7 +178,7 @@ def fit_code(
     """
     rng, centre = np.random.default_rng(seed), rows.weights @ codes
     variances, axes = _principal_axes(codes - centre, rows.weights)
-    axes, spread = axes[:, :n_axes], float(np.sqrt(variances[:n_axes].sum())) or 1.0
+    axes, spread = axes[:, :n_axes].copy(), float(np.sqrt(variances[:n_axes].sum())) or 1.0
     plain = Code.of(settings)
     grain, sampling = _WITH_TARGET if rows.outcomes else _WITHOUT_TARGET
     # The rows limit the detail that can be balanced, as in a histogram, and a blur hides the rest.

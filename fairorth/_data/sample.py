@@ -318,6 +318,8 @@ def _take(values: Any, rows: np.ndarray) -> Any:
         return None
     if isinstance(values, Table):
         return values.rows(rows)
+    if type(values).__module__ == "pyarrow.lib":  # which scikit-learn 1.6 cannot index
+        return values.take(rows)
     is_dict = isinstance(values, Mapping) and not sparse.issparse(values)
     values = pd.DataFrame(values) if is_dict else indexable(values)[0]
     return _safe_indexing(values, rows)

@@ -133,7 +133,7 @@ def torch_defaults() -> Iterator[None]:
     """Suspend the default device, the autocast and the inference mode of the calling thread."""
     with ExitStack() as stack:
         stack.enter_context(torch.inference_mode(False))
-        if torch.get_default_device().type != "cpu":  # such a block slows every operation in it
+        if torch.empty(0).device.type != "cpu":  # such a block slows every operation in it
             stack.enter_context(torch.device("cpu"))
         for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
             stack.enter_context(torch.autocast(kind, enabled=False))

@@ -186,6 +186,7 @@ def test_a_model_gets_the_kind_of_frame_that_fit_was_given(frozen):
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 def test_other_containers_are_converted_to_that_frame():
+    pytest.importorskip("sklearn", minversion="1.9")  # in 1.6, ColumnTransformer fails on polars
     X = PEOPLE[["sex", "income", "job"]].assign(job=PEOPLE["job"].mask(PEOPLE.index % 9 == 0))
     encoder = make_column_transformer((OneHotEncoder(), ["job"]), remainder="passthrough")
     own = make_pipeline(encoder, LogisticRegression())
