@@ -202,10 +202,14 @@ def fit_code(
         return start + strength * (end - start) + noise
 
     @cache
-    def gaps_at(strength: float, *, alike: bool = False) -> Gaps:
-        """Measure the gaps; with `alike`, equal rows have the very same code."""
+    def gaps_of_clusters(strength: float) -> Gaps:
         cells = nearest_centres(on_the_way(moved, strength), rows.weights, _CHECKED_CELLS, seed)
-        gaps = meter.gaps(meter.shares(cells, cells.max() + 1), ordered=False)
+        return meter.gaps(meter.shares(cells, cells.max() + 1), ordered=False)
+
+    @cache
+    def gaps_at(strength: float, *, alike: bool = False) -> Gaps:
+        """Add what trees find; with `alike`, equal rows have the very same code."""
+        gaps = gaps_of_clusters(strength)
         points = on_the_way(tried, strength)[first[pattern] if alike else slice(None)]
         probed = meter.probe(points, rows.weights, quarters, seed)
         by_chance = np.where(probed > gaps.observed, 2**0.5, 1) * gaps.noise  # on half of the rows

@@ -209,7 +209,7 @@ def _n_cells(settings: Settings, sample: Sample, grouped: list[GroupedRows]) -> 
     n_cells = 0
     for labels in (target.labels for target in sample.targets):
         by_size = int(np.clip(round(0.8 * typical ** (1 / 3)), 4, 12 if labels else 16))
-        n_cells += max(by_size + len(labels or "..") - 2, round(1.5 * len(labels or [])))
+        n_cells += max(by_size + len(labels) - 2, round(1.5 * len(labels))) if labels else by_size
     return round(n_cells / len(sample.targets) ** 0.15)  # targets tend to go together
 
 
