@@ -15,6 +15,7 @@ from fairorth._balance.held_out import HeldOut, Told, true_contrast
 from fairorth._balance.problem import FULL_PRICE, penalty
 from fairorth._data.comparisons import GroupedRows
 from fairorth._data.scores import Scores
+from fairorth._data.target import is_known
 from fairorth._stats.ranks import Curve, fit_curve, normal_scores
 from fairorth._stats.sizes import RELIABLE_GROUP
 
@@ -213,7 +214,8 @@ def calibrate(
     for blank, head, outcomes in zip(calibration.targets, heads, rows.outcomes, strict=True):
         curve = _fit_scale(rows, head) if monotone and len(head) <= 2 else None
         rescaled = replace(blank, curve=curve).rescaled(head)
-        slope, coefficients = _fit_target(rescaled, covariates, outcomes, rows.size * rows.weights)
+        counts = rows.size * rows.weights * is_known(outcomes)
+        slope, coefficients = _fit_target(rescaled, covariates, np.nan_to_num(outcomes), counts)
         targets.append(TargetModel(slope, coefficients, curve))
     calibration = replace(calibration, targets=targets)
 

@@ -19,7 +19,6 @@ from fairorth._balance.output import Batch, Budgeted, Stage
 from fairorth._balance.problem import FULL_PRICE, Correction, Problem, cool, one_of
 from fairorth._data.scores import Scores
 from fairorth._stats.distances import between_cells
-from fairorth._stats.ranks import fit_curve
 
 _MANY_ROWS = 500  # from here on, a first pass in float32 pays off
 _CLOSE_CALL = 3e-4  # a difference in cost; far more than rounding to float32 can cause
@@ -296,8 +295,8 @@ def _emissions(
     if target.labels:
         likeliest = clusters.centers[:, : len(target.labels)].argmax(axis=1)
         return points, [target.labels[code] for code in likeliest]
-    unit = np.abs(target.values).max() or 1.0
-    curve = fit_curve(expected[0], expected[0], target.values / unit, weights, rows.size)
+    unit = np.nanmax(np.abs(target.values)) or 1.0
+    curve = rows.curve(expected[0], expected[0], target.values / unit)
     means = _cell_means(curve(expected[0])[:, None], clusters.of_row, weights)[:, 0]
     if len(rows.sample.targets) == 1 and len(means) > 1:
         # On a line, and spaced as the means of y, so that a linear model recovers those in order.

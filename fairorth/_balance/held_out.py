@@ -9,7 +9,8 @@ from fairorth._data.comparisons import GroupedRows, group_rows
 from fairorth._data.partition import Factor
 from fairorth._data.sample import Sample
 from fairorth._data.scores import Scores
-from fairorth._stats.ranks import auc, spearman
+from fairorth._data.target import is_known
+from fairorth._stats.ranks import Curve, auc, fit_curve, spearman
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class HeldOut:
     members: Scores  # by every member of the ensemble
     folds: np.ndarray  # the member that skipped each row, or -1 to score it as a new row is scored
     sample: Sample  # its weights sum to 1
-    outcomes: list[np.ndarray]  # class codes, or normal scores among all rows of the fit
+    outcomes: list[np.ndarray]  # class codes, or normal scores among all rows of the fit; with gaps
     strata: Factor  # of the constraint
     common: np.ndarray  # marks the rows that many persons share
 
@@ -99,30 +100,43 @@ class HeldOut:
 
     @property
     def indicators(self) -> np.ndarray:
-        """The (rows, outputs) truth: a column for each class of a target, or its normal scores."""
-        columns = [
-            y[:, None] == np.arange(size) if size > 1 else y[:, None]
-            for size, y in zip(self.n_outputs, self.outcomes, strict=True)
-        ]
-        return np.hstack([np.empty((len(self.weights), 0)), *columns])
+        """The (rows, outputs) truth: a column for each class of a target, or its normal scores.
+
+        A gap holds the mean of the others.
+        """
+        columns = [np.empty((len(self.weights), 0))]
+        for size, y in zip(self.n_outputs, self.outcomes, strict=True):
+            truth, known = y[:, None] == np.arange(size) if size > 1 else y[:, None], is_known(y)
+            mean = np.average(truth[known], axis=0, weights=self.weights[known])
+            columns.append(np.where(known[:, None], truth, mean))
+        return np.hstack(columns)
+
+    def curve(self, values: np.ndarray, guide: np.ndarray, y: np.ndarray) -> Curve:
+        """Fit the first target, given as `y`, as a rising function of `values`."""
+        known = self.sample.targets[0].known
+        size = self.size * np.average(known, weights=self.weights)
+        return fit_curve(values[known], guide[known], y[known], self.weights[known], size)
 
     def quality(self, predicted: np.ndarray) -> list[Quality]:
-        """Judge (outputs, rows) predictions."""
-        qualities, heads = [], np.split(predicted, np.cumsum(self.n_outputs)[:-1])
-        for head, y in zip(heads, self.outcomes, strict=True):
-            if len(head) == 1:
-                value = spearman(head[0], y, self.weights)
-                qualities.append(Quality("Spearman", value, self.size**-0.5))
-                continue
-            shares = np.bincount(y, self.weights, len(head))
-            judged = np.flatnonzero((shares > 0) & (shares < 1 - 1e-12))
-            judged = judged[-1:] if len(head) == 2 else judged
-            pairs = shares[judged] * (1 - shares[judged])
-            leads = [auc(head[code], y == code, self.weights) - 0.5 for code in judged]
-            total = max(float(pairs.sum()), 1e-12)
-            value, noise = 0.5 + float(pairs @ leads) / total, (12 * self.size * total) ** -0.5
-            qualities.append(Quality("AUC", value, noise))
-        return qualities
+        """Judge (outputs, rows) predictions, on the rows whose outcome is known."""
+        heads = np.split(predicted, np.cumsum(self.n_outputs)[:-1])
+        return [
+            _quality(head[:, is_known(y)], y[is_known(y)], self.weights[is_known(y)], self.size)
+            for head, y in zip(heads, self.outcomes, strict=True)
+        ]
+
+
+def _quality(head: np.ndarray, y: np.ndarray, weights: np.ndarray, size: float) -> Quality:
+    size, weights = size * weights.sum(), weights / weights.sum()
+    if len(head) == 1:
+        return Quality("Spearman", spearman(head[0], y, weights), float(size**-0.5))
+    shares = np.bincount(y, weights, len(head))
+    judged = np.flatnonzero((shares > 0) & (shares < 1 - 1e-12))
+    judged = judged[-1:] if len(head) == 2 else judged
+    pairs = shares[judged] * (1 - shares[judged])
+    leads = [auc(head[code], y == code, weights) - 0.5 for code in judged]
+    total = max(float(pairs.sum()), 1e-12)
+    return Quality("AUC", 0.5 + float(pairs @ leads) / total, float(12 * size * total) ** -0.5)
 
 
 def true_contrast(peers: GroupedRows, group: int, n_rows: int) -> np.ndarray:

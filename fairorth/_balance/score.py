@@ -18,7 +18,7 @@ from fairorth._balance.held_out import HeldOut, Quality
 from fairorth._balance.output import Batch, Budgeted
 from fairorth._balance.problem import Correction, Problem, cool
 from fairorth._stats.distances import between_scores
-from fairorth._stats.ranks import Curve, bin_by_rank, even_angles, fit_curve, quantiles
+from fairorth._stats.ranks import Curve, bin_by_rank, even_angles, quantiles
 
 QUANTILES = np.linspace(0, 1, 201)
 _MAX_RATES = 30  # gaps between two cut-offs go unseen; with these they stay near 0.01
@@ -179,7 +179,7 @@ class Stages:
         self.meter = GapMeter.of(rows, calibration.group_aware)
         target, raw = rows.sample.targets[0], calibration.raw_score(rows.scores, positive)
         self.y = target.values == positive if target.labels else target.values
-        self.unadjusted_curve = fit_curve(raw, raw, self.y, rows.weights, rows.size)
+        self.unadjusted_curve = rows.curve(raw, raw, self.y)
         calibrated = self.unadjusted_curve(raw)
         if calibration.monotone and np.median(abs(raw - calibrated)) < _NEAR * calibrated.std():
             self.unadjusted_curve = Curve.identity()  # a user's model has the right units already
@@ -204,7 +204,7 @@ class Stages:
         for low, high in merged:
             tied = (low <= ranks) & (ranks <= high)
             ranks, bins[tied] = np.where(tied, (low + high) / 2, ranks), bins[tied].min()
-        curve = fit_curve(ranks, self.guide, self.y, rows.weights, rows.size)
+        curve = rows.curve(ranks, self.guide, self.y)
         for low, high in merged:
             curve = curve.flat_between(low, high)
         scores = curve(ranks)

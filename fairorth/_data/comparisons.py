@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairorth._data.levels import combine, display_order
+from fairorth._data.levels import combine, display_order, refuse_missing
 from fairorth._data.partition import Factor
 from fairorth._data.sample import Sample
 from fairorth._data.target import Target, favourable_classes
@@ -264,8 +264,15 @@ def stratify(constraint: str, n_rows: int, target: Target | None, pos_label: Any
             f"constraint={constraint!r} needs classes, but y was read as continuous. Use "
             'constraint="demographic_parity", or target_type="multiclass" if y holds classes.'
         )
+    refuse_missing(
+        ~target.known,
+        f"constraint={constraint!r} compares people with the same outcome, but y is missing in",
+        "Nobody knows whom those rows are to be compared with, and the rest may not stand for "
+        'them. Use constraint="demographic_parity", which needs no outcome.',
+    )
     target.require_variation()
-    if constraint == "equalized_odds":
+    # Where no class is the favourable one, the opportunity is to be recognised as one's own.
+    if constraint == "equalized_odds" or (pos_label is None and len(target.labels) > 2):
         return Factor(["y"], target.values, target.labels)
     favourable = favourable_classes(target.labels, pos_label)
     return Factor(["y"], np.where(target.among(favourable), 0, -1), favourable)

@@ -14,6 +14,7 @@ from fairorth._data.levels import Levels, key_of, match_levels, read_levels
 from fairorth._data.numbers import finite, read_numbers, shows_day_first
 from fairorth._data.partition import Groups
 from fairorth._data.table import Table
+from fairorth._data.target import is_known
 from fairorth._utils.messages import listing, note
 from fairorth.exceptions import FairnessWarning, InputWarning
 
@@ -355,6 +356,7 @@ def _fit_scale(
 
 def _knots(scaled: np.ndarray, outcome: np.ndarray, max_knots: int) -> np.ndarray:
     """Place knots on either side of each point where the target clearly steps."""
+    scaled, outcome = scaled[is_known(outcome)], outcome[is_known(outcome)]
     values, ranks = np.unique((scaled / _GRAIN).round() * _GRAIN, return_inverse=True)
     if len(values) < 3 or (outcome == outcome[0]).all():
         return np.empty(0)

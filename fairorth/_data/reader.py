@@ -157,6 +157,7 @@ class Reader:
             table,
             given._replace(sensitive_features=attribute),
             target_type=kinds,
+            gaps=True,
             grouping=self.grouping,
             person_hashes=self.person_hashes(table),
         )
@@ -180,6 +181,8 @@ class Reader:
             return target
         target = target.after(known)
         declared, classes = self.settings["target_type"], target.labels or []
+        if declared != "'multiclass'":
+            target.refuse_minus_one()
         new = classes[len(known) :]
         fractions = any(isinstance(label, float) and label % 1 for label in new)
         if len(classes) > 2 and (declared == "'binary'" or (declared == "'auto'" and fractions)):
@@ -216,10 +219,13 @@ def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple
         table,
         given._replace(sensitive_features=attribute, control_features=controls),
         target_type=settings.target_type,
+        gaps=True,
         bins=settings.sensitive_bins,
         intersections=settings.intersections,
         person_hashes=hash_ids(table, persons) if persons else None,
     )
+    for target in sample.targets if settings.target_type != "multiclass" else []:
+        target.refuse_minus_one()
     groups = sample.groups
     if groups is None:
         note(

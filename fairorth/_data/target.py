@@ -21,7 +21,7 @@ _NO_AND_YES = ((0, 1), (-1, 1), ("no", "yes"), ("n", "y"))
 class Target:
     """Class codes with their labels, or numbers."""
 
-    values: np.ndarray  # -1 or NaN where the outcome is not known, if gaps are allowed
+    values: np.ndarray  # -1 or NaN where the outcome is not known
     labels: list[Any] | None = None  # None for a continuous target
 
     @property
@@ -32,7 +32,7 @@ class Target:
 
     @property
     def known(self) -> np.ndarray:
-        return ~np.isnan(self.values) if self.labels is None else self.values >= 0
+        return is_known(self.values)
 
     def take(self, rows: np.ndarray) -> "Target":
         return Target(self.values[rows], self.labels)
@@ -46,10 +46,12 @@ class Target:
         """Return class codes, or a quantity's normal scores, which no outlier can dominate."""
         if self.labels is not None:
             return self.values
-        shares = weights / weights.sum()
-        scores = normal_scores(self.values, weights)
+        known, outcomes = self.known, self.values.copy()
+        shares = weights[known] / weights[known].sum()
+        scores = normal_scores(self.values[known], weights[known])
         scores -= shares @ scores
-        return scores / (np.sqrt(shares @ scores**2) or 1.0)
+        outcomes[known] = scores / (np.sqrt(shares @ scores**2) or 1.0)
+        return outcomes
 
     def after(self, known: list[Any]) -> "Target":
         """Renumber the classes so that the known ones come first."""
@@ -66,11 +68,27 @@ class Target:
         return Target(codes[self.values], list(labels.values()))
 
     def require_variation(self) -> None:
-        if (self.values == self.values[0]).all():
-            only = float(self.values[0]) if self.labels is None else self.labels[0]
+        values = self.values[self.known]
+        if (values == values[0]).all():
+            only = float(values[0]) if self.labels is None else self.labels[0]
             raise ValueError(
                 f"y has only 1 class or value, {only!r}. Pass rows with at least two outcomes."
             )
+
+    def refuse_minus_one(self) -> None:
+        """Ask what a -1 among several class numbers is: scikit-learn's sign for no label?"""
+        numbers = pd.to_numeric(pd.Series(self.labels, dtype=object), errors="coerce")
+        if len(numbers) > 2 and numbers.notna().all() and numbers[numbers < 0].tolist() == [-1]:
+            raise ValueError(
+                f"y holds -1 in {self.among([-1]).sum():,} row(s), among the classes "
+                f"{listing(self.labels or [])}. If it means that the outcome is not known, write "
+                'NaN or None there. If it is a class, set target_type="multiclass".'
+            )
+
+
+def is_known(outcomes: np.ndarray) -> np.ndarray:
+    """Mark the class codes, or the numbers of a quantity, that are no gaps."""
+    return ~np.isnan(outcomes) if outcomes.dtype.kind == "f" else outcomes >= 0
 
 
 def read_targets(
@@ -105,7 +123,8 @@ def _read_column(column: pd.Series, name: str, target_type: str, gaps: bool) -> 
         refuse_missing(~target.known, problem, "Drop those rows or fill in their targets.")
     elif not target.known.any():
         raise ValueError(
-            f"{name} is missing in every row. Leave it out; selection rates do not need it."
+            f"{name} is missing in every row (NaN, blank or unknown). Pass rows with some known "
+            "outcomes, or leave y out; selection rates do not need it."
         )
     return target
 

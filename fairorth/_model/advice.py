@@ -69,16 +69,15 @@ def note_of_resampling(sample: Sample, settings: Settings) -> None:
     if sample.person_hashes is not None or settings.constraint != "demographic_parity":
         return
     for target in (target for target in sample.targets if target.labels and sample.groups):
-        n_persons = np.bincount(
-            target.values[sample.first_rows], minlength=len(target.labels or [])
-        )
+        classes = target.values + 1  # the first holds the rows without an outcome
+        n_persons = np.bincount(classes[sample.first_rows], minlength=classes.max() + 1)
         seen = np.flatnonzero(n_persons)
         copies, weight = (
-            np.bincount(target.values, w)[seen] / n_persons[seen] for w in (None, sample.weights)
+            np.bincount(classes, w)[seen] / n_persons[seen] for w in (None, sample.weights)
         )
         if min(copies.max() / copies.min(), weight.max() / weight.min()) > _RESAMPLED:
             note(
-                f"Rows with y = {(target.labels or [])[seen[copies.argmax()]]!r} occur "
+                f"Rows with y = {[None, *(target.labels or [])][seen[copies.argmax()]]!r} occur "
                 f"{copies.max():.1f} times each, as after oversampling. The output is then fair "
                 "for that mix, and not for the real one. Resample after this transformer, or give "
                 "the later model class_weight; sample_weight here can undo a resampling.",

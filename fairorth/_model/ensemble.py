@@ -40,6 +40,7 @@ _FAR_BETTER = 0.5  # of a fresh model's distance from a perfect ranking
 _LEAF_ROWS = 20  # the least that boosted trees put in a leaf
 _MAX_TREE_CLASSES = 100  # boosting grows a tree for each class in each round
 _VALIDATION_ROWS = 10  # of each class, for boosting to stop early
+_NUMERIC = "number", "date", "sparse number"
 _TRIAL_ROWS = 1000  # on which we try whether a column matters
 
 
@@ -53,6 +54,7 @@ class Fitter:
     group_aware: bool
     seed: int
     rough: bool = False  # whether a few trees will do
+    withheld: tuple[int, ...] = ()  # the columns that it must not read, besides the attribute
 
     @property
     def frozen(self) -> bool:
@@ -98,7 +100,7 @@ class Fitter:
     def _columns(self) -> np.ndarray:
         layout = self.sample.features.encoding.layout
         every = np.setdiff1d(np.arange(layout.n_columns), layout.positions("person"))
-        blind = np.setdiff1d(every, self._sensitive)
+        blind = np.setdiff1d(every, [*self._sensitive, *self.withheld])
         if not self.frozen:
             self._require_same_selections(blind)
             return blind
@@ -136,18 +138,21 @@ class Fitter:
             raise ValueError(
                 f"{self.argument} selects {selection!r} {problem}, but it gets X without "
                 f"{listing(withheld)}: no model is trained on sensitive_columns, their copies or "
-                f"person_column. {fix}. With group_aware=True the adjustment reads the group."
+                f"person_column, and group_estimator not on monotone_columns. {fix}. "
+                "With group_aware=True the adjustment reads the group."
             )
 
     def _blinded(self, predictor: Predictor) -> Predictor:
         """Make sure that a frozen estimator ignores the attribute, unless it may read it."""
-        given = [at for at in self._columns().tolist() if at in self._sensitive]
-        if self.group_aware or not given:
+        barred = [*self.withheld, *([] if self.group_aware else self._sensitive)]
+        given = [at for at in self._columns().tolist() if at in barred]
+        if not given:
             return predictor
         if not self.ignores(predictor, given):
             raise ValueError(
                 f"The frozen {self.argument} reads {listing(map(self.sample.table.label, given))}, "
-                "so it is not blind. Set group_aware=True, or refit it without the attribute."
+                "which it must be blind to. Refit it without the attribute, or set "
+                "group_aware=True; and a group_estimator also without the monotone_columns."
             )
         return replace(predictor, inputs=self._holding(predictor.inputs, given))
 
@@ -211,6 +216,10 @@ class Fitter:
             trees.set_params(max_iter=15, learning_rate=0.3, max_leaf_nodes=8, early_stopping=False)
         X = self._inputs.of(Chunk(self.sample.features, rows))
         X[:, (~np.isnan(X)).sum(axis=0) < _LEAF_ROWS] = 0  # no leaf could use such a column
+        if self.withheld:
+            layout = self.sample.features.encoding.layout
+            sources = layout.positions("category"), layout.positions(*_NUMERIC)  # as `for_trees`
+            X[:, np.isin(np.concatenate(sources), self.withheld)] = 0
         return trees.fit(X, y, **self._weights(trees, rows))
 
     def _weights(self, model: Any, rows: np.ndarray) -> dict[str, np.ndarray]:
@@ -284,8 +293,9 @@ def fit_estimators(
     learned = [np.flatnonzero(folds != member) for member in range(n_members)]
     # An output that reads the group needs an estimate only for the rows that lack it.
     rough = settings.group_aware and group_estimator is None
+    monotone = _monotone_columns(sample, settings)
     of_groups = Fitter(
-        "group_estimator", group_estimator, sample, settings.group_aware, seed, rough
+        "group_estimator", group_estimator, sample, settings.group_aware, seed, rough, monotone
     )
     if of_groups.frozen and len(sample.factors) > 1:
         raise ValueError("A frozen group_estimator serves one attribute. Pass an unfitted one.")
@@ -307,7 +317,7 @@ def fit_estimators(
         for_targets = learned[:1] if of_target.frozen else learned
         targets = [_fit_target(of_target, rows) for rows in for_targets]
         if n_classes <= 2:
-            tie_breaker = _fit_tie_breaker(of_target, targets[0], learned)
+            tie_breaker = _fit_tie_breaker(of_target, targets[0], learned, monotone)
         if of_target.frozen:
             _note_if_seen(of_target, targets[0], target)
     groups = [[_fit_groups(of_groups, rows, f) for f in sample.factors] for rows in for_groups]
@@ -317,14 +327,32 @@ def fit_estimators(
     return Estimators(targets, groups, max(n_members, len(groups)), n_components, tie_breaker)
 
 
+def _plain_columns(sample: Sample) -> np.ndarray:
+    """Return the columns that hold neither the attribute, nor the persons, nor the controls."""
+    layout = sample.features.encoding.layout
+    controls = sample.controls.partition.columns if sample.controls else []
+    free = [at for at in range(layout.n_columns) if sample.table.label(at) not in controls]
+    return np.setdiff1d(free, layout.positions("sensitive", "person", "copy of the attribute"))
+
+
+def _monotone_columns(sample: Sample, settings: Settings) -> tuple[int, ...]:
+    if settings.monotone_columns is None:
+        return ()
+    if settings.output != "score":
+        raise ValueError('monotone_columns needs output="score": cells can merge out of order.')
+    columns = sample.table.find(settings.monotone_columns, "monotone_columns")
+    taken = np.setdiff1d(columns, _plain_columns(sample))
+    if len(taken):
+        raise ValueError(
+            f"monotone_columns names {listing(map(sample.table.label, taken))}, but the adjustment "
+            "depends on the attribute and the controls, and an id is no feature. Leave those out."
+        )
+    return tuple(columns)
+
+
 def score_column(sample: Sample) -> Inputs:
     """Find the one column of scores that "passthrough" takes."""
-    layout = sample.features.encoding.layout
-    others = [*layout.positions("sensitive", "person", "copy of the attribute")]
-    if sample.controls:
-        controls = sample.controls.partition.columns
-        others += [at for at in range(layout.n_columns) if sample.table.label(at) in controls]
-    columns = np.setdiff1d(np.arange(layout.n_columns), others)
+    layout, columns = sample.features.encoding.layout, _plain_columns(sample)
     if len(columns) != 1 or columns[0] not in layout.positions("number"):
         readings = [*layout.to_dict().items()]
         found = (f"{readings[at][0]!r} ({readings[at][1]})" for at in columns)
@@ -362,6 +390,7 @@ def _fit_target(fitter: Fitter, rows: np.ndarray) -> Predictor:
             f"y was read as {target.kind}, which a {type(estimator).__name__} does not predict. "
             "Choose another estimator, or set target_type."
         )
+    rows = rows[target.known[rows]]
     if target.labels:
         labels = target.labels
         if not fitter.frozen and any(isinstance(label, float) for label in labels):
@@ -386,7 +415,7 @@ def _fit_groups(fitter: Fitter, rows: np.ndarray, factor: Factor) -> Predictor:
 
 
 def _fit_tie_breaker(
-    fitter: Fitter, predictor: Predictor, learned: list[np.ndarray]
+    fitter: Fitter, predictor: Predictor, learned: list[np.ndarray], monotone: tuple[int, ...]
 ) -> TieBreaker | None:
     """If the model scores many different rows alike, order those by the columns that it reads."""
     sample, encoding = fitter.sample, fitter.sample.features.encoding
@@ -396,18 +425,19 @@ def _fit_tie_breaker(
     if n_tied <= _MANY_TIES * len(rows) or not isinstance(encoding, TableEncoding):
         return None
     sources = encoding.linear_sources()
-    read = np.unique(sources[sources >= 0]).tolist()
+    read = np.setdiff1d(sources, [-1, *monotone]).tolist()
     if predictor.inputs.columns is not None:
         read = [at for at in read if at in predictor.inputs.columns]
         if len(read) <= _MAX_TRIED_COLUMNS:
             read = [at for at in read if not fitter.ignores(predictor, [at])]
     used, y = np.flatnonzero(np.isin(sources, read)), sample.outcomes[0]
+    known = sample.target.known
     if len(used) == 0:
         return None
     coefficients, intercepts = np.zeros((len(learned), encoding.width)), np.zeros(len(learned))
     for member, its_rows in enumerate(learned):
-        own = _some(its_rows, fitter.seed, 4 * _SOME_ROWS)
-        standardised = (y[own] - y.mean()) / y.std()
+        own = _some(its_rows[known[its_rows]], fitter.seed, 4 * _SOME_ROWS)
+        standardised = (y[own] - y[known].mean()) / y[known].std()
         linear = Ridge(10.0).fit(sample.features[own][:, used], standardised, sample.weights[own])
         coefficients[member, used], intercepts[member] = linear.coef_, linear.intercept_
     unit = 1.0 if sample.target.labels else float(scores.std()) or 1.0
@@ -416,8 +446,7 @@ def _fit_tie_breaker(
 
 def _note_if_seen(fitter: Fitter, frozen: Predictor, target: Target) -> None:
     """Compare a frozen model with quick trees, on rows that those did not learn from."""
-    sample, known = fitter.sample, np.flatnonzero((target.values >= 0) | (target.labels is None))
-    known = _some(known, fitter.seed)
+    sample, known = fitter.sample, _some(np.flatnonzero(target.known), fitter.seed)
     judged, learned = (known[(sample.persons[known] % 3 == 0) == side] for side in (True, False))
     encoding = sample.features.encoding
     if not isinstance(encoding, TableEncoding) or encoding.width > encoding.dense_width:

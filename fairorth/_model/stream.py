@@ -18,7 +18,7 @@ from fairorth._data.partition import Groups
 from fairorth._data.reader import Reader, fit_reader, require_as_earlier
 from fairorth._data.sample import Given, Sample
 from fairorth._data.table import Table
-from fairorth._data.target import Target
+from fairorth._data.target import Target, is_known
 from fairorth._model.advice import note_of_idle_parameters
 from fairorth._model.cross_fitting import folds_by_content, n_folds
 from fairorth._model.fitting import fit_model, require_suitable_targets
@@ -128,7 +128,9 @@ class Stream:
         grouping, n_groups = self.reader.grouping, max(len({*c} - {-1}) for c in groups.T.tolist())
         if grouping and (grouping.uncut or n_groups < 2):
             return False
-        return bool((targets != targets[:1]).any(axis=0).all())
+        columns = zip(targets.T, self.reader.classes, strict=True)
+        outcomes = (y if labels is None else y.astype(int) for y, labels in columns)
+        return all(len(np.unique(y[is_known(y)])) > 1 for y in outcomes)
 
     def extended(self, reader: Reader, chunk: Sample, settings: Settings) -> "Stream":
         self._note_if_sorted(chunk, settings.sensitive_bins)

@@ -18,7 +18,7 @@ from fairorth._network.layers import SparseRows
 class Labels:
     """What is known about some rows, besides their features."""
 
-    targets: list[Tensor]  # class codes or values, for each column of y
+    targets: list[Tensor]  # for each column of y, class codes or values; -1 or NaN where missing
     groups: list[Tensor]  # for each factor; -1 where missing
     weights: Tensor
 
@@ -48,9 +48,11 @@ class Labels:
     def to(self, device: Any) -> "Labels":
         return self.map(lambda tensor: tensor.to(device))
 
-    def mean(self, losses: Tensor, groups: Tensor | None = None) -> Tensor:
-        """Average (members, rows) losses by weight, over the rows whose group is known."""
-        weights = self.weights if groups is None else self.weights * (groups >= 0)
+    def mean(self, losses: Tensor, truth: Tensor | None = None) -> Tensor:
+        """Average (members, rows) losses by weight, over the rows whose `truth` is known."""
+        weights = self.weights
+        if truth is not None:
+            weights = weights * (~truth.isnan() if truth.is_floating_point() else truth >= 0)
         return (losses * weights).mean() / weights.mean().clamp(min=1e-30)
 
 

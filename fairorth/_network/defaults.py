@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fairorth._data.levels import refuse_missing
 from fairorth._data.sample import Sample
 from fairorth._network.backbone import Backbone
 from fairorth._network.learner import Architecture, Training
@@ -56,7 +57,7 @@ def rival_architecture(
     settings: Settings, sample: Sample, backbone: Backbone | None
 ) -> Architecture:
     """The rivals know one target, and only the intersections of several attributes."""
-    _ = sample.target
+    refuse_missing(~sample.target.known, "y is missing in", "The baselines need every outcome.")
     shape = architecture(settings, sample, backbone)
     return replace(shape, group_sizes=shape.group_sizes[-1:])
 
@@ -135,7 +136,10 @@ def training(settings: Settings, sample: Sample, n_members: int, deep: bool, see
 def weight_decay(settings: Settings, sample: Sample, n_rows: int) -> float:
     # It stands for a prior, so it is in proportion to the weight of the likelihood.
     likelihood = 1.0 if sample.targets else _auto(settings.lambda_r, _LAMBDA_R)
-    return float(_auto(settings.alpha, likelihood * min(8 / n_rows, 0.015) / _target_bits(sample)))
+    labelled = n_rows * max((target.known.mean() for target in sample.targets), default=1)
+    return float(
+        _auto(settings.alpha, likelihood * min(8 / labelled, 0.015) / _target_bits(sample))
+    )
 
 
 def _private_layer_sizes(settings: Settings, n_groups: int) -> tuple[int, ...]:

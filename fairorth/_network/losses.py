@@ -15,8 +15,8 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 def squared_error(predictions: Tensor, values: Tensor) -> Tensor:
-    """L_T for a continuous target: the Gaussian counterpart of the cross-entropy."""
-    return 0.5 * (predictions.squeeze(-1) - values) ** 2
+    """L_T for a continuous target: the Gaussian counterpart. A NaN counts as 0."""
+    return 0.5 * (predictions.squeeze(-1) - values.nan_to_num()) ** 2
 
 
 def target_loss(outputs: Tensor, y: Tensor) -> Tensor:

@@ -59,7 +59,9 @@ class OrthogonalModel(Learner):
         divergence = divergence + losses.gaussian_kl(*posterior_s, self.prior_s)
         leaked = _heads(self.sensitive_discriminator(z_t), self.shape.group_sizes)
         summands = {
-            "loss_t": map(labels.mean, map(losses.target_loss, outputs, labels.targets)),
+            "loss_t": map(
+                labels.mean, map(losses.target_loss, outputs, labels.targets), labels.targets
+            ),
             "loss_s": map(
                 labels.mean, map(losses.cross_entropy, guesses, labels.groups), labels.groups
             ),

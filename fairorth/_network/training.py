@@ -1,6 +1,6 @@
 """Set up a network for a sample, and train it for as long as that pays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -108,43 +108,45 @@ class HeldOutLoss:
     """L_T on some rows, each judged by the member that skipped it."""
 
     inputs: Any
-    targets: list[torch.Tensor]
+    labels: Labels
     sizes: list[int]
-    weights: np.ndarray  # they sum to 1
     folds: np.ndarray
 
     @classmethod
     def of(cls, sample: Sample, rows: TrainingSet, setup: Setup) -> Self:
-        some = np.random.default_rng(setup.seed).permutation(len(sample))[:_MAX_ROWS]
+        labelled = np.flatnonzero(np.any([target.known for target in sample.targets], axis=0))
+        some = np.random.default_rng(setup.seed).permutation(labelled)[:_MAX_ROWS]
         sizes = [len(target.labels or [None]) for target in sample.targets]
-        weights = sample.weights[some] / sample.weights[some].sum()
-        return cls(
-            rows.inputs[some], rows.labels.rows(some).targets, sizes, weights, setup.folds[some]
-        )
+        return cls(rows.inputs[some], rows.labels.rows(some), sizes, setup.folds[some])
 
-    def by_row(self, network: Network) -> np.ndarray:
+    def of_network(self, network: Network) -> float:
         logits = network.target_logits(network.encode(self.inputs).mean_t)
-        heads = torch.tensor(logits[self.folds, np.arange(len(self.folds))]).split(self.sizes, -1)
-        return sum(map(losses.target_loss, heads, self.targets), torch.zeros(())).numpy()
+        own = torch.tensor(logits[self.folds, np.arange(len(self.folds))])
+        return self._total(own.split(self.sizes, -1))
 
-    def of_a_constant(self) -> np.ndarray:
-        total = np.zeros(len(self.folds))
-        for y in (target.numpy() for target in self.targets):
-            quantity = y.dtype.kind == "f"
-            total += y**2 / 2 if quantity else -np.log(np.bincount(y, self.weights)[y])
-        return total
+    def of_a_constant(self) -> float:
+        heads = []
+        for size, y in zip(self.sizes, self.labels.targets, strict=True):
+            shares = torch.stack([self.labels.mean(y == code, y) for code in range(size)])
+            best = shares.clamp(min=1e-30).log() if size > 1 else torch.zeros(1)
+            heads.append(best.expand(len(y), -1))
+        return self._total(heads)
+
+    def _total(self, heads: Sequence[torch.Tensor]) -> float:
+        pairs = zip(heads, self.labels.targets, strict=True)
+        return sum(self.labels.mean(losses.target_loss(head, y), y).item() for head, y in pairs)
 
 
 def train_while_it_pays(
     train: Callable[[Training, list[Any]], tuple[Network, Any]], run: Training, loss: HeldOutLoss
 ) -> tuple[Network, Any]:
     """Start anew with a longer run if the last one found little, or found much of it late."""
-    unlearned, halfway = loss.weights @ loss.of_a_constant(), []
-    look = Halfway(lambda model: halfway.append(loss.weights @ loss.by_row(model.freeze())))
+    unlearned, halfway = loss.of_a_constant(), []
+    look = Halfway(lambda model: halfway.append(loss.of_network(model.freeze())))
     tried: list[tuple[float, tuple[Network, Any]]] = []
     for _ in range(_MAX_RUNS):
         trained = train(run, [look])
-        final = loss.weights @ loss.by_row(trained[0])
+        final = loss.of_network(trained[0])
         improved = all(final < earlier for earlier, _ in tried)
         tried.append((final, trained))
         late, gain = (halfway or [final])[-1] - final, unlearned - final

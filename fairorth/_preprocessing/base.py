@@ -74,7 +74,8 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             Raw columns: numbers, text, dates and missing values are all read.
         y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
             Class labels or a continuous target. :class:`OrthogonalFairTransformer` also takes
-            several, or none if its output is "mean" or "sample".
+            several, or none if its output is "mean" or "sample". Write NaN or None where the
+            outcome is not known, as for refused applicants: those rows still count for fairness.
         sensitive_features : array-like of shape (n_samples,) or (n_samples, k), default=None
             The protected attribute, if `sensitive_columns` does not name it. With neither, the
             output is an ordinary model's, and a :class:`FairnessWarning` says so.

@@ -62,6 +62,10 @@ class FairScoreTransformer(BalancingTransformer):
         Predicts the group from the same columns; None takes the boosted trees. A frozen one must
         not have learned from the rows of `fit` either, or the balance fails on new ones. With
         `group_aware=True` it serves only the rows whose group is missing.
+    monotone_columns : str, int or list of them, default=None
+        Columns of X that neither the estimate of the group nor the breaking of ties may read. If
+        `estimator` is monotone in one, as it may be in income, then so is the fair score. The
+        group is then estimated less well, which can cost accuracy.
     sensitive_columns, sensitive_bins, intersections, control_columns, person_column
         As for :class:`OrthogonalFairTransformer`, like the parameters below.
     target_type, categorical_features
@@ -103,6 +107,7 @@ class FairScoreTransformer(BalancingTransformer):
         estimator: Any = None,
         *,
         group_estimator: Any = None,
+        monotone_columns: Any = None,
         sensitive_columns: Any = None,
         sensitive_bins: Any = "auto",
         intersections: bool = True,
@@ -121,6 +126,7 @@ class FairScoreTransformer(BalancingTransformer):
     ) -> None:
         self.estimator = estimator
         self.group_estimator = group_estimator
+        self.monotone_columns = monotone_columns
         self.sensitive_columns = sensitive_columns
         self.sensitive_bins = sensitive_bins
         self.intersections = intersections
@@ -146,7 +152,7 @@ class FairScoreTransformer(BalancingTransformer):
             or settings.target_type != "auto"
         ):
             return settings
-        kind = "continuous" if is_regressor(self.estimator) else "multiclass"
+        kind = "continuous" if is_regressor(self.estimator) else "classes"
         return replace(settings, target_type=kind)
 
     def _fit_model(

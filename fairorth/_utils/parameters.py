@@ -100,6 +100,7 @@ RULES = {
     "sensitive_columns": _columns(" (values go to sensitive_features=)"),
     "person_column": _columns(" (values go to person_ids=)"),
     "control_columns": _columns(),
+    "monotone_columns": _columns(),
     "intersections": _FLAG,
     "discriminator": options("auto", "learned"),
     "noise": options("row", "fresh"),
@@ -197,6 +198,7 @@ class Settings:
     target_type: str = "auto"
     person_column: Any = None
     control_columns: Any = None
+    monotone_columns: Any = None
     intersections: bool = True
 
     # What is emitted.
