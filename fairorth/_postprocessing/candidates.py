@@ -7,6 +7,8 @@ favourable outcome and a_i the degree to which row i is selected, we
 
 Rows are then ranked by p_i + Σ_k λ_k d_ki, where d_k is the estimated contrast of the pair. The
 multiplier λ_k is 0 unless the pair would miss its aim, so no other group is adjusted for itself.
+Under equal opportunity the rates are those among the rows with the favourable outcome, and a row's
+contrast counts by its chance to be one of them.
 """
 
 from collections.abc import Callable
@@ -113,7 +115,11 @@ class Candidates:
         """Stand in for `fit_score`. The stages of the score are the candidates."""
         requirement, line = self.requirement, self.requirement.min_ratio
         stages = Stages(rows, calibration, positive)
-        merit, contrasts = stages.estimates.expected[positive], stages.estimates.contrasts
+        merit, contrasts = (
+            stages.estimates.expected[positive],
+            calibration.contrasts(stages.estimates),
+        )
+        compared = rows.weights * (rows.strata.codes >= 0)
 
         def candidate(multipliers: np.ndarray) -> tuple[ScoreStage, Gaps, np.ndarray]:
             """Return a stage, its gaps, and whom it selects."""
@@ -123,11 +129,12 @@ class Candidates:
             stage = replace(stage, quantiles=quantiles(scores, rows.weights, _QUANTILES))
             return stage, gaps, expit(scores) >= requirement.cut(expit(stage.quantiles))
 
-        def rate_of(selected: np.ndarray) -> float:
-            return float(np.clip(rows.weights @ selected, 1 / rows.size, 1 - 1 / rows.size))
+        def rate_of(selected: np.ndarray, weights: np.ndarray) -> float:
+            rate = np.average(selected, weights=weights)
+            return float(np.clip(rate, 1 / rows.size, 1 - 1 / rows.size))
 
         def log_chance_of_passing(selected: np.ndarray) -> float:
-            rate = rate_of(selected)
+            rate = rate_of(selected, compared)
             own, other = pairs.rates(selected)
             margins = (own - line * other) / np.sqrt(rate * (1 - rate) * pairs.variances)
             return log_ndtr(margins - ndtri(requirement.confidence))[~pairs.unprovable].sum()
@@ -138,8 +145,9 @@ class Candidates:
         best = -np.inf if pairs.unprovable.any() else log_chance_of_passing(selected)
         lambdas, aims = np.zeros((2, len(pairs.variances)))
         for margin in _MARGINS if len(contrasts) else ():
-            rate = requirement.selection_rate or rate_of(selected)
-            higher = np.minimum(line + margin * np.sqrt((1 - rate) / rate * pairs.variances), 1)
+            rate = requirement.selection_rate or rate_of(selected, rows.weights)
+            errors = np.sqrt((1 / rate_of(selected, compared) - 1) * pairs.variances)
+            higher = np.minimum(line + margin * errors, 1)
             higher[pairs.unprovable] = 1
             if (higher == aims).all():
                 break

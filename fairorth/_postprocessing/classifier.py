@@ -32,6 +32,7 @@ from fairorth._utils.messages import listing, note, plain, reporting
 from fairorth._utils.parameters import INNER_SHARE, RULES, SHARE, Rule, check, draw_seed, options
 from fairorth.metrics._conditions import trained_elsewhere
 
+_ONE_RATE = {"output": ["score"], "constraint": ["demographic_parity", "equal_opportunity"]}
 _RULES = RULES | {
     "threshold": options(None) | INNER_SHARE,
     "min_ratio": SHARE,
@@ -61,6 +62,9 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
     A group's impact ratio is its selection rate over that of a reference group. `fit` learns
     candidates, from the unadjusted model to parity, and tests them on rows that it set aside. It
     keeps the least adjusted one that passes, or raises :class:`RequirementError`.
+
+    With ``constraint="equal_opportunity"`` on the transformer, the selection rates are those among
+    the people whose outcome is favourable.
 
     The chance that `fit` returns a model whose true ratio is under `min_ratio`, for any group that
     it covers, is at most 1 − `confidence`. That is exact for independent rows, and approximate
@@ -190,6 +194,7 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
         requirement = Requirement(
             **{term.name: getattr(self, term.name) for term in fields(Policy)},
             proof_size=self.proof_size,
+            constraint=inner.constraint,
             favoured=plain(classes[favourable]),
             outcome=outcome,
             sample=sample,
@@ -289,11 +294,11 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
                 f"and threshold (a chance); got {self.selection_rate} and {self.threshold}."
             )
         inner = _unfrozen(self.transformer)
-        for name, needed in {"output": "score", "constraint": "demographic_parity"}.items():
-            if getattr(inner, name) != needed:
+        for name, allowed in _ONE_RATE.items():
+            if getattr(inner, name) not in allowed:
                 raise ValueError(
-                    "An impact ratio compares everyone's selection rates at a cut-off, so the "
-                    f"transformer needs {name}={needed!r}; it has {getattr(inner, name)!r}."
+                    "An impact ratio compares one rate at one cut-off, so the transformer needs "
+                    f"{name}={' or '.join(map(repr, allowed))}; it has {getattr(inner, name)!r}."
                 )
 
     def _classes(self, sample: Sample, y: Any) -> tuple[np.ndarray, int, str]:
@@ -321,8 +326,10 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
                 f"Say which of {listing(labels)} is the favourable outcome, the one that earns a "
                 "selection, with pos_label=. The data cannot tell: if 1 marks a default, it is 0."
             )
-        is_refitted = not isinstance(self.transformer, FrozenEstimator)
-        if is_refitted and None not in (ours, theirs) and key_of(ours) != key_of(theirs):
+        # A frozen score is as fair either way up, unless it was balanced within one class.
+        is_frozen = isinstance(self.transformer, FrozenEstimator)
+        may_differ = is_frozen and self.transformer.constraint == "demographic_parity"
+        if not may_differ and None not in (ours, theirs) and key_of(ours) != key_of(theirs):
             raise ValueError(
                 f"pos_label is {ours!r} here, but {theirs!r} on the transformer. Give it once."
             )

@@ -114,12 +114,16 @@ class Trial:
         sentences = [
             f"With {100 * requirement.confidence:g}% confidence, the "
             f"{'adjusted' if self.chosen else 'unadjusted'} model has an impact ratio of at least "
-            f"{requirement.min_ratio:g} for {', and for '.join(claims)}.",
+            f"{requirement.min_ratio:g}{requirement.among} for {', and for '.join(claims)}.",
             f"It selects those who are likeliest to have {requirement.outcome}, the favourable "
             "outcome.",
             f"Of the {len(sample):,} rows of the proof it selected {self.rates[self.chosen]:.1%}, "
             f"and the lowest of these ratios was {lowest:.3f}.",
         ]
+        if requirement.among:
+            sentences.append(
+                "That is equal opportunity, which leaves the groups' overall selection rates free."
+            )
         if sample.strata:
             proven = [str(claim) for claim in requirement.claims if claim.strata]
             sentences.append(
@@ -134,8 +138,8 @@ class Trial:
         left_out = list(self._left_out())
         if left_out:
             sentences.append(f"The proof leaves out {', '.join(left_out)}.")
-        n_unknown = len(sample) - min(len(claim.rows.rows) for claim in requirement.overall)
-        if n_unknown:
+        n_known = min(len(claim.rows.rows) for claim in requirement.overall)
+        if n_unknown := requirement.is_compared.sum() - n_known:
             sentences.append(f"It says nothing of {n_unknown:,} rows whose group is unknown.")
         if sample.strata or sample.effective_size < _AS_IF_INDEPENDENT * len(sample):
             sentences.append(

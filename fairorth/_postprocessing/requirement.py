@@ -20,6 +20,7 @@ from fairorth._data.verdict import (
     Standard,
     Verdict,
     compared_factors,
+    held_to_the_line,
     judge,
     standards_for,
 )
@@ -40,7 +41,7 @@ _GROWTH = 1.04 ** np.arange(300)  # the multiples of some rows that are tried
 class Claim:
     """That the groups of one factor meet the line: over all, or in each of some strata."""
 
-    rows: GroupedRows  # of the proof
+    rows: GroupedRows  # those of the proof that are held to the line
     standard: Standard
     shares: np.ndarray  # of the groups, among all rows
     strata: Factor | None = None  # of those rows
@@ -91,10 +92,11 @@ class Claim:
 class Requirement(Policy):
     """What a `FairDecisionClassifier` asks for, and the claims that it makes of some rows.
 
-    The claims follow from the groups alone, and never from the decisions.
+    The claims follow from the groups and the outcomes, and never from the decisions.
     """
 
     proof_size: float
+    constraint: str
     favoured: Any  # the favourable class
     outcome: str  # its name in messages
     sample: Sample  # all rows
@@ -103,6 +105,16 @@ class Requirement(Policy):
     @cached_property
     def proof_rows(self) -> Sample:
         return self.sample.take(self.held)
+
+    @cached_property
+    def is_compared(self) -> np.ndarray:
+        """Mark the rows of the proof among which selection rates are compared."""
+        return held_to_the_line(self.sample, self.constraint, self.favoured)[self.held]
+
+    @property
+    def among(self) -> str:
+        """Name those rows, unless they are all."""
+        return f" among those with {self.outcome}" if self.constraint == "equal_opportunity" else ""
 
     @cached_property
     def overall(self) -> list[Claim]:
@@ -115,7 +127,8 @@ class Requirement(Policy):
         for every, rows, standard in zip(all_rows, in_the_proof, standards, strict=True):
             excluded = standard.excluded | (np.sum(~standard.excluded) < 2)
             standard = replace(standard, excluded=excluded, spares_small_groups=False)
-            claims.append(Claim(rows, standard, (every.totals / every.totals.sum()).round(12)))
+            shares = (every.totals / every.totals.sum()).round(12)
+            claims.append(Claim(rows.where(self.is_compared[rows.rows]), standard, shares))
         if not any(claim.covered.any() for claim in claims):
             runner_up = max(np.sort([0, *claim.shares])[-2] for claim in claims)
             raise ValueError(

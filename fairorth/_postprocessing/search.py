@@ -209,8 +209,8 @@ def refuse_if_hopeless(requirement: Requirement) -> None:
     if requirement.min_ratio == 0:
         return
     for claim in claims:
-        _require_rows_to_compare(claim)
-    if rate is None:
+        _require_rows_to_compare(claim, requirement.among)
+    if rate is None or requirement.among:  # the rate to be compared then depends on the model
         return
     for claim in reversed(claims):  # the intersections have the smallest groups
         # Against a named reference, a group may be far ahead. Otherwise what raises its limit
@@ -224,13 +224,14 @@ def refuse_if_hopeless(requirement: Requirement) -> None:
             raise _refusal(requirement, failure, seen, rate)
 
 
-def _require_rows_to_compare(claim: Claim) -> None:
+def _require_rows_to_compare(claim: Claim, among: str) -> None:
     absent = np.flatnonzero(claim.covered & ~claim.lineup.counted).tolist()
     if absent:
         above = _just_above(claim.shares[absent].max())
         raise RequirementError(
-            f"No row is left for the proof of {listing(map(claim.name, absent), quote=False)}. "
-            f"Add rows, merge groups, or leave out groups this small with min_share={above:g}."
+            f"No row is left for the proof of {listing(map(claim.name, absent), quote=False)}"
+            f"{among}. Add rows, merge groups, or leave out groups this small with "
+            f"min_share={above:g}."
         )
     apart = np.unique(np.sort(claim.lineup.pairs[claim.sizes.min(axis=1) == 0]), axis=0)
     if len(apart):
@@ -244,11 +245,11 @@ def _require_rows_to_compare(claim: Claim) -> None:
 
 def refusal_of(requirement: Requirement, selected: np.ndarray, risk: float) -> RequirementError:
     """Explain why the first candidate to be tested, which `selected` some rows, failed."""
-    rate = np.average(selected, weights=requirement.proof_rows.weights)
+    rate = np.average(selected, weights=requirement.proof_rows.weights * requirement.is_compared)
     if not rate:
         return RequirementError(
-            "Nobody in the rows of the proof is selected, so there is no impact ratio to prove. "
-            "Lower threshold, or raise selection_rate."
+            f"Nobody in the rows of the proof is selected{requirement.among}, so there is no "
+            "impact ratio to prove. Lower threshold, or raise selection_rate."
         )
     failures = []
     for claim in requirement.claims:
@@ -289,7 +290,7 @@ def _refusal(
     lower = np.floor(18 * low) / 20  # another line has other candidates, so leave some room
     ways.append("ask for a lower min_ratio" + (f", such as {lower:g}" if lower >= line / 2 else ""))
     return RequirementError(
-        f"No model could be proven to meet min_ratio={line:g}. {seen} against "
+        f"No model could be proven to meet min_ratio={line:g}{requirement.among}. {seen} against "
         f"{rows.factor.labels[pair[1]]!r}. With their {rows.counts[pair[0]]:,} and "
         f"{rows.counts[pair[1]]:,} rows in the proof, the ratio could be as low as "
         f"{at_least(low)}. You can {'; or '.join(ways)}."

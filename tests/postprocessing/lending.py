@@ -53,9 +53,9 @@ def ratio(*arguments):
 ROWS, NEW = applicants(16_000), applicants(40_000, seed=1)
 
 
-def requirement_for(codes, named=None, confidence=0.8):
-    """Return a requirement whose proof has all of these rows."""
-    given = Given(np.zeros((len(codes), 1)), None, pd.Series(codes, name="group"))
+def requirement_for(codes, named=None, confidence=0.8, y=None):
+    """Return a requirement whose proof has all of these rows; with `y`, equal opportunity."""
+    given = Given(np.zeros((len(codes), 1)), y, pd.Series(codes, name="group"))
     return Requirement(
         selection_rate=None,
         threshold=0.5,
@@ -64,6 +64,7 @@ def requirement_for(codes, named=None, confidence=0.8):
         min_share=0,
         confidence=confidence,
         proof_size=0.3,
+        constraint="demographic_parity" if y is None else "equal_opportunity",
         favoured=1,
         outcome="y = 1",
         sample=read_sample(*read_rows(given)),

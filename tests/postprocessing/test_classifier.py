@@ -53,6 +53,25 @@ def test_it_meets_the_line_and_the_rate_nearly_as_well_as_the_best_rule(model):
     assert y[selected == 1].mean() > y[best].mean() - 0.005
 
 
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_equal_opportunity_holds_among_the_favourable_and_costs_less(model, is_frozen):
+    scores = linear(constraint="equal_opportunity", pos_label=0, random_state=0)
+    if is_frozen:
+        X, y = applicants(6000, seed=2)
+        scores = FrozenEstimator(scores.fit(X, 1 - y))
+    (X, y), (new, repaid) = ROWS, NEW
+    equal = decide(scores, pos_label=0).fit(X, 1 - y)
+    selected, proof = equal.predict(new) == 0, equal.proof_
+    assert ratio(selected[repaid == 1], new["group"][repaid == 1]) > 0.8
+    assert ratio(selected, new["group"]) < 0.7
+    assert selected.mean() == pytest.approx(0.3, abs=0.015)
+    assert repaid[selected].mean() > repaid[model.predict(new) == 1].mean() + 0.02
+    assert "at least 0.8 among those with y = 0 for every group" in proof.statement
+    assert proof["rows"].sum() == pytest.approx(y.sum() * (1 if is_frozen else 0.3), rel=0.05)
+    with pytest.raises(ValueError, match="Give it once"):
+        decide(scores, pos_label=1).fit(X, 1 - y)
+
+
 def test_the_record_shows_the_search(model):
     table, proof = model.alternatives_, model.proof_
     assert list(proof) == [

@@ -38,19 +38,33 @@ def test_a_search_among_many_candidates_just_under_the_line_keeps_the_risk(
     assert 0 < false <= stats.binom.isf(0.02, 150, 0.2)  # six separate tests would pass far more
 
 
-def test_whole_fits_on_tied_scores_keep_the_risk():
+def test_equal_opportunity_keeps_the_risk_however_the_others_are_selected():
+    rng, codes = np.random.default_rng(0), np.repeat([0, 1], [3000, 1000])
+    y = 1 * (rng.random(4000) < np.where(codes, 0.15, 0.3))
+    chances = np.where(y, np.where(codes, 0.7999 * 0.6, 0.6), np.where(codes, 0.3, 0.1))
+    requirement = requirement_for(codes, y=y)
+    draws = (rng.random((6, 4000)) < chances for _ in range(150))
+    false = sum(trial_of(selected, requirement).passed.any() for selected in draws)
+    assert 0 < false <= stats.binom.isf(0.02, 150, 0.2)
+
+
+@pytest.mark.filterwarnings("ignore:selection_rate=0.5 was asked for")  # ties are large
+@pytest.mark.parametrize("constraint", ["demographic_parity", "equal_opportunity"])
+def test_whole_fits_on_tied_scores_keep_the_risk(constraint):
     """With so few kinds of rows, every model's true ratio can be worked out."""
     kinds = pd.DataFrame([(m, p) for m in range(12) for p in range(3)], columns=["merit", "place"])
     of_a = stats.binom.pmf(kinds["merit"], 11, 0.55) * stats.binom.pmf(kinds["place"], 2, 0.2)
     of_b = stats.binom.pmf(kinds["merit"], 11, 0.45) * stats.binom.pmf(kinds["place"], 2, 0.8)
+    counted = expit(kinds["merit"] - 5.5) if constraint == "equal_opportunity" else 1
     rng, true = np.random.default_rng(0), []
     for seed in range(8):
         X = kinds.iloc[np.r_[rng.choice(36, 2500, p=of_a), rng.choice(36, 2500, p=of_b)]]
         y = rng.random(5000) < expit(X["merit"].to_numpy() - 5.5)
         X = X.assign(group=np.repeat(["a", "b"], 2500))
         with suppress(RequirementError):
-            selected = decide(selection_rate=0.5, random_state=seed).fit(X, y).predict(kinds)
-            true.append(sorted([of_a @ selected, of_b @ selected]))
+            model = decide(linear(constraint=constraint), selection_rate=0.5, random_state=seed)
+            selected = model.fit(X, y).predict(kinds)
+            true.append(sorted(np.average(selected, weights=of * counted) for of in (of_a, of_b)))
             assert kinds["merit"][selected].mean() > 7
     assert len(true) > 4
     assert sum(low < 0.8 * high for low, high in true) <= stats.binom.isf(0.02, 8, 0.05)
