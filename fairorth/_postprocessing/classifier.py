@@ -164,7 +164,8 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X, y, sensitive_features, sample_weight, person_ids, control_features
-            As for :meth:`FairScoreTransformer.fit`. y has two classes.
+            As for :meth:`FairScoreTransformer.fit`. y has two classes. Pass every applicant, with
+            y missing where the outcome is not known: only the model of the outcome needs it.
 
         Returns
         -------
@@ -265,6 +266,9 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
         The columns are its selection_rate; the share of decisions that it changed; its precision
         among the selected, and its auc; its cost in precision; its lowest impact_ratio and
         impact_ratio_low; and whether it passed and was chosen.
+
+        If y had gaps, precision and auc cover the rows with an outcome, and outcome_known is their
+        share of the selected. The cost is then in expected_precision, which covers all of them.
         """
         check_is_fitted(self)
         return pd.DataFrame(self._proven.alternatives).rename_axis("candidate")
@@ -313,7 +317,7 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
                 "classes, the favourable outcome and the rest."
             )
         column = read_aligned(y, "y", sample.table)
-        own = column.column(0).iloc[np.unique(sample.target.values, return_index=True)[1]].tolist()
+        own = column.column(0).iloc[[np.argmax(sample.target.values == c) for c in (0, 1)]].tolist()
         classes = np.array(sorted(own, key=lambda label: (isinstance(label, str), label)))
         [favoured] = favourable_classes(classes.tolist(), self._pos_label(labels))
         name = column.label(0) if isinstance(column.label(0), str) else "y"

@@ -87,15 +87,28 @@ class Trial:
 
     def alternatives(self) -> pd.DataFrame:
         rows = self.requirement.proof_rows
-        weights, favourable = rows.weights, rows.target.among([self.requirement.favoured])
-        precision = per(self.selected @ (weights * favourable), self.selected @ weights)
-        varied = favourable.any() and not favourable.all()
+        weights, known = rows.weights, rows.target.known
+        favourable = rows.target.among([self.requirement.favoured])
+
+        def among_the_selected(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            return per(self.selected @ (weights * values), self.selected @ weights)
+
+        # An adjustment selects people who were refused before, so the known outcomes hide its cost.
+        expected = among_the_selected(np.where(known, favourable, self.chances[0]), weights)
+        of_gaps = {
+            "outcome_known": among_the_selected(known, weights),
+            "expected_precision": expected,
+        }
+        aucs = [np.nan] * len(self.chances)
+        if 0 < favourable.sum() < known.sum():
+            aucs = [auc(own[known], favourable[known], weights[known]) for own in self.chances]
         columns = {
             "selection_rate": self.rates,
             "changed": (self.selected != self.selected[0]) @ weights / weights.sum(),
-            "precision": precision,
-            "auc": [auc(own, favourable, weights) if varied else np.nan for own in self.chances],
-            "cost": precision[0] - precision,
+            "precision": among_the_selected(favourable, weights * known),
+            **({} if known.all() else of_gaps),
+            "auc": aucs,
+            "cost": expected[0] - expected,
             "impact_ratio": [table["impact_ratio"].min() for table in self.tables],
             "impact_ratio_low": [table["impact_ratio_low"].min() for table in self.tables],
             "passed": self.passed,
@@ -120,6 +133,10 @@ class Trial:
             f"Of the {len(sample):,} rows of the proof it selected {self.rates[self.chosen]:.1%}, "
             f"and the lowest of these ratios was {lowest:.3f}.",
         ]
+        if n_gaps := np.sum(~sample.target.known):
+            sentences.append(
+                f"The ratios count all these rows, also the {n_gaps:,} without a known outcome."
+            )
         if requirement.among:
             sentences.append(
                 "That is equal opportunity, which leaves the groups' overall selection rates free."

@@ -81,8 +81,9 @@ def _fit_candidates(
 
 def _require_forward_ranking(model: Model, given: Given, requirement: Requirement) -> None:
     """Refuse scores from elsewhere that fall as the favourable outcome gets likelier."""
-    score, sample = cast(Score, model.output), requirement.sample
-    scores = model.map(score.unadjusted, model.reader.features(given.X), Told())
+    known = np.flatnonzero(requirement.sample.target.known)
+    score, sample = cast(Score, model.output), requirement.sample.take(known)
+    scores = model.map(score.unadjusted, model.reader.features(given.X), Told())[known]
     merits = -scores if is_reversed(score, requirement.favoured) else scores
     if lean_of(everyone(sample), merits, sample.target.among([requirement.favoured])) < 0:
         raise ValueError(
@@ -143,7 +144,7 @@ def read_for_proof(transformer: Any, given: Given, *, is_frozen: bool) -> Sample
 
 def _read_fresh_rows(transformer: Any, given: Given) -> Sample:
     """Read rows for a transformer that is already fitted."""
-    observed = observe(transformer, given)
+    observed = observe(transformer, given, gaps=True)
     if observed.has_training_rows:
         raise ValueError(
             "X holds rows or persons that the frozen transformer was fitted on, which would void "

@@ -223,6 +223,7 @@ def test_a_damaged_state_is_refused(model):
         (decide(min_share=0.6), None, "no two groups"),
         (decide(FairScoreTransformer(sensitive_columns="group")), np.arange(600) / 7, "continuous"),
         (decide(), np.arange(600) % 3, "has the classes"),
+        (decide(), np.arange(600) % 3 - 1, "y holds -1"),
         (decide(), np.resize(["good", "bad"], 600), "pos_label=1 is not a class"),
         (decide(pos_label=None), None, "if 1 marks a default, it is 0"),
         (decide(linear(pos_label=0)), None, "Give it once"),

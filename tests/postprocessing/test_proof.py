@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pytest
-from lending import NEW, ROWS, applicants, decide, linear, requirement_for, trial_of
+from lending import NEW, ROWS, applicants, decide, linear, ratio, requirement_for, trial_of
 from scipy import stats
 from scipy.special import expit
 from sklearn.frozen import FrozenEstimator
@@ -48,17 +48,16 @@ def test_equal_opportunity_keeps_the_risk_however_the_others_are_selected():
     assert 0 < false <= stats.binom.isf(0.02, 150, 0.2)
 
 
-@pytest.mark.filterwarnings("ignore:selection_rate=0.5 was asked for")  # ties are large
 @pytest.mark.parametrize("constraint", ["demographic_parity", "equal_opportunity"])
 def test_whole_fits_on_tied_scores_keep_the_risk(constraint):
     """With so few kinds of rows, every model's true ratio can be worked out."""
-    kinds = pd.DataFrame([(m, p) for m in range(12) for p in range(3)], columns=["merit", "place"])
-    of_a = stats.binom.pmf(kinds["merit"], 11, 0.55) * stats.binom.pmf(kinds["place"], 2, 0.2)
-    of_b = stats.binom.pmf(kinds["merit"], 11, 0.45) * stats.binom.pmf(kinds["place"], 2, 0.8)
+    kinds = pd.DataFrame([(m, p) for m in range(12) for p in range(6)], columns=["merit", "place"])
+    of_a = stats.binom.pmf(kinds["merit"], 11, 0.55) * stats.binom.pmf(kinds["place"], 5, 0.3)
+    of_b = stats.binom.pmf(kinds["merit"], 11, 0.45) * stats.binom.pmf(kinds["place"], 5, 0.7)
     counted = expit(kinds["merit"] - 5.5) if constraint == "equal_opportunity" else 1
     rng, true = np.random.default_rng(0), []
     for seed in range(8):
-        X = kinds.iloc[np.r_[rng.choice(36, 2500, p=of_a), rng.choice(36, 2500, p=of_b)]]
+        X = kinds.iloc[np.r_[rng.choice(72, 2500, p=of_a), rng.choice(72, 2500, p=of_b)]]
         y = rng.random(5000) < expit(X["merit"].to_numpy() - 5.5)
         X = X.assign(group=np.repeat(["a", "b"], 2500))
         with suppress(RequirementError):
@@ -68,6 +67,45 @@ def test_whole_fits_on_tied_scores_keep_the_risk(constraint):
             assert kinds["merit"][selected].mean() > 7
     assert len(true) > 4
     assert sum(low < 0.8 * high for low, high in true) <= stats.binom.isf(0.02, 8, 0.05)
+
+
+def booked(X, y, seed=0):
+    """Keep only the outcomes of those whom an earlier, rougher rule approved."""
+    guess = X["merit"] + np.random.default_rng([seed, 1]).normal(0, 0.3, len(X))
+    return X, pd.Series(y).where(guess > 0)
+
+
+def test_with_outcomes_for_the_approved_only_the_proof_and_the_rate_hold_for_all_applicants():
+    (X, y), found = NEW, []
+    for seed in range(12):
+        with suppress(RequirementError):
+            model = decide(selection_rate=0.5, random_state=seed)
+            selected = model.fit(*booked(*applicants(4000, seed + 2), seed)).predict(X) == 1
+            found.append((ratio(selected, X["group"]), selected.mean(), y[selected].mean()))
+    ratios, shares, precisions = np.transpose(found)
+    assert len(found) > 8
+    assert np.sum(ratios < 0.8) <= stats.binom.isf(0.02, 12, 0.05)
+    assert shares == pytest.approx(0.5, abs=0.04)  # four standard errors
+    assert precisions.min() > y.mean() + 0.15
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_the_cost_is_judged_on_all_who_are_selected_and_not_on_the_known_outcomes(is_frozen):
+    scores = linear(random_state=0)
+    if is_frozen:
+        scores = FrozenEstimator(scores.fit(*booked(*applicants(6000, seed=2))))
+    model, (X, y) = decide(scores, selection_rate=0.5).fit(*booked(*ROWS)), NEW
+    chosen = model.alternatives_.query("chosen").iloc[0]
+    precision = y[model.predict(X) == 1].mean()
+    assert chosen["expected_precision"] == pytest.approx(precision, abs=0.03)
+    assert chosen["precision"] > precision + 0.05
+    best = y[X["merit"] > X["merit"].median()].mean()
+    assert chosen["cost"] == pytest.approx(best - precision, abs=0.02)
+    known = booked(X, y)[1].notna()[model.predict(X) == 1]
+    assert chosen["outcome_known"] == pytest.approx(known.mean(), abs=0.03)
+    assert "without a known outcome" in model.proof_.statement
+    with pytest.raises(ValueError, match="y is missing in"):
+        decide(linear(constraint="equal_opportunity")).fit(*booked(*ROWS))
 
 
 @pytest.mark.filterwarnings("ignore:The group all but follows")
