@@ -1,11 +1,13 @@
 """Ask each tool for an impact ratio of 0.8, and count how often it misses that on fresh rows."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 from fairlearn.postprocessing import ThresholdOptimizer
-from sklearn.base import BaseEstimator
+from fairlearn.reductions import DemographicParity, ErrorRate, ExponentiatedGradient
 
-from examples.benchmarks.postprocessing import BoostedTrees
+from examples.benchmarks import postprocessing as post
 from examples.common.runner import Experiment
 from examples.common.tables import GROUP, Split
 from fairorth import FairDecisionClassifier, FairScoreTransformer, RequirementError
@@ -47,13 +49,13 @@ def ours(split, rate, seed, group_aware):
 
 def estimates(split, target, seed):
     """Return boosted trees' out-of-fold chances, and their mean chances for the fresh rows."""
-    trees = BoostedTrees([GROUP], seed)
+    trees = post.BoostedTrees([GROUP], random_state=seed)
     trees.quantity_ = False
     members, held_out = trees.cross_fit(split.X, target)
     return held_out, np.mean([trees.ask(member, split.X_held) for member in members], axis=0)
 
 
-def oxonfair(split, rate, chances, guesses=None):
+def oxonfair(split, rate, chances, guesses=None, *, steps=None, use_fast=True):
     """Maximise precision, at no less than the rate and the line. With `guesses` it is blind."""
     from oxonfair import FairPredictor, group_metrics
 
@@ -63,30 +65,35 @@ def oxonfair(split, rate, chances, guesses=None):
         for own, X, y in zip(columns, split[::2], [split.y, None], strict=True)
     )
     inferred = guesses is not None and (lambda rows: rows[:, 2:])
-    model = FairPredictor(lambda rows: rows[:, :2].copy(), held_out, inferred_groups=inferred)
-    line = [(group_metrics.disparate_impact, LINE, ">")]
-    model.fit(
-        group_metrics.precision,
-        group_metrics.pos_pred_rate,
-        rate,
-        greater_is_better_const=True,
-        additional_constraints=line,
-        grid_width=200,  # finer than its default, which overshoots the line
+    model = FairPredictor(
+        lambda rows: rows[:, :2].copy(), held_out, inferred_groups=inferred, use_fast=use_fast
     )
+    with post.oxonfair_grid(steps) if steps else nullcontext():
+        model.fit(
+            group_metrics.precision,
+            group_metrics.pos_pred_rate,
+            rate,
+            greater_is_better_const=True,
+            additional_constraints=[(group_metrics.disparate_impact, LINE, ">")],
+        )
     return np.asarray(model.predict(fresh))
 
 
-class Given(BaseEstimator):
-    """A fitted model whose input is already its chances."""
+def exponentiated_gradient(split, cutoff, seed):
+    """It takes no rate, so its errors get the costs under which `cutoff` is the best threshold.
 
-    def fit(self, X, y):
-        return self
-
-    def predict_proba(self, X):
-        return X
-
-    def __sklearn_is_fitted__(self):
-        return True
+    Its ratio is that of a group to everyone. The bound is the one that then puts the less often
+    selected group at the line, against the other group.
+    """
+    groups = split.X[GROUP]
+    share = np.mean(groups == pd.Series(split.y).groupby(groups.to_numpy()).mean().idxmin())
+    model = ExponentiatedGradient(
+        post.default_trees(split.y, seed),
+        DemographicParity(ratio_bound=LINE / (share * LINE + 1 - share)),
+        objective=ErrorRate(costs={"fp": cutoff, "fn": 1 - cutoff}),
+    )
+    model.fit(split.X.drop(columns=GROUP), split.y, sensitive_features=groups)
+    return model.predict(split.X_held.drop(columns=GROUP), random_state=seed)
 
 
 def threshold_optimizer(split, chances, seed):
@@ -94,7 +101,7 @@ def threshold_optimizer(split, chances, seed):
     groups, low, high = split.X[GROUP], 0.0, 1 - LINE
 
     def fit(tol):
-        model = ThresholdOptimizer(estimator=Given(), prefit=True, tol=tol, grid_size=500)
+        model = ThresholdOptimizer(estimator=post.Given(), prefit=True, tol=tol)
         return model.fit(chances[0], split.y, sensitive_features=groups)
 
     for _ in range(6):
@@ -109,37 +116,45 @@ def ratio(selected, groups):
     return rates.min() / rates.max()
 
 
-def fairorth_rows(task):
+def our_decisions(task):
     split, rate = draw(task), RATES[task.table]
     ways = {"fairorth": False, "fairorth †": True}
-    return judge(task, split, {name: ours(split, rate, task.seed, ways[name]) for name in ways})
+    return {name: ours(split, rate, task.seed, ways[name]) for name in ways}
 
 
-def peer_rows(task):
+def peer_decisions(task):
+    """Return the unadjusted scores of the fresh rows, and each peer's decisions on them."""
     split, rate, seed = draw(task), RATES[task.table], task.seed
     chances = estimates(split, split.y, seed)
     guesses = estimates(split, pd.factorize(split.X[GROUP], sort=True)[0], seed)
-    decisions = {
+    scores, cutoff = chances[1][:, 1], np.quantile(chances[0][:, 1], 1 - rate)
+    return scores, {
+        "unadjusted": scores >= cutoff,
         "OxonFair": oxonfair(split, rate, chances, guesses),
+        "OxonFair, fine grid": oxonfair(split, rate, chances, guesses, steps=post.FINE_BLIND_GRID),
+        "OxonFair, hybrid": oxonfair(split, rate, chances, guesses, use_fast="hybrid"),
+        "ExponentiatedGradient": exponentiated_gradient(split, cutoff, seed),
         "OxonFair †": oxonfair(split, rate, chances),
+        "OxonFair, fine grid †": oxonfair(split, rate, chances, steps=post.FINE_GRID),
         "ThresholdOptimizer †": threshold_optimizer(split, chances, seed),
-        "unadjusted": chances[1][:, 1] >= np.quantile(chances[0][:, 1], 1 - rate),
     }
-    return judge(task, split, decisions)
 
 
-def judge(task, split, decisions):
-    runs = []
+def judge(task, scores, decisions):
+    """The cost is the precision that is lost against selecting as many by the unadjusted scores."""
+    split, runs = draw(task), []
+    best_first = split.y_held[np.argsort(-scores)]
     for method, selected in decisions.items():
         row = {"table": task.table, "method": method, "seed": task.seed}
         row["refuses"] = float(selected is None)
         if selected is not None:
-            found = ratio(selected, split.X_held[GROUP])
+            found, outcomes = ratio(selected, split.X_held[GROUP]), split.y_held[selected == 1]
             row |= {
                 "misses the line": float(found < LINE),
                 "impact ratio": found,
                 "selection rate": np.mean(selected),
-                "precision": split.y_held[selected == 1].mean(),
+                "precision": outcomes.mean(),
+                "cost": best_first[: len(outcomes)].mean() - outcomes.mean(),
                 "accuracy": np.mean(selected == split.y_held),
             }
         runs.append(row)
@@ -148,9 +163,13 @@ def judge(task, split, decisions):
 
 if __name__ == "__main__":
     experiment = Experiment(__doc__, {"adult": 30, "acs": 30})
-    jobs = [(task,) for task in experiment.tasks]
-    theirs = experiment.run(peer_rows, jobs)
-    found = experiment.run(fairorth_rows, jobs) + theirs
-    runs = pd.DataFrame(row for rows in found for row in rows)
-    runs = runs.sort_values("table", ascending=False, kind="stable")
+    tasks, jobs = experiment.tasks, [(task,) for task in experiment.tasks]
+    theirs = experiment.run(peer_decisions, jobs, peers=True)
+    runs = pd.DataFrame(
+        row
+        for task, own, (scores, others) in zip(
+            tasks, experiment.run(our_decisions, jobs), theirs, strict=True
+        )
+        for row in judge(task, scores, own | others)
+    )
     experiment.report("decisions", runs, ["table", "method"], "† needs the attribute to predict")

@@ -19,10 +19,14 @@ from fairorth.datasets import fetch_acs
 
 ATTRIBUTES = {
     "adult": [GROUP],
+    "adult_odds": [GROUP],
+    "adult_opportunity": [GROUP],
     "acs_race": ["RAC1P"],
     "acs_three": ["SEX", "RAC1P", "senior"],
     "acs_income": ["SEX"],
 }
+CONSTRAINTS = {"adult_odds": "equalized_odds", "adult_opportunity": "equal_opportunity"}
+CLASSES = {"equalized_odds": [0, 1], "equal_opportunity": [1]}  # within which each compares
 LARGE = 200  # test rows, from which a group's gaps count
 NETWORK = OrthogonalFairTransformer(intersections=False)
 TREES = FairScoreTransformer(intersections=False)
@@ -39,18 +43,21 @@ METHODS = {
     "EquiPy †": post.EquiPy(),
     "OxonFair †": post.OxonFair(),
     "error-parity †": post.ErrorParity(),
+    "`ThresholdOptimizer` †": post.Thresholds(),
 }
 
 
 def applies(method, table):
-    """OxonFair's search is exponential in the groups, and error-parity fails on a tiny one."""
-    return table == "adult" or not method.startswith(("OxonFair", "error-parity"))
+    """Thresholds need groups of some size, and few of them; EquiPy knows only parity."""
+    if table in CONSTRAINTS:
+        return not method.startswith(("EquiPy", "sampled", "score"))
+    return table == "adult" or not method.startswith(("OxonFair", "error-parity", "`Threshold"))
 
 
 def split_of(task):
     """ACS is fitted on 2018 and judged on 2019. Its class is an income above $50,000."""
-    if task.table == "adult":
-        return final_split(task)
+    if task.table.startswith("adult"):
+        return final_split(task._replace(table="adult"))
     parts = []
     for X, income in (fetch_acs(year, return_X_y=True) for year in (2018, 2019)):
         if task.table == "acs_three":
@@ -71,7 +78,15 @@ def widest_gap(scores, attributes):
 
 def measure(method, task):
     (X, y, X_held, y_held), attributes = split_of(task), ATTRIBUTES[task.table]
-    model = clone(METHODS[method]).set_params(sensitive_columns=attributes, random_state=task.seed)
+    constraint = CONSTRAINTS.get(task.table, "demographic_parity")
+    model = clone(METHODS[method]).set_params(
+        sensitive_columns=attributes, constraint=constraint, random_state=task.seed
+    )
+    compared = [y_held == label for label in CLASSES.get(constraint, [])] or [slice(None)]
+
+    def gap(values):
+        return max(widest_gap(values[rows], X_held[attributes][rows]) for rows in compared)
+
     quantity, ours = y.dtype.kind == "f", hasattr(model, "transform")
     if ours:
         model = make_pipeline(model, LinearRegression() if quantity else LogisticRegression())
@@ -81,27 +96,31 @@ def measure(method, task):
     if ours:
         scores = (model.predict if quantity else model.decision_function)(X_held).round(12)
         decisions = scores > 0
-        found["certified"] = certify(model, X_held).by_attribute["bound"].max()
+        found["certified"] = certify(model, X_held, y_held).by_attribute["bound"].max()
     else:
         scores, decisions = model.outcomes(X_held)
     if not quantity:
         found["accuracy"] = np.mean(decisions == y_held)
-        found["parity gap"] = widest_gap(decisions.astype(int), X_held[attributes])
+        found["gap"] = gap(decisions.astype(int))
     if scores is not None:
         found["AUC"] = spearmanr(y_held, scores)[0] if quantity else roc_auc_score(y_held, scores)
-        found["any cut-off"] = widest_gap(scores, X_held[attributes])
+        found["any cut-off"] = gap(scores)
         shuffles = (np.random.default_rng(seed).permutation(scores) for seed in range(5))
-        found["by chance"] = np.mean([widest_gap(one, X_held[attributes]) for one in shuffles])
+        found["by chance"] = np.mean([gap(shuffled) for shuffled in shuffles])
     return found
 
 
 if __name__ == "__main__":
     experiment = Experiment(__doc__, dict.fromkeys(ATTRIBUTES, 3))
     jobs = [(m, task) for task in experiment.tasks for m in METHODS if applies(m, task.table)]
+    found = {}
+    for peers in (True, False):
+        own = [job for job in jobs if isinstance(METHODS[job[0]], post.BoostedTrees) == peers]
+        found |= zip(own, experiment.run(measure, own, peers=peers), strict=True)
     runs = pd.DataFrame(
-        {"table": task.table, "method": method, "seed": task.seed} | found
-        for (method, task), found in zip(jobs, experiment.run(measure, jobs), strict=True)
+        {"table": task.table, "method": method, "seed": task.seed} | found[method, task]
+        for method, task in jobs
     )
-    figures = ["accuracy", "parity gap", "AUC", "any cut-off", "by chance", "certified"]
+    figures = ["accuracy", "gap", "AUC", "any cut-off", "by chance", "certified"]
     runs = runs.reindex(columns=["table", "method", "seed", *figures, "fit seconds"])
     experiment.report("peers", runs, by=["table", "method"])

@@ -2,21 +2,36 @@
 
 import contextlib
 import io
+from unittest import mock
 
 import numpy as np
 import pandas as pd
+from fairlearn.postprocessing import ThresholdOptimizer
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.model_selection import KFold
 
 TOLERANCE = 0.005  # the gap that a peer which takes one is asked for
+# Steps for each of OxonFair's thresholds. Blind, it has a third one, for unclear people.
+FINE_GRID, FINE_BLIND_GRID = 200, 100
+_BY_RATE = {"equal_opportunity": "true_positive_rate_parity"}  # error-parity's and fairlearn's name
+
+
+def default_trees(y, seed):
+    """Return boosted trees with the settings that FairScoreTransformer gives its own for y."""
+    kind = HistGradientBoostingRegressor if y.dtype.kind == "f" else HistGradientBoostingClassifier
+    leaves = int(np.clip(np.sqrt(len(y)) / 5, 4, 31))
+    return kind(
+        max_leaf_nodes=leaves, l2_regularization=1.0, early_stopping=True, random_state=seed
+    )
 
 
 class BoostedTrees(BaseEstimator):
     """No fairness beyond dropping the attributes. Peers adjust its out-of-fold scores."""
 
-    def __init__(self, sensitive_columns=None, random_state=None):
+    def __init__(self, sensitive_columns=None, constraint="demographic_parity", random_state=None):
         self.sensitive_columns = sensitive_columns
+        self.constraint = constraint
         self.random_state = random_state
 
     def fit(self, X, y):
@@ -42,10 +57,11 @@ class BoostedTrees(BaseEstimator):
         return X[self.sensitive_columns].astype(str)
 
     def cross_fit(self, X, y):
-        kind = HistGradientBoostingRegressor if self.quantity_ else HistGradientBoostingClassifier
         folds = list(KFold(3, shuffle=True, random_state=self.random_state).split(X))
-        settings = {"l2_regularization": 1.0, "random_state": self.random_state}
-        fitted = [kind(**settings).fit(self.blind(X).iloc[rows], y[rows]) for rows, _ in folds]
+        fitted = [
+            default_trees(y[rows], self.random_state).fit(self.blind(X).iloc[rows], y[rows])
+            for rows, _ in folds
+        ]
         held = [
             self.ask(trees, X.iloc[rows]) for trees, (_, rows) in zip(fitted, folds, strict=True)
         ]
@@ -78,8 +94,25 @@ class EquiPy(BoostedTrees):
         return scores
 
 
+@contextlib.contextmanager
+def oxonfair_grid(steps):
+    """Have OxonFair search this many steps. Version 0.3 ignores its `grid_width`, and takes 30."""
+    from oxonfair.learners import efficient_compute
+
+    search = efficient_compute.grid_search
+
+    def finer(*args, **settings):
+        return search(*args, **settings | {"steps": steps})
+
+    with mock.patch.object(efficient_compute, "grid_search", side_effect=finer) as patched:
+        yield
+    patched.assert_called_once()
+
+
 class OxonFair(BoostedTrees):
     """A threshold for each group, found by search."""
+
+    steps = FINE_GRID
 
     def adjust(self, X, y, scores):
         import oxonfair
@@ -93,7 +126,13 @@ class OxonFair(BoostedTrees):
             inferred_groups=inferred,
         )
         metrics = oxonfair.group_metrics
-        self.model_.fit(metrics.accuracy, metrics.demographic_parity, TOLERANCE)
+        gap = {
+            "demographic_parity": metrics.demographic_parity,
+            "equalized_odds": metrics.equalized_odds_max,
+            "equal_opportunity": metrics.equal_opportunity,
+        }[self.constraint]
+        with oxonfair_grid(self.steps):
+            self.model_.fit(metrics.accuracy, gap, TOLERANCE)
 
     def guess(self, X, fitting=False):
         return np.empty((len(X), 0))
@@ -107,6 +146,8 @@ class OxonFair(BoostedTrees):
 
 class BlindOxonFair(OxonFair):
     """The same on groups that boosted trees infer."""
+
+    steps = FINE_BLIND_GRID
 
     def guess(self, X, fitting=False):
         if not fitting:
@@ -125,7 +166,7 @@ class ErrorParity(BoostedTrees):
         codes, self.labels_ = pd.factorize(self.groups(X).iloc[:, 0])
         self.model_ = RelaxedThresholdOptimizer(
             predictor=lambda scores: scores,
-            constraint="demographic_parity",
+            constraint=_BY_RATE.get(self.constraint, self.constraint),
             tolerance=TOLERANCE,
             seed=self.random_state,
         )
@@ -134,3 +175,37 @@ class ErrorParity(BoostedTrees):
     def outcomes(self, X):
         codes = self.labels_.get_indexer(self.groups(X).iloc[:, 0])
         return None, self.model_(self.scores(X), group=codes)
+
+
+class Given(BaseEstimator):
+    """A fitted model whose input is already its chances."""
+
+    def fit(self, X, y):
+        return self
+
+    def predict_proba(self, X):
+        return X
+
+    def __sklearn_is_fitted__(self):
+        return True
+
+
+class Thresholds(BoostedTrees):
+    """fairlearn's randomised thresholds for each group. They take no gap for equalized odds."""
+
+    def adjust(self, X, y, scores):
+        self.model_ = ThresholdOptimizer(
+            estimator=Given(),
+            prefit=True,
+            constraints=_BY_RATE.get(self.constraint, self.constraint),
+            tol=None if self.constraint == "equalized_odds" else TOLERANCE,
+        )
+        self.model_.fit(np.c_[1 - scores, scores], y, sensitive_features=self.groups(X))
+
+    def outcomes(self, X):
+        scores = self.scores(X)
+        return None, self.model_.predict(
+            np.c_[1 - scores, scores],
+            sensitive_features=self.groups(X),
+            random_state=self.random_state,
+        )

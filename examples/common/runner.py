@@ -30,7 +30,6 @@ class Experiment:
             for table in args.tables
             for seed in range(args.seeds or (1 if args.smoke else seeds[table]))
         ]
-        self.memory = Memory(args.out / "cache", verbose=0)
 
     def sweep(self, settings: list, *, weak: int, strong: int) -> list[tuple]:
         """Pair each task with each of the settings.
@@ -43,12 +42,14 @@ class Experiment:
             return list(product(tasks, [settings[weak], settings[strong]]))
         return list(product(self.tasks, settings))
 
-    def run(self, function, jobs: list[tuple], *, timed: bool = False) -> list:
+    def run(self, function, jobs: list[tuple], *, timed: bool = False, peers: bool = False) -> list:
         """Call `function` on each job's arguments, skipping those done before.
 
-        Timed jobs run one at a time. Delete the cache folder after changing the package.
+        Timed jobs run one at a time. Delete the folder "cache" after changing the package. The
+        results of `peers` from other packages outlast that, in "peer_cache".
         """
-        cached = self.memory.cache(function)
+        folder = self.args.out / ("peer_cache" if peers else "cache")
+        cached = Memory(folder, verbose=0).cache(function)
         parallel = Parallel(1 if timed else self.args.jobs, verbose=1, batch_size=1)
         return parallel(delayed(_quietly)(cached, *job) for job in jobs)
 
