@@ -24,13 +24,49 @@ def target_loss(outputs: Tensor, y: Tensor) -> Tensor:
 
 
 def entropy_loss(logits: Tensor) -> Tensor:
-    """L_E (eq. 6): KL(q || uniform), which is log(m) minus the entropy of q."""
+    """Return L_E (eq. 6), the divergence of a guess of the group from the uniform one.
+
+    Parameters
+    ----------
+    logits : tensor of shape (..., rows, n_groups)
+        What the sensitive discriminator makes of z_T.
+
+    Returns
+    -------
+    tensor of shape (..., rows)
+        log(n_groups) minus the entropy of each guess.
+
+    Examples
+    --------
+    >>> import torch
+    >>> entropy_loss(torch.tensor([[0.0, 0.0], [30.0, 0.0]])).round(decimals=3)
+    tensor([0.0000, 0.6930])
+    """
     log_q = log_softmax(logits.mT, dim=-2)
     return (log_q.exp() * log_q).sum(-2) + math.log(logits.shape[-1])
 
 
 def gaussian_kl(mean: Tensor, log_variance: Tensor, prior_mean: Tensor) -> Tensor:
-    """L_zT and L_zS (eq. 8), which sum to L_OD: KL(N(mean, variance) || N(prior_mean, I))."""
+    """Return L_zT or L_zS (eq. 8), the divergence of a code from its prior. Their sum is L_OD.
+
+    Parameters
+    ----------
+    mean, log_variance : tensor of shape (..., n_components)
+        The Gaussian posterior of the code.
+    prior_mean : tensor of shape (n_components,)
+        The mean of a prior with unit variance. The paper takes (1, 0) for z_T and (0, 1) for z_S.
+
+    Returns
+    -------
+    tensor of shape (...)
+        KL(N(mean, variance) || N(prior_mean, I)).
+
+    Examples
+    --------
+    >>> import torch
+    >>> gaussian_kl(torch.eye(2), torch.zeros(2, 2), prior_mean=torch.tensor([1.0, 0.0]))
+    tensor([0., 1.])
+    """
     return 0.5 * (log_variance.exp() + (mean - prior_mean) ** 2 - 1 - log_variance).sum(-1)
 
 
