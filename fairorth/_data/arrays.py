@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from fairorth._data.columns import Layout, survey
+from fairorth._data.packing import Packing
 from fairorth._data.partition import Groups
 from fairorth._data.table import CHUNK_CELLS, Table
-from fairorth._utils.messages import note
+from fairorth._utils.messages import listing, note
 from fairorth.exceptions import FairnessWarning
 
 _ENOUGH_ROWS = 30
@@ -23,6 +24,7 @@ class ArrayEncoding:
     holds_bytes: bool
     divisor: float
     moments: list[float]  # the mean and standard deviation of all encoded training values
+    packing: Packing | None = None  # if X is a mapping of arrays
 
     @property
     def width(self) -> int:
@@ -30,11 +32,24 @@ class ArrayEncoding:
 
     dense_width = width
 
+    def suited_to(self, table: Table) -> "ArrayEncoding":
+        """Return the encoding of later rows, whose texts may be padded to another length."""
+        shape = len(table), *(table.row_shape or [table.n_columns])
+        if list(shape) == self.row_shape and table.n_columns != self.width:
+            raise ValueError(f"X has the shape of a single image, {shape}. Pass X[None].")
+        if self.packing is None:
+            return self
+        self.packing.require_same(table.arrays)
+        layout = Layout(table.n_columns, None, {"number": np.arange(table.n_columns)})
+        return replace(self, layout=layout, row_shape=[table.n_columns])
+
     def encode(self, table: Table, located: np.ndarray) -> np.ndarray:
         """Encode rows whose columns are at `located`, as `Layout.locate` gives them."""
         kept = self.layout.positions("number", "copy of the attribute")
         read = self.layout.positions("number")
-        if len(read) == table.n_columns and isinstance(table.data, np.ndarray):
+        if self.packing:
+            numbers = self.packing.pack(table.arrays)
+        elif len(read) == table.n_columns and isinstance(table.data, np.ndarray):
             numbers = table.data
         else:  # a copy of the attribute is blanked, since a module needs its full width
             numbers = np.zeros((len(table), len(kept)))
@@ -56,6 +71,8 @@ class ArrayEncoding:
 
     def inspect(self, table: Table, located: np.ndarray) -> None:
         """Refuse rows of another shape or dtype than those of fit, and warn of another scale."""
+        if self.packing and self.packing.padding:  # tokens have neither a fixed shape nor a scale
+            return
         if list(table.row_shape or self.row_shape) != self.row_shape:
             raise ValueError(
                 f"The rows of X have shape {table.row_shape}, but fit saw "
@@ -83,7 +100,7 @@ class ArrayEncoding:
         return [float(values.mean()), float(values.std())]
 
     def after_chunk(self, table: Table, located: np.ndarray, share: float) -> "ArrayEncoding":
-        self.inspect(table, located)
+        self.suited_to(table).inspect(table, located)
         return self
 
 
@@ -96,6 +113,11 @@ def fit_array_encoding(
     *,
     for_module: bool,
 ) -> ArrayEncoding:
+    if table.arrays and not for_module:
+        raise ValueError(
+            f"X is a mapping of the arrays {listing(table.arrays)}, which only a module can read. "
+            "Give OrthogonalFairTransformer one as encoder=, or pass the embeddings as X."
+        )
     kept = np.setdiff1d(np.arange(table.n_columns), sensitive + persons)
     _numbers(table.rows(slice(1)), kept)
     copies = list(siblings)
@@ -114,14 +136,15 @@ def fit_array_encoding(
         divisor = max(float(table.data.max()), -float(table.data.min())) or 1.0
     layout = Layout(table.n_columns, table.labels, readings)
     shape = list(table.row_shape or [len(kept)])
-    encoding = ArrayEncoding(layout, shape, _holds_bytes(table), divisor, [])
+    packing = Packing.of(table.arrays) if table.arrays else None
+    encoding = ArrayEncoding(layout, shape, _holds_bytes(table), divisor, [], packing)
     if encoding.width == 0:
         return encoding
     return replace(encoding, moments=encoding.moments_of(table, np.arange(table.n_columns)))
 
 
 def _holds_bytes(table: Table) -> bool:
-    return isinstance(table.data, np.ndarray) and table.data.dtype == np.uint8
+    return isinstance(table.data, np.ndarray) and table.data.dtype == np.uint8 and not table.arrays
 
 
 def _numbers(table: Table, positions: np.ndarray) -> np.ndarray:

@@ -1,9 +1,10 @@
-"""One view of every container: data frames, arrays, lists and sparse matrices."""
+"""One view of every container: data frames, arrays, tensors, lists and sparse matrices."""
 
 import difflib
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -30,6 +31,7 @@ class Table:
     argument: str = "X"
     row_shape: tuple[int, ...] | None = None  # of each image, before it was flattened
     native: Any = None  # a polars or Arrow frame as it was given, wrapped by narwhals
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)  # a mapping, which `data` flattens
 
     def __len__(self) -> int:
         return self.data.shape[0]
@@ -68,7 +70,8 @@ class Table:
         if native is not None:  # Arrow takes neither a mask nor a slice with a step
             is_run = isinstance(which, slice) and which.step is None
             native = native[which if is_run else np.arange(len(self))[which]]
-        return replace(self, data=source[which], index=None, native=native)
+        arrays = {name: array[which] for name, array in self.arrays.items()}
+        return replace(self, data=source[which], index=None, native=native, arrays=arrays)
 
     def spans(self, width: int) -> list[slice]:
         """Return runs of rows that stay small when each row grows to `width` numbers."""
@@ -187,6 +190,9 @@ def read_table(X: Any, argument: str = "X") -> Table:
     if sparse.issparse(X):
         matrix = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name=argument)
         return Table(sparse.csr_array(matrix), argument=argument)
+    if arrays := named_arrays(X, argument):
+        flat = np.hstack([array.reshape(len(array), -1) for array in arrays.values()])
+        return Table(flat, argument=argument, row_shape=flat.shape[1:], arrays=arrays)
     frame = _as_frame(X, argument)
     if frame is None:
         array = _as_array(X, argument)
@@ -218,7 +224,7 @@ def read_loosely(values: Any, argument: str) -> Table:
         series = nw.from_native(values, series_only=True)
         labels = [series.name] if series.name else None
         return Table(pd.DataFrame({0: _to_pandas(series)}), labels, None, argument)
-    is_table = isinstance(values, Table) or sparse.issparse(values)
+    is_table = isinstance(values, Table | Mapping) or sparse.issparse(values)
     if is_table or _as_frame(values, argument) is not None:
         return read_table(values, argument)
     array = _as_array(values, argument)
@@ -252,10 +258,26 @@ def read_aligned(values: Any, argument: str, table: Table) -> Table:
     return aligned
 
 
+def named_arrays(X: Any, argument: str = "X") -> dict[str, np.ndarray]:
+    """Return the arrays of a mapping such as a tokenizer's output; none if it holds columns."""
+    if not isinstance(X, Mapping) or sparse.issparse(X):
+        return {}
+    arrays = {name: _as_array(values, f"{argument}[{name!r}]") for name, values in X.items()}
+    if all(array.ndim < 2 for array in arrays.values()):
+        return {}
+    lengths = {array.shape[:1] for array in arrays.values()}
+    if len(lengths) > 1 or not all(a.size and a.dtype.kind in "biuf" for a in arrays.values()):
+        found = {name: (str(array.dtype), array.shape) for name, array in arrays.items()}
+        raise ValueError(f"{argument} holds {found}. Pass numbers only, with as many rows in each.")
+    return arrays
+
+
 def _as_frame(X: Any, argument: str) -> pd.DataFrame | None:
     if isinstance(X, pd.DataFrame):
         return X
-    if isinstance(X, Mapping) or (isinstance(X, np.ndarray) and X.dtype.names):
+    if isinstance(X, Mapping):
+        return pd.DataFrame({name: _without_tensors(values) for name, values in X.items()})
+    if isinstance(X, np.ndarray) and X.dtype.names:
         return pd.DataFrame(X)
     if nw.dependencies.is_pyarrow_table(X):
         _refuse_duplicates(X.column_names, argument)
@@ -285,12 +307,26 @@ def _as_array(X: Any, argument: str) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(X), np.array(None), X.data)
     try:
-        array = np.asarray(X)
+        array = np.asarray(_without_tensors(X))
     except ValueError as error:
-        raise ValueError(f"The rows of {argument} differ in length. Pad them with None.") from error
+        raise ValueError(
+            f"The rows of {argument} differ in length. Pad them with None, or give a tokenizer "
+            "padding=True."
+        ) from error
     if array.dtype.kind in "SU" and not isinstance(X, np.ndarray):
         return np.asarray(X, dtype=object)  # keeps numbers and NaN from turning into text
     return array.astype(np.float32) if array.dtype == np.float16 else array
+
+
+def _without_tensors(X: Any) -> Any:
+    """Turn a tensor, or a list of them, into NumPy's, which has no gradients and no bfloat16."""
+    tensor = getattr(sys.modules.get("torch"), "Tensor", ())  # whoever has one has imported torch
+    if isinstance(X, list | tuple) and X and isinstance(X[0], tensor):
+        return list(map(_without_tensors, X))
+    if not isinstance(X, tensor):
+        return X
+    is_narrow = X.is_floating_point() and X.element_size() < 4
+    return (X.float() if is_narrow else X).to_dense().numpy(force=True)
 
 
 def _refuse_duplicates(labels: list[Any], argument: str) -> None:

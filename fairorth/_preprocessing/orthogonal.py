@@ -21,6 +21,8 @@ from fairorth._preprocessing.presets import DATASETS, preset
 from fairorth._utils.messages import reporting
 from fairorth._utils.parameters import Settings, check, draw_seed, options
 
+_LAZY = ("history_", "encoder_", "n_cells_", "quality_", "leakage_", "_model", "_stream_settings")
+
 
 class OrthogonalFairTransformer(NetworkTransformer, BalancingTransformer):
     """Learn a representation that predicts the target and hides the protected group.
@@ -110,9 +112,10 @@ default="demographic_parity"
     variational : bool, default=True
         Whether the codes are sampled in training. False gives a deterministic network.
     encoder : torch.nn.Module, default=None
-        A module in front of the trunk, for images or embeddings. A copy of it is trained, unless
+        A module in front of the trunk, which returns one tensor. A copy of it is trained, unless
         its weights are frozen. It gets the numbers of X unscaled, in float32 batches, except that
-        uint8 is divided by 255. If it learns, a fifth of the rows is held out for balancing.
+        uint8 is divided by 255. If X is a mapping of arrays, such as a tokenizer's output, it gets
+        those as keyword arguments. If it learns, a fifth of the rows is held out for balancing.
     hidden_layer_sizes : tuple of int, default=(64,)
         Layers of the shared trunk.
     private_layer_sizes : tuple of int or "auto", default="auto"
@@ -157,6 +160,9 @@ default="demographic_parity"
     history_ : list of dict
         Per epoch: "epoch", the means "train_loss", "loss_t", "loss_s", "loss_e" and "loss_od",
         "loss_r" if rows are rebuilt, and the weights "lambda_e" and "lambda_od" at its end.
+    encoder_ : torch.nn.Module or None
+        The trained copy of `encoder`, on the CPU and in evaluation mode. `transform` runs this very
+        module, so copy it before you change it. Its own output is **not** balanced.
     column_types_ : dict
         How each column was read: "number", "sparse number", "date" or "category"; or why it was
         left out: "sensitive", "person", "copy of the attribute", "identifier", "constant" or
@@ -432,11 +438,7 @@ default="demographic_parity"
 
     def __dir__(self) -> list[str]:
         # A notebook's display reads every attribute, which must not finish a stream.
-        lazy = (
-            ()
-            if "_model" in vars(self)
-            else ("history_", "n_cells_", "quality_", "leakage_", "_model", "_stream_settings")
-        )
+        lazy = () if "_model" in vars(self) else _LAZY
         return [name for name in object.__dir__(self) if name not in lazy and hasattr(self, name)]
 
     def __getstate__(self) -> dict[str, Any]:
