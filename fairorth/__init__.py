@@ -15,6 +15,7 @@ from fairorth.exceptions import CollapseWarning, FairnessWarning, InputWarning, 
 from fairorth.metrics._certificate import Certificate, certify
 from fairorth.metrics._explanations import describe_cells, explain_scores
 from fairorth.metrics._leakage import Leakage, measure_leakage
+from fairorth.metrics._reasons import explain_decisions
 from fairorth.metrics._scorers import leakage_score, make_leakage_scorer
 from fairorth.metrics._selection import best_within
 from fairorth.metrics._tradeoff import TradeoffCurve, tradeoff_curve
@@ -45,6 +46,7 @@ __all__ = [
     "certify",
     "datasets",
     "describe_cells",
+    "explain_decisions",
     "explain_scores",
     "leakage_score",
     "make_leakage_scorer",
