@@ -87,7 +87,7 @@ def explain_decisions(
         with collecting():  # findings about these made-up rows would only mislead
             changed = score(mix(sources.reshape(-1, people.n_columns)))
         gains = changed.reshape(len(persons), -1) - own[span, None]
-        np.add.at(points, (span, columns), gains * shares)
+        points[span] = [np.bincount(columns, gain * shares, people.n_columns) for gain in gains]
 
     ranked = np.argsort(-points, axis=1, kind="stable")[:, :n_reasons]
     rows, ranks = np.nonzero(np.take_along_axis(points, ranked, axis=1) > _ROUNDING)
