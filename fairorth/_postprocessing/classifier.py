@@ -1,6 +1,6 @@
 """The estimator that takes a requirement, and returns a model only with a proof."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from fairorth._data.drift import Histogram, histograms_of
 from fairorth._data.levels import key_of
 from fairorth._data.sample import Given, Sample, read_rows
 from fairorth._data.table import read_aligned
@@ -28,7 +29,7 @@ from fairorth._postprocessing.search import (
     set_aside,
 )
 from fairorth._preprocessing.base import FIT_METADATA, TRANSFORM_METADATA, BalancingTransformer
-from fairorth._utils.messages import listing, note, plain, reporting
+from fairorth._utils.messages import collecting, listing, note, plain, reporting
 from fairorth._utils.parameters import INNER_SHARE, RULES, SHARE, Rule, check, draw_seed, options
 from fairorth.metrics._conditions import trained_elsewhere
 
@@ -54,6 +55,7 @@ class _Proven:
     statement: str
     proof: dict[str, list[Any]]
     alternatives: dict[str, list[Any]]
+    columns: list[Histogram]  # of all rows, for an audit to name those that change
 
 
 class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
@@ -202,12 +204,15 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
             held=held,
         )
         transformer, trial = search(inner, given, requirement, seed, is_frozen=frozen)
+        with collecting():  # the proof has said all that there is to say of these rows
+            features = transformer._model.reader.features(given.X)
         proven = _Proven(
             favourable,
             is_reversed(transformer._model.output, requirement.favoured),
             trial.statement(trained_elsewhere([inner])),
             trial.tables[trial.chosen].to_dict("list"),
             trial.alternatives().to_dict("list"),
+            histograms_of(replace(sample, encoded=features)),
         )
         return {
             "_proven": proven,
