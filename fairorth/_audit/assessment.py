@@ -3,17 +3,20 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from itertools import compress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from fairorth._audit.audited import Audited
+from fairorth._audit.changes import NOT_ADJUSTED, about_later_rows, selected_without_adjustment
 from fairorth._audit.estimated import SharedRows
 from fairorth._audit.impact import impact_of
 from fairorth._audit.metric_frame import metric_frame_arguments
 from fairorth._audit.outcomes import (
+    RMS,
     Outcomes,
+    changes_by_group,
     gap_table,
     measure,
     price_by_group,
@@ -22,11 +25,20 @@ from fairorth._audit.outcomes import (
 )
 from fairorth._audit.predictions import Decisions, Predictions, decide
 from fairorth._audit.report import AuditReport
-from fairorth._audit.verdicts import ruling_on
-from fairorth._audit.wording import percent, selection, the_line
+from fairorth._audit.verdicts import Ruling, ruling_on
+from fairorth._audit.wording import (
+    coverage,
+    either,
+    group_name,
+    number,
+    percent,
+    selection,
+    span,
+    the_line,
+)
 from fairorth._data.comparisons import GroupedRows, note_of_revealing_controls
 from fairorth._data.verdict import Standard, standards_for
-from fairorth._stats.means import are_probabilities, lean_of
+from fairorth._stats.means import Estimate, are_probabilities, lean_of
 from fairorth._stats.memberships import PLAINLY, chance_of_a_random_draw
 from fairorth._utils.messages import listing, note
 from fairorth.exceptions import FairnessWarning
@@ -54,33 +66,85 @@ def with_decisions(
     has_equal_persons = audited.everyone.sizes[0] > sample.counts[sample.first_rows].sum() - 0.5
     policy = replace(terms, reference_group=terms.named_reference)
     standards = standards_for(breakdowns, policy, is_exact=has_equal_persons and not sample.strata)
-    pairs = zip(breakdowns, standards, strict=True)
-    impacts = [impact_of(audited, decisions, rows, standard) for rows, standard in pairs]
-    tables = _outcome_tables(audited, decisions, baseline, breakdowns, standards)
-    settings = report.settings | _settings(decisions, baseline, breakdowns)
-    remarks = [f"Selected means {selection(settings['cutoff'], settings['pos_label'])}"]
-    if audited.estimated:
-        traits = [rows.factor for rows in audited.known] + list(filter(None, [audited.periods]))
-        why_not = audited.estimated.why_not_verified(decisions.selected, traits)
-        remarks += audited.estimated.remarks(is_verified=not why_not)
-        if why_not:
-            note(why_not, FairnessWarning)
-            of_impact = [table for one in impacts for table in (one.overall, one.by_period)]
-            _blank_limits([*tables.values(), *of_impact], breakdowns)
-            tables["estimates"] = audited.estimated.rates(decisions.selected, sample.weights)
-    rulings = [ruling_on(impact, settings) for impact in impacts]
     report = replace(
         report,
-        **tables,
+        **_outcome_tables(audited, decisions, baseline, breakdowns, standards),
+        settings=report.settings | _settings(audited, decisions, baseline, breakdowns),
+    )
+    if decisions.favours_none:
+        remark = "No class counts as favourable, so all are compared, and there is no verdict."
+        remark += " The comparison is overall, not within strata." if sample.strata else ""
+        return replace(report, summary=[*report.summary, remark, *coverage(report.settings)])
+    report = _with_verdicts(report, audited, decisions, breakdowns, standards)
+    return replace(
+        report,
+        adjustment=_gains_and_losses(report, audited, decisions, breakdowns),
+        warnings=[*report.warnings, *_concerns(report, audited, decisions)],
+        _for_metric_frame=metric_frame_arguments(audited, decisions, report.by_group),
+    )
+
+
+def _with_verdicts(
+    report: AuditReport,
+    audited: Audited,
+    decisions: Decisions,
+    breakdowns: list[GroupedRows],
+    standards: list[Standard],
+) -> AuditReport:
+    settings, estimated, judged = report.settings, audited.estimated, breakdowns
+    if settings["only_among"]:
+        judged = [
+            rows.where(cast(np.ndarray, decisions.positive)[rows.rows]) for rows in breakdowns
+        ]
+    pairs = zip(judged, standards, strict=True)
+    impacts = [impact_of(audited, decisions, rows, standard) for rows, standard in pairs]
+    of_impact = [table for one in impacts for table in (one.overall, one.by_stratum, one.by_period)]
+    remarks = [f"Selected means {selection(settings['cutoff'], settings['pos_label'])}"]
+    if estimated:
+        traits = [rows.factor for rows in audited.known] + list(filter(None, [audited.periods]))
+        why_not = estimated.why_not_verified(decisions.selected, traits)
+        remarks += estimated.remarks(is_verified=not why_not)
+        if why_not:
+            note(why_not, FairnessWarning)
+            tables = [report.by_group, report.gaps, report.price, report.price_by_group]
+            _blank_limits([*tables, *of_impact], breakdowns)
+            estimates = estimated.rates(decisions.selected, audited.sample.weights)
+            report = replace(report, estimates=estimates)
+    rulings = [ruling_on(impact, settings) for impact in impacts]
+    if audited.is_about_opportunity and not settings["only_among"]:
+        grounds = (
+            f"The model was proven among those whose outcome is {either(settings['pos_label'])}. "
+            "Checking that takes the true group and the outcome of every row. The rates below are "
+            "those of all people, of which nothing was promised."
+        )
+        rulings = [Ruling(ruling.attribute, "unclear", grounds) for ruling in rulings]
+        for table in (table for table in of_impact if table is not None):
+            table["verdict"] = "unclear"
+    later = about_later_rows(audited, decisions.selected)
+    rulings[0] = rulings[0]._replace(grounds=" ".join([rulings[0].grounds, *later]))
+    return replace(
+        report,
         impact=_joined(impact.overall for impact in impacts),
         by_stratum=_joined(impact.by_stratum for impact in impacts),
         by_period=_joined(impact.by_period for impact in impacts),
-        summary=[*map(str, rulings), *remarks],
-        settings=settings,
+        summary=[*map(str, rulings), *remarks, *report.summary, *coverage(settings)],
+        warnings=["These people differ from earlier ones, as the verdict says."] if later else [],
         _rulings=rulings,
-        _for_metric_frame=metric_frame_arguments(audited, decisions, tables["by_group"]),
     )
-    return replace(report, warnings=list(_concerns(report, audited, decisions)))
+
+
+def _gains_and_losses(
+    report: AuditReport, audited: Audited, decisions: Decisions, breakdowns: list[GroupedRows]
+) -> pd.DataFrame | None:
+    """Set the decisions beside those that the model would make without its adjustment."""
+    observed, estimated = audited.observed, audited.estimated
+    if observed is None or report.settings["adjustment"] in (None, NOT_ADJUSTED):
+        return None
+    before = selected_without_adjustment(observed, decisions)
+    if before is None or (estimated and not estimated.can_correct(decisions.selected)):
+        return None
+    names = "unadjusted", "adjusted"
+    return _joined(changes_by_group(rows, before, decisions.selected, names) for rows in breakdowns)
 
 
 def _outcome_tables(
@@ -96,12 +160,22 @@ def _outcome_tables(
     first = len(breakdowns) - 1 if len(breakdowns[-1].factor.columns) > 1 else 0
     outcomes = [measure(rows, decisions) for rows in breakdowns]
     compared = [~standard.excluded for standard in standards[first:]]
-    tables = {
+    tables: dict[str, Any] = {
         "by_group": _joined(one.table(confidence) for one in outcomes[first:] + outcomes[:first]),
         "gaps": gap_table(outcomes[first:], compared, confidence),
     }
     for one, among in zip(outcomes[first:], compared, strict=True):
         _note_undefined_rates(one, among)
+    if decisions.is_by_class and decisions.classes and not audited.estimated:
+        kept = [
+            (one, ~standard.excluded) for one, standard in zip(outcomes, standards, strict=True)
+        ]
+        classes = [one.by_class(decisions.classes, among, confidence) for one, among in kept]
+        tables["by_class"] = _joined(classes)
+        tables["summary"] = [
+            _about_the_classes(table, one.gaps(among, confidence).get(RMS))
+            for table, (one, among) in zip(classes, kept, strict=True)
+        ]
     if baseline is None:
         return tables
     if audited.estimated and not audited.estimated.can_correct(decisions.selected):
@@ -120,6 +194,25 @@ def _outcome_tables(
     }
 
 
+def _about_the_classes(table: pd.DataFrame, rms: Estimate | None) -> str:
+    sentences = [f"{table['attribute'][0]}, class by class:"]
+    if rms and rms.value >= 0:
+        sentences.append(
+            "The gaps in true positive rate have a root mean square of "
+            f"{number(rms.value)} ({span(rms.low, rms.high)})."
+        )
+    for name in ("true_positive_rate", "selection_rate"):
+        if f"lowest_{name}" in table:
+            row = table.sort_values([f"{name}_gap_low", f"{name}_gap"], na_position="first").iloc[
+                -1
+            ]
+            sentences.append(
+                f"The clearest gap in {name.replace('_', ' ')} is {number(row[f'{name}_gap'])}, in "
+                f"class {row['class']}, where {group_name(row[f'lowest_{name}'])} is lowest."
+            )
+    return " ".join(sentences if len(sentences) > 1 else [*sentences, "No gap was found."])
+
+
 def _note_undefined_rates(outcomes: Outcomes, compared: np.ndarray) -> None:
     if outcomes.decisions.positive is None or outcomes.decisions.is_censored:
         return
@@ -136,10 +229,16 @@ def _note_undefined_rates(outcomes: Outcomes, compared: np.ndarray) -> None:
 
 
 def _settings(
-    decisions: Decisions, baseline: Decisions | None, breakdowns: list[GroupedRows]
+    audited: Audited,
+    decisions: Decisions,
+    baseline: Decisions | None,
+    breakdowns: list[GroupedRows],
 ) -> dict[str, Any]:
-    last, favourable = breakdowns[-1].factor, decisions.favourable
+    last, favourable, among = breakdowns[-1].factor, decisions.favourable, None
+    if audited.is_about_opportunity and audited.has_outcome.all() and not audited.estimated:
+        among = f"those whose outcome was {either(favourable)}"
     return {
+        "only_among": among,
         "attributes": [rows.factor.name for rows in breakdowns],
         "intersection": last.name if len(last.columns) > 1 else None,
         "pos_label": favourable[0] if len(favourable) == 1 else favourable or None,
@@ -173,8 +272,8 @@ def _concerns(report: AuditReport, audited: Audited, decisions: Decisions) -> It
     chance = chance_of_a_random_draw(audited.has_outcome, 1 * decisions.selected, counts)
     if decisions.is_censored or chance < PLAINLY:
         yield (
-            "Whether a row has an outcome depends on its decision, so true and false positive "
-            "rates say little or nothing. Compare the groups' precision instead."
+            "Whether a row has an outcome depends on its decision, so the error rates say "
+            "little or nothing, and only the groups' precision can be compared."
         )
     for table, when in [
         (report.by_stratum, " in some strata"),
@@ -190,15 +289,18 @@ def _concerns(report: AuditReport, audited: Audited, decisions: Decisions) -> It
 def _note_useless_answers(audited: Audited, decisions: Decisions) -> None:
     """Say so if the decisions know nothing, since those look fair."""
     answers = decisions.scores if decisions.cutoff else decisions.predicted
+    if decisions.classes and decisions.favours_none:
+        answers = decisions.classes.values
     if not np.ptp(1 * decisions.selected if answers is None else answers):
         note("The model is a constant predictor: it has no gaps, and no use.", FairnessWarning)
         return
     judged, known = with_outcomes(audited.everyone, decisions)
-    if known.positive is None or known.truth is None or known.cutoff or known.is_censored:
+    if known.predicted is None or known.truth is None or known.cutoff or known.is_censored:
         return
     is_poor = judged.weights[known.correct].sum() <= np.bincount(known.truth, judged.weights).max()
     # Where an outcome is rare, a useful rule that fills a quota is less accurate than "no".
-    if is_poor and lean_of(judged, 1.0 * known.selected, known.positive) <= 0:
+    positive = known.positive
+    if is_poor and (positive is None or lean_of(judged, 1.0 * known.selected, positive) <= 0):
         message = "The model is no more accurate than always predicting the commonest class."
         note(message, FairnessWarning)
 

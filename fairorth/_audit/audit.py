@@ -1,19 +1,18 @@
 """Audit predictions alone, or a fitted model."""
 
 import datetime
-import platform
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairorth._audit.assessment import with_decisions
-from fairorth._audit.audited import Audited, Terms, read_audited, rows_of
+from fairorth._audit.audited import Audited, Terms, decider_in, read_audited, rows_of
+from fairorth._audit.changes import adjustment_of
 from fairorth._audit.estimated import likeliest_groups
+from fairorth._audit.identity import digest_of, name_of, versions_of
 from fairorth._audit.predictions import Predictions, ask_models, read_predictions
 from fairorth._audit.probing import measured_constraint, with_probes
 from fairorth._audit.report import AuditReport
@@ -21,13 +20,11 @@ from fairorth._audit.wording import FOUR_FIFTHS, the_rows
 from fairorth._data.sample import Given, read_rows
 from fairorth._data.table import read_loosely
 from fairorth._utils.messages import Finding, plain, reporting
-from fairorth._version import __version__
 from fairorth.exceptions import FairnessWarning, InputWarning
-from fairorth.metrics._locate import is_decision, last_step, unwrap_search
+from fairorth.metrics._locate import unwrap_search
 from fairorth.metrics._observing import Observations, observe
 from fairorth.metrics._responses import is_predictor
 
-_PACKAGES = ("scikit-learn", "fairlearn", "torch", "numpy", "pandas")
 _NOT_TOGETHER = [
     ("counts", "X", "Probes need a row for each person. Leave out X."),
     ("counts", "person_ids", "A counted row stands for that many persons. Leave out person_ids."),
@@ -91,7 +88,8 @@ def audit_predictions(
     pos_label : label or list, default=None
         The favourable decision, and the outcome that earns it. It is needed unless the labels are
         0 and 1, -1 and 1, booleans, or no and yes. If it is not the "yes", the scores that go with
-        it in y are selected; without y, 0 or "no" selects the low ones.
+        it in y are selected; without y, 0 or "no" selects the low ones. With more than two classes
+        and y, None compares the groups in every class, and gives no verdict.
     lower_is_better : bool, default=False
         Whether low scores are the favourable ones, as for a risk. Those at most `threshold` are
         then selected. Of the decisions 0 and 1, it makes 0 the favourable one.
@@ -172,8 +170,9 @@ def audit_predictions(
     with reporting() as noted:
         table, given = read_rows(_given(arguments)._replace(X=rows_of(y_pred, X)))
         audited = read_audited(table, given, terms, None)
-        observed = None if X is None else _observe(None, given, terms)
-        return _report(audited, read_predictions(given, audited), observed, noted)
+        if X is not None:
+            audited = replace(audited, observed=_observe(None, given, terms))
+        return _report(audited, read_predictions(given, audited), noted)
 
 
 def audit(
@@ -212,6 +211,7 @@ def audit(
     Its predictions are judged as `audit_predictions` judges them. The report adds what the
     features and a fair transformer's output reveal about the group, and the certificate. A
     `FairDecisionClassifier` is held to its own requirement, and shows its proof and alternatives.
+    The first page names the model with its digest, and says who gains and loses by its adjustment.
 
     Parameters
     ----------
@@ -221,12 +221,13 @@ def audit(
     X : data frame, array or sparse matrix
         Fresh rows, as the estimator takes them.
     y : array-like, default=None
-        Their targets, which add error rates, AUC and calibration.
+        Their targets, which add error rates, AUC and calibration. They may be missing in some rows.
     sensitive_features : array-like, default=None
         The attribute, unless the transformer's `sensitive_columns` name it.
     pos_label : label or list, default=None
         The class that counts as selected. None takes the transformer's, or else the "yes" of
-        labels such as 0 and 1. Other labels need it.
+        labels such as 0 and 1. Two other labels need it. With more classes, None compares the
+        groups in every class, and gives no verdict.
     lower_is_better : bool, default=False
         Whether the model predicts something unwelcome, such as a default or a price. `threshold`
         is then the most that a selected row may have of it.
@@ -273,8 +274,7 @@ def audit(
     >>> audit(model, X[600:], y[600:], pos_label=1).by_group["count"].tolist()
     [122, 278]
     """
-    arguments, last = dict(locals()), last_step(estimator)
-    decider = last if is_decision(last) else None
+    arguments, decider = dict(locals()), decider_in(estimator)
     _require_estimator(estimator, "estimator")
     if baseline is not None:
         _require_estimator(baseline, "baseline")
@@ -292,7 +292,7 @@ def audit(
         needs_decisions = terms.cuts or terms.metrics or audited.periods or audited.estimated
         if is_predictor(observed) or needs_decisions or baseline is not None:
             predictions = ask_models(models, audited)
-        return _report(audited, predictions, observed, noted, baseline)
+        return _report(audited, predictions, noted, baseline)
 
 
 def _given(arguments: dict[str, Any]) -> Given:
@@ -337,18 +337,13 @@ def _rival_of(observed: Observations, baseline: Any) -> Observations:
 
 
 def _report(
-    audited: Audited,
-    predictions: list[Predictions],
-    observed: Observations | None,
-    noted: list[Finding],
-    baseline: Any = None,
+    audited: Audited, predictions: list[Predictions], noted: list[Finding], baseline: Any = None
 ) -> AuditReport:
     """Judge the predictions, if there are any, and probe the features, if they were observed."""
-    settings = _settings(audited, observed, baseline)
+    observed, decider, settings = audited.observed, audited.decider, _settings(audited, baseline)
     why_not = "The groups are only estimated." if observed else "Only predictions were audited."
     report = AuditReport(settings=settings, why_no_certificate=why_not)
-    decider: Any = last_step(observed.estimator) if observed else None
-    if is_decision(decider):
+    if decider:
         settings["proof"] = decider.proof_.statement
         proof, alternatives = pd.DataFrame(decider.proof_), decider.alternatives_
         report = replace(report, proof=proof, alternatives=alternatives)
@@ -364,20 +359,26 @@ def _report(
     if settings["weighted"] or settings["persons"]:
         ranges += " They assume that nobody weighs far more than the heaviest person in these rows."
     ours = [text for text, category in noted if category in (FairnessWarning, InputWarning)]
-    report = replace(report, summary=[*report.summary, ranges], warnings=[*ours, *report.warnings])
+    summary = [*report.summary, *filter(None, [settings["adjustment"]]), ranges]
+    report = replace(report, summary=summary, warnings=[*ours, *report.warnings])
     if audited.terms.metrics:
         _ = report.metric_frame  # a metric that fails does so now, and not once the report is shown
     return report
 
 
-def _settings(audited: Audited, observed: Observations | None, baseline: Any) -> dict[str, Any]:
-    located, sample, strata = observed and observed.located, audited.sample, audited.sample.strata
+def _settings(audited: Audited, baseline: Any) -> dict[str, Any]:
+    observed, sample, strata = audited.observed, audited.sample, audited.sample.strata
+    located = observed.located if observed else None
+    estimator = unwrap_search(observed.estimator) if observed else None
     n_rows, n_repeats = int(sample.counts.sum()), len(sample) - len(sample.first_rows)
     bins = sample.groups.partition.bins if sample.groups else None
     choices = {name: value for name, value in vars(audited.terms).items() if name != "verbose"}
     return {
         "date": datetime.date.today().isoformat(),
-        "estimator": _one_line(observed and unwrap_search(observed.estimator)),
+        "model": None if estimator is None else name_of(estimator),
+        "digest": None if estimator is None else digest_of(estimator),
+        "adjustment": located and adjustment_of(located.model),
+        "estimator": _one_line(estimator),
         "transformer": located.transformer.get_params() if located else None,
         "baseline": _one_line(baseline),
         "rows": n_rows,
@@ -386,7 +387,7 @@ def _settings(audited: Audited, observed: Observations | None, baseline: Any) ->
         "persons": n_rows - n_repeats if n_repeats else None,
         "weighted": sample.given_weights is not None and bool(np.ptp(sample.given_weights)),
         "effective_rows": round(float(audited.everyone.sizes[0]), 1),
-        "training_rows": observed.model.provenance.n_rows if observed and observed.model else None,
+        "training_rows": located and located.model.provenance.n_rows,
         "columns": observed and observed.sample.table.n_columns,
         "constraint": observed and measured_constraint(observed),
         "controls": strata and strata.name,
@@ -395,17 +396,9 @@ def _settings(audited: Audited, observed: Observations | None, baseline: Any) ->
         **choices,
         "metrics": audited.terms.metrics and list(audited.terms.metrics),
         "cutoff": None,
-        "versions": _versions(),
+        "versions": versions_of(estimator),
     }
 
 
 def _one_line(estimator: Any) -> str | None:
     return None if estimator is None else " ".join(repr(estimator).split())
-
-
-def _versions() -> dict[str, str | None]:
-    found: dict[str, str | None] = dict.fromkeys(_PACKAGES)
-    for package in _PACKAGES:
-        with suppress(PackageNotFoundError):  # a serving container has no torch
-            found[package] = version(package)
-    return {"fairorth": __version__, "python": platform.python_version(), **found}

@@ -22,6 +22,7 @@ from fairorth._data.verdict import Policy, compared_factors
 from fairorth._utils.messages import note
 from fairorth._utils.parameters import RULES, SHARE, Rule, check, options
 from fairorth.exceptions import InputWarning
+from fairorth.metrics._locate import is_decision, last_step
 from fairorth.metrics._observing import Observations
 
 
@@ -121,7 +122,25 @@ class Audited:
     estimated: EstimatedGroups | None
     periods: Factor | None
     terms: Terms
-    stated_bins: Any  # the `sensitive_bins` that cut these rows: the audit's, or the transformer's
+    observed: Observations | None  # the model and its features, if the audit has either
+
+    @property
+    def decider(self) -> Any:
+        """The `FairDecisionClassifier` that is audited, or None."""
+        return decider_in(self.observed and self.observed.estimator)
+
+    @property
+    def is_about_opportunity(self) -> bool:
+        """Whether the line is for the people whose outcome is favourable, and not for all."""
+        return bool(self.decider) and self.decider.transformer_.constraint == "equal_opportunity"
+
+    @property
+    def stated_bins(self) -> Any:
+        """The `sensitive_bins` that cut these rows: the audit's, or the transformer's."""
+        bins, observed = self.terms.sensitive_bins, self.observed
+        if observed and observed.located and observed.is_fitted and isinstance(bins, str):
+            return observed.located.transformer.sensitive_bins
+        return bins
 
     @property
     def target(self) -> Target | None:
@@ -171,6 +190,11 @@ class Audited:
             names = zip(controls.partition.columns, controls.crossed.columns, strict=True)
             found |= {name: guessed[column] for column, name in names if column in guessed}
         return found
+
+
+def decider_in(estimator: Any) -> Any:
+    last = last_step(estimator)
+    return last if is_decision(last) else None
 
 
 def rows_of(y_pred: Any, X: Any) -> Table:
@@ -237,7 +261,4 @@ def read_audited(
     periods = None
     if given.periods is not None:
         periods = read_periods(read_aligned(given.periods, "periods", table).column(0))
-    bins = terms.sensitive_bins
-    if observed and observed.located and observed.is_fitted and isinstance(bins, str):
-        bins = observed.located.transformer.sensitive_bins
-    return Audited(sample, estimated, periods, terms, stated_bins=bins)
+    return Audited(sample, estimated, periods, terms, observed)

@@ -127,8 +127,8 @@ def _about_the_coverage(verdict: Verdict, audited: Audited) -> Iterator[str]:
     for column, edges in audited.guessed_bins(factor).items():
         cuts = listing((f"{edge:.6g}" for edge in edges), quote=False)
         yield (
-            f"The bins of {column}, cut at {cuts}, were not stated with sensitive_bins=, and a "
-            "gap within one goes unseen."
+            f"The bins of {column}, cut at {cuts}, were not stated, and a gap within one goes "
+            "unseen. Choose them with sensitive_bins=."
         )
 
 
@@ -202,8 +202,9 @@ def _by_period(
     table.insert(0, "period", np.take(pools.labels, pool))
     unknown = np.bincount(pools.codes, audited.sample.counts * (rows.factor.codes < 0)).astype(int)
     table = table.assign(unknown_rows=unknown[pool], pooled=np.take(are_pooled, pool))
-    outcomes = measure(entries, decisions).table(1 - standard.risk)
-    table = table.join(outcomes.drop(columns=["count", *table], errors="ignore"))
+    if not audited.is_about_opportunity:  # or else these rows all have one outcome
+        outcomes = measure(entries, decisions).table(1 - standard.risk)
+        table = table.join(outcomes.drop(columns=["count", *table], errors="ignore"))
     return table[entries.counts > 0].copy(), pools
 
 

@@ -1,6 +1,7 @@
 """Rates and errors by group, the gaps between groups, and the change from a baseline."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -9,6 +10,9 @@ import pandas as pd
 from fairorth._audit.estimated import SharedRows
 from fairorth._audit.predictions import Decisions
 from fairorth._data.comparisons import GroupedRows
+from fairorth._data.levels import display_order
+from fairorth._data.target import Target
+from fairorth._stats.classes import root_mean_square_gap
 from fairorth._stats.means import (
     UNDEFINED,
     Estimate,
@@ -27,6 +31,7 @@ from fairorth._stats.means import (
 from fairorth._stats.ratios import smallest_ratio
 
 _RATIO = "demographic_parity_ratio"
+RMS = "true_positive_rate_gap_rms"
 _GAPS = {
     "selection_rate": "demographic_parity_difference",
     "true_positive_rate": "equal_opportunity_difference",
@@ -75,7 +80,36 @@ class Outcomes:
             odds = _odds_gap(self.judged, truth, predicted, among, level)
             is_blind = self.decisions.is_censored
             found["equalized_odds_difference"] = UNDEFINED if is_blind else odds
+            if self.decisions.is_by_class:
+                found[RMS] = root_mean_square_gap([*self.recalls.values()], among, confidence)
         return found
+
+    @cached_property
+    def recalls(self) -> dict[int, Rates]:
+        """The groups' true positive rates, by the code of each class that has any."""
+        truth, found = self.decisions.truth, {}
+        for code in [] if truth is None or self.decisions.is_censored else np.unique(truth):
+            rows = np.flatnonzero(truth == code)
+            found[code] = rates_of(self.judged.where(rows), self.decisions.correct[rows])
+        return found
+
+    def by_class(self, predicted: Target, among: np.ndarray, confidence: float) -> pd.DataFrame:
+        """Return each class's widest gaps: in how often it is `predicted`, and is recognised."""
+        groups, labels, rows = self.groups, predicted.labels or [], []
+        level, names = shared_level(confidence, n_pairs(among.sum())), groups.factor.labels
+        for code in display_order(labels):
+            row = {"attribute": groups.factor.name, "class": labels[code]}
+            rates = {"selection_rate": rates_of(groups, predicted.values[groups.rows] == code)}
+            if code in self.recalls:
+                rates["true_positive_rate"] = self.recalls[code]
+                row["positives"] = self.judged.repeats[self.decisions.truth == code].sum()
+            for name, own in rates.items():
+                gap = largest_difference(own.limits(level).of(among))
+                row |= zip([f"{name}_gap", f"{name}_gap_low", f"{name}_gap_high"], gap, strict=True)
+                if gap.value > 0:
+                    row[f"lowest_{name}"] = names[np.nanargmin(np.where(among, own.values, np.nan))]
+            rows.append(row)
+        return pd.DataFrame(rows)
 
 
 def measure(groups: GroupedRows, decisions: Decisions) -> Outcomes:
@@ -95,7 +129,10 @@ def measure(groups: GroupedRows, decisions: Decisions) -> Outcomes:
             metrics["mean_error"] = means_of(judged, known.scores - known.truth)
             metrics["mean_absolute_error"] = means_of(judged, np.abs(known.scores - known.truth))
         return Outcomes(groups, judged, known, metrics)
-    metrics["selection_rate"] = rates_of(groups, decisions.selected[groups.rows])
+    if not decisions.favours_none:
+        metrics["selection_rate"] = rates_of(groups, decisions.selected[groups.rows])
+    elif known.truth is not None:
+        metrics["accuracy"] = rates_of(judged, known.correct)
     if known.positive is not None:
         # If only the selected have an outcome, all who deserved it seem to have been selected.
         is_telling = np.full(len(known.selected), not known.is_censored)
@@ -168,21 +205,30 @@ def price_table(
     return table.reindex(columns=["baseline", "model", "change", "change_low", "change_high"])
 
 
-def price_by_group(groups: GroupedRows, baseline: Decisions, model: Decisions) -> pd.DataFrame:
-    """Return each group before and after, and how many of its rows gain or lose a selection."""
-    before, after = baseline.selected[groups.rows], model.selected[groups.rows]
+def changes_by_group(
+    groups: GroupedRows, before: np.ndarray, after: np.ndarray, names: tuple[str, str]
+) -> pd.DataFrame:
+    """Return each group under two selections, and how many of its rows gain or lose one."""
+    before, after = before[groups.rows], after[groups.rows]
     columns = {
         "attribute": groups.factor.name,
         "group": pd.Series(groups.factor.labels, dtype=object),
         "rows": groups.counts,
-        "selection_rate_baseline": averages(groups, before),
-        "selection_rate_model": averages(groups, after),
+        f"selection_rate_{names[0]}": averages(groups, before),
+        f"selection_rate_{names[1]}": averages(groups, after),
         "gained": groups.where(after & ~before).counts,
         "lost": groups.where(before & ~after).counts,
     }
-    for name, (before, after, _) in _quality(groups, baseline, model).items():
-        columns |= {f"{name}_baseline": before, f"{name}_model": after}
     return pd.DataFrame(columns)
+
+
+def price_by_group(groups: GroupedRows, baseline: Decisions, model: Decisions) -> pd.DataFrame:
+    table = changes_by_group(groups, baseline.selected, model.selected, ("baseline", "model"))
+    if model.favours_none:
+        table = table[["attribute", "group", "rows"]]
+    for name, (before, after, _) in _quality(groups, baseline, model).items():
+        table = table.assign(**{f"{name}_baseline": before, f"{name}_model": after})
+    return table
 
 
 def _quality(
@@ -192,7 +238,7 @@ def _quality(
     (judged, baseline), (_, model) = (with_outcomes(groups, one) for one in (baseline, model))
     if model.truth is None:
         return {}
-    if model.positive is None:
+    if model.predicted is None:
         name = "mean_absolute_error"
         before, after = (np.abs(one.scores - model.truth) for one in (baseline, model))
     else:

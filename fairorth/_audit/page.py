@@ -13,7 +13,9 @@ from fairorth._audit.audited import renamed
 from fairorth._audit.estimated import ASSUMPTIONS
 from fairorth._audit.verdicts import worst_first
 from fairorth._audit.wording import (
+    by_what_happened,
     counted,
+    coverage,
     either,
     number,
     percent,
@@ -21,6 +23,7 @@ from fairorth._audit.wording import (
     span,
     the_line,
     the_rows,
+    without_advice,
 )
 from fairorth._utils.messages import at_least
 
@@ -30,12 +33,22 @@ if TYPE_CHECKING:
 _WIDTH = 100  # of the text
 _MOST_RANKED = 15  # rows of a table that has the worst first
 _MOST_METRIC_ROWS = 100
-_IN_THE_HEADING = ("title", "date", "data_source", "purpose", "conclusion", "proof")
+_SHOWN_ELSEWHERE = ("title", "date", "data_source", "purpose", "conclusion", "proof", "adjustment")
 
 # How each column is shown. Any other is a number under its own name, with the limits that it has.
 _LABELS = ("group", "against", "reference", "class", "stratum", "probe", "result")
-_COUNTS = ("rows", "count", "with_outcome", "gained", "lost", "shortfall", "rows_a", "rows_b")
-_SHARES = ("selection_rate", "explained_share", "changed", "noise_share")
+_COUNTS = (
+    "positives",
+    "rows",
+    "count",
+    "with_outcome",
+    "gained",
+    "lost",
+    "shortfall",
+    "rows_a",
+    "rows_b",
+)
+_SHARES = ("selection_rate", "explained_share", "changed", "noise_share", "outcome_known")
 _WITH_A_BAR = ("impact_ratio", "leakage")
 _HEADINGS = {
     "standardized_mean_difference": "Score gap",
@@ -46,20 +59,32 @@ _HEADINGS = {
     "count": "Rows",
     "rows_a": "Rows",
     "rows_b": "Their rows",
+    "positives": "Rows",
+    "lowest_true_positive_rate": "Least recognised",
+    "lowest_selection_rate": "Least selected",
+    "true_positive_rate_gap_rms": "True positive rate gap, root mean square over the classes",
+    "selection_rate_unadjusted": "Selected without it",
+    "selection_rate_adjusted": "Selected with it",
+    "z_T": "The fair transformer's output",
+    "z_S": "What it sets aside",
+    "z_T and bypass": "Its output, with the columns that bypass it",
 }
 _RATES = ["group", "rows", "selection_rate", "impact_ratio"]
-_ERRORS = ["true_positive_rate", "false_positive_rate", "accuracy", "precision"]
-_MEANS = ["mean_prediction", "mean_error", "mean_absolute_error"]
 
+_EXPECTED = (
+    " It covers only the selected whose outcome is known. Expected precision covers them all, with "
+    "the unadjusted model's chance in place of a missing outcome."
+)
 _NOTES = {
-    "Selection rates": "The impact ratio is a group's selection rate over the reference's, which "
-    "is the highest unless one was named. A group meets or fails {line} only if its whole range "
-    "does. For scores, the score gap is the standardised mean difference; under 0 is worse. "
+    "Selection rates": "{among}The impact ratio is a group's selection rate over the "
+    "reference's, which is the highest unless one was named. A group meets or fails {line} only if "
+    "its whole range does. "
+    "For scores, the score gap is the standardised mean difference; under 0 is worse. "
     "With controls, the rates are overall and the ratios are pooled within strata.",
     "Proof": "{proof} These figures come from the rows that were set aside for it.",
     "Alternatives": "The search for a less discriminatory alternative: each candidate on the rows "
     "of the proof, with its lowest impact ratio. Precision is the share of the selected who had "
-    "the outcome that earns selection.",
+    "the outcome that earns selection.{expected}",
     "Within the strata": "The impact ratios compare people only within {controls}. "
     "Error rates, gaps and the overall ratio compare everyone. The shortfall is how many more "
     "of a group would be selected if both groups had one rate in each stratum. Differences in "
@@ -70,17 +95,24 @@ _NOTES = {
     "alone are pooled. The ranges allow for the number of periods.",
     "Estimates": "Each group's selection rate, by three estimators that use no true labels. "
     + " ".join(f"{name.capitalize()}: {assumes}" for name, assumes in ASSUMPTIONS.items()),
-    "Price of fairness": "Both on the same rows. For the baseline, selected means {baseline}",
+    "Price of fairness": "Both on the same rows. {baseline} {covered}",
     "Who gains and who loses": "Gained counts the rows that only this model selects, and lost "
-    "those that only the baseline does.",
+    "those that only the baseline does. {covered}",
     "Error rates": "The true positive rate is the share selected of those whose outcome was "
     "{outcome}, and the false positive rate is that of the others. Precision is the share of the "
-    "selected who had that outcome. They describe only people like those with an outcome.",
-    "Predictions": "An error is the prediction minus the true value.",
+    "selected who had that outcome. {covered}",
+    "Wrong decisions": "To be flagged is not to be selected. Wrongly flagged is the share flagged "
+    "of those whose outcome was {outcome}, and wrongly cleared is the share of the others who were "
+    "not flagged. Precision is the share of the cleared who had that outcome. {covered}",
+    "Accuracy": "The share of each group whose class was predicted rightly. {covered}",
+    "Class by class": "The widest gap between two groups in the true positive rate, which is the "
+    "share of a class's members who are recognised as such, and in the selection rate, which is "
+    "the share of all who are given the class. {covered}",
+    "Predictions": "An error is the prediction minus the true value. {covered}",
     "Ranking and calibration": "AUC is how well the scores rank a group's members, from 0.5 (a "
     "coin toss) to 1. The calibration gap is their mean predicted chance minus their real rate. "
     "The error is the mean size of that gap over deciles, which noise inflates in small groups. A "
-    "score that is no chance stands for its real rate in all rows.",
+    "score that is no chance stands for its real rate in all rows. {covered}",
     "Largest gaps": "Each figure is for the worst pair among the groups that have an impact ratio, "
     "however small, and its range allows for that choice. Differences are best at 0, and a ratio "
     "at 1. A rate that is n/a takes no part. To judge a group, quote its impact ratio above.",
@@ -89,7 +121,7 @@ _NOTES = {
     "Leakage": "Leakage is the largest gap under {constraint} that a fresh model, the probe, "
     "could produce between two groups. Where there is none, a probe rarely finds more than the "
     "noise level, and its AUC is near 0.5. The raw features exclude the attribute's own columns. "
-    "A fair transformer passes on z_T, and may set aside z_S, which is meant to hold the group. "
+    "What a fair transformer sets aside is meant to hold the group, and no decision uses it. "
     "A fair score is balanced at its cut-offs only, so a probe can find more than is certified.",
     "Proxies": f"The leakage of each input column alone, for the {_MOST_RANKED} highest. Columns "
     "can reveal more together.",
@@ -123,7 +155,7 @@ class Section:
     note: str = ""
     table: pd.DataFrame | None = None  # of cells, by each row's heading and its own label
     bullets: list[str] = field(default_factory=list)
-    is_folded: bool = False
+    style: str = ""  # "folded", "signature" for the line to sign, or else its class in HTML
 
 
 def as_html(report: "AuditReport", *, standalone: bool, conclusion: str | None = None) -> str:
@@ -139,25 +171,26 @@ def as_html(report: "AuditReport", *, standalone: bool, conclusion: str | None =
         title=report.settings["title"],
         facts=_facts(report.settings),
         purpose=report.settings["purpose"],
-        rulings=report._rulings,
-        warnings=report.warnings,
-        conclusion=report.settings["conclusion"] if conclusion is None else conclusion,
-        sections=_sections(report),
+        rulings=[one._replace(grounds=without_advice(one.grounds)) for one in report._rulings],
+        sections=[
+            *_first_page(report, conclusion),
+            Section("", style="signature"),
+            *_sections(report),
+        ],
         standalone=standalone,
     )
 
 
 def as_text(report: "AuditReport") -> str:
     settings = report.settings
-    facts = " ".join(f"{name}: {fact}." for name, fact in _facts(settings).items())
+    facts = "\n".join(f"{name}: {fact}" for name, fact in _facts(settings).items())
     opening = [
+        Section(settings["title"], facts),
         Section("Purpose", settings["purpose"]),
-        Section("Verdicts", bullets=list(map(str, report._rulings))),
-        Section("Needs attention", bullets=report.warnings),
-        Section("Conclusion", settings["conclusion"]),
+        Section("Verdicts", bullets=[without_advice(str(one)) for one in report._rulings]),
     ]
     filled = [section for section in opening if section.note or section.bullets]
-    sections = [Section(settings["title"], facts), *filled, *_sections(report)]
+    sections = [*filled, *_first_page(report, None), *_sections(report)]
     return "\n\n".join("\n".join(_lines(section)) for section in sections)
 
 
@@ -184,18 +217,54 @@ def _table_as_text(cells: pd.DataFrame) -> str:
 
 def _facts(settings: dict[str, Any]) -> dict[str, str]:
     source = settings["data_source"] or "not named"
-    return {"Date": settings["date"], "Data": source, "Size": the_rows(settings)}
+    facts = {"Date": settings["date"], "Data": source, "Size": the_rows(settings)}
+    if settings["model"]:
+        digest = settings["digest"] or "none, since the model cannot be saved"
+        facts |= {"Model": settings["model"], "Digest of the fitted model": digest}
+    libraries = (f"{name} {version}" for name, version in settings["versions"].items() if version)
+    return facts | {"Libraries": ", ".join(libraries)}
+
+
+def _first_page(report: "AuditReport", conclusion: str | None) -> Iterator[Section]:
+    """Yield what stands between the verdicts and the line to sign."""
+    settings, changes = report.settings, report.adjustment
+    remarks = [
+        text for text in report.summary[len(report._rulings) :] if text != settings["adjustment"]
+    ]
+    if changes is not None:
+        note = (
+            f"{settings['adjustment']} Gained counts the people who are selected only with the "
+            "adjustment, and lost those who would be without it, if as many were selected in all."
+        )
+        columns = ["group", "rows", "selection_rate_unadjusted", "selection_rate_adjusted"]
+        columns += ["gained", "lost"]
+        alone = changes[changes["attribute"] != settings["intersection"]]
+        yield Section("Adjustment", note, _cells(alone, columns), style="plain")
+    elif settings["adjustment"]:
+        yield Section("Adjustment", settings["adjustment"], style="plain")
+    if report.warnings:
+        warnings = [*map(without_advice, report.warnings)]
+        yield Section("Needs attention", bullets=warnings, style="attention")
+    yield Section("Findings", bullets=[*map(without_advice, remarks)])
+    if conclusion := settings["conclusion"] if conclusion is None else conclusion:
+        yield Section("Conclusion", conclusion, style="authored")
 
 
 def _sections(report: "AuditReport") -> Iterator[Section]:
-    settings, impact = report.settings, report.impact
+    settings, impact, among = report.settings, report.impact, report.settings.get("only_among")
+    baseline = selection(settings.get("baseline_cutoff"), settings["pos_label"])
     facts = {
         "line": the_line(settings["min_ratio"]),
+        "among": f"All figures here are among {among}. " if among else "",
         "proof": settings.get("proof"),
+        "expected": _EXPECTED
+        if "expected_precision" in getattr(report.alternatives, "columns", [])
+        else "",
         "constraint": str(settings["constraint"]).replace("_", " "),
         "controls": settings["controls"],
         "outcome": either(settings["pos_label"]),
-        "baseline": selection(settings.get("baseline_cutoff"), settings["pos_label"]),
+        "baseline": "" if impact is None else f"For the baseline, selected means {baseline}",
+        "covered": "".join(coverage(settings)),
         "covers": report.certificate and report.certificate.covers,
     }
     tiny = []  # the intersections that are folded away
@@ -204,18 +273,17 @@ def _sections(report: "AuditReport") -> Iterator[Section]:
         is_tiny &= impact["attribute"] == settings["intersection"]
         tiny = [(settings["intersection"], str(group)) for group in impact["group"][is_tiny]]
 
-    yield Section("Findings", bullets=report.summary[len(report._rulings) :])
     for title, table in _tables(report):
         is_tiny = table.index.isin(tiny)
         yield Section(title, _NOTES[title].format(**facts), table[~is_tiny])
         if is_tiny.any():
             title = counted(is_tiny.sum(), "small intersection")
-            yield Section(title, table=table[is_tiny], is_folded=True)
+            yield Section(title, table=table[is_tiny], style="folded")
     if settings["estimator"] is not None and report.certificate is None:
-        yield Section("Certificate", f"None applies. {report.why_no_certificate}")
-    shown = {name: v for name, v in settings.items() if name not in _IN_THE_HEADING}
+        yield Section("Certificate", without_advice(f"None applies. {report.why_no_certificate}"))
+    shown = {name: v for name, v in settings.items() if name not in _SHOWN_ELSEWHERE}
     bullets = [f"{name}: {value}" for name, value in shown.items() if value is not None]
-    yield Section("What is needed to repeat this audit", bullets=bullets, is_folded=True)
+    yield Section("What is needed to repeat this audit", bullets=bullets, style="folded")
 
 
 def _tables(report: "AuditReport") -> Iterator[tuple[str, pd.DataFrame]]:
@@ -231,9 +299,17 @@ def _tables(report: "AuditReport") -> Iterator[tuple[str, pd.DataFrame]]:
         tried = report.alternatives
         tried = tried.assign(
             candidate=[name or "unadjusted" for name in tried.index],
-            result=np.select([tried.chosen, tried.passed], ["chosen", "proven"], "not proven"),
+            result=np.select([tried.chosen, tried.passed], ["chosen", "proven"], "unproven"),
         )
-        columns = ["candidate", "changed", "precision", "auc", *ratios, "result"]
+        columns = [
+            "candidate",
+            "changed",
+            "precision",
+            "outcome_known",
+            "expected_precision",
+            "auc",
+        ]
+        columns += [*ratios, "result"]
         yield "Alternatives", _cells(tried, columns)
     if impact is not None and report.by_stratum is not None:
         columns = ["group", "against", "overall_ratio", "explained_share", "shortfall"]
@@ -249,29 +325,40 @@ def _tables(report: "AuditReport") -> Iterator[tuple[str, pd.DataFrame]]:
     if report.by_period is not None:
         worst = worst_first(report.by_period).drop_duplicates(["attribute", "period"]).sort_index()
         yield "Period by period", _cells(worst.assign(mark=line), ["period", *_RATES, "verdict"])
+    if report.by_class is not None:
+        columns = ["class", "positives", "true_positive_rate_gap", "lowest_true_positive_rate"]
+        columns += ["selection_rate_gap", "lowest_selection_rate"]
+        yield "Class by class", _cells(report.by_class, columns)
     if report.price is not None and report.price_by_group is not None:
         price = report.price.assign(measure=report.price.index.map(_heading))
         yield "Price of fairness", _cells(price, ["measure", "baseline", "model", "change"])
         columns = list(report.price_by_group.columns.drop("attribute"))
-        yield "Who gains and who loses", _cells(report.price_by_group, columns)
+        yield (
+            "Who gains and who loses" if impact is not None else "Accuracy",
+            _cells(report.price_by_group, columns),
+        )
     if report.by_group is not None and report.gaps is not None:
         by_group = report.by_group.set_index("attribute").loc[settings["attributes"]].reset_index()
-        is_partial = 0 < settings["rows_with_an_outcome"] < settings["rows"]
+        by_group = by_what_happened(by_group, settings)
         for title, metrics in [
-            ("Error rates", _ERRORS),
-            ("Predictions", _MEANS),
+            ("Error rates", ["true_positive_rate", "false_positive_rate", "accuracy", "precision"]),
+            ("Wrong decisions", ["wrongly_flagged", "wrongly_cleared", "accuracy", "precision"]),
+            ("Accuracy", ["accuracy" if impact is None and report.price is None else ""]),
+            ("Predictions", ["mean_prediction", "mean_error", "mean_absolute_error"]),
             ("Ranking and calibration", ["auc", "calibration_gap", "calibration_error"]),
         ]:
             if metrics[0] in by_group:
-                columns = ["group", "with_outcome" if is_partial else "count", *metrics]
+                columns = ["group", "with_outcome" if coverage(settings) else "count", *metrics]
                 yield title, _cells(by_group, columns)
-        gaps = report.gaps.assign(measure=report.gaps.index.map(_heading))
-        yield "Largest gaps", _cells(gaps, ["measure", "value"])
+        if len(report.gaps):
+            gaps = report.gaps.assign(measure=report.gaps.index.map(_heading))
+            yield "Largest gaps", _cells(gaps, ["measure", "value"])
     if settings["metrics"] and report.metric_frame is not None:
         yield "Your metrics", _cells_of_metrics(report.metric_frame.by_group)
     if report.leakage is not None and report.proxies is not None:
         probes = report.leakage.rename_axis(["attribute", "probe"]).reset_index()
-        probes = probes.assign(probe=probes["probe"].map(_heading), mark=probes["chance"])
+        probes[["attribute", "probe"]] = probes[["attribute", "probe"]].map(_heading)
+        probes["mark"] = probes["chance"]
         yield "Leakage", _cells(probes, ["probe", "leakage", "chance", "auc"])
         yield "Proxies", _cells(report.proxies[:_MOST_RANKED], ["column", "leakage"])
     if report.certificate is not None:
@@ -302,8 +389,8 @@ def _cell(row: dict[str, Any], name: str) -> Cell:
     value = row[name]
     if name == "verdict":
         return Cell("left out") if row["excluded"] else Cell(value, f"verdict {value}")
-    if name in _LABELS:
-        return Cell(str(value))
+    if name in _LABELS or name.startswith("lowest_"):
+        return Cell("" if pd.isna(value) else str(value))
     prefix = "" if name in ("value", "leakage") else f"{name}_"
     low, high = (row.get(prefix + end, np.nan) for end in ("low", "high"))
     write = _format_of(name)

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.isotonic import IsotonicRegression
 
 from fairorth._audit.audited import Audited, Terms
+from fairorth._audit.wording import FOUR_FIFTHS
 from fairorth._data.decisions import Cutoff, find_cutoff
 from fairorth._data.levels import key_of, read_levels, refuse_missing
 from fairorth._data.numbers import far_values, holds_numbers, is_quantity, read_numbers
@@ -36,6 +37,11 @@ class Predictions:
     is_doubted: bool = False  # whether the scores or their cut-off may have been misread
 
     @property
+    def favours_none(self) -> bool:
+        """Whether there are many classes, of which none counts as selected."""
+        return self.classes is not None and not self.favourable
+
+    @property
     def merits(self) -> np.ndarray | None:
         """The scores, negated if lower is better."""
         return -self.scores if self.scores is not None and self.lower_is_better else self.scores
@@ -53,6 +59,7 @@ class Decisions(Predictions):
     predicted: np.ndarray | None = None  # class codes, as in `truth`
     positive: np.ndarray | None = None  # whether the true class is a favourable one
     chances: np.ndarray | None = None  # of a favourable class, as the scores have it
+    is_by_class: bool = False  # whether each of more than two `classes` is measured on its own
     is_censored: bool = False  # whether only one decision is ever followed by an outcome
 
     def rows(self, index: np.ndarray) -> Self:
@@ -104,13 +111,15 @@ def _with_outcomes(found: Decisions, audited: Audited, *, by_class: bool) -> Dec
     """Set y beside the decisions. If `by_class`, errors are those among all of many classes."""
     target, known, scores, merits = audited.target, found.has_outcome, found.scores, found.merits
     if target is None or target.labels is None:
-        return replace(found, truth=target.values if target else None)
+        truth = target.values if target else None
+        return replace(found, truth=truth, is_by_class=found.favours_none)
     positive, weights = target.among(found.favourable), audited.sample.weights
     truth, predicted, chances = 1 * positive, 1 * found.selected, None
-    if by_class and found.classes and len(found.favourable) == 1:
+    if by_class and found.classes and len(found.favourable) <= 1:
         coded = found.classes.after(target.labels)
         if len(coded.labels or []) > 2:
             truth, predicted = target.values, coded.values
+            found = replace(found, classes=coded, is_by_class=True)
     if scores is not None and are_probabilities(scores):
         chances = 1 - scores if found.lower_is_better else scores
     elif merits is not None:
@@ -122,7 +131,7 @@ def _with_outcomes(found: Decisions, audited: Audited, *, by_class: bool) -> Dec
         found,
         truth=truth,
         predicted=predicted,
-        positive=positive,
+        positive=None if found.favours_none else positive,
         chances=chances,
         is_censored=bool(np.ptp(1 * found.selected[known]) < np.ptp(1 * found.selected)),
     )
@@ -135,6 +144,8 @@ def _directed(
     parts = [part for part in (*(one.classes for one in predictions), audited.target) if part]
     labels = list({key_of(label): label for part in parts for label in part.labels or []}.values())
     named, lower, favourable = audited.terms.pos_label, audited.terms.lower_is_better, []
+    if named is None and fitted is None and len(labels) > 2 and _need_no_side(predictions, audited):
+        return predictions
     if named is None and fitted is not None and labels and not (lower and no_and_yes(labels)):
         scored = favourable_classes(labels, fitted)
         favourable = [label for label in labels if label not in scored] if lower else scored
@@ -149,7 +160,7 @@ def _directed(
         )
     if named is not None and not (labels or obvious):
         note(
-            f"pos_label={named!r} has no effect on scores without classes in y. Pass "
+            f"Naming {named!r} as favourable has no effect on scores without classes in y. Pass "
             "lower_is_better=True if the lower scores are the favourable ones.",
             InputWarning,
         )
@@ -172,6 +183,17 @@ def _directed(
         replace(one, favourable=favourable, lower_is_better=runs_downward(one.scores))
         for one in predictions
     ]
+
+
+def _need_no_side(predictions: list[Predictions], audited: Audited) -> bool:
+    """Tell whether these are a classifier's answers, and no argument is about who is selected."""
+    terms, observed = audited.terms, audited.observed
+    of_a_classifier = audited.target or (observed and observed.estimator is not None)
+    of_a_verdict = terms.reference_group is not None or terms.min_ratio != FOUR_FIFTHS
+    of_a_selection = terms.cuts or terms.lower_is_better or terms.metrics or audited.periods
+    if of_a_verdict or of_a_selection or audited.estimated or not of_a_classifier:
+        return False
+    return all(one.classes for one in predictions)
 
 
 def _lean_in_y(scores: np.ndarray, audited: Audited, classes: list[Any]) -> int:
@@ -215,7 +237,7 @@ def _are_classes(numbers: np.ndarray, name: str, target: Target | None, terms: T
     # A baseline's two values, such as the decisions made so far, stay decisions.
     if terms.cuts and (name == "y_pred" or len(values) > 2):
         return False
-    if len(values) <= 2 or values <= classes:
+    if len(values) <= 2 or set(map(key_of, values)) <= set(map(key_of, classes)):
         return True
     named = [] if terms.pos_label is None else np.ravel(np.array(terms.pos_label, object)).tolist()
     if is_quantity(pd.Series(list(values)), name):

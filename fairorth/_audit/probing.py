@@ -34,7 +34,7 @@ _IN_PLAIN_WORDS = {TARGET_CODE: "The fair transformer's output", MODEL_INPUT: "T
 
 def with_probes(report: AuditReport, observed: Observations, terms: Terms) -> AuditReport:
     """Add what the features and the transformer's output reveal."""
-    inputs, copies = _read_inputs(observed)
+    inputs, copies = read_inputs(observed)
     for pitfall in _about_the_model(observed, inputs, copies):
         note(pitfall, FairnessWarning)
     leakage, proxies = _probe(observed, inputs, terms)
@@ -69,7 +69,7 @@ def _concerns(chance: float, shown: dict[str, float], settings: dict[str, Any]) 
             yield f"{_IN_PLAIN_WORDS[name]} leaks clearly more than the budget of {budget:g}."
 
 
-def _read_inputs(observed: Observations) -> tuple[Features, list[Any]]:
+def read_inputs(observed: Observations) -> tuple[Features, list[Any]]:
     """Return the columns of X without those that hold the attribute, and the labels of those."""
     table, model = observed.sample.table, observed.model
     declared, persons = dict.fromkeys(_not_numbers_after_all(table), True), []
@@ -159,11 +159,15 @@ def _probe(
     return pd.concat(details, names=["representation"]), ranked
 
 
+def _in_words(constraint: str) -> str:
+    return constraint.replace("_", " ")
+
+
 def _certify(observed: Observations, confidence: float) -> tuple[Certificate | None, str | None]:
     if observed.model is None:
         return None, "The estimator holds no fair transformer."
     if measured_constraint(observed) != observed.constraint:
-        return None, f"A bound under {observed.constraint} needs y."
+        return None, f"A bound under {_in_words(observed.constraint)} needs every row's outcome."
     found = try_certify(observed, confidence)
     return (None, found) if isinstance(found, str) else (found, None)
 
@@ -177,8 +181,8 @@ def _about_the_model(observed: Observations, inputs: Features, copies: list[Any]
         yield "The transformer was fitted to hide other groups than the ones audited here."
     if measured_constraint(observed) != observed.constraint:
         yield (
-            f"The transformer was fitted for {observed.constraint}, which cannot be checked "
-            "without y. The leakage shown is that under demographic parity."
+            f"The transformer was fitted for {_in_words(observed.constraint)}, which cannot be "
+            "checked without y for every row. The leakage shown is that under demographic parity."
         )
     if observed.has_training_rows:
         yield (
@@ -195,8 +199,8 @@ def _about_the_model(observed: Observations, inputs: Features, copies: list[Any]
     if unreadable:
         yield (
             f"Probes cannot read {listing(unreadable)}, whose labels are too varied, as in "
-            "free text. The raw features may reveal more than is shown; leakage_score measures "
-            "them as the model's last step sees them."
+            "free text. The raw features may reveal more than is shown. Use leakage_score to "
+            "measure them as the model's last step sees them."
         )
     n_columns = len(encoding.layout.positions("number", "date", "category", "sparse number"))
     if n_columns > MAX_PROXIES:

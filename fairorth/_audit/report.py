@@ -53,7 +53,14 @@ class AuditReport:
         "calibration_gap" and "calibration_error". For regression, the mean prediction and errors.
         "with_outcome" counts the rows that these rest on.
     gaps : DataFrame or None
-        The worst differences between groups that are not excluded, and the parity ratio.
+        The worst differences between groups that are not excluded, and the parity ratio. With
+        more than two classes, also "true_positive_rate_gap_rms", the root mean square of the gaps
+        in `by_class`.
+    by_class : DataFrame or None
+        For more than two classes, per "attribute" and "class": the widest gap between two groups
+        in how often it is predicted, "selection_rate_gap", and with y in how often its "positives"
+        are recognised, "true_positive_rate_gap". "lowest_selection_rate" and
+        "lowest_true_positive_rate" name the group that trails.
     by_period : DataFrame or None
         The columns of `impact` and `by_group` per "period". "pooled" marks a range of periods.
     by_stratum : DataFrame or None
@@ -64,6 +71,9 @@ class AuditReport:
         and what that "assumes".
     proof, alternatives : DataFrame or None
         Those of a `FairDecisionClassifier`.
+    adjustment : DataFrame or None
+        Per "attribute" and "group", the rows that "gained" and "lost" a selection by a fair
+        transformer's adjustment, with "selection_rate_unadjusted" and "selection_rate_adjusted".
     price : DataFrame or None
         The "model" against the "baseline": gaps, and with y accuracy and AUC.
     price_by_group : DataFrame or None
@@ -80,6 +90,7 @@ class AuditReport:
         Otherwise, why not.
     settings : dict
         What is needed to repeat the audit. "cutoff" says where scores were cut, and counts "ties".
+        "digest" is a SHA-256 of the fitted model, which saving and loading it does not change.
 
     Examples
     --------
@@ -102,11 +113,13 @@ class AuditReport:
     impact: pd.DataFrame | None = None
     by_group: pd.DataFrame | None = None
     gaps: pd.DataFrame | None = None
+    by_class: pd.DataFrame | None = None
     by_period: pd.DataFrame | None = None
     by_stratum: pd.DataFrame | None = None
     estimates: pd.DataFrame | None = None
     proof: pd.DataFrame | None = None
     alternatives: pd.DataFrame | None = None
+    adjustment: pd.DataFrame | None = None
     price: pd.DataFrame | None = None
     price_by_group: pd.DataFrame | None = None
     leakage: pd.DataFrame | None = None

@@ -103,6 +103,8 @@ def _comparison(table: pd.DataFrame, verdict: str, settings: dict[str, Any]) -> 
     if cutoff and cutoff["rule"] != "threshold":
         end = "lowest" if cutoff["lower_is_better"] else "highest"
         rule = f"With the {end} {percent(cutoff['selected_share'])} of scores as favourable"
+    if settings["only_among"]:
+        rule += f", and among {settings['only_among']}"
     worst = ranked.iloc[0]
     is_rival = (table["group"] == worst["against"]) & (table["group"] != worst["group"])
     rival = table[is_rival if is_rival.any() else table["reference"]].iloc[0]

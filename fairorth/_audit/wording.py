@@ -1,10 +1,55 @@
 """Write an audit's numbers, and the phrases that several parts of a report share."""
 
 import math
+import re
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
+import pandas as pd
+
 FOUR_FIFTHS = 0.8
+_QUOTED = r"(?<!\w)'[^']*'(?!\w)|\"[^\"]*\""
+# Our messages say what was found, and then what to do: in the imperative, or with an argument.
+_ORDERS = (
+    "check|choose|drop|fill|follow|give|merge|name|pass|refit|rename|replace|resample|restore|see"
+)
+_ADVICE = re.compile(
+    rf"^((if|to|for) [^,]*, )?({_ORDERS}|send|set|spell|split|use|audit|preprocess) |[a-z]=", re.I
+)
+
+
+def without_advice(message: str) -> str:
+    """Leave out the clauses of a message that tell a programmer what to do. The first one stays."""
+    masked = re.sub(_QUOTED, lambda quoted: "_" * len(quoted[0]), message)  # the user's own words
+    starts = [0, *(end.end() for end in re.finditer("[.;] ", masked)), len(message)]
+    clauses = [slice(*ends) for ends in pairwise(starts)]
+    kept = [message[own] for own in clauses if own.start == 0 or not _ADVICE.search(masked[own])]
+    return (
+        re.sub(r"; (?=[A-Z]|$)", ". ", "".join(kept)).replace(" of sensitive_features", "").strip()
+    )
+
+
+def by_what_happened(by_group: pd.DataFrame, settings: dict[str, Any]) -> pd.DataFrame:
+    """Where being selected means not being flagged, name the error rates for that."""
+    is_a_flag = (settings["cutoff"] or settings)["lower_is_better"]
+    if not is_a_flag or "true_positive_rate" not in by_group:
+        return by_group
+    table = by_group.copy()
+    columns = ["true_positive_rate", "true_positive_rate_low", "true_positive_rate_high"]
+    table[columns] = 1 - table[columns].to_numpy()[:, [0, 2, 1]]
+    names = table.columns.str.replace("true_positive_rate", "wrongly_flagged")
+    return table.set_axis(names.str.replace("false_positive_rate", "wrongly_cleared"), axis=1)
+
+
+def coverage(settings: dict[str, Any]) -> list[str]:
+    """Say which rows the figures of quality cover, unless that is all or none."""
+    n_known, n_rows = settings["rows_with_an_outcome"], settings["rows"]
+    text = (
+        f"Precision, accuracy and error rates cover only the {n_known:,} of {counted(n_rows)} that "
+        "have an outcome, and describe only people like those."
+    )
+    return [text] if 0 < n_known < n_rows else []
 
 
 def number(value: float) -> str:

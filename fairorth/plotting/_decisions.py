@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fairorth._audit.report import AuditReport
-from fairorth._audit.wording import FOUR_FIFTHS
+from fairorth._audit.wording import FOUR_FIFTHS, by_what_happened
 from fairorth._utils.messages import listing
 from fairorth.plotting._axes import colours, grid, literal, words
 
@@ -27,7 +27,7 @@ class GroupMetricsDisplay:
         The columns to draw. None takes all that have intervals, but "auc", "calibration_gap" and
         "precision".
     line : float, default=None
-        The selection rate to mark. None marks four fifths of the highest.
+        The selection rate to mark. None marks four fifths of the highest, and NaN none.
 
     Attributes
     ----------
@@ -58,12 +58,16 @@ class GroupMetricsDisplay:
         cls, report: AuditReport, *, metrics: list[str] | None = None, ax: Any = None
     ) -> Self:
         """Plot the groups of an audit; of several attributes, the intersections or the first."""
-        if report.by_group is None or report.impact is None:
+        if report.by_group is None:
             raise ValueError("The report has no outcomes. Audit an estimator that predicts.")
         attribute, impact = report.by_group["attribute"].iloc[0], report.impact
         table = report.by_group[report.by_group["attribute"] == attribute]
-        reference = impact[impact["reference"] & (impact["attribute"] == attribute)]
-        line = report.settings["min_ratio"] * reference["selection_rate"].iloc[0]
+        line = np.nan  # unless the verdict is on everyone's selection rates
+        if impact is not None and not report.settings["only_among"]:
+            reference = impact[impact["reference"] & (impact["attribute"] == attribute)]
+            line = report.settings["min_ratio"] * reference["selection_rate"].iloc[0]
+        if not set(metrics or []) & {"true_positive_rate", "false_positive_rate"}:
+            table = by_what_happened(table, report.settings)
         return cls(table, metrics=metrics, line=line).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
@@ -85,7 +89,7 @@ class GroupMetricsDisplay:
             ax.set_yticks(rows, labels if ax is self.ax_[0] else [])
             ax.set(title=words(name), ylim=(len(table) - 0.5, -0.5))
             ax.grid(alpha=0.25)
-            if name == "selection_rate":
+            if name == "selection_rate" and not np.isnan(self.line or 0):
                 line = FOUR_FIFTHS * table[name].max() if self.line is None else self.line
                 ax.axvline(line, color="C1", linestyle="--")
                 ax.set_xlabel("dashed: the least rate\nthat meets the line", fontsize="small")
@@ -206,14 +210,16 @@ class AlternativesDisplay:
         """Draw on `ax`, or in a new figure, and return the display."""
         self.figure_, axes = grid(ax, (1, 1), (7, 4.5))
         self.ax_ = ax = axes[0, 0]
-        table, point = self.alternatives, ("impact_ratio", "precision")
+        table = self.alternatives  # if outcomes were missing, precision alone would hide the cost
+        height = "expected_precision" if "expected_precision" in table else "precision"
+        point = "impact_ratio", height
         kinds = [("Not proven", "0.55", ~table["passed"]), ("Proven", "C0", table["passed"])]
         for label, colour, marked in kinds:
             rows = table[marked]
             if len(rows):
                 ax.scatter(*point, data=rows, color=colour, s=20, label=label)
                 limits = rows["impact_ratio_low"], rows["impact_ratio"]
-                ax.hlines(rows["precision"], *limits, color=colour, alpha=0.5, linewidth=1)
+                ax.hlines(rows[height], *limits, color=colour, alpha=0.5, linewidth=1)
         ring = {"s": 150, "facecolors": "none", "edgecolors": "C3", "linewidths": 1.5}
         ax.scatter(*point, data=table[table["chosen"]], label="Chosen", **ring)
         unadjusted = table[list(point)].iloc[0]
@@ -221,7 +227,7 @@ class AlternativesDisplay:
         line = f"The line, {self.min_ratio:g}"
         ax.axvline(self.min_ratio, color="black", linestyle="--", linewidth=1, label=line)
         ax.set_xlabel("Lowest impact ratio, with a bar to its lower limit")
-        ax.set_ylabel("Precision among the selected")
+        ax.set_ylabel(f"{words(height)} among the selected")
         ax.margins(0.1, 0.14)
         low, high = ax.get_ylim()
         room = max(_LEAST_SPAN - (high - low), 0) / 2

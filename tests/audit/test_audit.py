@@ -171,7 +171,7 @@ def warnings_of(*args, **kwargs):
         found = audit(*args, **kwargs)
     json.dumps(found.to_dict(), allow_nan=False)
     page = html.unescape(found.to_html())
-    assert all(text in page for text in found.warnings)
+    assert all(re.split("[.;] ", text)[0] in page for text in found.warnings)
     return found, " ".join(found.warnings)
 
 
@@ -249,7 +249,7 @@ def test_the_favourable_class_is_asked_for_and_never_guessed(others):
     labels, sex = np.array([*others, "hire"])[codes], np.repeat(["f", "m"], 1000)
     model = DecisionTreeClassifier().fit(codes[:, None], labels)
     with pytest.raises(ValueError, match="is not obvious"):
-        audit(model, codes[:, None], labels, sensitive_features=sex)
+        audit(model, codes[:, None], labels, sensitive_features=sex, reference_group="m")
     found = audit(model, codes[:, None], labels, sensitive_features=sex, pos_label="hire")
     assert found.impact["impact_ratio"].tolist() == pytest.approx([20 / 90, 1])
 
@@ -318,7 +318,8 @@ def test_leakage_follows_the_rates_and_is_explained(report):
     page = report.to_html()
     titles = ["Selection rates", "Error rates", "Leakage", "Proxies", "Certificate"]
     assert sorted(titles, key=lambda title: page.index(f"<h2>{title}")) == titles
-    assert "passes on z_T" in page
+    assert "What it sets aside" in page
+    assert not re.search("z_[TS]", page + str(report))
 
 
 def test_intersections_appear_even_if_they_are_not_protected(train):

@@ -1,6 +1,8 @@
 """The report as HTML and as text."""
 
+import html
 import json
+import re
 from html.parser import HTMLParser
 
 import numpy as np
@@ -14,7 +16,9 @@ from applicants import (
     counted,
 )
 
-from fairorth import audit_predictions
+from fairorth import FairnessWarning, audit_predictions
+from fairorth._audit.wording import without_advice
+from fairorth.plotting import GroupMetricsDisplay
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +93,36 @@ def test_braces_in_the_users_words_stay():
     report = audit_predictions(Y, sensitive_features=SEX, control_features=controls, title="{0}")
     assert "only within {line}" in " ".join(str(report).split())
     assert "<h1>{0}</h1>" in report.to_html()
+
+
+@pytest.mark.filterwarnings("ignore::fairorth.InputWarning")
+def test_advice_reaches_the_programmer_and_not_the_page():
+    groups = BOTH.assign(race=BOTH["race"].replace("c", "U"), age=np.arange(3000) % 50)
+    with pytest.warns(FairnessWarning):
+        report = audit_predictions(1 - SCORE, sensitive_features=groups, y=Y, intersections=False)
+    assert all(word in " ".join(report.warnings) for word in ("sensitive_bins=", "pos_label"))
+    shown = html.unescape(
+        re.sub("<[^>]*>", " ", report.to_html().split("</style>")[-1].split("<details>")[0])
+    )
+    assert "wrong people may count as selected" in shown
+    assert "a gap within one goes unseen" in shown
+    assert not re.search(r"[a-z]=|[a-z]_[a-z]|replace it", shown)
+
+
+def test_the_users_words_are_never_taken_for_advice():
+    text = "It fails. 'St. Name a=b' trails. The bank's own \"x. Use it\" too; see by_pair."
+    assert without_advice(text) == text.replace("; see by_pair", "")
+
+
+def test_the_errors_of_a_flag_are_named_by_what_happened():
+    report = audit_predictions(
+        SCORE, sensitive_features=SEX, y=Y, threshold=0.5, lower_is_better=True
+    )
+    flagged, page = SCORE > 0.5, report.to_html()
+    row = page.split("<h2>Wrong decisions")[1].split("<td>f</td>")[1].split("</tr>")[0]
+    rates = [flagged[(SEX == "f") & (Y == 0)].mean(), 1 - flagged[(SEX == "f") & (Y == 1)].mean()]
+    figures = [float(text) for text in re.findall(r"0\.\d{3}", row)]
+    assert figures[0:4:3] == pytest.approx(rates, abs=5e-4)
+    assert figures[1] < figures[0] < figures[2]
+    assert "positive rate" not in page
+    assert GroupMetricsDisplay.from_report(report).ax_[1].get_title() == "Wrongly flagged"
