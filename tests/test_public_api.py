@@ -74,6 +74,7 @@ def test_the_fitted_attributes_are_the_promised_ones(fitted):
     assert {name for name in dir(fitted) if name.endswith("_") and name[0] != "_"} == {
         *("column_types_", "target_type_", "groups_", "sensitive_bins_", "history_"),
         *(
+            "encoder_",
             "n_cells_",
             "quality_",
             "leakage_",

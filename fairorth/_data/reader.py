@@ -42,13 +42,12 @@ class Reader:
         return kinds[0] if len(kinds) == 1 else kinds or None
 
     def features(self, X: Any, owner: str = "the transformer") -> Features:
-        table = read_table(X)
-        shape = getattr(self.encoding, "row_shape", [])
-        if len(shape) > 1 and list(np.shape(X)) == shape and table.n_columns != self.encoding.width:
-            raise ValueError(f"X has the shape of a single image, {tuple(shape)}. Pass X[None].")
-        located = self.encoding.layout.locate(table, owner)
-        self.encoding.inspect(table, located)
-        return Features(self.encoding, table, located)
+        table, encoding = read_table(X), self.encoding
+        if isinstance(encoding, ArrayEncoding):
+            encoding = encoding.suited_to(table)
+        located = encoding.layout.locate(table, owner)
+        encoding.inspect(table, located)
+        return Features(encoding, table, located)
 
     def named_attribute(self, table: Table) -> Columns | None:
         """Return the columns that `sensitive_columns` named in fit, if `table` can hold them."""
@@ -303,8 +302,8 @@ def _find(table: Table, columns: Any, parameter: str, argument: str) -> list[int
     positions = [] if columns is None else table.find(columns, parameter)
     if table.row_shape and positions:
         raise ValueError(
-            f"{parameter} cannot name a column of images (X has rows of shape "
-            f"{table.row_shape}). Pass the values to fit as {argument}=."
+            f"{parameter} cannot name a column of images, or of a mapping of arrays. Pass the "
+            f"values to fit as {argument}=."
         )
     return positions
 

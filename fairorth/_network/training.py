@@ -98,7 +98,9 @@ def adopt_encoder(sample: Sample, settings: Settings, seed: int) -> Backbone | N
         return None
     rows, device = sample.features[np.arange(4) % len(sample)], resolve_device(settings.device)
     with seeded(seed):
-        backbone = adopt(settings.encoder, rows, encoding.row_shape, device, "encoder")
+        backbone = adopt(
+            settings.encoder, rows, encoding.row_shape, device, "encoder", encoding.packing
+        )
         backbone.require_independent_rows(rows)
     return backbone
 

@@ -212,6 +212,11 @@ class NetworkTransformer(FairTransformer):
         """One record of the losses per epoch."""
         return self._model.provenance.history
 
+    @property
+    def encoder_(self) -> Any:
+        """The trained copy of `encoder`, which `transform` runs; None if there is none."""
+        return getattr(self._model.network.backbone, "module", None)
+
     @contextmanager
     def _repeatable(self, settings: Settings) -> Iterator[None]:
         """Train on one thread, unless there is a user's module, which may be large."""

@@ -86,7 +86,7 @@ def test_the_users_module_is_untouched_and_the_model_survives_clone_and_saving(k
     assert torch.equal(weights(module), before)
     assert module.training
     assert torch.equal(torch.get_rng_state(), state)
-    assert not torch.equal(weights(model._model.scoring.backbone.module), before)
+    assert not torch.equal(weights(model.encoder_), before)
     refitted = clone(model).fit(*data[:2], sensitive_features=data[2])
     for twin in (refitted, pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
         assert_array_equal(twin.transform(data[0]), model.transform(data[0]))
@@ -160,8 +160,7 @@ def test_the_encoder_and_the_heads_have_their_own_optimiser_settings():
 def test_with_a_head_the_code_is_the_encoders_own_output():
     X, y, s = pictures(100)
     model = fitted_on((X, y, s), AdversarialTransformer, encoder=small_net()[:3], head=small_net(6))
-    module = model._model.scoring.backbone.module
-    maps = module(torch.tensor(X / np.float32(255)).permute(0, 3, 1, 2)).detach()
+    maps = model.encoder_(torch.tensor(X / np.float32(255)).permute(0, 3, 1, 2)).detach()
     assert_allclose(model.transform(X), maps.flatten(1), atol=1e-5)
     assert model.n_components_ == 6 * 4 * 4
 
@@ -267,7 +266,7 @@ def test_a_module_trained_on_a_gpu_is_saved_for_the_cpu():
     data = pictures(200)
     model = fitted_on(data, encoder=small_net().cuda(), output="mean")
     loaded = pickle.loads(pickle.dumps(model))
-    for module in (loaded.encoder, loaded._model.scoring.backbone.module):
+    for module in (loaded.encoder, loaded.encoder_):
         assert weights(module).device.type == "cpu"
     assert_allclose(loaded.transform(data[0]), model.transform(data[0]), atol=1e-4)
 

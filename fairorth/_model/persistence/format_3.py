@@ -34,7 +34,7 @@ def _stream(saved: State) -> State:
 def _network(saved: State) -> State:
     if saved.get("backbone") is None:
         return saved
-    return saved | {"backbone": {"kind": "backbone"} | saved["backbone"]}
+    return saved | {"backbone": {"kind": "backbone", "packing": None} | saved["backbone"]}
 
 
 def _reader(saved: State) -> State:
@@ -47,6 +47,8 @@ def _reader(saved: State) -> State:
     encoding = saved["encoding"]
     if encoding["kind"] == "table":
         reader["encoding"] = encoding | {"tiny": np.zeros_like(encoding["center"]), "day_first": {}}
+    else:
+        reader["encoding"] = encoding | {"packing": None}
     return reader
 
 
