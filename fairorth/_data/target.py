@@ -76,7 +76,7 @@ class Target:
             )
 
     def refuse_minus_one(self) -> None:
-        """Ask what a -1 among several class numbers is: scikit-learn's sign for no label?"""
+        """Ask about a -1 among several class numbers, which scikit-learn takes for no label."""
         numbers = pd.to_numeric(pd.Series(self.labels, dtype=object), errors="coerce")
         if len(numbers) > 2 and numbers.notna().all() and numbers[numbers < 0].tolist() == [-1]:
             raise ValueError(

@@ -15,6 +15,7 @@ def upgrade(state: State) -> State:
     state = state | {name: step(state[name]) for name, step in steps.items() if name in state}
     if "_proven" in state:  # a decision now needs the label that it was fitted with
         state["pos_label"] = state["classes_"].tolist()[state["_proven"]["favourable"]]
+        state["_proven"] = state["_proven"] | {"columns": []}
     if "lambda_e" in state and state.get("discriminator") != "learned":
         # It was a weight in training. As a price, it would let a clone keep most of the leakage.
         state |= {"lambda_e": "auto", "discriminator": "auto"}
