@@ -1,6 +1,7 @@
 """Ask each tool for an impact ratio of 0.8, and count how often it misses that on fresh rows."""
 
 from contextlib import nullcontext
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -16,11 +17,13 @@ from fairorth.datasets import fetch_acs, load_adult
 LINE = 0.8
 RATES = {"adult": 0.25, "acs": 0.4}
 N_ROWS = 10_000  # to fit on; all the others are fresh
+SLOW_SEEDS = 10  # the slowest peers get only these first draws
 
 
-def draw(task):
-    """Return Adult by sex, or the Black and White people of two years of ACS, split at random."""
-    if task.table == "adult":
+@cache
+def people(table):
+    """Return Adult by sex, or the Black and White people of two years of ACS."""
+    if table == "adult":
         parts = [load_adult(part, return_X_y=True) for part in ("train", "test")]
         X, y = (pd.concat(both, ignore_index=True) for both in zip(*parts, strict=True))
         X = X.rename(columns={"sex": GROUP})
@@ -30,7 +33,11 @@ def draw(task):
         kept = X["RAC1P"].isin([1, 2])
         X, y = X[kept].rename(columns={"RAC1P": GROUP}), income[kept] > 50_000
     X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
-    X, y = X.assign(**{GROUP: X[GROUP].astype(str)}), y.to_numpy(dtype=int)
+    return X.assign(**{GROUP: X[GROUP].astype(str)}), y.to_numpy(dtype=int)
+
+
+def draw(task):
+    X, y = people(task.table)
     order = np.random.default_rng(task.seed).permutation(len(X))
     rows, fresh = (order[:2000], order[-2000:]) if task.smoke else np.split(order, [N_ROWS])
     return Split(X.iloc[rows], y[rows], X.iloc[fresh], y[fresh])
@@ -128,16 +135,20 @@ def peer_decisions(task):
     chances = estimates(split, split.y, seed)
     guesses = estimates(split, pd.factorize(split.X[GROUP], sort=True)[0], seed)
     scores, cutoff = chances[1][:, 1], np.quantile(chances[0][:, 1], 1 - rate)
-    return scores, {
+    decisions = {
         "unadjusted": scores >= cutoff,
         "OxonFair": oxonfair(split, rate, chances, guesses),
         "OxonFair, fine grid": oxonfair(split, rate, chances, guesses, steps=post.FINE_BLIND_GRID),
-        "OxonFair, hybrid": oxonfair(split, rate, chances, guesses, use_fast="hybrid"),
-        "ExponentiatedGradient": exponentiated_gradient(split, cutoff, seed),
         "OxonFair †": oxonfair(split, rate, chances),
         "OxonFair, fine grid †": oxonfair(split, rate, chances, steps=post.FINE_GRID),
-        "ThresholdOptimizer †": threshold_optimizer(split, chances, seed),
     }
+    if seed < SLOW_SEEDS:
+        decisions |= {
+            "OxonFair, hybrid": oxonfair(split, rate, chances, guesses, use_fast="hybrid"),
+            "ExponentiatedGradient": exponentiated_gradient(split, cutoff, seed),
+            "ThresholdOptimizer †": threshold_optimizer(split, chances, seed),
+        }
+    return scores, decisions
 
 
 def judge(task, scores, decisions):
