@@ -1,4 +1,4 @@
-"""Run every notebook, and every script at a tiny size. Nothing here is downloaded."""
+"""Run every notebook, and every script at a tiny size. Only images.md downloads: a small model."""
 
 import contextlib
 import io
@@ -103,6 +103,20 @@ def test_experiment(module, tmp_path):
         assert strong < weak / 2
 
 
+def test_reasons(tmp_path):
+    run("benchmarks.reasons", "german", "--smoke", "--jobs", "1", "--out", tmp_path)
+    assert pd.read_csv(tmp_path / "reasons.csv")["same first reason"].min() > 0.7
+
+
+def test_embeddings(tmp_path):
+    run("benchmarks.embeddings", "faces_gender", "--smoke", "--jobs", "1", "--out", tmp_path)
+    runs = pd.read_csv(tmp_path / "embeddings.csv", index_col="method")
+    assert runs["accuracy"].min() > 0.8
+    # The group shifts the stand-ins, which LEACE undoes, and spreads them, which it does not.
+    assert runs.loc["LEACE", "linear probe"] < 0.65 < runs.loc["no mitigation", "linear probe"]
+    assert runs.loc["fairorth, default", "perceptron"] < 0.6 < runs.loc["LEACE", "perceptron"]
+
+
 @pytest.mark.parametrize(
     ("module", "last_row"),
     [("speed", "search"), ("scale", "0"), ("stream", "1"), ("audit_speed", "tenfold")],
@@ -155,7 +169,6 @@ def started():
 
 
 @pytest.mark.xdist_group("manual")
-@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning:shap")
 @pytest.mark.parametrize(
     "page",
     [page for page in sorted(ROOT.glob("docs/*.md")) if snippets(page) and page != START],

@@ -5,11 +5,11 @@ works on frozen embeddings from facebook/dinov2-small, which needs `pip install 
 """
 
 import numpy as np
-import torch
 from sklearn.base import clone
 from torch import nn
 
 from examples.common.images import cifar, hold_out
+from examples.common.pretrained import embed_images
 from examples.common.runner import Experiment
 from examples.paper import image_protocol as protocol
 from examples.paper.ablation import VARIANTS
@@ -24,22 +24,10 @@ LINEAR = {"hidden_layer_sizes": (), "private_layer_sizes": (), "n_components": 3
 BUDGETS = [0.0, 0.5, 1.0]
 
 
-@torch.no_grad()
 def embed(task, shard):
     """Embed a share of the training images followed by the test images."""
     images = np.array_split(np.concatenate([part.X for part in cifar(task)]), SHARDS)[shard]
-    if task.smoke:
-        return images[:, 0, :, 0] / 255
-    from transformers import AutoModel
-
-    model = AutoModel.from_pretrained("facebook/dinov2-small")
-    mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
-    outputs = []
-    for batch in torch.tensor(images).split(50):
-        pixels = ((batch / 255 - mean) / std).permute(0, 3, 1, 2)
-        pixels = nn.functional.interpolate(pixels, SIDE, mode="bicubic")
-        outputs.append(model(pixel_values=pixels).pooler_output.numpy())
-    return np.concatenate(outputs)
+    return images[:, 0, :, 0] / 255 if task.smoke else embed_images(images, SIDE)
 
 
 def candidates(task):
