@@ -19,7 +19,7 @@ from fairorth._utils.messages import listing, note
 from fairorth.exceptions import FairnessWarning, InputWarning
 
 MAX_WIDTH = 250_000
-_MAX_TREE_CATEGORIES = 254
+MAX_TREE_CATEGORIES = 254
 _MIN_CATEGORY_ROWS = 2
 _KNOT_BUDGET = 1024  # shared by all columns
 _WIDE = 1000  # in a table with more columns, the nearly all-zero ones stay sparse
@@ -90,8 +90,7 @@ class TableEncoding:
             )
         parts = []
         for at, keys in self._categories_at(located):
-            known = {key: code for code, key in enumerate(keys[:_MAX_TREE_CATEGORIES])}
-            codes = match_levels(table.column(at), table.describe(at), known)
+            codes = _codes(table, at, keys[:MAX_TREE_CATEGORIES])
             parts.append(np.where(codes < 0, np.nan, codes))
         numbers = self._numbers(table, located, "number", "date", "sparse number")
         return np.column_stack([*parts, numbers.toarray() if sparse.issparse(numbers) else numbers])
@@ -112,10 +111,10 @@ class TableEncoding:
             outside |= (numbers != 0) & (np.abs(numbers) < self.tiny)
             outside &= np.isin(numeric, self.layout.positions("number"))  # dates do move on
             shares[numeric] = (outside | np.isnan(numbers)).mean(axis=0)
-        for position, keys in zip(self.layout.positions("category"), self.categories, strict=True):
-            known: dict[str | None, int] = {key: 0 for key in keys if key is not None}
-            column, name = sample.column(located[position]), table.describe(located[position])
-            shares[position] = (match_levels(column, name, known) < 0).mean()
+        shares[self.layout.positions("category")] = [
+            np.mean(_codes(sample, at, [key for key in keys if key is not None]) < 0)
+            for at, keys in self._categories_at(located)
+        ]
         return shares
 
     def unreadable(self, table: Table) -> list[Any]:
@@ -173,13 +172,8 @@ class TableEncoding:
             _fill_hats(out[:, start:], scaled[:, slot], knots)
             start += len(knots)
         for at, keys in self._categories_at(located):
-            slots = {key: start + code for code, key in enumerate(keys)}
-            texts = table.few_cells(at, {str})
-            if texts is not None:
-                found = np.array([slots.get(key_of(text), -1) for text in texts])
-            else:
-                found = match_levels(table.column(at), table.describe(at), slots)
-            out[found >= 0, found[found >= 0]] = 1.0
+            codes = _codes(table, at, keys)
+            out[codes >= 0, start + codes[codes >= 0]] = 1.0
             start += len(keys)
         return out
 
@@ -201,6 +195,15 @@ class TableEncoding:
                 kind = "date" if fitted in dates else "number"
                 numbers[:, slot] = read_numbers(column, name, kind, self.day_first.get(fitted))
         return numbers
+
+
+def _codes(table: Table, at: int, keys: list[str | None]) -> np.ndarray:
+    """Return the place of each of a column's cells among some `keys`, or -1."""
+    places = {key: code for code, key in enumerate(keys)}
+    cells = table.few_cells(at, {str, int, float})
+    if cells is None:
+        return match_levels(table.column(at), table.describe(at), places)
+    return np.array([places.get(key_of(cell), -1) for cell in cells])
 
 
 def fit_encoding(
