@@ -14,6 +14,7 @@ from urllib.request import urlopen
 
 import pandas as pd
 
+Location = str | os.PathLike[str]
 _TIMEOUT_SECONDS = 30
 
 
@@ -32,7 +33,7 @@ class Remote:
         return f"{self.member} in {self.url}" if self.member else self.url
 
 
-def fetch(remote: Remote, data_home: str | os.PathLike[str] | None, download: bool) -> Path:
+def fetch(remote: Remote, data_home: Location | None, download: bool) -> Path:
     """Return the cached file or a gzipped copy of it, downloading it if there is neither."""
     home = data_home or os.environ.get("FAIRORTH_DATA") or "~/.cache/fairorth"
     path = Path(home).expanduser() / remote.path

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import os
 import re
 import tarfile
 import zipfile
@@ -17,21 +16,11 @@ from sklearn.utils import Bunch
 
 from fairorth._utils.messages import listing, require
 from fairorth._utils.parameters import COUNT, RULES, check, options
-from fairorth.datasets._download import Remote, fetch
+from fairorth.datasets._download import Location, Remote, fetch
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
-SOURCES = {
-    size: Remote(
-        f"https://www.cs.toronto.edu/~kriz/cifar-{size}-binary.tar.gz",
-        digest,
-        f"cifar{size}/cifar-{size}-binary.tar.gz",
-        algorithm="md5",  # the only digest that the publisher gives
-    )
-    for size, digest in [
-        (10, "c32a1d4ab5d03f1284b67883e8d87530"),
-        (100, "03b5dce01913d631647c71ecec9e9cb8"),
-    ]
-}
+# The only digests that the publisher gives.
+_CIFAR_MD5 = {10: "c32a1d4ab5d03f1284b67883e8d87530", 100: "03b5dce01913d631647c71ecec9e9cb8"}
 _BATCHES = {
     (10, "train"): [f"data_batch_{number}.bin" for number in range(1, 6)],
     (10, "test"): ["test_batch.bin"],
@@ -47,7 +36,7 @@ _GENDERS = ["male", "female"]
 _RACES = ["White", "Black", "Asian", "Indian", "other"]
 
 
-def read_files(path: str | os.PathLike[str], pattern: str, expected: str) -> dict[str, bytes]:
+def read_files(path: Location, pattern: str, expected: str) -> dict[str, bytes]:
     """Return, sorted by base name, the files whose base name matches; `expected` names the set."""
     path = Path(path).expanduser()
     if not path.exists():
@@ -95,10 +84,7 @@ def _matching(path: Path, pattern: re.Pattern[str]) -> Iterator[tuple[str, bytes
 
 
 def fetch_cifar10(
-    subset: str = "train",
-    *,
-    data_home: str | os.PathLike[str] | None = None,
-    download_if_missing: bool = True,
+    subset: str = "train", *, data_home: Location | None = None, download_if_missing: bool = True
 ) -> Any:
     """Load CIFAR-10, with "living or not" as the target and the ten classes as the attribute.
 
@@ -134,10 +120,7 @@ def fetch_cifar10(
 
 
 def fetch_cifar100(
-    subset: str = "train",
-    *,
-    data_home: str | os.PathLike[str] | None = None,
-    download_if_missing: bool = True,
+    subset: str = "train", *, data_home: Location | None = None, download_if_missing: bool = True
 ) -> Any:
     """Load CIFAR-100, with its 20 coarse classes as the target and 100 fine ones as the attribute.
 
@@ -173,10 +156,13 @@ def _read(
 ) -> tuple[np.ndarray, np.ndarray, list[list[str]]]:
     """Return the images, a row of labels per kind of label, and the names of each kind."""
     check({"subset": subset}, {"subset": options("train", "test")})
-    source, batches, name_files = SOURCES[size], _BATCHES[size, subset], _NAME_FILES[size]
+    archive = f"cifar-{size}-binary.tar.gz"
+    url = f"https://www.cs.toronto.edu/~kriz/{archive}"
+    source = Remote(url, _CIFAR_MD5[size], f"cifar{size}/{archive}", algorithm="md5")
+    batches, name_files = _BATCHES[size, subset], _NAME_FILES[size]
     path = fetch(source, data_home, download)
-    files = read_files(path, "|".join(batches + name_files), source.url)
-    advice = f"Replace it with {source.url}."
+    files = read_files(path, "|".join(batches + name_files), url)
+    advice = f"Replace it with {url}."
     absent = [name for name in batches + name_files if name not in files]
     if absent:
         raise ValueError(f"{path} lacks {listing(absent)}. {advice}")
@@ -193,7 +179,7 @@ def _read(
     return images.copy(), labels, names
 
 
-def load_yaleb(path: str | os.PathLike[str]) -> Any:
+def load_yaleb(path: Location) -> Any:
     """Load the cropped Extended Yale Face Database B, with the light's direction as the attribute.
 
     From Georghiades, Belhumeur and Kriegman (PAMI 2001), cropped by Lee, Ho and Kriegman (PAMI
@@ -239,9 +225,7 @@ def load_yaleb(path: str | os.PathLike[str]) -> Any:
     )
 
 
-def load_utkface(
-    path: str | os.PathLike[str], *, size: int = 64, drop_duplicates: bool = True
-) -> Any:
+def load_utkface(path: Location, *, size: int = 64, drop_duplicates: bool = True) -> Any:
     """Load UTKFace: aligned faces with their age, gender and race.
 
     From Zhang, Song and Qi (CVPR 2017), for non-commercial research only. The labels were
@@ -283,7 +267,7 @@ def load_utkface(
     return Bunch(data=np.stack(images), attributes=table)
 
 
-def load_celeba_attributes(path: str | os.PathLike[str]) -> pd.DataFrame:
+def load_celeba_attributes(path: Location) -> pd.DataFrame:
     r"""Load the attribute list of CelebA (Liu, Luo, Wang and Tang, ICCV 2015).
 
     Parameters

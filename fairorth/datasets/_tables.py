@@ -1,6 +1,5 @@
 """The tabular data sets: two bundled ones from UCI, and two that are downloaded."""
 
-import os
 from importlib.resources import files
 from typing import Any
 
@@ -8,13 +7,9 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from fairorth._utils.parameters import check, options
-from fairorth.datasets._download import Remote, fetch, read_published
+from fairorth.datasets._download import Location, Remote, fetch, read_published
 
-_ADULT_FILES = {
-    "train": ["adult.data"],
-    "test": ["adult.test"],
-    "all": ["adult.data", "adult.test"],
-}
+_ADULT_PARTS = {"train": ["data"], "test": ["test"], "all": ["data", "test"]}
 _ADULT_COLUMNS = (
     "age workclass fnlwgt education education_num marital_status occupation relationship race sex "
     "capital_gain capital_loss hours_per_week native_country income"
@@ -33,16 +28,8 @@ COMPAS_SOURCE = Remote(
 )
 # Covers only the columns that are read, so that a copy with the names removed passes too.
 COMPAS_SHA256 = "c4afdc65070069ec5d85ecf584aa660e8e8399690ab585e717807b73eea8644f"
-_COMPAS_FEATURES = [
-    "sex",
-    "age",
-    "race",
-    "juv_fel_count",
-    "juv_misd_count",
-    "juv_other_count",
-    "priors_count",
-    "c_charge_degree",
-]
+_COMPAS_RECORD = ["juv_fel_count", "juv_misd_count", "juv_other_count", "priors_count"]
+_COMPAS_FEATURES = ["sex", "age", "race", *_COMPAS_RECORD, "c_charge_degree"]
 _COMPAS_COLUMNS = [*_COMPAS_FEATURES, "days_b_screening_arrest", "two_year_recid"]
 
 # The archive that NIST's own package, sdnist, downloads. It publishes no digest.
@@ -84,10 +71,9 @@ def load_adult(subset: str = "all", *, return_X_y: bool = False, dropna: bool = 
     >>> X.shape
     (15060, 14)
     """
-    check({"subset": subset}, {"subset": options(*_ADULT_FILES)})
+    check({"subset": subset}, {"subset": options(*_ADULT_PARTS)})
     layout = {"skipinitialspace": True, "na_values": "?", "comment": "|"}
-    parts = [_read(name, _ADULT_COLUMNS, **layout) for name in _ADULT_FILES[subset]]
-    table = pd.concat(parts)
+    table = pd.concat(_read(f"adult.{p}", _ADULT_COLUMNS, **layout) for p in _ADULT_PARTS[subset])
     table = (table.dropna() if dropna else table).reset_index(drop=True)
     target = table.pop("income").str.startswith(">").astype(int)
     return (table, target) if return_X_y else Bunch(data=table, target=target)
@@ -133,10 +119,7 @@ def _read(name: str, columns: str, **layout: Any) -> pd.DataFrame:
 
 
 def fetch_compas(
-    *,
-    data_home: str | os.PathLike[str] | None = None,
-    download_if_missing: bool = True,
-    return_X_y: bool = False,
+    *, data_home: Location | None = None, download_if_missing: bool = True, return_X_y: bool = False
 ) -> Any:
     """Load COMPAS: whether a defendant in Broward County was rearrested within two years.
 
@@ -176,7 +159,7 @@ def fetch_compas(
 def fetch_acs(
     year: int = 2019,
     *,
-    data_home: str | os.PathLike[str] | None = None,
+    data_home: Location | None = None,
     download_if_missing: bool = True,
     return_X_y: bool = False,
 ) -> Any:
