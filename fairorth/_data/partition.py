@@ -69,29 +69,26 @@ class Factor:
 
 @dataclass(frozen=True)
 class Partition:
-    """How the values of some columns map to labels. Several columns are crossed."""
+    """How the values of some columns map to labels. Several columns are crossed.
+
+    A new one learns its columns and labels from the rows that it reads.
+    """
 
     sources: list[Any]  # the columns as they are given
     edges: list[Edges]  # of each of those
-    columns: list[Any]  # as they are crossed: dummies that exclude each other make one
-    members: list[list[int]]  # the sources of each column
-    keys: list[list[str]]  # per label, what identifies it in each column
-    labels: list[Any]
-    levels: list[dict[str, Any]]  # per column, the label of each key, in the order of their codes
-    intersections: bool  # whether the crossed groups are protected too, or only each column's
-    of_strata: bool  # strata may be many, and a missing value is one of them
+    # The columns as they are crossed, and their sources: dummies that exclude each other make one.
+    columns: list[Any] = field(default_factory=list)
+    members: list[list[int]] = field(default_factory=list)
+    keys: list[list[str]] = field(default_factory=list)  # what identifies each label in each column
+    labels: list[Any] = field(default_factory=list)
+    # Per column, the label of each key, in the order of their codes.
+    levels: list[dict[str, Any]] = field(default_factory=list)
+    intersections: bool = True  # whether the crossed groups are protected, or only each column's
+    of_strata: bool = False  # strata may be many, and a missing value is one of them
 
     @classmethod
-    def blank(
-        cls,
-        columns: list[Any],
-        edges: list[Edges],
-        *,
-        intersections: bool = True,
-        of_strata: bool = False,
-    ) -> Self:
-        """Return a partition that learns its columns and labels from the rows that it reads."""
-        return cls(columns, edges, [], [], [], [], [], intersections, of_strata)
+    def blank(cls, columns: list[Any], edges: list[Edges], **kind: Any) -> Self:
+        return cls(columns, edges, **kind)
 
     @property
     def bins(self) -> dict[Any, list[float]]:

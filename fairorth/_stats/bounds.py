@@ -7,7 +7,7 @@ One fixed rule attains a pair's true distance. Its observed gap cannot exceed th
 and falls short of the true one by more than the margin only with a small risk.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from scipy import sparse
 
 from fairorth._stats.distances import shares_of_bins
 from fairorth._stats.ranks import even_angles
-from fairorth._stats.sizes import person_totals
+from fairorth._stats.sizes import Grouped, person_totals
 
 RATES = even_angles(1024)
 # Shares of the risk. A margin grows only with the root of its logarithm, so they matter little.
@@ -35,31 +35,24 @@ class Precision:
     overlaps: np.ndarray  # (groups, groups): Σ u_a u_b, over persons with rows in both
 
     @classmethod
-    def of(
-        cls,
-        groups: np.ndarray,
-        weights: np.ndarray,
-        persons: np.ndarray,
-        n_groups: int,
-        at_most: float = 1.0,
-    ) -> Self:
+    def of(cls, rows: Grouped, at_most: float = 1.0) -> Self:
         """Allow each group one person who weighs `at_most` times its mean weight.
 
         Rare, heavy persons are often missing from a sample, which then looks more precise than it
         is. They are missed only if a few at most were to be expected, which that allowance covers.
         """
-        u = sparse.csr_array((weights, (groups, persons)), (n_groups, persons.max(initial=0) + 1))
-        n_persons, heaviest = np.diff(u.indptr), np.zeros(n_groups)
-        variances = np.zeros((n_groups, len(RATES)))
+        shape = rows.n_groups, rows.persons.max(initial=0) + 1
+        u = sparse.csr_array((rows.shares, (rows.groups, rows.persons)), shape)
+        n_persons, heaviest = np.diff(u.indptr), np.zeros(rows.n_groups)
+        variances = np.zeros((rows.n_groups, len(RATES)))
         for group in np.flatnonzero(n_persons):
             own = u.data[u.indptr[group] : u.indptr[group + 1]]
-            own /= own.sum()
             own[own.argmax()] = np.clip(at_most / len(own), own.max(), 1)
             heaviest[group], variances[group] = own.max(), _largest_variances(own)
         return cls(n_persons, heaviest, variances, (u @ u.T).toarray())
 
     def of_gaps(self, a: np.ndarray, b: np.ndarray) -> dict[str, np.ndarray]:
-        """Return what `_gap_margin` needs to know about each pair of groups."""
+        """Return what `_margins` needs to know about each pair of groups."""
         variance, overlap = self.variances.max(axis=1), self.overlaps[a, b]
         covariance = np.minimum(overlap, np.sqrt(variance[a] * variance[b]))
         ranges, ends = self.n_persons * self.heaviest**2, self.heaviest[[a, b],]
@@ -93,17 +86,7 @@ def heaviest_person(groups: np.ndarray, weights: np.ndarray, persons: np.ndarray
     return float((totals / means).max())
 
 
-def _gap_margin(
-    variance: np.ndarray, step: np.ndarray, ranges: np.ndarray, risk: np.ndarray | float
-) -> np.ndarray:
-    """Return what a fixed rule's observed gap falls short by, with a chance of at most `risk`.
-
-    Hoeffding's inequality is the tighter one where persons weigh alike, and else Bernstein's.
-    """
-    return np.minimum(np.sqrt(ranges * -np.log(risk) / 2), _bernstein(variance, step, risk))
-
-
-def _bernstein(variance: np.ndarray, step: np.ndarray, risk: np.ndarray | float) -> np.ndarray:
+def _bernstein(variance: np.ndarray, step: np.ndarray, risk: float) -> np.ndarray:
     skew = step * -np.log(risk) / 3
     return skew + np.sqrt(skew**2 + 2 * variance * -np.log(risk))
 
@@ -117,15 +100,18 @@ def _largest_variances(u: np.ndarray) -> np.ndarray:
 
 
 def _margins(pairs: pd.DataFrame, risk: float) -> np.ndarray:
-    """Return what to add to each observed distance, for it to fall short only with this risk."""
-    names = "variance", "step", "ranges", "n_draws", "scatter"
-    variance, step, ranges, n_draws, scatter = (pairs[name].to_numpy() for name in names)
-    if np.isinf(n_draws).all():
-        return _gap_margin(variance, step, ranges, risk)
-    # Maurer and Pontil's empirical Bernstein inequality.
-    per_draw = np.log(2 / (risk * _MONTE_CARLO)) / (n_draws - 1)
-    monte_carlo = np.sqrt(2 * scatter * per_draw) + 7 / 3 * per_draw
-    return monte_carlo + _gap_margin(variance, step, ranges, risk * (1 - _MONTE_CARLO))
+    """Return what to add to each observed distance, for it to fall short only with this risk.
+
+    Hoeffding's inequality is the tighter one where persons weigh alike, and else Bernstein's.
+    """
+    monte_carlo = 0.0
+    if np.isfinite(pairs["n_draws"]).any():  # Maurer and Pontil's empirical Bernstein inequality
+        per_draw = np.log(2 / (risk * _MONTE_CARLO)) / (pairs["n_draws"] - 1)
+        monte_carlo = np.sqrt(2 * pairs["scatter"] * per_draw) + 7 / 3 * per_draw
+        risk *= 1 - _MONTE_CARLO
+    hoeffding = np.sqrt(pairs["ranges"] * -np.log(risk) / 2)
+    sampling = np.minimum(hoeffding, _bernstein(pairs["variance"], pairs["step"], risk))
+    return np.asarray(monte_carlo + sampling)
 
 
 def bound_pairs(pairs: pd.DataFrame, headlines: list[pd.Series], risk: float) -> pd.DataFrame:
@@ -172,31 +158,24 @@ class RateLimits:
 
     @classmethod
     def of(
-        cls,
-        bound: float,
-        values: np.ndarray,
-        groups: np.ndarray,
-        weights: np.ndarray,
-        persons: np.ndarray,
-        n_cells: int,
-        risk: float,
-        heaviest: float = 1.0,
+        cls, bound: float, values: np.ndarray, rows: Grouped, n_cells: int, risk: float, most: float
     ) -> Self:
-        """Find the limits for cells, or for scores if `n_cells` is 0; `risk` is theirs alone."""
+        """Find the limits for cells, or for scores if `n_cells` is 0; `risk` is theirs alone.
+
+        `most` is what a person may weigh, as for `Precision`.
+        """
         if n_cells:
             kind, bins, n_limits = "cells", values, n_cells
         else:  # limits that hold for the cut-offs at each of RATES hold for those between, too
-            kind, bins, n_limits = "score", _bins_from_the_top(values, weights), len(RATES)
-        apart, together = np.unique(groups, return_inverse=True)[1], np.zeros_like(groups)
-        each = risk / (2 * n_limits * (apart.max() + 2))
-        limits = []
-        for codes in (apart, together):
-            totals = np.bincount(codes, weights)
-            seen = shares_of_bins(bins, codes, weights / totals[codes], len(totals), n_cells)
+            kind, bins, n_limits = "score", _bins_from_the_top(values, rows.weights), len(RATES)
+        apart = np.unique(rows.groups, return_inverse=True)[1]
+        each, limits = risk / (2 * n_limits * (apart.max() + 2)), []
+        for codes in (apart, np.zeros_like(apart)):
+            own = replace(rows, groups=codes, n_groups=codes.max() + 1)
+            seen = shares_of_bins(bins, codes, own.shares, own.n_groups, n_cells)
             if kind == "score":
                 seen = np.pad(seen.cumsum(axis=1), [(0, 0), (1, 0)])
-            precision = Precision.of(codes, weights, persons, len(totals), heaviest)
-            limits.append(precision.limits(seen, each))
+            limits.append(Precision.of(own, most).limits(seen, each))
         low, high = np.concatenate(limits, axis=1)
         return cls(bound, kind, low, high, seen[0])
 

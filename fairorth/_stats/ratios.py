@@ -64,8 +64,7 @@ class SelectionRates:
     def of(cls, rows: Grouped, selected: np.ndarray) -> Self:
         """Take each row's decision; persons are independent."""
         rates = means_of(rows, selected)
-        shares = rows.weights / rows.repeats / rows.totals[rows.groups]
-        owners, of_persons = person_totals(rows.groups, shares, rows.persons)
+        owners, of_persons = person_totals(rows.groups, rows.shares / rows.repeats, rows.persons)
         heaviest = np.zeros(rows.n_groups)
         np.maximum.at(heaviest, owners, of_persons)
         # Where one person makes up much of the variance, a heavier one may well be unseen.

@@ -50,6 +50,11 @@ class Grouped:
         """The weight of each group."""
         return np.bincount(self.groups, self.weights, self.n_groups)
 
+    @property
+    def shares(self) -> np.ndarray:
+        """Each row's share of its group's weight."""
+        return self.weights / self.totals[self.groups]
+
     @cached_property
     def totals_by_control(self) -> np.ndarray:
         """The (pooled strata, groups) weights."""

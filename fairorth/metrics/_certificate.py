@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain, compress
+from itertools import compress
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -16,23 +16,16 @@ from fairorth._balance.score import Score
 from fairorth._data.comparisons import GroupedRows, group_rows
 from fairorth._data.dask import is_partitioned
 from fairorth._data.levels import display_order, key_of
-from fairorth._data.partition import Factor, Groups
+from fairorth._data.partition import Factor
 from fairorth._data.sample import Given
 from fairorth._model.model import Model
 from fairorth._stats.bounds import RateLimits, bound_pairs, growth_needed
 from fairorth._stats.sizes import RELIABLE_GROUP
 from fairorth._utils.messages import listing, reporting
 from fairorth._utils.parameters import INNER_SHARE, SHARE, check
-from fairorth.metrics._conditions import (
-    assumptions,
-    heaviest_known,
-    note_of_what_is_lacking,
-    why_output_fails,
-    why_rows_fail,
-    why_steps_fail,
-)
-from fairorth.metrics._locate import Located, require_model
-from fairorth.metrics._observing import Observations, gather, observe
+from fairorth.metrics import _conditions as conditions
+from fairorth.metrics._locate import require_model
+from fairorth.metrics._observing import Observations, meet, meet_by_partition, observe
 from fairorth.metrics._pairs import compare, describe_small, is_implied, note_of_small_groups
 from fairorth.metrics._responses import emitted_by
 
@@ -44,6 +37,7 @@ _TOO_FINE = 0.075
 _DETAILS = 0.02
 _FALSE_ALARM = 0.01  # the chance that a balanced stratum is named for its gap
 _COLUMNS = ["group_a", "group_b", "class", "rows_a", "rows_b", "observed", "margin", "bound"]
+_Limits = dict[Any, tuple[RateLimits, RateLimits]]  # by attribute: of all groups, of the large ones
 
 
 class AtSelectionRate(NamedTuple):
@@ -119,8 +113,7 @@ class Certificate:
     by_attribute: pd.DataFrame = field(repr=False, compare=False)
     _pairs: pd.DataFrame = field(repr=False, compare=False)
     _small: list[str] = field(repr=False, compare=False)
-    # Per attribute: among all its groups, and among the large ones.
-    _limits: dict[Any, tuple[RateLimits, RateLimits]] = field(repr=False, compare=False)
+    _limits: _Limits = field(repr=False, compare=False)
     within: str | None = None
     by_stratum: pd.DataFrame | None = field(default=None, repr=False, compare=False)
     assumptions: list[str] = field(default_factory=list, repr=False, compare=False)
@@ -292,7 +285,7 @@ def certify(
     X : data frame, array, sparse matrix or Dask DataFrame
         Fresh rows, as the estimator takes them. Dask's partitions are transformed where they lie.
     y : array-like, default=None
-        Class labels; needed unless the constraint is demographic parity.
+        Class labels; needed, in every row, unless the constraint is demographic parity.
     sensitive_features : array-like, default=None
         The attribute, unless the transformer's `sensitive_columns` name it.
     sample_weight : array-like, default=None
@@ -329,52 +322,42 @@ def certify(
     With 95% confidence, no model on this code has a gap in demographic parity above 0...
     """
     check({"confidence": confidence})
-    reason = why_output_fails(require_model(estimator, "certify"))
-    if reason:
-        raise ValueError(reason)
+    conditions.require_covered_output(require_model(estimator, "certify"))  # before any reading
     given = Given(X, y, sensitive_features, sample_weight, person_ids, control_features)
-    if is_partitioned(X):
-        observed, emitted = gather(estimator, given)
-    else:
-        observed, emitted = observe(estimator, given), None
-    certificate = try_certify(observed, confidence, emitted)
-    if isinstance(certificate, str):
-        raise ValueError(certificate)
-    return certificate
+    observed = observe(estimator, given, meet=meet_by_partition if is_partitioned(X) else meet)
+    return certificate_of(observed, confidence)
 
 
-def try_certify(
-    observed: Observations, confidence: float, emitted: np.ndarray | None = None
-) -> Certificate | str:
+def try_certify(observed: Observations, confidence: float) -> Certificate | str:
     """Return a certificate, or the reason why there can be none."""
-    located = cast(Located, observed.located)
-    reason = why_output_fails(located.model)
-    if reason:
-        return reason
-    output, risk = located.model.output, 1 - confidence
-    emitted = emitted_by(observed) if emitted is None else emitted
-    reason = why_steps_fail(observed, emitted) or why_rows_fail(observed)
-    if reason:
-        return reason
+    try:
+        return certificate_of(observed, confidence)
+    except conditions.NoCertificate as reason:
+        return str(reason)
 
-    compared, classes = _groups_to_compare(observed), observed.strata().labels
-    heaviest, tables = heaviest_known(observed), []
+
+def certificate_of(observed: Observations, confidence: float) -> Certificate:
+    model, risk = cast(Model, observed.model), 1 - confidence
+    conditions.require_covered_output(model)
+    emitted, strata, controls = emitted_by(observed), observed.strata(), observed.sample.controls
+    conditions.require_covered_steps(observed, emitted)
+    conditions.require_usable_rows(observed, strata)
+
+    evidence = _Evidence(model.output, emitted, conditions.heaviest_known(observed), strata.labels)
+    compared, tables = _groups_to_compare(observed, strata), []
     for number, (rows, wanted) in enumerate(compared):
-        about = {"attribute": rows.factor.name, "class": classes[rows.stratum], "number": number}
         listed = not is_implied(rows, observed.groups)
-        tables.append(
-            compare(output, emitted, rows, wanted, heaviest).assign(**about, listed=listed)
-        )
+        tables.append(evidence.pairs(rows, wanted).assign(number=number, listed=listed))
     pairs = _bounded(pd.concat(tables, ignore_index=True), risk * (1 - _DETAILS))
 
     grouped, limits, by_stratum = [rows for rows, _ in compared], {}, None
     conditional = observed.constraint != "demographic_parity"
     columns = [name for name in _COLUMNS if conditional or name != "class"] + ["noise_share"]
-    if observed.sample.controls:
-        by_stratum = _in_single_strata(observed, emitted, grouped, heaviest, risk * _DETAILS)
+    if controls:
+        by_stratum = evidence.by_stratum(grouped, controls.labels, risk * _DETAILS)
         by_stratum = by_stratum.reindex(columns=["stratum", "attribute", *columns, "beyond_noise"])
     elif not conditional:
-        limits = _rate_limits(output, emitted, grouped, pairs, heaviest, risk * _DETAILS)
+        limits = evidence.rate_limits(grouped, pairs, risk * _DETAILS)
     small = []
     if not pairs["leads"].all():
         for rows, wanted in compared:
@@ -391,15 +374,15 @@ def try_certify(
         observed=float(by_pair["observed"][0]),
         noise_share=float(by_pair["noise_share"][0]),
         n_rows=int((observed.groups.by_column >= 0).any(axis=1).sum()),
-        covers=output.covers,
+        covers=model.output.covers,
         by_pair=by_pair,
         by_attribute=leaders[["attribute", *columns]].infer_objects().reset_index(drop=True),
         _pairs=pairs,
         _small=small,
         _limits=limits,
-        within=observed.sample.strata.name if observed.sample.strata else None,
+        within=controls.crossed.name if controls else None,
         by_stratum=by_stratum,
-        assumptions=assumptions(observed, heaviest),
+        assumptions=conditions.assumptions(observed, evidence.heaviest),
     )
 
 
@@ -416,117 +399,93 @@ def _rounded_up(bounds: pd.Series) -> pd.Series:
     return np.ceil(np.round(bounds * 1000, 9)) / 1000
 
 
-def _rate_limits(
-    output: Output,
-    emitted: np.ndarray,
-    grouped: list[GroupedRows],
-    pairs: pd.DataFrame,
-    heaviest: float,
-    risk: float,
-) -> dict[Any, tuple[RateLimits, RateLimits]]:
-    """Return, per attribute, the limits among all its groups and among the large ones."""
-    n_cells = len(output.points) if isinstance(output, Cells) else 0
-    each = risk / (2 * len(grouped))
+@dataclass(frozen=True)
+class _Evidence:
+    """What every figure of a certificate is worked out from."""
 
-    def among(rows: GroupedRows, own: pd.DataFrame) -> RateLimits:
-        bound, groups = own["bound"].max(), np.union1d(own["a"], own["b"])
-        if not isinstance(output, Cells | Score) or not rows.counts[groups].all():
+    output: Output
+    emitted: np.ndarray
+    heaviest: float
+    classes: list[Any]  # within which the groups are compared
+
+    def pairs(self, rows: GroupedRows, wanted: np.ndarray) -> pd.DataFrame:
+        about = {"attribute": rows.factor.name, "class": self.classes[rows.stratum]}
+        return compare(self.output, self.emitted, rows, wanted, self.heaviest).assign(**about)
+
+    def rate_limits(self, grouped: list[GroupedRows], pairs: pd.DataFrame, risk: float) -> _Limits:
+        each, limits = risk / (2 * len(grouped)), {}
+        for number, rows in enumerate(grouped):
+            own = pairs[pairs["number"] == number]
+            every = self._among(rows, own, each)
+            large = every if own["leads"].all() else self._among(rows, own[own["leads"]], each)
+            limits[rows.factor.name] = every, large
+        return limits
+
+    def _among(self, rows: GroupedRows, pairs: pd.DataFrame, risk: float) -> RateLimits:
+        bound, groups = pairs["bound"].max(), np.union1d(pairs["a"], pairs["b"])
+        if not isinstance(self.output, Cells | Score) or not rows.counts[groups].all():
             return RateLimits(bound)
+        n_cells = len(self.output.points) if isinstance(self.output, Cells) else 0
         rows = rows.where(np.isin(rows.groups, groups))
-        values = emitted[rows.rows]
-        return RateLimits.of(
-            bound, values, rows.groups, rows.weights, rows.persons, n_cells, each, heaviest
-        )
+        return RateLimits.of(bound, self.emitted[rows.rows], rows, n_cells, risk, self.heaviest)
 
-    limits = {}
-    for number, rows in enumerate(grouped):
-        own = pairs[pairs["number"] == number]
-        every = among(rows, own)
-        large = every if own["leads"].all() else among(rows, own[own["leads"]])
-        limits[rows.factor.name] = every, large
-    return limits
-
-
-def _in_single_strata(
-    observed: Observations,
-    emitted: np.ndarray,
-    grouped: list[GroupedRows],
-    heaviest: float,
-    risk: float,
-) -> pd.DataFrame:
-    """Bound the gaps in each stratum on its own, between the groups that are reliable there."""
-    output, classes = cast(Model, observed.model).output, observed.strata().labels
-    labels, tables = cast(Groups, observed.sample.controls).labels, []
-    for rows in grouped:
-        for stratum, members in pd.Series(rows.rows).groupby(rows.controls).indices.items():
-            if len(members) < 2 * RELIABLE_GROUP:
-                continue
-            own = replace(rows.where(members), controls=None)
-            reliable = own.sizes >= RELIABLE_GROUP
-            if reliable.sum() >= 2:
-                about = {"attribute": rows.factor.name, "class": classes[rows.stratum]}
-                table = compare(output, emitted, own, reliable, heaviest)
-                tables.append(table.assign(**about, stratum=labels[stratum]))
-    if not tables:
-        return pd.DataFrame()
-    pairs = bound_pairs(pd.concat(tables, ignore_index=True), [], risk)
-    reach = norm.isf(_FALSE_ALARM / len(pairs))
-    pairs["beyond_noise"] = (pairs["observed"] - pairs["floor"] - reach * pairs["spread"]).clip(0)
-    pairs["bound"] = _rounded_up(pairs["bound"])
-    return pairs.sort_values("observed", ascending=False, ignore_index=True).infer_objects()
+    def by_stratum(self, grouped: list[GroupedRows], labels: list, risk: float) -> pd.DataFrame:
+        """Bound the gaps in each stratum on its own, between the groups that are reliable there."""
+        tables = []
+        for rows in grouped:
+            for stratum, members in pd.Series(rows.rows).groupby(rows.controls).indices.items():
+                if len(members) < 2 * RELIABLE_GROUP:
+                    continue
+                own = replace(rows.where(members), controls=None)
+                reliable = own.sizes >= RELIABLE_GROUP
+                if reliable.sum() >= 2:
+                    tables.append(self.pairs(own, reliable).assign(stratum=labels[stratum]))
+        if not tables:
+            return pd.DataFrame()
+        pairs = bound_pairs(pd.concat(tables, ignore_index=True), [], risk)
+        noise = pairs["floor"] + norm.isf(_FALSE_ALARM / len(pairs)) * pairs["spread"]
+        pairs["beyond_noise"] = (pairs["observed"] - noise).clip(0)
+        pairs["bound"] = _rounded_up(pairs["bound"])
+        return pairs.sort_values("observed", ascending=False, ignore_index=True).infer_objects()
 
 
-def _groups_to_compare(observed: Observations) -> list[tuple[GroupedRows, np.ndarray]]:
+def _groups_to_compare(
+    observed: Observations, strata: Factor
+) -> list[tuple[GroupedRows, np.ndarray]]:
     """Mark the groups that were seen here or in fit, since absence proves nothing."""
-    sample, strata = observed.sample, observed.strata()
-    factors, absent = zip(*_with_absent_groups(observed, strata), strict=True)
-    grouped = group_rows(sample, strata, list(factors))
-    compared = []
+    absent, factors = set(_absent_groups(observed, strata)), []
+    for factor in observed.groups.factors:
+        new = {label for name, _, label in absent if name == factor.name} - set(factor.labels)
+        labels = [*factor.labels, *new]
+        factors.append(replace(factor, labels=labels).only(display_order(labels)))
+    grouped, compared = group_rows(observed.sample, strata, factors), []
     lacking: list[str] = []
-    for rows, marks in zip(grouped, chain(*absent), strict=True):
+    for rows in grouped:
+        marks = [(rows.factor.name, rows.stratum, label) in absent for label in rows.factor.labels]
         lacking += compress(rows.names, marks)
-        wanted = marks | (rows.counts > 0)
+        wanted = (rows.counts > 0) | np.array(marks, dtype=bool)
         if wanted.sum() >= 2:
             compared.append((rows, wanted))
     note_of_small_groups(grouped)
-    note_of_what_is_lacking(observed, lacking)
+    conditions.note_of_what_is_lacking(observed, lacking)
     return compared
 
 
-def _with_absent_groups(
-    observed: Observations, strata: Factor
-) -> Iterator[tuple[Factor, np.ndarray]]:
-    """Yield each factor in display order, and which of its groups each stratum lacks."""
-    factors, lacking = observed.groups.factors, list(_lacking(observed, strata))
-    for number, factor in enumerate(factors):
-        labels = factor.labels
-        absent = np.zeros((len(strata.labels), len(labels)), dtype=bool)
-        # The caller's attribute has fewer columns if several stem from the same one.
-        for fitted, marks in lacking[number : None if factor is factors[-1] else number + 1]:
-            if observed.groups is observed.as_fitted:
-                absent = marks
-            else:  # what the caller calls such a group is unknown
-                which = np.flatnonzero(marks.any(axis=0))
-                labels = [*labels, *(f"{fitted[group]} (as fitted)" for group in which)]
-                absent = np.hstack([absent, marks[:, which]])
-        order = display_order(labels)
-        yield replace(factor, labels=labels).only(order), absent[:, order]
-
-
-def _lacking(observed: Observations, strata: Factor) -> Iterator[tuple[list[Any], np.ndarray]]:
-    """Mark, per factor as it reached the transformer, the groups seen only in fit."""
-    groups = observed.as_fitted
-    if groups is None:
+def _absent_groups(observed: Observations, strata: Factor) -> Iterator[tuple[Any, int, Any]]:
+    """Yield the attribute, the stratum and the label of each group that only fit saw there."""
+    fitted, judged = observed.as_fitted, observed.groups.factors
+    if fitted is None:
         return
-    support = dict(cast(Model, observed.model).provenance.support)
-    grouping = groups.partition
-    for number, factor in enumerate(groups.factors):
-        within = np.arange(len(grouping.keys))  # the group to which each intersection belongs
+    grouping, support = fitted.partition, dict(cast(Model, observed.model).provenance.support)
+    for number, factor in enumerate(fitted.factors):
+        # The caller's attribute has fewer columns if several stem from the same one.
+        name = judged[min(number, len(judged) - 1)].name
+        group_of = grouping.labels  # for each intersection
         if len(factor.columns) < len(grouping.columns):
-            own_keys = [key[number] for key in grouping.keys]
-            within = pd.Index(list(grouping.levels[number])).get_indexer(own_keys)
-        seen = np.zeros((len(strata.labels), len(factor.labels)), dtype=bool)
-        for stratum, label in enumerate(strata.labels):
-            seen[stratum, within[np.array(support.get(key_of(label), []), dtype=int)]] = True
-        sizes = factor.counts_within(strata)
-        yield factor.labels, (seen | (strata.labels == [None])) & (sizes == 0)
+            group_of = [grouping.levels[number][key[number]] for key in grouping.keys]
+        for stratum, counts in enumerate(factor.counts_within(strata)):
+            absent, within = set(compress(factor.labels, counts == 0)), strata.labels[stratum]
+            if within is not None:
+                absent &= {group_of[code] for code in support.get(key_of(within), [])}
+            for label in absent:  # what the caller calls a recoded one is unknown
+                yield name, stratum, label if fitted is observed.groups else f"{label} (as fitted)"

@@ -10,6 +10,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 
 from fairorth._data.levels import key_of
+from fairorth._data.partition import Factor
 from fairorth._model.model import Model
 from fairorth._preprocessing.base import FairTransformer
 from fairorth._stats.bounds import heaviest_person
@@ -37,23 +38,27 @@ _METHODS = ("predict", "predict_proba", "decision_function", "transform")
 _ROUNDING = 1e-6  # of an answer's size, since some libraries work in single precision
 
 
-def why_output_fails(model: Model) -> str | None:
-    if model.reader.grouping is None:
-        return NO_GROUPS
-    return model.output.why_no_certificate(model.scoring)
+class NoCertificate(ValueError):
+    """Something would void the bound."""
 
 
-def why_steps_fail(observed: Observations, emitted: np.ndarray) -> str | None:
+def require_covered_output(model: Model) -> None:
+    reason = model.output.why_no_certificate(model.scoring) if model.reader.grouping else NO_GROUPS
+    if reason:
+        raise NoCertificate(reason)
+
+
+def require_covered_steps(observed: Observations, emitted: np.ndarray) -> None:
     located = cast(Located, observed.located)
     for wrapper in located.wrappers:
         if isinstance(wrapper, CalibratedClassifierCV) and len(wrapper.calibrated_classifiers_) > 1:
-            return (
+            raise NoCertificate(
                 f"CalibratedClassifierCV averages {len(wrapper.calibrated_classifiers_)} copies of "
                 "the transformer, and their codes together can reveal more than any one of them. "
                 "Refit it with ensemble=False, which keeps a single one."
             )
     if located.bypassed_by:
-        return (
+        raise NoCertificate(
             f"{listing(located.bypassed_by)} can bypass the transformer, so no bound on its code "
             "covers this estimator. Send every column through one transformer, and let no later "
             "step read the group."
@@ -61,39 +66,36 @@ def why_steps_fail(observed: Observations, emitted: np.ndarray) -> str | None:
     if located.model.output.covers_only_monotone_models:
         doubtful = _doubtful_steps(observed, emitted)
         if doubtful:
-            return (
+            raise NoCertificate(
                 "A score's certificate covers its cut-offs and monotone functions, and "
                 f"{listing(type(step).__name__ for step in doubtful)} could not be shown to be "
                 "monotone. Follow the score with a linear model or with trees under "
                 "monotonic_cst= and their default loss, certify the transformer alone, or use "
                 'output="balanced", which covers any model.'
             )
-    return None
 
 
-def why_rows_fail(observed: Observations) -> str | None:
-    provenance, groups = cast(Model, observed.model).provenance, observed.groups
+def require_usable_rows(observed: Observations, strata: Factor) -> None:
+    provenance = cast(Model, observed.model).provenance
     if provenance.saw_persons(observed.sample.person_hashes):
-        return (
+        raise NoCertificate(
             "These rows belong to people whom the transformer was fitted on, which would void the "
             "certificate. Split by person, as GroupShuffleSplit does, and pass only new people."
         )
     if observed.has_training_rows:
-        return (
+        raise NoCertificate(
             "X holds rows that the transformer was fitted on, which would void the certificate. "
             "Pass rows used neither to fit nor to choose the model."
         )
-    strata = observed.strata()
     absent = {key for key, _ in provenance.support} - set(map(key_of, strata.labels))
     if absent:
-        return (
+        raise NoCertificate(
             f"y has no rows of {listing(absent)}, which {provenance.constraint} covers. Pass rows "
             "from every class."
         )
-    sizes = (part.counts_within(strata) for part in groups.factors)
+    sizes = (part.counts_within(strata) for part in observed.groups.factors)
     if all((size > 0).sum(axis=1).max() < 2 for size in sizes):
-        return "No constrained class of y has rows from two groups. Pass more rows."
-    return None
+        raise NoCertificate("No constrained class of y has rows from two groups. Pass more rows.")
 
 
 def note_of_what_is_lacking(observed: Observations, lacking: list[str]) -> None:

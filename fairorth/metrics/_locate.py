@@ -15,7 +15,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.utils import _safe_indexing  # public in spite of its name
+from sklearn.utils import _safe_indexing, get_tags  # both public
 from sklearn.utils.validation import check_is_fitted
 
 from fairorth._balance.output import Output
@@ -148,6 +148,13 @@ def is_decision(estimator: Any) -> bool:
     """Tell our own classifier, which cuts its transformer's score and reads nothing else."""
     ours = type(estimator).__module__.partition(".")[0] == "fairorth"
     return ours and hasattr(estimator, "transformer_")
+
+
+def kind_of(estimator: Any) -> str | None:
+    """Return "classifier" or "regressor", if the estimator predicts and says which it is."""
+    is_tagged = hasattr(estimator, "predict") and hasattr(estimator, "__sklearn_tags__")
+    kind = get_tags(estimator).estimator_type if is_tagged else None
+    return kind if kind in ("classifier", "regressor") else None
 
 
 def takes(estimator: Any, argument: str, *names: str) -> bool:

@@ -5,13 +5,12 @@ a function merges its groups. The measures judge the groups as the caller gave t
 is traced back to X: it is found by its name, and believed if its values agree.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier, is_regressor
 
 from fairorth._balance.held_out import Told
 from fairorth._data.bins import Edges
@@ -19,7 +18,7 @@ from fairorth._data.comparisons import GroupedRows, group_rows, note_of_revealin
 from fairorth._data.dask import chunks_of, delayed_partitions
 from fairorth._data.features import Features
 from fairorth._data.fingerprints import read_persons, row_hashes
-from fairorth._data.levels import combine, read_levels
+from fairorth._data.levels import combine, key_of, read_levels
 from fairorth._data.numbers import MAX_CODES, sniff
 from fairorth._data.partition import MAX_GROUPS, Factor, Groups, Partition
 from fairorth._data.sample import Given, Sample, read_rows, read_sample
@@ -27,7 +26,7 @@ from fairorth._data.table import Columns, Table, read_aligned, read_loosely, rea
 from fairorth._model.model import Model
 from fairorth._utils.messages import listing, note, require
 from fairorth.exceptions import FairnessWarning
-from fairorth.metrics._locate import Located, locate, names_of, transformers_in
+from fairorth.metrics._locate import Located, kind_of, locate, names_of, transformers_in
 
 NO_ATTRIBUTE = (
     'Set sensitive_columns="sex" on the transformer, or pass sensitive_features= (in a search, '
@@ -50,6 +49,7 @@ class Observations:
     # are the sample's own groups, unless an earlier step changes the attribute.
     as_fitted: Groups | None
     doubts: list[str]  # how the earlier steps could mislead any measure
+    emitted: np.ndarray | None  # by the transformer, if that was asked on Dask's workers
 
     @property
     def model(self) -> Model | None:
@@ -74,13 +74,19 @@ class Observations:
     def constraint(self) -> str:
         return self.model.provenance.constraint if self.model else "demographic_parity"
 
+    @property
+    def pos_label(self) -> Any:
+        return self.model.provenance.pos_label if self.model else None
+
     def strata(self, constraint: str | None = None, pos_label: Any = None) -> Factor:
         """Return the classes within which a constraint, by default the fitted one, compares."""
         constraint = constraint or self.constraint
-        if pos_label is None and self.model:
-            pos_label = self.model.provenance.pos_label
+        pos_label = self.pos_label if pos_label is None else pos_label
         needs_y = self.sample.targets and constraint != "demographic_parity"
         target = self.sample.target if needs_y else None
+        n_fitted = len(self.model.provenance.support) if self.model else 0
+        if target and target.kind == "binary" and pos_label is None and n_fitted > 2:
+            constraint = "equalized_odds"  # fit balanced every class, though these rows lack some
         return stratify(constraint, len(self.sample), target, pos_label)
 
     def grouped(self, constraint: str | None = None, pos_label: Any = None) -> list[GroupedRows]:
@@ -102,35 +108,47 @@ class Observations:
             target.require_variation()
 
 
-def observe(
-    estimator: Any,
-    given: Given,
-    *,
-    sensitive_bins: Any = "auto",
-    intersections: bool | None = None,
-    gaps: bool = False,
-    compares: bool = True,
-) -> Observations:
-    """Read the rows. The attribute, persons, controls and intersections default to the fitted.
+class Met(NamedTuple):
+    """Rows as an estimator meets them, before their groups are read."""
 
-    y may have `gaps`, if so allowed. A caller that `compares` no groups can do with a single one.
-    """
+    located: Located | None
+    given: Given
+    # Completed with the columns that the transformer names. X is a `Table`, the attribute and the
+    # controls are `Columns`, and the persons are hashes.
+    found: Given
+    originals: Originals
+    hashes: np.ndarray | None = None
+    emitted: np.ndarray | None = None
+
+
+def meet(estimator: Any, given: Given) -> Met:
+    """Find the transformer, and the columns that say whose each row is. Any rows will do."""
     table, given = read_rows(given, read_table if transformers_in(estimator) else read_loosely)
     if isinstance(given.X, Table):  # it keeps the name that messages give it
         given = given._replace(X=table.data)
-    located = locate(estimator, given.X)
-    found, originals = _find_columns(located, table, given)
-    observed = _read(
-        estimator, located, given, found, originals, sensitive_bins, intersections, gaps
-    )
+    located, attribute, controls, persons = locate(estimator, given.X), None, None, None
+    originals: Originals = []
+    if given.sensitive_features is not None:
+        attribute = Columns.passed(given.sensitive_features, "sensitive_features", table)
+    if given.control_features is not None:
+        controls = Columns.passed(given.control_features, "control_features", table)
     if located:
-        features = located.model.reader.features(located.X)
-        observed = replace(observed, sample=observed.sample.with_features(features))
-    return _checked(observed) if compares else observed
+        reader, reached = located.model.reader, read_table(located.X)
+        if attribute is None:
+            attribute = reader.named_attribute(reached)
+            if attribute and any(hasattr(step, "transform") for step in located.earlier):
+                originals = find_originals(table, located, attribute)
+        controls = controls or reader.named_controls(reached)
+        persons = reader.person_hashes(reached)
+    if attribute is None:
+        raise ValueError(NO_ATTRIBUTE)
+    persons = read_persons(given.person_ids, table, persons)
+    found = Given(table, given.y, attribute, given.sample_weight, persons, controls)
+    return Met(located, given, found, originals)
 
 
-def gather(estimator: Any, given: Given) -> tuple[Observations, np.ndarray]:
-    """Observe a Dask DataFrame on its workers, and also return what the transformer emits.
+def meet_by_partition(estimator: Any, given: Given) -> Met:
+    """Meet a Dask DataFrame on its workers, and ask there what the transformer emits.
 
     A few values per row are gathered. Counts would not do: a person's rows, or the copies of a row,
     can lie in different partitions. The `given` rows and the features that are kept are only the
@@ -140,14 +158,72 @@ def gather(estimator: Any, given: Given) -> tuple[Observations, np.ndarray]:
     first = next((chunk for chunk in chunks_of(given) if not chunk.is_empty), None)
     if first is None:
         raise ValueError("sample_weight is zero in every row. Give some rows a positive weight.")
-    located = cast(Located, locate(estimator, first.X))
     shared, work = dask.delayed(estimator, traverse=False), dask.delayed(_on_partition)
     parts = dask.compute(*(work(shared, partition) for partition in delayed_partitions(given)))
     columns, originals, hashes, emitted = _join(parts)
     found = Given(Table(pd.DataFrame(index=range(len(hashes)))), *columns)
-    observed = _read(estimator, located, first, found, originals)
-    sample = observed.sample.with_features(located.model.reader.features(located.X), hashes)
-    return _checked(replace(observed, sample=sample)), emitted
+    return Met(locate(estimator, first.X), first, found, originals, hashes, emitted)
+
+
+def observe(
+    estimator: Any,
+    given: Given,
+    *,
+    sensitive_bins: Any = "auto",
+    intersections: bool | None = None,
+    gaps: bool = True,
+    compares: bool = True,
+    meet: Callable[[Any, Given], Met] = meet,
+) -> Observations:
+    """Read the rows. The attribute, persons, controls and intersections default to the fitted.
+
+    Columns are cut as fit did, if they are the same and `sensitive_bins` allow it. A caller that
+    `compares` no groups can do with a single one.
+    """
+    located, given, found, originals, hashes, emitted = meet(estimator, given)
+    reached, fitted = found.sensitive_features, located.model.reader.grouping if located else None
+    if intersections is None:
+        intersections = fitted.intersections if fitted else True
+    # A named column keeps its bins even if these rows do not span them.
+    is_named = given.sensitive_features is None
+    if fitted and (fitted.fits(reached) or (is_named and any(fitted.edges))):
+        fitted = replace(fitted, intersections=intersections)
+        reached = reached.ordered_like(fitted.sources)
+    else:
+        fitted = None
+    edges: list[Edges] = fitted.edges if fitted else [None] * len(reached.labels)
+    attribute, untraced = restore(reached, originals, edges)
+    grouping = fitted if _leaves_open(sensitive_bins, found) else None
+    if grouping and attribute is not reached:
+        own = list(map(dict(zip(reached.names, edges, strict=True)).get, attribute.names))
+        grouping = Partition(attribute.labels, own, intersections=intersections)
+    strata = _fitted_strata(located, given, found) if isinstance(sensitive_bins, str) else None
+    sample = read_sample(
+        found.X,
+        found._replace(sensitive_features=attribute, person_ids=None),
+        target_type=_target_type(estimator, located, found),
+        gaps=gaps,
+        bins=sensitive_bins,
+        intersections=intersections,
+        grouping=grouping,
+        stratification=strata,
+        person_hashes=found.person_ids,
+    )
+    groups, as_fitted, doubts = cast(Groups, sample.groups), None, []
+    if fitted and list(filter(None, groups.partition.edges)) == list(filter(None, edges)):
+        as_fitted = groups if grouping is fitted else fitted.read(reached)
+    if located:
+        sample = sample.with_features(located.model.reader.features(located.X), hashes)
+        doubts = _doubts(located, untraced)
+    if _knows_no_minus_one(estimator, located):
+        for target in sample.targets:
+            target.refuse_minus_one()
+    if compares:
+        groups.require_several()
+        for doubt in doubts:
+            note(doubt, FairnessWarning)
+        note_of_revealing_controls(sample)
+    return Observations(estimator, located, given, sample, attribute, as_fitted, doubts, emitted)
 
 
 def told_of(model: Model, features: Features, given: Given) -> Told:
@@ -177,85 +253,6 @@ def read_beside_the_table(model: Model) -> dict[str, Partition]:
     return needed
 
 
-def _find_columns(located: Located | None, table: Table, given: Given) -> tuple[Given, Originals]:
-    """Complete what was given with the columns that the transformer names. Any rows will do.
-
-    X becomes the `table`, the attribute and the controls `Columns`, and the persons hashes.
-    """
-    attribute = controls = persons = None
-    originals: Originals = []
-    if given.sensitive_features is not None:
-        attribute = Columns.passed(given.sensitive_features, "sensitive_features", table)
-    if given.control_features is not None:
-        controls = Columns.passed(given.control_features, "control_features", table)
-    if located:
-        reader, reached = located.model.reader, read_table(located.X)
-        if attribute is None:
-            attribute = reader.named_attribute(reached)
-            if attribute and any(hasattr(step, "transform") for step in located.earlier):
-                originals = find_originals(table, located, attribute)
-        controls = controls or reader.named_controls(reached)
-        persons = reader.person_hashes(reached)
-    if attribute is None:
-        raise ValueError(NO_ATTRIBUTE)
-    persons = read_persons(given.person_ids, table, persons)
-    return Given(table, given.y, attribute, given.sample_weight, persons, controls), originals
-
-
-def _read(
-    estimator: Any,
-    located: Located | None,
-    given: Given,
-    found: Given,
-    originals: Originals,
-    bins: Any = "auto",
-    intersections: bool | None = None,
-    gaps: bool = False,
-) -> Observations:
-    """Cut the columns that were `found` as fit did, if they are the same and `bins` allow."""
-    reached, fitted = found.sensitive_features, located.model.reader.grouping if located else None
-    if intersections is None:
-        intersections = fitted.intersections if fitted else True
-    # A named column keeps its bins even if these rows do not span them.
-    is_named = given.sensitive_features is None
-    if fitted and (fitted.fits(reached) or (is_named and any(fitted.edges))):
-        fitted = replace(fitted, intersections=intersections)
-        reached = reached.ordered_like(fitted.sources)
-    else:
-        fitted = None
-    edges: list[Edges] = fitted.edges if fitted else [None] * len(reached.labels)
-    attribute, untraced = restore(reached, originals, edges) if originals else (reached, [])
-    grouping = fitted if _leaves_open(bins, found) else None
-    if grouping and attribute is not reached:
-        own = list(map(dict(zip(reached.names, edges, strict=True)).get, attribute.names))
-        grouping = Partition.blank(attribute.labels, own, intersections=intersections)
-    sample = read_sample(
-        found.X,
-        found._replace(sensitive_features=attribute, person_ids=None),
-        target_type=_target_type(estimator, located, found),
-        gaps=gaps,
-        bins=bins,
-        intersections=intersections,
-        grouping=grouping,
-        stratification=_fitted_strata(located, given, found) if isinstance(bins, str) else None,
-        person_hashes=found.person_ids,
-    )
-    groups, as_fitted = cast(Groups, sample.groups), None
-    if fitted and list(filter(None, groups.partition.edges)) == list(filter(None, edges)):
-        as_fitted = groups if grouping is fitted else fitted.read(reached)
-    doubts = _doubts(located, untraced) if located else []
-    return Observations(estimator, located, given, sample, attribute, as_fitted, doubts)
-
-
-def _checked(observed: Observations) -> Observations:
-    """Refuse rows that allow no comparison, and name what could mislead one."""
-    observed.groups.require_several()
-    for doubt in observed.doubts:
-        note(doubt, FairnessWarning)
-    note_of_revealing_controls(observed.sample)
-    return observed
-
-
 def _leaves_open(bins: Any, found: Given) -> bool:
     """Tell whether `sensitive_bins` is "auto", or speaks only of the controls."""
     if isinstance(bins, Mapping):
@@ -276,17 +273,21 @@ def _fitted_strata(located: Located | None, given: Given, found: Given) -> Parti
 
 
 def _target_type(estimator: Any, located: Located | None, found: Given) -> Any:
-    if hasattr(estimator, "predict") and hasattr(estimator, "__sklearn_tags__"):
-        if is_regressor(estimator):
-            return "continuous"
-        if is_classifier(estimator):
-            return "multiclass"
+    if kind_of(estimator):
+        return "continuous" if kind_of(estimator) == "regressor" else "multiclass"
     if located is None or found.y is None:
         return "auto"
     fitted = np.atleast_1d(located.model.reader.target_type or []).tolist()
     if len(fitted) != read_aligned(found.y, "y", found.X).n_columns:
         return "auto"  # a code serves other targets too
     return ["multiclass" if kind == "binary" else kind for kind in fitted]
+
+
+def _knows_no_minus_one(estimator: Any, located: Located | None) -> bool:
+    """Tell whether the estimator was fitted on classes, of which none is -1."""
+    fitted = filter(None, located.model.reader.classes) if located else []
+    classes = [c for own in (*getattr(estimator, "classes_", []), *fitted) for c in np.ravel(own)]
+    return bool(classes) and "-1" not in map(key_of, classes)
 
 
 def _doubts(located: Located, untraced: list[Any]) -> list[str]:
@@ -311,10 +312,9 @@ def _doubts(located: Located, untraced: list[Any]) -> list[str]:
 def _on_partition(estimator: Any, given: Given) -> list[Any] | None:
     if given.is_empty:
         return None
-    table, given = read_rows(given)
-    located = cast(Located, locate(estimator, given.X))
-    found, originals = _find_columns(located, table, given)
-    model, features = located.model, located.model.reader.features(located.X)
+    located, given, found, originals, *_ = meet(estimator, given)
+    model = cast(Located, located).model
+    features = model.reader.features(cast(Located, located).X)
     emitted = model.places(features, told_of(model, features, given))
     return [list(found[1:]), originals, row_hashes(features), emitted]
 

@@ -31,8 +31,7 @@ def compare(
         a, b = pairs.T
         found = Distances(*np.zeros((3, part.n_groups, part.n_groups)))
         if np.count_nonzero(part.counts) > 1:
-            u = part.weights / part.totals[part.groups]
-            found = output.distance(emitted[part.rows], part.groups, u, part.sizes)
+            found = output.distance(emitted[part.rows], part.groups, part.shares, part.sizes)
         both_have_rows = (part.counts[a] > 0) & (part.counts[b] > 0)
         labels = np.array(part.factor.labels, dtype=object)
         columns = {
@@ -49,8 +48,7 @@ def compare(
             "n_draws": found.n_draws,
             "scatter": np.broadcast_to(found.scatter, found.floor.shape)[a, b],
         }
-        precision = Precision.of(part.groups, part.weights, part.persons, part.n_groups, heaviest)
-        tables.append(pd.DataFrame(columns | precision.of_gaps(a, b)))
+        tables.append(pd.DataFrame(columns | Precision.of(part, heaviest).of_gaps(a, b)))
     return pd.concat(tables, ignore_index=True)
 
 

@@ -8,7 +8,6 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 from sklearn import get_config
-from sklearn.base import is_classifier, is_regressor
 
 from fairorth._balance.held_out import Told
 from fairorth._balance.score import Score
@@ -16,13 +15,14 @@ from fairorth._data.features import Features
 from fairorth._data.levels import key_of, read_levels, refuse_missing
 from fairorth._data.numbers import read_numbers
 from fairorth._data.table import Table, read_loosely
-from fairorth._data.target import Target, scored_class
+from fairorth._data.target import Target
 from fairorth._model.model import Model
 from fairorth._utils.messages import listing, plain
 from fairorth.metrics._locate import (
     Located,
     final_input,
     is_decision,
+    kind_of,
     last_step,
     locate,
     takes,
@@ -45,6 +45,8 @@ def code_of(observed: Observations) -> np.ndarray:
 
 def emitted_by(observed: Observations) -> np.ndarray:
     """Return each row's cell, its score, or the mean and standard deviation of its code."""
+    if observed.emitted is not None:
+        return observed.emitted
     model, features = cast(Model, observed.model), observed.sample.features
     return model.places(features, told_of(model, features, observed.given))
 
@@ -124,12 +126,6 @@ def classes_of(observed: Observations) -> list[Any]:
     classes = getattr(observed.estimator, "classes_", [])
     of_several_targets = len(classes) > 0 and np.ndim(classes[0]) > 0
     return [] if of_several_targets else [plain(label) for label in classes]
-
-
-def favourable_class(observed: Observations, labels: list[Any]) -> Any:
-    """Return the transformer's `pos_label`, or else 1, or else the last label in sorted order."""
-    fitted = observed.model.provenance.pos_label if observed.model else None
-    return labels[scored_class(labels, fitted)]
 
 
 def predict(observed: Observations, targets: list[Target] | None = None) -> list[Target]:
@@ -235,12 +231,10 @@ def _read_column(observed: Observations, column: pd.Series, truth: Target | None
 
 
 def _are_numbers(observed: Observations, column: pd.Series, truth: Target | None) -> bool:
-    estimator = observed.estimator
     if truth is not None and truth.labels is None:
         return True
     if _ends_in_a_score(observed):
         return not classes_of(observed)
-    is_tagged = hasattr(estimator, "__sklearn_tags__")
-    if is_tagged and (is_classifier(estimator) or is_regressor(estimator)):
-        return bool(is_regressor(estimator))
+    if kind_of(observed.estimator):
+        return kind_of(observed.estimator) == "regressor"
     return column.dtype.kind == "f" and bool((column % 1).any())

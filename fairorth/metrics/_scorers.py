@@ -7,7 +7,6 @@ from typing import Any, cast
 
 import joblib
 import numpy as np
-from sklearn.base import is_regressor
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from fairorth._data.comparisons import Comparisons, GroupedRows
@@ -19,7 +18,14 @@ from fairorth._utils.messages import listing, note, reporting
 from fairorth._utils.parameters import CONSTRAINTS, RULES, check, draw_seed, options
 from fairorth.exceptions import FairnessWarning
 from fairorth.metrics._leakage import probe_leakage
-from fairorth.metrics._locate import Located, locate, names_of, require_model, transformers_in
+from fairorth.metrics._locate import (
+    Located,
+    kind_of,
+    locate,
+    names_of,
+    require_model,
+    transformers_in,
+)
 from fairorth.metrics._observing import NO_ATTRIBUTE, Observations, observe
 from fairorth.metrics._pairs import small_groups
 from fairorth.metrics._probes import choose_probes
@@ -88,7 +94,7 @@ class LeakageScorer(Scorer):
     X : data frame, array or sparse matrix
         Rows as the estimator takes them.
     y : array-like, default=None
-        Class labels; needed unless the constraint is demographic parity.
+        Class labels; needed, in every row, unless the constraint is demographic parity.
     sensitive_features, sample_weight, person_ids, control_features : array-like, default=None
         As for :func:`certify`. With controls, the leakage is that within their strata, as in
         :func:`measure_leakage`.
@@ -241,59 +247,12 @@ def make_leakage_scorer(
 leakage_score = LeakageScorer()
 
 
+@dataclass(repr=False, eq=False)
 class _GapScorer(Scorer):
-    """The largest gap between groups in how often a class is predicted, within each stratum."""
+    """Minus the largest gap between two groups in how often a class is predicted.
 
-    __module__ = "fairorth.metrics"  # the path that saved searches refer to
-
-    def __init__(self, name: str, constraint: str, doc: str) -> None:
-        self.name, self.constraint, self.__doc__ = name, constraint, doc
-
-    def _unfairness(self, observed: Observations) -> float:
-        estimator = observed.estimator
-        if not hasattr(estimator, "predict") or is_regressor(estimator):
-            raise ValueError(
-                f"{self.name} needs a classifier, or a pipeline that ends in one. For this "
-                f"{type(estimator).__name__} use leakage_score."
-            )
-        selections = []
-        for classes in predict(observed, targets=[]):
-            labels = classes.labels or []
-            if len(labels) == 2:  # each has the same gap as the other
-                labels = labels[1:]
-            selections += [classes.among([label]) for label in labels]
-        grouped = observed.grouped(self.constraint)
-        return max(_widest_gap(rows, selections) for rows in _comparable(grouped))
-
-    def __repr__(self) -> str:
-        return self.name
-
-
-def _comparable(grouped: list[GroupedRows]) -> list[GroupedRows]:
-    """Keep the rows in which two groups meet, and name the groups that are small."""
-    comparable = [rows for rows in grouped if Comparisons.among(rows).possible.any()]
-    if not comparable:
-        raise ValueError("No stratum holds two groups, so none can be compared. Pass more rows.")
-    small = small_groups(grouped)
-    if small:
-        note(f"Too small to compare well: {listing(small, quote=False)}.", FairnessWarning)
-    return comparable
-
-
-def _widest_gap(rows: GroupedRows, selections: list[np.ndarray]) -> float:
-    """Ask fairlearn, which knows a single selection and cannot pool the strata of controls."""
-    if rows.controls is None and len(selections) == 1:
-        from fairlearn.metrics import demographic_parity_difference as gap  # not needed to serve
-
-        selected = selections[0][rows.rows].astype(int)
-        return float(
-            gap(selected, selected, sensitive_features=rows.groups, sample_weight=rows.weights)
-        )
-    compared = Comparisons.among(rows)
-    return float(max(np.nanmax(np.ptp(compared.rates(one), axis=1)) for one in selections))
-
-
-_USAGE = """
+    For `demographic_parity_score` that is the gap in selection rate, and y is not needed. For
+    `equalized_odds_score` it is the gap in true or false positive rate, and y must have no gaps.
 
     It is called like `leakage_score` and finds the attribute, the weights and the controls in the
     same way. For two classes the figure is fairlearn's, whatever their labels, except that a group
@@ -303,24 +262,52 @@ _USAGE = """
     Examples
     --------
     >>> from sklearn.dummy import DummyClassifier
-    >>> from fairorth.metrics import {name}
+    >>> from fairorth.metrics import demographic_parity_score, equalized_odds_score
     >>> X, y, sex = [[0]] * 40, ["no", "yes"] * 20, ["f"] * 20 + ["m"] * 20
-    >>> {name}(DummyClassifier().fit(X, y), X, y, sensitive_features=sex)
+    >>> model = DummyClassifier().fit(X, y)
+    >>> demographic_parity_score(model, X, sensitive_features=sex)
+    0.0
+    >>> equalized_odds_score(model, X, y, sensitive_features=sex)
     0.0
     """
 
-demographic_parity_score = _GapScorer(
-    "demographic_parity_score",
-    "demographic_parity",
-    "Minus the largest gap in selection rate between two groups."
-    + _USAGE.format(name="demographic_parity_score"),
-)
-equalized_odds_score = _GapScorer(
-    "equalized_odds_score",
-    "equalized_odds",
-    "Minus the largest gap in true or false positive rate between two groups."
-    + _USAGE.format(name="equalized_odds_score"),
-)
+    __module__ = "fairorth.metrics"  # the path that saved searches refer to
+
+    constraint: str
+
+    def _unfairness(self, observed: Observations) -> float:
+        estimator = observed.estimator
+        if not hasattr(estimator, "predict") or kind_of(estimator) == "regressor":
+            raise ValueError(
+                f"{self} needs a classifier, or a pipeline that ends in one. For this "
+                f"{type(estimator).__name__} use leakage_score."
+            )
+        predicted = predict(observed, targets=[])
+        selections = [made.among([label]) for made in predicted for label in made.labels or []]
+        gaps = (
+            np.nanmax(np.ptp(compared.rates(selected), axis=1))
+            for compared in _comparable(observed.grouped(self.constraint))
+            for selected in selections
+        )
+        return float(max(gaps))
+
+    def __repr__(self) -> str:
+        return f"{self.constraint}_score"
+
+
+demographic_parity_score = _GapScorer("demographic_parity")
+equalized_odds_score = _GapScorer("equalized_odds")
+
+
+def _comparable(grouped: list[GroupedRows]) -> list[Comparisons]:
+    """Pair the groups wherever two meet, and name those that are small."""
+    comparable = [one for one in map(Comparisons.among, grouped) if one.possible.any()]
+    if not comparable:
+        raise ValueError("No stratum holds two groups, so none can be compared. Pass more rows.")
+    small = small_groups(grouped)
+    if small:
+        note(f"Too small to compare well: {listing(small, quote=False)}.", FairnessWarning)
+    return comparable
 
 
 @dataclass
@@ -343,25 +330,30 @@ class FairlearnScorer(Scorer):
                 "or leakage_score, which do."
             )
         truth, made = self._outcomes(observed)
-        comparable = _comparable(observed.grouped("demographic_parity"))
+        grouped = [one.rows for one in _comparable(observed.grouped("demographic_parity"))]
+        is_weighted = observed.given.sample_weight is not None
 
-        def measure(rows: GroupedRows, answers: np.ndarray) -> float:
-            weights = (
-                {} if observed.given.sample_weight is None else {"sample_weight": rows.weights}
-            )
+        def measure(rows: GroupedRows, y: np.ndarray, answers: np.ndarray) -> float:
+            weights = {"sample_weight": rows.weights} if is_weighted else {}
             arguments = {"sensitive_features": rows.groups} | weights | self.kwargs
-            return float(self.metric(truth[rows.rows], answers[rows.rows], **arguments))
+            return float(self.metric(y[rows.rows], answers[rows.rows], **arguments))
 
-        if made.dtype.kind == "f":
-            # A metric of selections counts the exact 1s, and would find any numbers fair.
-            noise = np.random.default_rng(0).random((2, len(made)))
-            if len(np.unique([measure(comparable[0], one) for one in noise])) == 1:
-                raise ValueError(
-                    f"{self.metric!r} is for classes, and blind to predicted numbers. "
-                    'Score a classifier with response_method="predict", or use a metric for '
-                    "numbers, such as mean_absolute_error_group_max."
-                )
-        values = np.array([measure(rows, made) for rows in comparable])
+        # What a metric ignores shows in that two random inputs give the same figure.
+        noise, known = np.random.default_rng(0).random((2, len(made))), observed.sample.target.known
+        if not known.all() and _vary([measure(grouped[0], 1 * (y < 0.5), made) for y in noise]):
+            raise ValueError(
+                f"{self.metric!r} reads y, which is missing in {np.sum(~known):,} rows, and the "
+                "rest may not stand for them. Use a metric of selection rates, or pass only the "
+                "labelled rows to measure among those."
+            )
+        # A metric of selections counts the exact 1s, and would find any numbers fair.
+        if made.dtype.kind == "f" and not _vary([measure(grouped[0], truth, one) for one in noise]):
+            raise ValueError(
+                f"{self.metric!r} is for classes, and blind to predicted numbers. "
+                'Score a classifier with response_method="predict", or use a metric for '
+                "numbers, such as mean_absolute_error_group_max."
+            )
+        values = np.array([measure(rows, truth, made) for rows in grouped])
         if np.isnan(values).any():
             note(
                 "The metric is NaN on these rows, as a ratio is if nobody is selected.",
@@ -379,8 +371,7 @@ class FairlearnScorer(Scorer):
                     f"them out; got {pos_label!r} and {self.response_method!r}."
                 )
             return truth.values, predict(observed)[0].values
-        if pos_label is None and observed.model:
-            pos_label = observed.model.provenance.pos_label
+        pos_label = observed.pos_label if pos_label is None else pos_label
         (made,), classes = predict(observed), classes_of(observed)
         if made.labels is None:
             raise ValueError("y holds classes, but the model predicts numbers. Pass a classifier.")
@@ -390,6 +381,10 @@ class FairlearnScorer(Scorer):
             columns = Target(np.arange(len(classes)), classes).among(favourable)
             answers = ask(observed, "predict_proba")[:, columns].sum(axis=1, dtype=float)
         return truth.among(favourable).astype(int), answers
+
+
+def _vary(figures: list[float]) -> bool:
+    return len(np.unique(figures)) > 1  # which takes NaNs as equal
 
 
 def make_fairlearn_scorer(
@@ -405,6 +400,7 @@ def make_fairlearn_scorer(
     The metric gets the favourable class as 1 and the others as 0, so any labels work. It also gets
     the weights, and only the rows whose group is known. Of several attributes and their
     intersections, the worst one counts. Controls are refused, since fairlearn cannot pool strata.
+    So is a y with gaps, unless the metric does not read it.
 
     Parameters
     ----------

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
@@ -16,9 +16,10 @@ from fairorth._data.comparisons import Comparisons, GroupedRows
 from fairorth._data.decisions import find_cutoff
 from fairorth._data.sample import Given
 from fairorth._data.table import Table
-from fairorth._data.target import Target
+from fairorth._data.target import Target, scored_class
 from fairorth._model.model import Model
 from fairorth._stats.distances import shares_of_bins
+from fairorth._stats.means import per
 from fairorth._stats.ranks import auc, mid_ranks
 from fairorth._utils.messages import late_progress, listing, note, reporting
 from fairorth._utils.parameters import check, draw_seed
@@ -27,7 +28,6 @@ from fairorth.metrics._leakage import probe_leakage
 from fairorth.metrics._locate import (
     Located,
     is_decision,
-    locate,
     require_output,
     the_transformer,
     unwrap_search,
@@ -36,7 +36,6 @@ from fairorth.metrics._observing import Observations, observe, told_of
 from fairorth.metrics._pairs import compare
 from fairorth.metrics._responses import (
     emitted_by,
-    favourable_class,
     favourable_score,
     is_predictor,
     predict,
@@ -127,7 +126,8 @@ def tradeoff_curve(
     X : data frame, array or sparse matrix
         Validation rows, as the estimator takes them.
     y : array-like
-        Their targets.
+        Their targets. If some are missing, the score covers the labelled rows, and all other
+        figures cover every row.
     sensitive_features, sample_weight, person_ids, control_features : array-like, default=None
         As for :func:`certify`. With controls, leakage, gaps and ratios are pooled within their
         strata; the cut-off is still one for all.
@@ -164,12 +164,13 @@ def tradeoff_curve(
     _check(observed)
     records, progress = [], late_progress("Measuring", "budgets", verbose, budgets)
     for budget, emitted in zip(progress, _emitted_by_budget(observed), strict=True):
-        if callable(scoring):  # it may ask about other rows
-            copied = _with_budget(observed.estimator, budget)
-            variant = replace(observed, estimator=copied, located=locate(copied, observed.given.X))
+        variant = replaying(observed, emitted)
+        ranking = None if selection_rate is None else _ranking(variant)
+        if scoring is None:
+            name, score = _quality(variant, ranking)
         else:
-            variant = replaying(observed, emitted)
-        name, figures = _measure(variant, emitted, scoring, selection_rate)
+            name, score = str(scoring), _scored(observed, budget, emitted, scoring)
+        figures = {"score": score} | _fairness(variant, emitted, ranking, selection_rate)
         records.append({"leakage_budget": budget, **figures})
     return TradeoffCurve(pd.DataFrame(records), name, copy.deepcopy(observed.estimator))
 
@@ -199,14 +200,11 @@ def _emitted_by_budget(observed: Observations) -> Iterable[np.ndarray]:
     return (model.with_budget(b).places(features, told) for b in cast(Any, model.output).budgets)
 
 
-def _measure(
-    observed: Observations, emitted: np.ndarray, scoring: Any, selection_rate: float | None
-) -> tuple[str, dict[str, float]]:
-    """Return the name of the score, and the figures of one point."""
+def _fairness(
+    observed: Observations, emitted: np.ndarray, ranking: Any, selection_rate: float | None
+) -> dict[str, float]:
     located, weights = cast(Located, observed.located), observed.sample.weights
     is_score, grouped = isinstance(located.model.output, Score), observed.grouped()
-    ranking = None if selection_rate is None else _ranking(observed)
-    name, score = _quality(observed, scoring, ranking)
     if is_score and not located.bypassed_by:
         # On one column, a histogram and a cut-off find as much as the slow probes.
         n_bins = min(np.sqrt(observed.sample.effective_size), _MAX_BINS)
@@ -215,7 +213,7 @@ def _measure(
     else:
         seen, probes = representation_of(observed), "auto"
     found = probe_leakage(seen, observed.groups, grouped, probes, seed=draw_seed(0))
-    figures = {"score": score, "leakage": found.leakage}
+    figures = {"leakage": found.leakage}
     figures["leakage_low"], figures["leakage_high"] = found.interval
     if is_score:
         figures["cutoff_gap"] = _cutoff_gap(located.model.output, emitted, grouped)
@@ -229,7 +227,7 @@ def _measure(
                 FairnessWarning,
             )
         figures["impact_ratio"] = _impact_ratio(selected, observed.grouped("demographic_parity"))
-    return name, figures
+    return figures
 
 
 def _with_budget(estimator: Any, budget: float) -> Any:
@@ -240,20 +238,28 @@ def _with_budget(estimator: Any, budget: float) -> Any:
     return estimator
 
 
-def _quality(observed: Observations, scoring: Any, ranking: np.ndarray | None) -> tuple[str, float]:
-    """Return a score with its name. By default it is the mean over the targets."""
-    estimator, given, sample = observed.estimator, observed.given, observed.sample
-    if scoring is not None:
-        weighted = {} if given.sample_weight is None else {"sample_weight": sample.weights}
-        scorer = check_scoring(estimator, scoring)
-        return str(scoring), float(scorer(estimator, given.X, given.y, **weighted))
+def _scored(observed: Observations, budget: float, emitted: np.ndarray, scoring: Any) -> float:
+    """Call the user's scorer on the labelled rows."""
+    given, sample = observed.given, observed.sample
+    rows = np.flatnonzero(np.all([target.known for target in sample.targets], axis=0))
+    given = given if len(rows) == len(sample) else given.take(rows)
+    if callable(scoring):  # it may ask about other rows
+        estimator = _with_budget(observed.estimator, budget)
+    else:
+        estimator = replaying(observed, emitted[rows]).estimator
+    weights = {} if given.sample_weight is None else {"sample_weight": sample.weights[rows]}
+    return float(check_scoring(estimator, scoring)(estimator, given.X, given.y, **weights))
+
+
+def _quality(observed: Observations, ranking: np.ndarray | None) -> tuple[str, float]:
+    """Return the default score with its name: the mean over the targets, on their labelled rows."""
+    sample, scores = observed.sample, []
     if ranking is not None and sample.target.labels:
         favourable = sample.target.among(_favourable(observed))
-        return "AUC", auc(ranking, favourable, sample.weights)
-    scores = []
+        return "AUC", auc(ranking, favourable, sample.weights * sample.target.known)
     for target, made in zip(sample.targets, _predictions(observed), strict=True):
-        metric = accuracy_score if target.labels else r2_score
-        scores.append(metric(target.values, made, sample_weight=sample.weights))
+        metric, rows = accuracy_score if target.labels else r2_score, target.known
+        scores.append(metric(target.values[rows], made[rows], sample_weight=sample.weights[rows]))
     names = dict.fromkeys("accuracy" if target.labels else "R²" for target in sample.targets)
     return " and ".join(names), float(np.mean(scores))
 
@@ -294,7 +300,7 @@ def _ranking(observed: Observations) -> np.ndarray:
     target, favourable = observed.sample.target, _favourable(observed)
     if not is_predictor(observed):
         outcomes = target.among(favourable) if favourable else target.values
-        return _usual_in_cell(observed, Target(outcomes))
+        return _usual_in_cell(observed, Target(np.where(target.known, outcomes, np.nan)))
     ranking = favourable_score(observed, favourable)
     if ranking is None:
         raise ValueError(
@@ -313,12 +319,17 @@ def _favourable(observed: Observations) -> list[Any]:
             f"selection_rate needs one ranking, but y has {len(labels)} classes. Fit on the "
             "favourable class against the rest, or leave selection_rate=None."
         )
-    return [favourable_class(observed, labels)] if labels else []
+    return [labels[scored_class(labels, observed.pos_label)]] if labels else []
 
 
 def _usual_in_cell(observed: Observations, target: Target) -> np.ndarray:
-    """Return the mean or the commonest class of each row's cell. Few cells hardly overfit."""
-    cells, weights = emitted_by(observed), observed.sample.weights
+    """Return the mean or the commonest class of each row's cell. Few cells hardly overfit.
+
+    A cell in which no outcome is known has a mean below all others.
+    """
+    cells, weights = emitted_by(observed), observed.sample.weights * target.known
+    values = np.where(target.known, target.values, 0)
     if target.labels:
-        return shares_of_bins(target.values, cells, weights, cells.max() + 1).argmax(axis=1)[cells]
-    return np.bincount(cells, weights * target.values)[cells] / np.bincount(cells, weights)[cells]
+        return shares_of_bins(values, cells, weights, cells.max() + 1).argmax(axis=1)[cells]
+    means = per(np.bincount(cells, weights * values), np.bincount(cells, weights))
+    return np.nan_to_num(means, nan=-np.inf)[cells]

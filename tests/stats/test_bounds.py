@@ -31,8 +31,7 @@ def bounds(found, risk=RISK):
 
 def rate_limits(found, n_cells=0):
     (_, values, rows), bound = found, bounds(found, 0.98 * RISK)["bound"].max()
-    whose = rows.groups, rows.weights, rows.persons
-    return RateLimits.of(bound, values, *whose, n_cells, 0.02 * RISK)
+    return RateLimits.of(bound, values, rows, n_cells, 0.02 * RISK, 1.0)
 
 
 def two_cells(rng):
@@ -167,7 +166,7 @@ def test_the_monte_carlo_error_is_counted(monkeypatch):
 def test_the_variance_is_the_largest_that_any_rule_has():
     u = np.array([9.0, 5, 2, 1, 1, 1, 1]) / 20
     largest = max(u**2 @ (s - u @ s) ** 2 for s in map(np.array, product([0, 1], repeat=7)))
-    found = Precision.of(np.zeros(7, dtype=int), u, np.arange(7), 1).variances.max()
+    found = Precision.of(grouped(np.zeros(7, dtype=int), u)).variances.max()
     assert largest <= found * (1 + 1e-4) < 1.1 * largest
 
 
