@@ -19,7 +19,7 @@ from sklearn.utils import _safe_indexing, get_tags  # both public
 from sklearn.utils.validation import check_is_fitted
 
 from fairorth._balance.output import Output
-from fairorth._data.table import read_table
+from fairorth._data.table import read_loosely
 from fairorth._model.model import Model
 from fairorth._preprocessing.base import FairTransformer
 
@@ -178,7 +178,7 @@ def final_input(estimator: Any, X: Any) -> Any:
 
 def names_of(X: Any) -> list[str]:
     """Return the names of the columns, or those that scikit-learn gives them."""
-    table = read_table(X)
+    table = read_loosely(X, "X")
     return _own_names(table.data) or [f"x{position}" for position in range(table.n_columns)]
 
 

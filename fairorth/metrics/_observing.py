@@ -26,7 +26,7 @@ from fairorth._data.table import Columns, Table, read_aligned, read_loosely, rea
 from fairorth._model.model import Model
 from fairorth._utils.messages import listing, note, require
 from fairorth.exceptions import FairnessWarning
-from fairorth.metrics._locate import Located, kind_of, locate, names_of, transformers_in
+from fairorth.metrics._locate import Located, kind_of, locate, names_of
 
 NO_ATTRIBUTE = (
     'Set sensitive_columns="sex" on the transformer, or pass sensitive_features= (in a search, '
@@ -123,7 +123,7 @@ class Met(NamedTuple):
 
 def meet(estimator: Any, given: Given) -> Met:
     """Find the transformer, and the columns that say whose each row is. Any rows will do."""
-    table, given = read_rows(given, read_table if transformers_in(estimator) else read_loosely)
+    table, given = read_rows(given, read_loosely)  # a pipeline may begin with a list of texts
     if isinstance(given.X, Table):  # it keeps the name that messages give it
         given = given._replace(X=table.data)
     located, attribute, controls, persons = locate(estimator, given.X), None, None, None

@@ -187,7 +187,7 @@ def _begins_a_search(estimator: Any, located: Located, X: Any) -> bool:
     All folds split one table, and each candidate meets each fold once. So a search begins with a
     table of other columns or another length, or with a meeting that has taken place before.
     """
-    table = (joblib.hash(names_of(X)), located.model.provenance.n_rows + len(read_table(X)))
+    table = (joblib.hash(names_of(X)), located.model.provenance.n_rows + len(read_table(located.X)))
     meeting, earlier = (repr(estimator), joblib.hash(X)), _scored.get(table, set())
     begins = not earlier or meeting in earlier
     _scored[table] = {meeting} if begins else earlier | {meeting}
