@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -157,12 +158,8 @@ def match_levels(column: pd.Series, name: str, keys: dict[str | None, int]) -> n
 
 def display_order(labels: list[Any]) -> list[int]:
     """Return the order that sorts labels: numbers by value, then the rest as text."""
-
-    def rank(code: int) -> tuple[bool, Any]:
-        label = labels[code]
-        return (False, label) if isinstance(label, Real) else (True, str(label))
-
-    return sorted(range(len(labels)), key=rank)
+    keys = [(False, label) if isinstance(label, Real) else (True, str(label)) for label in labels]
+    return sorted(range(len(labels)), key=keys.__getitem__)
 
 
 def _storable(label: Any) -> Any:
@@ -205,12 +202,9 @@ def note_doubtful_labels(labels: list[Any], name: str) -> None:
             InputWarning,
         )
     # Labels such as "Male" and "Male." split a group, and one part may then set the other's bar.
-    spellings: dict[str, set[str]] = {}
-    for label in labels:
-        if isinstance(label, str):
-            bare = re.sub(r"[\s*_]|\.$", "", unicodedata.normalize("NFKC", label).casefold())
-            spellings.setdefault(bare, set()).add(label)
-    twins = sorted(label for same in spellings.values() if len(same) > 1 for label in same)
+    texts = [label for label in labels if isinstance(label, str)]
+    bare = [re.sub(r"[\s*_]|\.$", "", unicodedata.normalize("NFKC", t).casefold()) for t in texts]
+    twins = sorted(compress(texts, pd.Index(bare).duplicated(keep=False)))
     if twins:
         note(
             f"In {name}, {listing(twins)} look alike, but were read as different groups. If they "

@@ -99,9 +99,8 @@ class Observations:
         if self.model is None:
             return False
         fitted, sample = self.model.provenance, self.sample
-        return fitted.saw_persons(sample.person_hashes) or fitted.sketch.recognises(
-            sample.distinct_hashes
-        )
+        saw_rows = fitted.sketch.recognises(sample.distinct_hashes)
+        return saw_rows or fitted.saw_persons(sample.person_hashes)
 
     def require_varied_targets(self) -> None:
         for target in self.sample.targets:
@@ -215,9 +214,7 @@ def observe(
     if located:
         sample = sample.with_features(located.model.reader.features(located.X), hashes)
         doubts = _doubts(located, untraced)
-    if _knows_no_minus_one(estimator, located):
-        for target in sample.targets:
-            target.refuse_minus_one()
+    _refuse_minus_one(estimator, located, sample)
     if compares:
         groups.require_several()
         for doubt in doubts:
@@ -283,11 +280,13 @@ def _target_type(estimator: Any, located: Located | None, found: Given) -> Any:
     return ["multiclass" if kind == "binary" else kind for kind in fitted]
 
 
-def _knows_no_minus_one(estimator: Any, located: Located | None) -> bool:
-    """Tell whether the estimator was fitted on classes, of which none is -1."""
+def _refuse_minus_one(estimator: Any, located: Located | None, sample: Sample) -> None:
+    """A -1 in y may stand for a gap, if the estimator was fitted on other classes."""
     fitted = filter(None, located.model.reader.classes) if located else []
     classes = [c for own in (*getattr(estimator, "classes_", []), *fitted) for c in np.ravel(own)]
-    return bool(classes) and "-1" not in map(key_of, classes)
+    if classes and "-1" not in map(key_of, classes):
+        for target in sample.targets:
+            target.refuse_minus_one()
 
 
 def _doubts(located: Located, untraced: list[Any]) -> list[str]:

@@ -86,7 +86,7 @@ def note_of_small_groups(grouped: list[GroupedRows]) -> None:
     small = small_groups(grouped)
     if small:
         note(
-            f"Too small to measure well: {listing(small, quote=False)}. Such groups make leakage "
+            f"Too small to measure well: {listing(small, quote=False)}. Such groups make gaps "
             f"uncertain and certificates loose, and probes leave out those under {MIN_GROUP} rows.",
             FairnessWarning,
         )

@@ -27,7 +27,7 @@ from fairorth.metrics._locate import (
     transformers_in,
 )
 from fairorth.metrics._observing import NO_ATTRIBUTE, Observations, observe
-from fairorth.metrics._pairs import small_groups
+from fairorth.metrics._pairs import note_of_small_groups
 from fairorth.metrics._probes import choose_probes
 from fairorth.metrics._responses import ask, classes_of, predict, representation_of
 
@@ -304,9 +304,7 @@ def _comparable(grouped: list[GroupedRows]) -> list[Comparisons]:
     comparable = [one for one in map(Comparisons.among, grouped) if one.possible.any()]
     if not comparable:
         raise ValueError("No stratum holds two groups, so none can be compared. Pass more rows.")
-    small = small_groups(grouped)
-    if small:
-        note(f"Too small to compare well: {listing(small, quote=False)}.", FairnessWarning)
+    note_of_small_groups(grouped)
     return comparable
 
 

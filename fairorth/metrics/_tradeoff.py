@@ -266,22 +266,15 @@ def _quality(observed: Observations, ranking: np.ndarray | None) -> tuple[str, f
 
 def _cutoff_gap(output: Output, scores: np.ndarray, grouped: list[GroupedRows]) -> float:
     """Return the widest gap between two large groups at any cut-off."""
-    gaps = []
-    for rows in grouped:
-        if rows.large.sum() >= 2:
-            pairs = compare(output, scores, rows, rows.large)
-            gaps += pairs.loc[pairs["large"], "observed"].tolist()
-    return max(gaps, default=np.nan)
+    tables = [compare(output, scores, rows, rows.large) for rows in grouped if rows.large.sum() > 1]
+    return pd.concat(tables).query("large")["observed"].max() if tables else np.nan
 
 
 def _impact_ratio(selected: np.ndarray, grouped: list[GroupedRows]) -> float:
     """Return the lowest ratio between two large groups' rates, or NaN if neither has any."""
-    ratios = []
-    for rows in grouped:
-        compared = Comparisons.among(rows)
-        rates = pd.DataFrame(compared.rates(selected)[compared.large])
-        ratios.append((rates.min(axis=1) / rates.max(axis=1)).min())
-    return float(pd.Series(ratios, dtype=float).min())
+    pairs = [each.rates(selected)[each.large] for each in map(Comparisons.among, grouped)]
+    rates = pd.DataFrame(np.vstack(pairs))
+    return float((rates.min(axis=1) / rates.max(axis=1)).min())
 
 
 def _predictions(observed: Observations) -> list[np.ndarray]:
