@@ -86,10 +86,6 @@ class Partition:
     intersections: bool = True  # whether the crossed groups are protected, or only each column's
     of_strata: bool = False  # strata may be many, and a missing value is one of them
 
-    @classmethod
-    def blank(cls, columns: list[Any], edges: list[Edges], **kind: Any) -> Self:
-        return cls(columns, edges, **kind)
-
     @property
     def bins(self) -> dict[Any, list[float]]:
         """The inner edges of each binned column."""

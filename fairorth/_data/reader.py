@@ -156,7 +156,6 @@ class Reader:
             table,
             given._replace(sensitive_features=attribute),
             target_type=kinds,
-            gaps=True,
             grouping=self.grouping,
             person_hashes=self.person_hashes(table),
         )
@@ -218,7 +217,6 @@ def fit_reader(given: Given, settings: Settings, *, whole: bool = True) -> tuple
         table,
         given._replace(sensitive_features=attribute, control_features=controls),
         target_type=settings.target_type,
-        gaps=True,
         bins=settings.sensitive_bins,
         intersections=settings.intersections,
         person_hashes=hash_ids(table, persons) if persons else None,

@@ -221,7 +221,7 @@ def read_sample(
     given: Given,
     *,
     target_type: str | list[str] = "auto",
-    gaps: bool = False,
+    gaps: bool = True,
     bins: Any = "auto",
     intersections: bool = True,
     group_names: Mapping[Any, Any] | None = None,
@@ -229,7 +229,7 @@ def read_sample(
     stratification: Partition | None = None,
     person_hashes: np.ndarray | None = None,
 ) -> Sample:
-    """Read all that accompanies a table, after `read_rows`. y may have `gaps`, if so allowed.
+    """Read all that accompanies a table, after `read_rows`.
 
     The attribute and the controls may come as `Columns` that were found in X, and the persons as
     `person_hashes`. They are cut by `bins`, unless a fit has left its `grouping` of the attribute
@@ -243,18 +243,18 @@ def read_sample(
         columns = Columns.passed(given.control_features, "control_features", table)
         if stratification is None:
             edges = edges_of_controls(columns, bins, totals)
-            stratification = Partition.blank(columns.labels, edges, of_strata=True)
+            stratification = Partition(columns.labels, edges, of_strata=True)
         controls = stratification.read(columns)
     if given.sensitive_features is not None:
         columns = Columns.passed(given.sensitive_features, "sensitive_features", table)
         if grouping is None:
             control_labels = controls.partition.columns if controls else []
             edges = edges_of_groups(columns, bins, totals, control_labels)
-            grouping = Partition.blank(columns.labels, edges, intersections=intersections)
+            grouping = Partition(columns.labels, edges, intersections=intersections)
         groups = grouping.read(columns, group_names)
     sample = Sample.of(
         table,
-        [] if given.y is None else read_targets(given.y, table, target_type, gaps=gaps),
+        [] if given.y is None else read_targets(given.y, table, target_type),
         groups,
         controls,
         counts=counts,

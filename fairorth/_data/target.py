@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairorth._data.levels import display_order, key_of, read_levels, refuse_missing
+from fairorth._data.levels import display_order, key_of, read_levels
 from fairorth._data.numbers import holds_numbers, is_quantity, read_numbers, without_blanks
-from fairorth._data.table import Table, read_aligned
+from fairorth._data.table import Columns, Table, read_aligned
 from fairorth._stats.ranks import normal_scores
 from fairorth._utils.messages import listing, note, plain
 from fairorth.exceptions import InputWarning
@@ -82,7 +82,7 @@ class Target:
             raise ValueError(
                 f"y holds -1 in {self.among([-1]).sum():,} row(s), among the classes "
                 f"{listing(self.labels or [])}. If it means that the outcome is not known, write "
-                'NaN or None there. If it is a class, set target_type="multiclass".'
+                'NaN there. If it is a class, rename it or fit with target_type="multiclass".'
             )
 
 
@@ -91,9 +91,7 @@ def is_known(outcomes: np.ndarray) -> np.ndarray:
     return ~np.isnan(outcomes) if outcomes.dtype.kind == "f" else outcomes >= 0
 
 
-def read_targets(
-    y: Any, table: Table, target_type: str | list[str] = "auto", *, gaps: bool = False
-) -> list[Target]:
+def read_targets(y: Any, table: Table, target_type: str | list[str]) -> list[Target]:
     """Read each column of y, under one `target_type` or each under its own."""
     aligned = read_aligned(y, "y", table)
     kinds = [target_type] * aligned.n_columns if isinstance(target_type, str) else target_type
@@ -101,10 +99,8 @@ def read_targets(
         raise ValueError(
             f"y has {aligned.n_columns} column(s), but fit saw {len(kinds)}. Pass the same ones."
         )
-    return [
-        _read_column(aligned.column(at), aligned.describe(at), kind, gaps)
-        for at, kind in enumerate(kinds)
-    ]
+    columns = Columns.of(aligned)
+    return list(map(_read_column, columns.values, columns.names, kinds))
 
 
 def target_names(y: Any, table: Table) -> str:
@@ -113,15 +109,12 @@ def target_names(y: Any, table: Table) -> str:
     return listing(labels, most=len(labels)) if labels and len(labels) > 1 else ""
 
 
-def _read_column(column: pd.Series, name: str, target_type: str, gaps: bool) -> Target:
+def _read_column(column: pd.Series, name: str, target_type: str) -> Target:
     if target_type == "continuous" or (target_type == "auto" and _is_continuous(column, name)):
         target = Target(read_numbers(column, name))
     else:
         target = _read_classes(column, name, target_type)
-    if not gaps:
-        problem = f"{name} is missing (NaN, blank or unknown) in"
-        refuse_missing(~target.known, problem, "Drop those rows or fill in their targets.")
-    elif not target.known.any():
+    if not target.known.any():
         raise ValueError(
             f"{name} is missing in every row (NaN, blank or unknown). Pass rows with some known "
             "outcomes, or leave y out; selection rates do not need it."

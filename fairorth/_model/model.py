@@ -14,6 +14,7 @@ from fairorth._balance.score import Score
 from fairorth._data.features import Chunk, Features
 from fairorth._data.fingerprints import Sketch, row_uniforms
 from fairorth._data.reader import Reader
+from fairorth._data.sample import Sample
 from fairorth._model.estimators import Estimators
 from fairorth._network.trained import History, Network
 from fairorth._utils.threads import map_in_threads
@@ -33,10 +34,14 @@ class Provenance:
     support: list[list[Any]]  # per stratum: the key of its class, and the groups seen in it
     heaviest: float  # the most that one person weighed, as a multiple of their group's mean
 
-    def saw_persons(self, hashes: np.ndarray | None) -> bool:
-        if self.persons is None or hashes is None:
+    def saw_persons(self, sample: Sample) -> bool:
+        if self.persons is None or sample.person_hashes is None:
             return False
-        return bool(np.isin(hashes, self.persons).any())
+        return bool(np.isin(sample.person_hashes, self.persons).any())
+
+    def saw(self, sample: Sample) -> bool:
+        """Tell whether fit saw some of these rows, or other rows of the same people."""
+        return self.saw_persons(sample) or self.sketch.recognises(sample.distinct_hashes)
 
 
 @dataclass(frozen=True)

@@ -112,10 +112,7 @@ class Stream:
                 f"are only {len(chunk):,}. Add more chunks before you use the model.",
                 FairnessWarning,
             )
-        returning = fitted.saw_persons(chunk.person_hashes) or fitted.sketch.recognises(
-            chunk.hashes
-        )
-        network = None if returning else model.network
+        network = None if fitted.saw(chunk) else model.network
         return cls(
             model.reader, fitted.seed, [], fitted.n_rows, fitted.sketch, fitted.persons, network
         )
@@ -188,11 +185,9 @@ class Stream:
     def _note_if_sorted(self, chunk: Sample, bins: Any) -> None:
         if not self.blocks:
             return
-        edges = {
-            column: found
-            for column, found in (self.reader.grouping.bins if self.reader.grouping else {}).items()
-            if np.ndim(bins.get(column, "auto") if isinstance(bins, Mapping) else bins) == 0
-        }
+        edges = self.reader.grouping.bins if self.reader.grouping else {}
+        wishes = bins if isinstance(bins, Mapping) else dict.fromkeys(edges, bins)
+        edges = {name: own for name, own in edges.items() if not np.ndim(wishes.get(name, "auto"))}
         labels = {"groups": chunk.group_codes}
         if chunk.targets and chunk.targets[0].labels:
             labels["targets"] = chunk.targets[0].values

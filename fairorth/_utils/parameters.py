@@ -1,23 +1,20 @@
-"""Check parameters against one table of rules, and hold an estimator's as typed `Settings`."""
+"""Check parameters against their rules, and hold an estimator's as typed `Settings`."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Self
+from types import NoneType
+from typing import Annotated, Any, NamedTuple, Self, get_args, get_type_hints
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator, RandomState
 
 from fairorth._utils.messages import plain
 
 CONSTRAINTS = ("demographic_parity", "equalized_odds", "equal_opportunity")
 MAX_CELLS = 4096
-# Elsewhere "auto" is one choice among several, and stays as it is.
-_CHOSEN_FROM_THE_DATA = {
-    *("n_components", "step_size", "n_cells", "max_epochs", "batch_size", "alpha"),
-    *("encoder_learning_rate_init", "encoder_alpha", "private_layer_sizes"),
-    *("lambda_e", "lambda_r"),
-}
 
 
 class Rule(NamedTuple):
@@ -36,9 +33,7 @@ def options(*allowed: str | None) -> Rule:
 
 
 def _is_number(value: Any) -> bool:
-    return (
-        isinstance(value, Real) and not isinstance(value, bool) and bool(np.isfinite(float(value)))
-    )
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def _is_whole(value: Any) -> bool:
@@ -94,160 +89,85 @@ _LAYERS = COUNT | Rule(lambda v: _each(COUNT.accepts, v), "a tuple of them")
 _MODULE = options(None) | Rule(
     lambda v: hasattr(v, "state_dict") and not isinstance(v, type), "an instance of a torch module"
 )
-
-RULES = {
-    "n_components": _AUTO | COUNT,
-    "sensitive_columns": _columns(" (values go to sensitive_features=)"),
-    "person_column": _columns(" (values go to person_ids=)"),
-    "control_columns": _columns(),
-    "monotone_columns": _columns(),
-    "intersections": _FLAG,
-    "discriminator": options("auto", "learned"),
-    "noise": options("row", "fresh"),
-    "lambda_r": _AUTO | _WEIGHT,
-    "lambda_e": _AUTO | _WEIGHT,
-    "lambda_od": _WEIGHT,
-    "gamma_e": _POSITIVE,
-    "gamma_od": _POSITIVE,
-    "step_size": _AUTO | COUNT,
-    "orthogonal": _FLAG,
-    "variational": _FLAG,
-    "output": options("balanced", "score", "mean", "sample"),
-    "leakage_budget": SHARE,
-    "constraint": options(*CONSTRAINTS),
-    "pos_label": Rule(pd.api.types.is_scalar, "a single class label"),
-    "n_cells": _AUTO
-    | Rule(lambda v: _is_whole(v) and 2 <= v <= MAX_CELLS, f"an integer from 2 to {MAX_CELLS}"),
-    "group_aware": _FLAG,
-    "target_type": options("auto", "binary", "multiclass", "continuous"),
-    "categorical_features": Rule(
-        _is_categorical,
-        "'auto', column names or positions, a boolean mask, or a dict from column to True or False",
-    ),
-    "sensitive_bins": Rule(
-        lambda v: all(map(_is_bins, v.values())) if isinstance(v, Mapping) else _is_bins(v),
-        "'auto', None, a count of at least 2, increasing edges, or a dict from column to those",
-    ),
-    "encoder": _MODULE,
-    "head": _MODULE,
-    "hidden_layer_sizes": _LAYERS,
-    "private_layer_sizes": _AUTO | _LAYERS,
-    "predictor_layer_sizes": _LAYERS,
-    "discriminator_layer_sizes": _LAYERS,
-    "max_epochs": _AUTO | COUNT,
-    "batch_size": _AUTO | COUNT,
-    "learning_rate": options("one_cycle", "constant"),
-    "learning_rate_init": _POSITIVE,
-    "alpha": _AUTO | _WEIGHT,
-    "encoder_learning_rate_init": _AUTO | _POSITIVE,
-    "encoder_alpha": _AUTO | _WEIGHT,
-    "device": Rule(lambda v: isinstance(v, str) or hasattr(v, "type"), "'auto' or a torch device"),
-    "callbacks": options(None)
-    | Rule(lambda v: _each(_is_callback, v), "a list of skorch callbacks"),
-    "verbose": _FLAG | _FROM_ZERO,
-    "random_state": options(None)
-    | _FROM_ZERO
-    | Rule(lambda v: isinstance(v, np.random.RandomState | np.random.Generator), "a generator"),
-    "objective": options("minimax", "entropy", "mixed"),
-    "fairness_weight": _WEIGHT,
-    "target_weight": _WEIGHT,
-    "entropy_share": SHARE,
-    "width": _POSITIVE,
-    "n_channels": COUNT,
-    "n_samples": COUNT,
-    "drop_duplicates": _FLAG,
-    "proportions": Rule(
-        lambda v: _each(_WEIGHT.accepts, v) and len(v) == 4 and sum(v) > 0,
-        "four numbers that are at least 0, and not all 0",
-    ),
-    "confidence": INNER_SHARE,
-    "selection_rate": options(None) | INNER_SHARE,
-    "lower_is_better": _FLAG,
-}
-
-
-def check(values: Mapping[str, Any], rules: Mapping[str, Rule] = RULES) -> None:
-    """Raise one error that covers every value that breaks its rule."""
-    problems = [
-        f"{name} must be {rules[name].text}; got {value!r:.200}."
-        for name, value in values.items()
-        if name in rules and not rules[name].accepts(value)
-    ]
-    if problems:
-        raise ValueError("\n".join(problems))
-
-
-def draw_seed(random_state: Any) -> int:
-    """Return a seed; None draws it from the system rather than NumPy's global generator."""
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31 - 1))
-    return int(np.random.default_rng(random_state).integers(2**31 - 1))
+_CELLS = Rule(lambda v: _is_whole(v) and 2 <= v <= MAX_CELLS, f"an integer from 2 to {MAX_CELLS}")
+_CATEGORICAL = Rule(
+    _is_categorical,
+    "'auto', column names or positions, a boolean mask, or a dict from column to True or False",
+)
+_BINS = Rule(
+    lambda v: all(map(_is_bins, v.values())) if isinstance(v, Mapping) else _is_bins(v),
+    "'auto', None, a count of at least 2, increasing edges, or a dict from column to those",
+)
+_DEVICE = Rule(lambda v: isinstance(v, str) or hasattr(v, "type"), "'auto' or a torch device")
+_CALLBACKS = Rule(lambda v: _each(_is_callback, v), "a list of skorch callbacks")
+_GENERATOR = Rule(lambda v: isinstance(v, RandomState | Generator), "a generator")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The parameters under their public names, with None for a number left to "auto".
+    """The parameters under their public names, each with its rule. "auto" becomes None if it can.
 
     The defaults stand in for parameters that an estimator does not have.
     """
 
     # How rows are read. These name parts of a user's table, in any of the ways that it allows.
-    sensitive_columns: Any = None
-    sensitive_bins: Any = "auto"
-    categorical_features: Any = "auto"
-    target_type: str = "auto"
-    person_column: Any = None
-    control_columns: Any = None
-    monotone_columns: Any = None
-    intersections: bool = True
+    sensitive_columns: Annotated[Any, _columns(" (values go to sensitive_features=)")] = None
+    sensitive_bins: Annotated[Any, _BINS] = "auto"
+    categorical_features: Annotated[Any, _CATEGORICAL] = "auto"
+    target_type: Annotated[str, options("auto", "binary", "multiclass", "continuous")] = "auto"
+    person_column: Annotated[Any, _columns(" (values go to person_ids=)")] = None
+    control_columns: Annotated[Any, _columns()] = None
+    monotone_columns: Annotated[Any, _columns()] = None
+    intersections: Annotated[bool, _FLAG] = True
 
     # What is emitted.
-    output: str = "mean"
-    constraint: str = "demographic_parity"
-    pos_label: Any = None
-    leakage_budget: float = 0.0
-    n_cells: int | None = None
-    group_aware: bool = False
-    noise: str = "row"
+    output: Annotated[str, options("balanced", "score", "mean", "sample")] = "mean"
+    constraint: Annotated[str, options(*CONSTRAINTS)] = "demographic_parity"
+    pos_label: Annotated[Any, Rule(pd.api.types.is_scalar, "a single class label")] = None
+    leakage_budget: Annotated[float, SHARE] = 0.0
+    n_cells: Annotated[int | None, _AUTO | _CELLS] = None
+    group_aware: Annotated[bool, _FLAG] = False
+    noise: Annotated[str, options("row", "fresh")] = "row"
+    score_fitter: Any = None  # what a decision puts in the place of `fit_score`
 
     # The network.
-    n_components: int | None = None
-    encoder: Any = None  # a torch module
-    hidden_layer_sizes: tuple[int, ...] = ()
-    private_layer_sizes: tuple[int, ...] | None = ()
-    predictor_layer_sizes: tuple[int, ...] = ()
-    discriminator_layer_sizes: tuple[int, ...] = ()
-    orthogonal: bool = True
-    variational: bool = True
+    n_components: Annotated[int | None, _AUTO | COUNT] = None
+    encoder: Annotated[Any, _MODULE] = None
+    hidden_layer_sizes: Annotated[tuple[int, ...], _LAYERS] = ()
+    private_layer_sizes: Annotated[tuple[int, ...] | None, _AUTO | _LAYERS] = ()
+    predictor_layer_sizes: Annotated[tuple[int, ...], _LAYERS] = ()
+    discriminator_layer_sizes: Annotated[tuple[int, ...], _LAYERS] = ()
+    orthogonal: Annotated[bool, _FLAG] = True
+    variational: Annotated[bool, _FLAG] = True
 
     # The paper's objective.
-    lambda_e: float | None = None
-    lambda_od: float = 0.0
-    gamma_e: float = 1.0
-    gamma_od: float = 1.0
-    step_size: int | None = None
-    discriminator: str = "learned"
-    lambda_r: float | None = None
+    lambda_e: Annotated[float | None, _AUTO | _WEIGHT] = None
+    lambda_od: Annotated[float, _WEIGHT] = 0.0
+    gamma_e: Annotated[float, _POSITIVE] = 1.0
+    gamma_od: Annotated[float, _POSITIVE] = 1.0
+    step_size: Annotated[int | None, _AUTO | COUNT] = None
+    discriminator: Annotated[str, options("auto", "learned")] = "learned"
+    lambda_r: Annotated[float | None, _AUTO | _WEIGHT] = None
 
     # The optimiser and the run.
-    max_epochs: int | None = None
-    batch_size: int | None = None
-    learning_rate: str = "one_cycle"
-    learning_rate_init: float = 0.01
-    alpha: float | None = None
-    encoder_learning_rate_init: float | None = None
-    encoder_alpha: float | None = None
-    device: Any = "auto"  # a name or a torch device
-    callbacks: list[Any] | None = None
-    verbose: int = 0
-    random_state: Any = None
+    max_epochs: Annotated[int | None, _AUTO | COUNT] = None
+    batch_size: Annotated[int | None, _AUTO | COUNT] = None
+    learning_rate: Annotated[str, options("one_cycle", "constant")] = "one_cycle"
+    learning_rate_init: Annotated[float, _POSITIVE] = 0.01
+    alpha: Annotated[float | None, _AUTO | _WEIGHT] = None
+    encoder_learning_rate_init: Annotated[float | None, _AUTO | _POSITIVE] = None
+    encoder_alpha: Annotated[float | None, _AUTO | _WEIGHT] = None
+    device: Annotated[Any, _DEVICE] = "auto"
+    callbacks: Annotated[list[Any] | None, options(None) | _CALLBACKS] = None
+    verbose: Annotated[int, _FLAG | _FROM_ZERO] = 0
+    random_state: Annotated[Any, options(None) | _FROM_ZERO | _GENERATOR] = None
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:
         """Check an estimator's parameters, and take those that are settings."""
         check(parameters)
-        given = (field for field in fields(cls) if field.name in parameters)
-        settings = cls(**{f.name: _typed(f.name, f.type, parameters[f.name]) for f in given})
+        names = _TYPES.keys() & parameters.keys()
+        settings = cls(**{name: _typed(parameters[name], _TYPES[name]) for name in names})
         if settings.price is not None and settings.leakage_budget:
             raise ValueError(
                 f"lambda_e={settings.lambda_e:g} and leakage_budget={settings.leakage_budget:g} "
@@ -280,8 +200,47 @@ class Settings:
         return described | {"encoder": type(self.encoder).__name__}
 
 
-def _typed(name: str, kind: Any, value: Any) -> Any:
-    if name in _CHOSEN_FROM_THE_DATA and isinstance(value, str):
+_TYPES, _HINTS = get_type_hints(Settings), get_type_hints(Settings, include_extras=True)
+RULES = {name: get_args(hint)[1] for name, hint in _HINTS.items() if hint is not Any} | {
+    "head": _MODULE,
+    "objective": options("minimax", "entropy", "mixed"),
+    "fairness_weight": _WEIGHT,
+    "target_weight": _WEIGHT,
+    "entropy_share": SHARE,
+    "width": _POSITIVE,
+    "n_channels": COUNT,
+    "n_samples": COUNT,
+    "drop_duplicates": _FLAG,
+    "proportions": Rule(
+        lambda v: _each(_WEIGHT.accepts, v) and len(v) == 4 and sum(v) > 0,
+        "four numbers that are at least 0, and not all 0",
+    ),
+    "confidence": INNER_SHARE,
+    "selection_rate": options(None) | INNER_SHARE,
+    "lower_is_better": _FLAG,
+}
+
+
+def check(values: Mapping[str, Any], rules: Mapping[str, Rule] = RULES) -> None:
+    """Raise one error that covers every value that breaks its rule."""
+    problems = [
+        f"{name} must be {rules[name].text}; got {value!r:.200}."
+        for name, value in values.items()
+        if name in rules and not rules[name].accepts(value)
+    ]
+    if problems:
+        raise ValueError("\n".join(problems))
+
+
+def draw_seed(random_state: Any) -> int:
+    """Return a seed; None draws it from the system rather than NumPy's global generator."""
+    if isinstance(random_state, RandomState):
+        return int(random_state.randint(2**31 - 1))
+    return int(np.random.default_rng(random_state).integers(2**31 - 1))
+
+
+def _typed(value: Any, kind: Any) -> Any:
+    if isinstance(value, str) and NoneType in get_args(kind):  # it is chosen from the data
         return None
     if kind in (tuple[int, ...], tuple[int, ...] | None):
         return tuple(int(size) for size in np.atleast_1d(value))

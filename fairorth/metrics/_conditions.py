@@ -77,7 +77,7 @@ def require_covered_steps(observed: Observations, emitted: np.ndarray) -> None:
 
 def require_usable_rows(observed: Observations, strata: Factor) -> None:
     provenance = cast(Model, observed.model).provenance
-    if provenance.saw_persons(observed.sample.person_hashes):
+    if provenance.saw_persons(observed.sample):
         raise NoCertificate(
             "These rows belong to people whom the transformer was fitted on, which would void the "
             "certificate. Split by person, as GroupShuffleSplit does, and pass only new people."

@@ -95,12 +95,7 @@ class Observations:
 
     @property
     def has_training_rows(self) -> bool:
-        """Whether `fit` saw some of these rows, or other rows of the same people."""
-        if self.model is None:
-            return False
-        fitted, sample = self.model.provenance, self.sample
-        saw_rows = fitted.sketch.recognises(sample.distinct_hashes)
-        return saw_rows or fitted.saw_persons(sample.person_hashes)
+        return self.model is not None and self.model.provenance.saw(self.sample)
 
     def require_varied_targets(self) -> None:
         for target in self.sample.targets:
@@ -201,7 +196,6 @@ def observe(
         found.X,
         found._replace(sensitive_features=attribute, person_ids=None),
         target_type=_target_type(estimator, located, found),
-        gaps=gaps,
         bins=sensitive_bins,
         intersections=intersections,
         grouping=grouping,

@@ -41,7 +41,7 @@ FAULTS = {
         r"reordering of the index of y.*sensitive_features.loc\[y.index\]",
     ),
     "name as groups": ({"sensitive_features": "sex"}, "got 'sex'.*sensitive_columns="),
-    "missing y": ({"y": [None, *y[1:]]}, "y is missing .* in 1 rows, first at position 0"),
+    "missing y": ({"y": [None] * 800}, "y is missing in every row"),
     "one class": ({"y": np.ones(800, dtype=int)}, "y has only 1 class"),
     "one group": ({"X": X.assign(sex="male")}, "only one group, 'male'"),
     "no group": ({"X": X.assign(sex=None)}, "only missing values"),
@@ -65,8 +65,6 @@ def test_a_fault_gives_one_message_everywhere(conditional, fault, message):
     with pytest.raises((ValueError, TypeError), match=message) as expected:
         quick().fit(**arguments)
     for measure in MEASURES:
-        if measure is audit and "y is missing" in message:
-            continue  # an audit takes outcomes for only some rows
         with pytest.raises(expected.type) as found:
             measure(conditional, **arguments)
         assert str(found.value) == str(expected.value)
