@@ -107,7 +107,7 @@ def _changes(audited: Audited, rows: np.ndarray, least: float) -> list[str]:
     if observed is None:
         return []
     sample = replace(sample, encoded=sample.encoded or read_inputs(observed)[0])
-    usual = getattr(audited.decider._proven, "columns", []) if audited.decider else []
+    usual = audited.decider._proven.columns if audited.decider else []
     since, others = "the model was fitted", np.delete(np.arange(len(sample)), rows)
     if not usual and len(others):
         usual, since = histograms_of(sample.take(others)), "the earlier periods"

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairorth._audit.audited import Terms
 from fairorth._audit.report import AuditReport
+from fairorth._balance.code import Code
 from fairorth._data.encoding import TableEncoding, fit_encoding
 from fairorth._data.features import Features
 from fairorth._data.levels import read_levels
@@ -23,9 +24,10 @@ from fairorth.metrics._certificate import Certificate, try_certify
 from fairorth.metrics._leakage import Leakage, probe_leakage
 from fairorth.metrics._locate import Located
 from fairorth.metrics._observing import Observations
-from fairorth.metrics._responses import code_of, representation_of
+from fairorth.metrics._responses import code_of, emitted_by, representation_of
 
 MAX_PROXIES = 200
+_MOST_PROBED = 45_000  # rows; a probe learns from two thirds of them
 _BLUNT = 0.15  # a chance level above this hides leaks that matter
 _SLACK = 0.03  # by which a balanced output may exceed its budget on fresh rows
 RAW, TARGET_CODE, SENSITIVE_CODE, MODEL_INPUT = "raw features", "z_T", "z_S", "z_T and bypass"
@@ -37,8 +39,9 @@ def with_probes(report: AuditReport, observed: Observations, terms: Terms) -> Au
     inputs, copies = read_inputs(observed)
     for pitfall in _about_the_model(observed, inputs, copies):
         note(pitfall, FairnessWarning)
-    leakage, proxies = _probe(observed, inputs, terms)
-    certificate, why_not = _certify(observed, terms.confidence)
+    places = emitted_by(observed) if observed.model else None
+    leakage, proxies = _probe(observed, inputs, places, terms)
+    certificate, why_not = _certify(observed, places, terms.confidence)
     strongest = leakage.groupby("representation", sort=False).max()
     shown = strongest["low"].filter([TARGET_CODE, MODEL_INPUT]).to_dict()  # at least this leaks
     if certificate and report.settings["transformer"].get("output") == "score":
@@ -128,28 +131,43 @@ def measured_constraint(observed: Observations) -> str:
 
 
 def _probe(
-    observed: Observations, inputs: Features, terms: Terms
+    observed: Observations, inputs: Features, places: np.ndarray | None, terms: Terms
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the leakage of each representation, and of each column alone."""
     groups, grouped = observed.groups, observed.grouped(measured_constraint(observed))
     seed = draw_seed(terms.random_state)
     views: dict[str, Any] = {RAW: inputs}
-    if observed.located:
+    if observed.located and places is not None:
         model = observed.located.model
-        views[TARGET_CODE] = Table(code_of(observed))
+        is_drawn = isinstance(model.output, Code)  # its noise does not follow from the places
+        views[TARGET_CODE] = Table(
+            code_of(observed) if is_drawn else model.output.emit(places, None)
+        )
         if observed.located.bypassed_by:
             views[MODEL_INPUT] = representation_of(observed)
         if getattr(model.scoring, "has_sensitive_code", False):  # only a network has one
             views[SENSITIVE_CODE] = Table(model.sensitive_code(observed.sample.features))
     with late_progress("Auditing", "probes", terms.verbose) as bar:
 
-        def probe(view: Any, probes: str) -> Leakage:
-            return probe_leakage(view, groups, grouped, probes, terms.confidence, seed, bar.update)
+        def probe(view: Any, probes: Any, *, is_quick: bool = False) -> Leakage:
+            return probe_leakage(
+                view,
+                groups,
+                grouped,
+                probes,
+                terms.confidence,
+                seed,
+                bar.update,
+                most_rows=_MOST_PROBED,
+                is_quick=is_quick,
+            )
 
-        details = {
-            name: probe(view, "auto").details.drop(columns="accuracy")
-            for name, view in views.items()
-        }
+        details = {}
+        for name, view in views.items():
+            # The output must stand up to every probe. z_S is meant to hold the group.
+            probes = ["linear", "boosted_trees"] if name == SENSITIVE_CODE else "auto"
+            found = probe(view, probes, is_quick=name in (RAW, SENSITIVE_CODE))
+            details[name] = found.details.drop(columns="accuracy")
         proxies = []
         for label, codes in _binned_columns(inputs):
             found = probe(Table(codes[:, None]), "counting")
@@ -163,12 +181,14 @@ def _in_words(constraint: str) -> str:
     return constraint.replace("_", " ")
 
 
-def _certify(observed: Observations, confidence: float) -> tuple[Certificate | None, str | None]:
+def _certify(
+    observed: Observations, places: np.ndarray | None, confidence: float
+) -> tuple[Certificate | None, str | None]:
     if observed.model is None:
         return None, "The estimator holds no fair transformer."
     if measured_constraint(observed) != observed.constraint:
         return None, f"A bound under {_in_words(observed.constraint)} needs every row's outcome."
-    found = try_certify(observed, confidence)
+    found = try_certify(observed, confidence, places)
     return (None, found) if isinstance(found, str) else (found, None)
 
 

@@ -50,7 +50,8 @@ class AuditReport:
     by_group : DataFrame or None
         Per "attribute" and "group", with the intersections first: the "count" and selection rate.
         With y, also true and false positive rates, accuracy and precision, and for scores "auc",
-        "calibration_gap" and "calibration_error". For regression, the mean prediction and errors.
+        "calibration_gap" and "calibration_error", for which scores outside 0 to 1 are turned into
+        chances by an isotonic fit on all rows. For regression, the mean prediction and errors.
         "with_outcome" counts the rows that these rest on.
     gaps : DataFrame or None
         The worst differences between groups that are not excluded, and the parity ratio. With
@@ -137,7 +138,7 @@ class AuditReport:
         It has the rows whose groups are known and, if there is a y, that have an outcome. Several
         attributes are crossed, controls are its `control_features`, and `min_share` leaves no
         group out. It is None for estimated groups, for several attributes under
-        ``intersections=False``, and for a model that makes no predictions.
+        ``intersections=False``, and where there are no predictions or no class is favourable.
 
         Examples
         --------

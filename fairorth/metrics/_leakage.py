@@ -24,7 +24,15 @@ from fairorth._utils.threads import map_in_threads, one_thread
 from fairorth.exceptions import FairnessWarning
 from fairorth.metrics._observing import observe
 from fairorth.metrics._pairs import is_implied, note_of_small_groups, small_groups
-from fairorth.metrics._probes import choose_probes, cross_fit, deal_folds, judge, verbatim
+from fairorth.metrics._probes import (
+    choose_probes,
+    cross_fit,
+    deal_folds,
+    folds_to_judge,
+    judge,
+    thinned,
+    verbatim,
+)
 
 
 @dataclass(frozen=True)
@@ -160,8 +168,15 @@ def probe_leakage(
     confidence: float = 0.95,
     seed: int = 0,
     on_probe: Callable[[], Any] = lambda: None,
+    *,
+    most_rows: int | None = None,
+    is_quick: bool = False,
 ) -> Leakage:
-    """Run each probe on each of the `grouped` rows, and report the worst."""
+    """Run each probe on each of the `grouped` rows, and report the worst.
+
+    Probes that do more than count get the `most_rows` of each. If it `is_quick`, they learn from
+    as many rows as ever, but where all groups are large, they are judged on a single fold.
+    """
     tasks = _rows_to_probe(grouped, groups)
     note_of_small_groups(grouped)
     with one_thread():
@@ -173,11 +188,16 @@ def probe_leakage(
 
     def run(job: tuple[str, tuple[Comparisons, np.ndarray]]) -> dict[str, Any]:
         name, (compared, large) = job
-        rows, folds = compared.rows, deal_folds(compared.rows, seed)
+        rows, is_slow = compared.rows, chosen[name] != "counting"
+        rows = thinned(rows, most_rows, seed) if most_rows and is_slow else rows
+        folds = folds_to_judge(rows, deal_folds(rows, seed), is_quick=is_quick and is_slow)
         with one_thread():
             chances = cross_fit(chosen[name], Z[rows.rows], codes[rows.rows], rows, folds, seed)
         on_probe()
-        return {"probe": name, "factor": rows.factor.name} | judge(chances, compared, large, reach)
+        # Folds that learn from each other's rows can double the binomial variance.
+        widened = reach * np.sqrt(2) if folds.max() else reach
+        found = judge(chances, replace(compared, rows=rows.where(folds >= 0)), large, widened)
+        return {"probe": name, "factor": rows.factor.name} | found
 
     runs = pd.DataFrame(map_in_threads(run, list(product(chosen, tasks))))
     worst = runs.loc[runs["leakage"].idxmax()]

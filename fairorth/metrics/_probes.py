@@ -1,5 +1,6 @@
 """Fresh models that try to recover the group, each judged on rows that it did not learn from."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -28,6 +29,7 @@ _MAX_COUNTED_CODES = 256  # an output with more distinct rows is as good as cont
 _ROWS_PER_COUNTED_CODE = 20  # with fewer, the probes that smooth over codes can beat counting
 _MAX_NEIGHBOR_ROWS = 10_000  # the time of a search grows with them, and its accuracy hardly
 _MAX_TREE_FEATURES = 500  # of a sparse table, which has to be made dense
+_SETTLED = 1000  # persons of each group in one fold, who then give a gap to within about 0.04
 _SMALL_STRATUM = 0.02  # of the rows; each fold then still gets about ten strata
 
 
@@ -68,6 +70,23 @@ def deal_folds(rows: GroupedRows, seed: int) -> np.ndarray:
     return folds[persons]
 
 
+def thinned(rows: GroupedRows, most: int, seed: int) -> GroupedRows:
+    """Keep about so many rows, by drawing persons from the largest groups, which biases no gap."""
+    if len(rows.rows) <= most:
+        return rows
+    counts = np.bincount(rows.groups)
+    limit = bisect_left(range(most), most, key=lambda limit: counts.clip(max=limit).sum())
+    persons = pd.factorize(_kept_together(rows))[0]
+    draws = np.random.default_rng(seed).random(persons.max() + 1)[persons]
+    return rows.where(draws * counts[rows.groups] < limit)
+
+
+def folds_to_judge(rows: GroupedRows, folds: np.ndarray, *, is_quick: bool) -> np.ndarray:
+    """Return the `folds`, or if one will do for a quick look, only that, and -1 for the others."""
+    is_enough = is_quick and rows.where(folds == 0).sizes.min() >= _SETTLED
+    return np.where(folds == 0, 0, -1) if is_enough else folds
+
+
 def _kept_together(rows: GroupedRows) -> np.ndarray:
     """Treat a small stratum as one person, unless people have rows in several strata.
 
@@ -84,7 +103,10 @@ def _kept_together(rows: GroupedRows) -> np.ndarray:
 def cross_fit(
     probe: Any, Z: Any, codes: np.ndarray, rows: GroupedRows, folds: np.ndarray, seed: int
 ) -> np.ndarray:
-    """Return each row's held-out chance of each group; `codes` number the distinct rows of Z."""
+    """Return the held-out chance of each group, for the rows whose fold is not -1.
+
+    `codes` number the distinct rows of Z.
+    """
     groups, weights = rows.groups, rows.weights
     chances = np.empty((len(groups), rows.n_groups))
     for fold in range(folds.max() + 1):
@@ -97,7 +119,7 @@ def cross_fit(
         else:
             found = _fit_predict(probe, Z, groups, weights, train, test, seed)
         chances[test] = found / found.sum(axis=1, keepdims=True)
-    return chances
+    return chances[folds >= 0]
 
 
 def judge(
@@ -106,7 +128,7 @@ def judge(
     """Return the figures of one probe. `reach` has the standard errors to each interval's ends."""
     rows, (a, b) = compared.rows, compared.pairs.T
     gaps, errors = (table[a, b] for table in _gaps(chances, rows))
-    errors_of_a_coin = np.sqrt(0.5 / rows.sizes[a] + 0.5 / rows.sizes[b])
+    errors_of_a_coin = np.sqrt(0.25 / rows.sizes[a] + 0.25 / rows.sizes[b])
     lows = gaps - reach[0] * errors
     counted = np.where(large, gaps, lows)
     worst, labels = counted.argmax(), rows.factor.labels
@@ -136,8 +158,7 @@ def _gaps(chances: np.ndarray, rows: GroupedRows) -> tuple[np.ndarray, np.ndarra
         rates[group] = (np.average(votes, axis=0, weights=rows.weights[own]) + 1) / 2
     smoothed = (rates * sizes + 1) / (sizes + 2)
     variances = smoothed * (1 - smoothed) / sizes
-    # The folds learn from each other's rows, which can double the binomial variance.
-    return rates + rates.T - 1, np.sqrt(2 * (variances + variances.T))
+    return rates + rates.T - 1, np.sqrt(variances + variances.T)
 
 
 def _highest_auc(chances: np.ndarray, rows: GroupedRows, pairs: np.ndarray) -> float:
@@ -170,6 +191,9 @@ def _fit_predict(
     if probe == "boosted_trees" and sparse.issparse(Z):  # these trees need a dense matrix
         Z = Z[:, np.argsort(-np.bincount(Z.indices))[:_MAX_TREE_FEATURES]].toarray()
     model = _built_in(probe, groups[train], seed) if isinstance(probe, str) else clone(probe)
+    if probe == "boosted_trees":  # a column too empty to fill a leaf only takes time
+        filled = np.count_nonzero(Z[train], axis=0)
+        Z = Z[:, filled >= min(model.min_samples_leaf, filled.max())]
     weighted = np.ptp(weights) > 0 and has_fit_parameter(model, "sample_weight")
     model.fit(Z[train], groups[train], **({"sample_weight": weights[train]} if weighted else {}))
     chances = np.zeros((len(test), len(prior)))

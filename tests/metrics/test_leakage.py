@@ -9,10 +9,17 @@ from sklearn.linear_model import LogisticRegression
 
 from fairorth import (
     FairnessWarning,
+    audit_predictions,
     leakage_score,
     make_leakage_scorer,
     measure_leakage,
 )
+from fairorth._audit import probing
+from fairorth._data.sample import Given
+from fairorth._data.table import Table
+from fairorth.metrics import _probes as probes
+from fairorth.metrics._leakage import probe_leakage
+from fairorth.metrics._observing import observe
 
 MEAN_TRUTH = 2 * norm.cdf(0.5) - 1
 
@@ -145,3 +152,32 @@ def test_attributes_can_be_measured_each_on_its_own():
 def test_probes_tell_spellings_apart():
     group = np.arange(400) % 2
     assert measure_leakage(pd.DataFrame({"z": np.where(group, "7", "07")}), group).leakage == 1
+
+
+def test_an_audit_of_many_rows_spares_large_groups_only(monkeypatch):
+    """A quick look takes one fold of some rows, and a rare group keeps all of its own."""
+    monkeypatch.setattr(probing, "_MOST_PROBED", 8000)
+    monkeypatch.setattr(probes, "BUILT_IN", ("linear", "boosted_trees"))
+    rng = np.random.default_rng(0)
+    Z, group = rng.normal(size=(40_000, 3)), rng.integers(2, size=40_000)
+    Z[:, 0] = (
+        np.abs(Z[:, 0]) * np.sign(Z[:, 1]) * np.where(group ^ (rng.random(40_000) < 0.4), 1, -1)
+    )
+    found = audit_predictions(Z[:, 2], sensitive_features=group, X=Z).leakage.max()
+    assert 0.1 < found["low"] < 0.2 < found["high"] < 0.3
+    group[:300], Z[:300, 2] = 2, Z[:300, 2] + 2
+    found = audit_predictions(Z[:, 1], sensitive_features=group, X=Z).leakage.max()
+    assert found["leakage"] == pytest.approx(2 * norm.cdf(1) - 1, abs=0.08)
+
+
+def test_a_single_fold_keeps_its_confidence():
+    rng, covered = np.random.default_rng(0), []
+    group = np.arange(6600) % 2
+    groups = observe(None, Given(np.zeros((6600, 1)), sensitive_features=group))
+    for seed in range(100):
+        Z = Table((rng.normal(size=6600) + group)[:, None])
+        found = probe_leakage(
+            Z, groups.groups, groups.grouped(), "linear", seed=seed, is_quick=True
+        )
+        covered.append(found.interval[0] < MEAN_TRUTH < found.interval[1])
+    assert np.mean(covered) >= 0.9
