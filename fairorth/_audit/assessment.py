@@ -2,21 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
-from itertools import compress
-from typing import Any, cast
+from itertools import compress, repeat
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairorth._audit.audited import Audited
-from fairorth._audit.changes import NOT_ADJUSTED, about_later_rows, selected_without_adjustment
+from fairorth._audit.changes import about_later_rows, gains_and_losses
+from fairorth._audit.classes import about_the_classes, class_table
 from fairorth._audit.estimated import SharedRows
 from fairorth._audit.impact import impact_of
 from fairorth._audit.metric_frame import metric_frame_arguments
 from fairorth._audit.outcomes import (
-    RMS,
     Outcomes,
-    changes_by_group,
     gap_table,
     measure,
     price_by_group,
@@ -26,19 +25,11 @@ from fairorth._audit.outcomes import (
 from fairorth._audit.predictions import Decisions, Predictions, decide
 from fairorth._audit.report import AuditReport
 from fairorth._audit.verdicts import Ruling, ruling_on
-from fairorth._audit.wording import (
-    coverage,
-    either,
-    group_name,
-    number,
-    percent,
-    selection,
-    span,
-    the_line,
-)
+from fairorth._audit.wording import coverage, either, percent, selection, the_line
 from fairorth._data.comparisons import GroupedRows, note_of_revealing_controls
+from fairorth._data.partition import Factor
 from fairorth._data.verdict import Standard, standards_for
-from fairorth._stats.means import Estimate, are_probabilities, lean_of
+from fairorth._stats.means import are_probabilities, lean_of
 from fairorth._stats.memberships import PLAINLY, chance_of_a_random_draw
 from fairorth._utils.messages import listing, note
 from fairorth.exceptions import FairnessWarning
@@ -66,19 +57,27 @@ def with_decisions(
     has_equal_persons = audited.everyone.sizes[0] > sample.counts[sample.first_rows].sum() - 0.5
     policy = replace(terms, reference_group=terms.named_reference)
     standards = standards_for(breakdowns, policy, is_exact=has_equal_persons and not sample.strata)
-    report = replace(
-        report,
-        **_outcome_tables(audited, decisions, baseline, breakdowns, standards),
-        settings=report.settings | _settings(audited, decisions, baseline, breakdowns),
-    )
+    pairs = list(zip(breakdowns, standards, strict=True))
+    outcomes = [measure(rows, decisions, ~standard.excluded) for rows, standard in pairs]
+    settings = report.settings | _settings(audited, decisions, breakdowns[-1].factor)
+    settings["attributes"] = [rows.factor.name for rows in breakdowns]
+    settings["baseline_cutoff"] = baseline and baseline.cutoff and asdict(baseline.cutoff)
+    tables = _outcome_tables(audited, decisions, baseline, outcomes)
+    report = replace(report, **tables, settings=settings, summary=coverage(settings))
+    if decisions.is_by_class and decisions.classes and not audited.estimated:
+        classes = [class_table(one, decisions.classes, terms.confidence) for one in outcomes]
+        said = map(about_the_classes, outcomes, classes, repeat(terms.confidence))
+        report = replace(report, by_class=_joined(classes), summary=[*said, *report.summary])
     if decisions.favours_none:
         remark = "No class counts as favourable, so all are compared, and there is no verdict."
         remark += " The comparison is overall, not within strata." if sample.strata else ""
-        return replace(report, summary=[*report.summary, remark, *coverage(report.settings)])
-    report = _with_verdicts(report, audited, decisions, breakdowns, standards)
+        return replace(report, summary=[*report.summary, remark])
+    if audited.can_judge_opportunity and decisions.positive is not None:
+        pairs = [(rows.where(decisions.positive[rows.rows]), standard) for rows, standard in pairs]
+    report = _with_verdicts(report, audited, decisions, pairs)
     return replace(
         report,
-        adjustment=_gains_and_losses(report, audited, decisions, breakdowns),
+        adjustment=gains_and_losses(audited, decisions, breakdowns),
         warnings=[*report.warnings, *_concerns(report, audited, decisions)],
         _for_metric_frame=metric_frame_arguments(audited, decisions, report.by_group),
     )
@@ -88,16 +87,10 @@ def _with_verdicts(
     report: AuditReport,
     audited: Audited,
     decisions: Decisions,
-    breakdowns: list[GroupedRows],
-    standards: list[Standard],
+    judged: list[tuple[GroupedRows, Standard]],
 ) -> AuditReport:
-    settings, estimated, judged = report.settings, audited.estimated, breakdowns
-    if settings["only_among"]:
-        judged = [
-            rows.where(cast(np.ndarray, decisions.positive)[rows.rows]) for rows in breakdowns
-        ]
-    pairs = zip(judged, standards, strict=True)
-    impacts = [impact_of(audited, decisions, rows, standard) for rows, standard in pairs]
+    settings, estimated = report.settings, audited.estimated
+    impacts = [impact_of(audited, decisions, rows, standard) for rows, standard in judged]
     of_impact = [table for one in impacts for table in (one.overall, one.by_stratum, one.by_period)]
     remarks = [f"Selected means {selection(settings['cutoff'], settings['pos_label'])}"]
     if estimated:
@@ -107,11 +100,11 @@ def _with_verdicts(
         if why_not:
             note(why_not, FairnessWarning)
             tables = [report.by_group, report.gaps, report.price, report.price_by_group]
-            _blank_limits([*tables, *of_impact], breakdowns)
+            _blank_limits([*tables, *of_impact], [rows for rows, _ in judged])
             estimates = estimated.rates(decisions.selected, audited.sample.weights)
             report = replace(report, estimates=estimates)
     rulings = [ruling_on(impact, settings) for impact in impacts]
-    if audited.is_about_opportunity and not settings["only_among"]:
+    if audited.is_about_opportunity and not audited.can_judge_opportunity:
         grounds = (
             f"The model was proven among those whose outcome is {either(settings['pos_label'])}. "
             "Checking that takes the true group and the outcome of every row. The rates below are "
@@ -127,57 +120,25 @@ def _with_verdicts(
         impact=_joined(impact.overall for impact in impacts),
         by_stratum=_joined(impact.by_stratum for impact in impacts),
         by_period=_joined(impact.by_period for impact in impacts),
-        summary=[*map(str, rulings), *remarks, *report.summary, *coverage(settings)],
+        summary=[*map(str, rulings), *remarks, *report.summary],
         warnings=["These people differ from earlier ones, as the verdict says."] if later else [],
         _rulings=rulings,
     )
 
 
-def _gains_and_losses(
-    report: AuditReport, audited: Audited, decisions: Decisions, breakdowns: list[GroupedRows]
-) -> pd.DataFrame | None:
-    """Set the decisions beside those that the model would make without its adjustment."""
-    observed, estimated = audited.observed, audited.estimated
-    if observed is None or report.settings["adjustment"] in (None, NOT_ADJUSTED):
-        return None
-    before = selected_without_adjustment(observed, decisions)
-    if before is None or (estimated and not estimated.can_correct(decisions.selected)):
-        return None
-    names = "unadjusted", "adjusted"
-    return _joined(changes_by_group(rows, before, decisions.selected, names) for rows in breakdowns)
-
-
 def _outcome_tables(
-    audited: Audited,
-    decisions: Decisions,
-    baseline: Decisions | None,
-    breakdowns: list[GroupedRows],
-    standards: list[Standard],
+    audited: Audited, decisions: Decisions, baseline: Decisions | None, outcomes: list[Outcomes]
 ) -> dict[str, Any]:
     """The most detailed groups come first in `by_group`, and alone set the gaps."""
     confidence = audited.terms.confidence
     # Those are the intersections, which come last, or where there are none, every attribute.
-    first = len(breakdowns) - 1 if len(breakdowns[-1].factor.columns) > 1 else 0
-    outcomes = [measure(rows, decisions) for rows in breakdowns]
-    compared = [~standard.excluded for standard in standards[first:]]
-    tables: dict[str, Any] = {
-        "by_group": _joined(one.table(confidence) for one in outcomes[first:] + outcomes[:first]),
-        "gaps": gap_table(outcomes[first:], compared, confidence),
-    }
-    for one, among in zip(outcomes[first:], compared, strict=True):
-        _note_undefined_rates(one, among)
-    if decisions.is_by_class and decisions.classes and not audited.estimated:
-        kept = [
-            (one, ~standard.excluded) for one, standard in zip(outcomes, standards, strict=True)
-        ]
-        classes = [one.by_class(decisions.classes, among, confidence) for one, among in kept]
-        tables["by_class"] = _joined(classes)
-        tables["summary"] = [
-            _about_the_classes(table, one.gaps(among, confidence).get(RMS))
-            for table, (one, among) in zip(classes, kept, strict=True)
-        ]
+    first = len(outcomes) - 1 if len(outcomes[-1].groups.factor.columns) > 1 else 0
+    detailed, gaps = outcomes[first:], gap_table(outcomes[first:], confidence)
+    by_group = _joined(one.table(confidence) for one in detailed + outcomes[:first])
+    for one in detailed:
+        _note_undefined_rates(one)
     if baseline is None:
-        return tables
+        return {"by_group": by_group, "gaps": gaps}
     if audited.estimated and not audited.estimated.can_correct(decisions.selected):
         raise ValueError(
             "With group_probabilities=, a baseline needs the true group of some rows. Pass that as "
@@ -185,40 +146,19 @@ def _outcome_tables(
         )
     rate = np.average(decisions.selected, weights=audited.sample.weights)
     _note_a_missed_rate(baseline, rate, "the baseline's scores")
-    theirs = [measure(rows, baseline) for rows in breakdowns[first:]]
-    their_gaps = gap_table(theirs, compared, confidence)
-    gaps = pd.DataFrame({"baseline": their_gaps["value"], "model": tables["gaps"]["value"]})
-    return tables | {
-        "price": price_table(audited.everyone, baseline, decisions, gaps, confidence),
-        "price_by_group": _joined(price_by_group(g, baseline, decisions) for g in breakdowns),
-    }
+    theirs = gap_table([measure(one.groups, baseline, one.among) for one in detailed], confidence)
+    both = pd.DataFrame({"baseline": theirs["value"], "model": gaps["value"]})
+    price = price_table(audited.everyone, baseline, decisions, both, confidence)
+    prices = _joined(price_by_group(one.groups, baseline, decisions) for one in outcomes)
+    return {"by_group": by_group, "gaps": gaps, "price": price, "price_by_group": prices}
 
 
-def _about_the_classes(table: pd.DataFrame, rms: Estimate | None) -> str:
-    sentences = [f"{table['attribute'][0]}, class by class:"]
-    if rms and rms.value >= 0:
-        sentences.append(
-            "The gaps in true positive rate have a root mean square of "
-            f"{number(rms.value)} ({span(rms.low, rms.high)})."
-        )
-    for name in ("true_positive_rate", "selection_rate"):
-        if f"lowest_{name}" in table:
-            row = table.sort_values([f"{name}_gap_low", f"{name}_gap"], na_position="first").iloc[
-                -1
-            ]
-            sentences.append(
-                f"The clearest gap in {name.replace('_', ' ')} is {number(row[f'{name}_gap'])}, in "
-                f"class {row['class']}, where {group_name(row[f'lowest_{name}'])} is lowest."
-            )
-    return " ".join(sentences if len(sentences) > 1 else [*sentences, "No gap was found."])
-
-
-def _note_undefined_rates(outcomes: Outcomes, compared: np.ndarray) -> None:
+def _note_undefined_rates(outcomes: Outcomes) -> None:
     if outcomes.decisions.positive is None or outcomes.decisions.is_censored:
         return
     for side, rate in [("positives", "true"), ("negatives", "false")]:
         is_undefined = np.isnan(outcomes.metrics[f"{rate}_positive_rate"].values)
-        lacking = compared & is_undefined & (outcomes.groups.counts > 0)
+        lacking = outcomes.among & is_undefined & (outcomes.groups.counts > 0)
         if lacking.any():
             names = listing(compress(outcomes.groups.factor.labels, lacking))
             note(
@@ -228,22 +168,16 @@ def _note_undefined_rates(outcomes: Outcomes, compared: np.ndarray) -> None:
             )
 
 
-def _settings(
-    audited: Audited,
-    decisions: Decisions,
-    baseline: Decisions | None,
-    breakdowns: list[GroupedRows],
-) -> dict[str, Any]:
-    last, favourable, among = breakdowns[-1].factor, decisions.favourable, None
-    if audited.is_about_opportunity and audited.has_outcome.all() and not audited.estimated:
-        among = f"those whose outcome was {either(favourable)}"
+def _settings(audited: Audited, decisions: Decisions, last: Factor) -> dict[str, Any]:
+    favourable, among = (
+        decisions.favourable,
+        f"those whose outcome was {either(decisions.favourable)}",
+    )
     return {
-        "only_among": among,
-        "attributes": [rows.factor.name for rows in breakdowns],
+        "only_among": among if audited.can_judge_opportunity else None,
         "intersection": last.name if len(last.columns) > 1 else None,
         "pos_label": favourable[0] if len(favourable) == 1 else favourable or None,
         "cutoff": decisions.cutoff and asdict(decisions.cutoff),
-        "baseline_cutoff": baseline and baseline.cutoff and asdict(baseline.cutoff),
     }
 
 

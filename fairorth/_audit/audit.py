@@ -378,6 +378,7 @@ def _settings(audited: Audited, baseline: Any) -> dict[str, Any]:
         "model": None if estimator is None else name_of(estimator),
         "digest": None if estimator is None else digest_of(estimator),
         "adjustment": located and adjustment_of(located.model),
+        "output": located and located.model.output.name,
         "estimator": _one_line(estimator),
         "transformer": located.transformer.get_params() if located else None,
         "baseline": _one_line(baseline),

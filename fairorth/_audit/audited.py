@@ -135,6 +135,11 @@ class Audited:
         return bool(self.decider) and self.decider.transformer_.constraint == "equal_opportunity"
 
     @property
+    def can_judge_opportunity(self) -> bool:
+        """Were outcomes known only for the selected, every group would seem to be treated alike."""
+        return self.is_about_opportunity and bool(self.has_outcome.all()) and not self.estimated
+
+    @property
     def stated_bins(self) -> Any:
         """The `sensitive_bins` that cut these rows: the audit's, or the transformer's."""
         bins, observed = self.terms.sensitive_bins, self.observed

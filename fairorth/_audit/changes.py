@@ -4,23 +4,25 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 from scipy.special import logsumexp
 
 from fairorth._audit.audited import Audited
+from fairorth._audit.outcomes import changes_by_group
 from fairorth._audit.predictions import Decisions
 from fairorth._audit.probing import read_inputs
 from fairorth._audit.wording import percent
 from fairorth._balance.score import Score
+from fairorth._data.comparisons import GroupedRows
 from fairorth._data.decisions import find_cutoff
 from fairorth._data.drift import changed_columns, histograms_of
 from fairorth._data.target import Target
 from fairorth._model.model import Model
 from fairorth._stats.means import rates_of
 from fairorth._utils.messages import listing
-from fairorth.metrics._observing import Observations
 from fairorth.metrics._responses import told_of
 
-NOT_ADJUSTED = "Scores are not adjusted, by the group or by an estimate of it."
+_NOT_ADJUSTED = "Scores are not adjusted, by the group or by an estimate of it."
 _LEEWAY = 0.05  # of the rarer decision's share; a cut-off that was fitted misses by about this
 _SURE = 0.99  # that a share has moved further than that
 # The stability indices from which a column is named: if the share has moved, and in any case.
@@ -44,17 +46,24 @@ def adjustment_of(model: Model) -> str | None:
     else:
         is_adjusted = cast(Any, output).budget < 1
     if not is_adjusted:
-        return NOT_ADJUSTED
+        return _NOT_ADJUSTED
     return (
         f"Scores are adjusted by an estimate of the group. The model is not told a person's {group}"
         ": it estimates that from their other data, and raises or lowers their score by it."
     )
 
 
-def selected_without_adjustment(observed: Observations, decisions: Decisions) -> np.ndarray | None:
-    """Select as many rows by the scoring model's own scores, if those are what decides."""
-    model, sample = cast(Model, observed.model), observed.sample
-    if len(model.reader.classes) != 1 or (observed.located and observed.located.bypassed_by):
+def gains_and_losses(
+    audited: Audited, decisions: Decisions, breakdowns: list[GroupedRows]
+) -> pd.DataFrame | None:
+    """Set the decisions beside as many selections by the scoring model's own scores."""
+    observed, sample, selected = audited.observed, audited.sample, decisions.selected
+    if observed is None or observed.located is None or observed.located.bypassed_by:
+        return None
+    model = observed.located.model
+    if len(model.reader.classes) != 1 or adjustment_of(model) in (None, _NOT_ADJUSTED):
+        return None
+    if audited.estimated and not audited.estimated.can_correct(selected):
         return None
     scores = model.map(
         lambda batch: batch.scoring.scores(batch.inputs).blend().target[0],
@@ -69,8 +78,10 @@ def selected_without_adjustment(observed: Observations, decisions: Decisions) ->
         merits = -scores[:, 0] if decisions.lower_is_better else scores[:, 0]
     else:  # later steps predict another target
         return None
-    rate = np.average(decisions.selected, weights=sample.weights)
-    return find_cutoff(merits, sample.weights, None, rate).selects(merits)
+    cutoff = find_cutoff(merits, sample.weights, None, np.average(selected, weights=sample.weights))
+    before, names = cutoff.selects(merits), ("unadjusted", "adjusted")
+    tables = [changes_by_group(rows, before, selected, names) for rows in breakdowns]
+    return pd.concat(tables, ignore_index=True)
 
 
 def about_later_rows(audited: Audited, selected: np.ndarray) -> list[str]:

@@ -203,7 +203,7 @@ def _by_period(
     unknown = np.bincount(pools.codes, audited.sample.counts * (rows.factor.codes < 0)).astype(int)
     table = table.assign(unknown_rows=unknown[pool], pooled=np.take(are_pooled, pool))
     if not audited.is_about_opportunity:  # or else these rows all have one outcome
-        outcomes = measure(entries, decisions).table(1 - standard.risk)
+        outcomes = measure(entries, decisions, verdict.lineup.counted).table(1 - standard.risk)
         table = table.join(outcomes.drop(columns=["count", *table], errors="ignore"))
     return table[entries.counts > 0].copy(), pools
 

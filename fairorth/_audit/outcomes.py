@@ -10,8 +10,6 @@ import pandas as pd
 from fairorth._audit.estimated import SharedRows
 from fairorth._audit.predictions import Decisions
 from fairorth._data.comparisons import GroupedRows
-from fairorth._data.levels import display_order
-from fairorth._data.target import Target
 from fairorth._stats.classes import root_mean_square_gap
 from fairorth._stats.means import (
     UNDEFINED,
@@ -49,6 +47,7 @@ class Outcomes:
     judged: GroupedRows  # the rows that have an outcome
     decisions: Decisions  # of those rows
     metrics: dict[str, Means]
+    among: np.ndarray  # marks the groups between which gaps are taken
 
     def table(self, confidence: float) -> pd.DataFrame:
         groups, judged, decisions = self.groups, self.judged, self.decisions
@@ -67,8 +66,9 @@ class Outcomes:
             columns["with_outcome"] = judged.counts
         return pd.DataFrame(columns)
 
-    def gaps(self, among: np.ndarray, confidence: float) -> dict[str, Estimate]:
-        """Return the worst gaps `among` some groups, with intervals that allow for that choice."""
+    def gaps(self, confidence: float) -> dict[str, Estimate]:
+        """Return the worst gaps, with intervals that allow for that choice."""
+        among = self.among
         level, found = shared_level(confidence, n_pairs(among.sum())), {}
         for name, means in self.metrics.items():
             if name in _GAPS:
@@ -93,26 +93,8 @@ class Outcomes:
             found[code] = rates_of(self.judged.where(rows), self.decisions.correct[rows])
         return found
 
-    def by_class(self, predicted: Target, among: np.ndarray, confidence: float) -> pd.DataFrame:
-        """Return each class's widest gaps: in how often it is `predicted`, and is recognised."""
-        groups, labels, rows = self.groups, predicted.labels or [], []
-        level, names = shared_level(confidence, n_pairs(among.sum())), groups.factor.labels
-        for code in display_order(labels):
-            row = {"attribute": groups.factor.name, "class": labels[code]}
-            rates = {"selection_rate": rates_of(groups, predicted.values[groups.rows] == code)}
-            if code in self.recalls:
-                rates["true_positive_rate"] = self.recalls[code]
-                row["positives"] = self.judged.repeats[self.decisions.truth == code].sum()
-            for name, own in rates.items():
-                gap = largest_difference(own.limits(level).of(among))
-                row |= zip([f"{name}_gap", f"{name}_gap_low", f"{name}_gap_high"], gap, strict=True)
-                if gap.value > 0:
-                    row[f"lowest_{name}"] = names[np.nanargmin(np.where(among, own.values, np.nan))]
-            rows.append(row)
-        return pd.DataFrame(rows)
 
-
-def measure(groups: GroupedRows, decisions: Decisions) -> Outcomes:
+def measure(groups: GroupedRows, decisions: Decisions, among: np.ndarray) -> Outcomes:
     """Rates of selection use all rows, and whatever needs y uses those that have it."""
     if isinstance(groups, SharedRows) and not groups.is_corrected:  # other gaps would shrink
         decisions = Decisions(selected=decisions.selected, has_outcome=decisions.has_outcome)
@@ -128,8 +110,7 @@ def measure(groups: GroupedRows, decisions: Decisions) -> Outcomes:
         if known.truth is not None:
             metrics["mean_error"] = means_of(judged, known.scores - known.truth)
             metrics["mean_absolute_error"] = means_of(judged, np.abs(known.scores - known.truth))
-        return Outcomes(groups, judged, known, metrics)
-    if not decisions.favours_none:
+    elif not decisions.favours_none:
         metrics["selection_rate"] = rates_of(groups, decisions.selected[groups.rows])
     elif known.truth is not None:
         metrics["accuracy"] = rates_of(judged, known.correct)
@@ -143,7 +124,7 @@ def measure(groups: GroupedRows, decisions: Decisions) -> Outcomes:
             metrics["auc"] = aucs(judged, known.merits, known.positive)[0]
             metrics["calibration_gap"] = means_of(judged, known.chances - known.positive)
         metrics["precision"] = rates_among(known.selected, known.positive)
-    return Outcomes(groups, judged, known, metrics)
+    return Outcomes(groups, judged, known, metrics, among)
 
 
 def with_outcomes(groups: GroupedRows, decisions: Decisions) -> tuple[GroupedRows, Decisions]:
@@ -157,10 +138,10 @@ def with_outcomes(groups: GroupedRows, decisions: Decisions) -> tuple[GroupedRow
     return judged, decisions.rows(judged.rows)
 
 
-def gap_table(outcomes: list[Outcomes], among: list[np.ndarray], confidence: float) -> pd.DataFrame:
-    """Return the worst of each gap in any of the attributes, `among` some groups of each."""
+def gap_table(outcomes: list[Outcomes], confidence: float) -> pd.DataFrame:
+    """Return the worst of each gap in any of the attributes."""
     level = shared_level(confidence, len(outcomes))
-    found = [one.gaps(groups, level) for one, groups in zip(outcomes, among, strict=True)]
+    found = [one.gaps(level) for one in outcomes]
     worst = {
         name: (np.fmin if name == _RATIO else np.fmax).reduce([gaps[name] for gaps in found])
         for name in found[0]

@@ -9,22 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from fairorth._audit import wording
 from fairorth._audit.audited import renamed
-from fairorth._audit.estimated import ASSUMPTIONS
 from fairorth._audit.verdicts import worst_first
-from fairorth._audit.wording import (
-    by_what_happened,
-    counted,
-    coverage,
-    either,
-    number,
-    percent,
-    selection,
-    span,
-    the_line,
-    the_rows,
-    without_advice,
-)
+from fairorth._audit.wording import counted, number, percent, span, without_advice
 from fairorth._utils.messages import at_least
 
 if TYPE_CHECKING:
@@ -37,17 +25,7 @@ _SHOWN_ELSEWHERE = ("title", "date", "data_source", "purpose", "conclusion", "pr
 
 # How each column is shown. Any other is a number under its own name, with the limits that it has.
 _LABELS = ("group", "against", "reference", "class", "stratum", "probe", "result")
-_COUNTS = (
-    "positives",
-    "rows",
-    "count",
-    "with_outcome",
-    "gained",
-    "lost",
-    "shortfall",
-    "rows_a",
-    "rows_b",
-)
+_COUNTS = ("rows", "count", "with_outcome", "gained", "lost", "shortfall", "positives")
 _SHARES = ("selection_rate", "explained_share", "changed", "noise_share", "outcome_known")
 _WITH_A_BAR = ("impact_ratio", "leakage")
 _HEADINGS = {
@@ -70,67 +48,7 @@ _HEADINGS = {
     "z_T and bypass": "Its output, with the columns that bypass it",
 }
 _RATES = ["group", "rows", "selection_rate", "impact_ratio"]
-
-_EXPECTED = (
-    " It covers only the selected whose outcome is known. Expected precision covers them all, with "
-    "the unadjusted model's chance in place of a missing outcome."
-)
-_NOTES = {
-    "Selection rates": "{among}The impact ratio is a group's selection rate over the "
-    "reference's, which is the highest unless one was named. A group meets or fails {line} only if "
-    "its whole range does. "
-    "For scores, the score gap is the standardised mean difference; under 0 is worse. "
-    "With controls, the rates are overall and the ratios are pooled within strata.",
-    "Proof": "{proof} These figures come from the rows that were set aside for it.",
-    "Alternatives": "The search for a less discriminatory alternative: each candidate on the rows "
-    "of the proof, with its lowest impact ratio. Precision is the share of the selected who had "
-    "the outcome that earns selection.{expected}",
-    "Within the strata": "The impact ratios compare people only within {controls}. "
-    "Error rates, gaps and the overall ratio compare everyone. The shortfall is how many more "
-    "of a group would be selected if both groups had one rate in each stratum. Differences in "
-    "means are from the overall reference. A control can hide a bias that acts through it.",
-    "Stratum by stratum": f"The group that fares worst in each stratum, for the {_MOST_RANKED} "
-    "worst strata. The ranges allow for the number of strata.",
-    "Period by period": "The group that fares worst in each period. Periods too small to judge "
-    "alone are pooled. The ranges allow for the number of periods.",
-    "Estimates": "Each group's selection rate, by three estimators that use no true labels. "
-    + " ".join(f"{name.capitalize()}: {assumes}" for name, assumes in ASSUMPTIONS.items()),
-    "Price of fairness": "Both on the same rows. {baseline} {covered}",
-    "Who gains and who loses": "Gained counts the rows that only this model selects, and lost "
-    "those that only the baseline does. {covered}",
-    "Error rates": "The true positive rate is the share selected of those whose outcome was "
-    "{outcome}, and the false positive rate is that of the others. Precision is the share of the "
-    "selected who had that outcome. {covered}",
-    "Wrong decisions": "To be flagged is not to be selected. Wrongly flagged is the share flagged "
-    "of those whose outcome was {outcome}, and wrongly cleared is the share of the others who were "
-    "not flagged. Precision is the share of the cleared who had that outcome. {covered}",
-    "Accuracy": "The share of each group whose class was predicted rightly. {covered}",
-    "Class by class": "The widest gap between two groups in the true positive rate, which is the "
-    "share of a class's members who are recognised as such, and in the selection rate, which is "
-    "the share of all who are given the class. {covered}",
-    "Predictions": "An error is the prediction minus the true value. {covered}",
-    "Ranking and calibration": "AUC is how well the scores rank a group's members, from 0.5 (a "
-    "coin toss) to 1. The calibration gap is their mean predicted chance minus their real rate. "
-    "The error is the mean size of that gap over deciles, which noise inflates in small groups. A "
-    "score that is no chance stands for its real rate in all rows. {covered}",
-    "Largest gaps": "Each figure is for the worst pair among the groups that have an impact ratio, "
-    "however small, and its range allows for that choice. Differences are best at 0, and a ratio "
-    "at 1. A rate that is n/a takes no part. To judge a group, quote its impact ratio above.",
-    "Your metrics": "As fairlearn's MetricFrame computes them, without ranges, and with 1 for a "
-    f"favourable decision or outcome. At most {_MOST_METRIC_ROWS} rows are shown.",
-    "Leakage": "Leakage is the largest gap under {constraint} that a fresh model, the probe, "
-    "could produce between two groups. Where there is none, a probe rarely finds more than the "
-    "noise level, and its AUC is near 0.5. The raw features exclude the attribute's own columns. "
-    "What a fair transformer sets aside is meant to hold the group, and no decision uses it. "
-    "A fair score is balanced at its cut-offs only, so a probe can find more than is certified.",
-    "Proxies": f"The leakage of each input column alone, for the {_MOST_RANKED} highest. Columns "
-    "can reveal more together.",
-    "Certificate": "An upper bound on the gap for {covers}. It speaks of the groups as labelled; "
-    "estimated groups can understate the gap. It assumes that these rows are a random sample of "
-    "the people whom the model will meet, and were not used to choose it. It implies neither the "
-    f"four-fifths ratio nor fairness to individuals. Of over {_MOST_RANKED} pairs, the worst of "
-    "the sizeable groups are shown.",
-}
+_ERRORS = ["true_positive_rate", "false_positive_rate", "wrongly_flagged", "wrongly_cleared"]
 
 
 @dataclass(frozen=True)
@@ -157,26 +75,25 @@ class Section:
     bullets: list[str] = field(default_factory=list)
     style: str = ""  # "folded", "signature" for the line to sign, or else its class in HTML
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.note or self.bullets) and self.table is None
 
-def as_html(report: "AuditReport", *, standalone: bool, conclusion: str | None = None) -> str:
+
+def _template(name: str) -> Any:
     from jinja2 import Environment, PackageLoader  # kept out of `import fairorth`
 
-    environment = Environment(
-        loader=PackageLoader("fairorth._audit", "."),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("report.html.jinja").render(
+    loader, is_html = PackageLoader("fairorth._audit", "."), ".html" in name
+    return Environment(loader=loader, autoescape=is_html, trim_blocks=is_html).get_template(name)
+
+
+def as_html(report: "AuditReport", *, standalone: bool, conclusion: str | None = None) -> str:
+    return _template("report.html.jinja").render(
         title=report.settings["title"],
         facts=_facts(report.settings),
         purpose=report.settings["purpose"],
         rulings=[one._replace(grounds=without_advice(one.grounds)) for one in report._rulings],
-        sections=[
-            *_first_page(report, conclusion),
-            Section("", style="signature"),
-            *_sections(report),
-        ],
+        sections=_sections(report, conclusion),
         standalone=standalone,
     )
 
@@ -189,9 +106,8 @@ def as_text(report: "AuditReport") -> str:
         Section("Purpose", settings["purpose"]),
         Section("Verdicts", bullets=[without_advice(str(one)) for one in report._rulings]),
     ]
-    filled = [section for section in opening if section.note or section.bullets]
-    sections = [*filled, *_first_page(report, None), *_sections(report)]
-    return "\n\n".join("\n".join(_lines(section)) for section in sections)
+    filled = (one for one in [*opening, *_sections(report)] if not one.is_empty)
+    return "\n\n".join("\n".join(_lines(section)) for section in filled)
 
 
 def _lines(section: Section) -> Iterator[str]:
@@ -217,7 +133,7 @@ def _table_as_text(cells: pd.DataFrame) -> str:
 
 def _facts(settings: dict[str, Any]) -> dict[str, str]:
     source = settings["data_source"] or "not named"
-    facts = {"Date": settings["date"], "Data": source, "Size": the_rows(settings)}
+    facts = {"Date": settings["date"], "Data": source, "Size": wording.the_rows(settings)}
     if settings["model"]:
         digest = settings["digest"] or "none, since the model cannot be saved"
         facts |= {"Model": settings["model"], "Digest of the fitted model": digest}
@@ -225,48 +141,32 @@ def _facts(settings: dict[str, Any]) -> dict[str, str]:
     return facts | {"Libraries": ", ".join(libraries)}
 
 
-def _first_page(report: "AuditReport", conclusion: str | None) -> Iterator[Section]:
-    """Yield what stands between the verdicts and the line to sign."""
-    settings, changes = report.settings, report.adjustment
-    remarks = [
-        text for text in report.summary[len(report._rulings) :] if text != settings["adjustment"]
-    ]
+def _sections(report: "AuditReport", conclusion: str | None = None) -> Iterator[Section]:
+    """Yield all that follows the verdicts. What is empty is not shown."""
+    settings, impact, changes = report.settings, report.impact, report.adjustment
+    limits = {"most_ranked": _MOST_RANKED, "most_metric_rows": _MOST_METRIC_ROWS}
+    facts = vars(wording) | limits | {"report": report, "settings": settings}
+    notes = _template("notes.jinja").make_module(facts)
+
+    def note_on(title: str) -> str:
+        return " ".join(getattr(notes, title.lower().replace(" ", "_")).split())
+
     if changes is not None:
-        note = (
-            f"{settings['adjustment']} Gained counts the people who are selected only with the "
-            "adjustment, and lost those who would be without it, if as many were selected in all."
-        )
-        columns = ["group", "rows", "selection_rate_unadjusted", "selection_rate_adjusted"]
-        columns += ["gained", "lost"]
-        alone = changes[changes["attribute"] != settings["intersection"]]
-        yield Section("Adjustment", note, _cells(alone, columns), style="plain")
-    elif settings["adjustment"]:
-        yield Section("Adjustment", settings["adjustment"], style="plain")
-    if report.warnings:
-        warnings = [*map(without_advice, report.warnings)]
-        yield Section("Needs attention", bullets=warnings, style="attention")
+        changes = changes[changes["attribute"] != settings["intersection"]]
+        changes = _cells(changes, list(changes.columns.drop("attribute")))
+    if settings["adjustment"]:
+        yield Section("Adjustment", note_on("Adjustment"), changes, style="plain")
+    warnings = [*map(without_advice, report.warnings)]
+    yield Section("Needs attention", bullets=warnings, style="attention")
+    remarks = (
+        text for text in report.summary[len(report._rulings) :] if text != settings["adjustment"]
+    )
     yield Section("Findings", bullets=[*map(without_advice, remarks)])
-    if conclusion := settings["conclusion"] if conclusion is None else conclusion:
-        yield Section("Conclusion", conclusion, style="authored")
+    yield Section(
+        "Conclusion", settings["conclusion"] if conclusion is None else conclusion, style="authored"
+    )
+    yield Section("", style="signature")
 
-
-def _sections(report: "AuditReport") -> Iterator[Section]:
-    settings, impact, among = report.settings, report.impact, report.settings.get("only_among")
-    baseline = selection(settings.get("baseline_cutoff"), settings["pos_label"])
-    facts = {
-        "line": the_line(settings["min_ratio"]),
-        "among": f"All figures here are among {among}. " if among else "",
-        "proof": settings.get("proof"),
-        "expected": _EXPECTED
-        if "expected_precision" in getattr(report.alternatives, "columns", [])
-        else "",
-        "constraint": str(settings["constraint"]).replace("_", " "),
-        "controls": settings["controls"],
-        "outcome": either(settings["pos_label"]),
-        "baseline": "" if impact is None else f"For the baseline, selected means {baseline}",
-        "covered": "".join(coverage(settings)),
-        "covers": report.certificate and report.certificate.covers,
-    }
     tiny = []  # the intersections that are folded away
     if impact is not None:
         is_tiny = (impact["small"] | impact["excluded"]) & (impact["verdict"] != "fails")
@@ -275,7 +175,7 @@ def _sections(report: "AuditReport") -> Iterator[Section]:
 
     for title, table in _tables(report):
         is_tiny = table.index.isin(tiny)
-        yield Section(title, _NOTES[title].format(**facts), table[~is_tiny])
+        yield Section(title, note_on(title), table[~is_tiny])
         if is_tiny.any():
             title = counted(is_tiny.sum(), "small intersection")
             yield Section(title, table=table[is_tiny], style="folded")
@@ -301,16 +201,8 @@ def _tables(report: "AuditReport") -> Iterator[tuple[str, pd.DataFrame]]:
             candidate=[name or "unadjusted" for name in tried.index],
             result=np.select([tried.chosen, tried.passed], ["chosen", "proven"], "unproven"),
         )
-        columns = [
-            "candidate",
-            "changed",
-            "precision",
-            "outcome_known",
-            "expected_precision",
-            "auc",
-        ]
-        columns += [*ratios, "result"]
-        yield "Alternatives", _cells(tried, columns)
+        quality = ["precision", "outcome_known", "expected_precision", "auc"]
+        yield "Alternatives", _cells(tried, ["candidate", "changed", *quality, *ratios, "result"])
     if impact is not None and report.by_stratum is not None:
         columns = ["group", "against", "overall_ratio", "explained_share", "shortfall"]
         columns += ["mean_difference", "adjusted_mean_difference"]
@@ -333,23 +225,18 @@ def _tables(report: "AuditReport") -> Iterator[tuple[str, pd.DataFrame]]:
         price = report.price.assign(measure=report.price.index.map(_heading))
         yield "Price of fairness", _cells(price, ["measure", "baseline", "model", "change"])
         columns = list(report.price_by_group.columns.drop("attribute"))
-        yield (
-            "Who gains and who loses" if impact is not None else "Accuracy",
-            _cells(report.price_by_group, columns),
-        )
+        yield "Who gains and who loses", _cells(report.price_by_group, columns)
     if report.by_group is not None and report.gaps is not None:
         by_group = report.by_group.set_index("attribute").loc[settings["attributes"]].reset_index()
-        by_group = by_what_happened(by_group, settings)
+        by_group = wording.by_what_happened(by_group, settings)
+        size = "with_outcome" if wording.coverage(settings) else "count"
         for title, metrics in [
-            ("Error rates", ["true_positive_rate", "false_positive_rate", "accuracy", "precision"]),
-            ("Wrong decisions", ["wrongly_flagged", "wrongly_cleared", "accuracy", "precision"]),
-            ("Accuracy", ["accuracy" if impact is None and report.price is None else ""]),
+            ("Error rates", [*_ERRORS, "accuracy", "precision"]),
             ("Predictions", ["mean_prediction", "mean_error", "mean_absolute_error"]),
             ("Ranking and calibration", ["auc", "calibration_gap", "calibration_error"]),
         ]:
-            if metrics[0] in by_group:
-                columns = ["group", "with_outcome" if coverage(settings) else "count", *metrics]
-                yield title, _cells(by_group, columns)
+            if by_group.columns.isin(metrics).any():
+                yield title, _cells(by_group, ["group", size, *metrics])
         if len(report.gaps):
             gaps = report.gaps.assign(measure=report.gaps.index.map(_heading))
             yield "Largest gaps", _cells(gaps, ["measure", "value"])
@@ -403,7 +290,7 @@ def _cell(row: dict[str, Any], name: str) -> Cell:
 
 
 def _format_of(name: str) -> Callable[[float], str]:
-    if name in _COUNTS:
+    if name.startswith(_COUNTS):
         return lambda count: "n/a" if np.isnan(count) else f"{count:z,.0f}"
     if name.startswith(_SHARES):
         return percent

@@ -21,7 +21,7 @@ from fairorth._utils.messages import late_progress, listing, note
 from fairorth._utils.parameters import draw_seed
 from fairorth.exceptions import FairnessWarning
 from fairorth.metrics._certificate import Certificate, try_certify
-from fairorth.metrics._leakage import Leakage, probe_leakage
+from fairorth.metrics._leakage import probe_leakage
 from fairorth.metrics._locate import Located
 from fairorth.metrics._observing import Observations
 from fairorth.metrics._responses import code_of, emitted_by, representation_of
@@ -39,12 +39,19 @@ def with_probes(report: AuditReport, observed: Observations, terms: Terms) -> Au
     inputs, copies = read_inputs(observed)
     for pitfall in _about_the_model(observed, inputs, copies):
         note(pitfall, FairnessWarning)
-    places = emitted_by(observed) if observed.model else None
-    leakage, proxies = _probe(observed, inputs, places, terms)
-    certificate, why_not = _certify(observed, places, terms.confidence)
+    views: dict[str, Any] = {RAW: inputs}
+    found: Certificate | str = "The estimator holds no fair transformer."
+    if observed.located:
+        places = emitted_by(observed)
+        views |= _views(observed, observed.located, places)
+        found = "A bound within the classes of the outcome needs that of every row."
+        if measured_constraint(observed) == observed.constraint:
+            found = try_certify(observed, terms.confidence, places)
+    certificate, why_not = (None, found) if isinstance(found, str) else (found, None)
+    leakage, proxies = _probe(observed, views, terms)
     strongest = leakage.groupby("representation", sort=False).max()
     shown = strongest["low"].filter([TARGET_CODE, MODEL_INPUT]).to_dict()  # at least this leaks
-    if certificate and report.settings["transformer"].get("output") == "score":
+    if certificate and report.settings["output"] == "score":
         # A score is balanced at its cut-offs only, and probes are not limited to those.
         shown = {TARGET_CODE: certificate.by_pair.eval("observed - margin").max()}
     concerns = _concerns(strongest["chance"].min(), shown, report.settings)
@@ -130,66 +137,40 @@ def measured_constraint(observed: Observations) -> str:
     return observed.constraint if is_known else "demographic_parity"
 
 
+def _views(observed: Observations, located: Located, places: np.ndarray) -> dict[str, Table]:
+    """Return what the transformer passes on, what later steps see, and what it sets aside."""
+    model = located.model
+    is_drawn = isinstance(model.output, Code)  # its noise does not follow from the places
+    views = {TARGET_CODE: Table(code_of(observed) if is_drawn else model.output.emit(places, None))}
+    if located.bypassed_by:
+        views[MODEL_INPUT] = representation_of(observed)
+    if getattr(model.scoring, "has_sensitive_code", False):  # only a network has one
+        views[SENSITIVE_CODE] = Table(model.sensitive_code(observed.sample.features))
+    return views
+
+
 def _probe(
-    observed: Observations, inputs: Features, places: np.ndarray | None, terms: Terms
+    observed: Observations, views: dict[str, Any], terms: Terms
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the leakage of each representation, and of each column alone."""
-    groups, grouped = observed.groups, observed.grouped(measured_constraint(observed))
-    seed = draw_seed(terms.random_state)
-    views: dict[str, Any] = {RAW: inputs}
-    if observed.located and places is not None:
-        model = observed.located.model
-        is_drawn = isinstance(model.output, Code)  # its noise does not follow from the places
-        views[TARGET_CODE] = Table(
-            code_of(observed) if is_drawn else model.output.emit(places, None)
-        )
-        if observed.located.bypassed_by:
-            views[MODEL_INPUT] = representation_of(observed)
-        if getattr(model.scoring, "has_sensitive_code", False):  # only a network has one
-            views[SENSITIVE_CODE] = Table(model.sensitive_code(observed.sample.features))
+    grouped, seed = observed.grouped(measured_constraint(observed)), draw_seed(terms.random_state)
+    on_rows = partial(
+        probe_leakage, groups=observed.groups, grouped=grouped, most_rows=_MOST_PROBED
+    )
+    details, proxies = {}, []
     with late_progress("Auditing", "probes", terms.verbose) as bar:
-
-        def probe(view: Any, probes: Any, *, is_quick: bool = False) -> Leakage:
-            return probe_leakage(
-                view,
-                groups,
-                grouped,
-                probes,
-                terms.confidence,
-                seed,
-                bar.update,
-                most_rows=_MOST_PROBED,
-                is_quick=is_quick,
-            )
-
-        details = {}
+        probe = partial(on_rows, confidence=terms.confidence, seed=seed, on_probe=bar.update)
         for name, view in views.items():
             # The output must stand up to every probe. z_S is meant to hold the group.
             probes = ["linear", "boosted_trees"] if name == SENSITIVE_CODE else "auto"
-            found = probe(view, probes, is_quick=name in (RAW, SENSITIVE_CODE))
+            found = probe(view, probes=probes, is_quick=name in (RAW, SENSITIVE_CODE))
             details[name] = found.details.drop(columns="accuracy")
-        proxies = []
-        for label, codes in _binned_columns(inputs):
-            found = probe(Table(codes[:, None]), "counting")
+        for label, codes in _binned_columns(views[RAW]):
+            found = probe(Table(codes[:, None]), probes="counting")
             proxies.append((label, found.leakage, *found.interval))
     ranked = pd.DataFrame(proxies, columns=["column", "leakage", "low", "high"])
     ranked = ranked.sort_values("leakage", ascending=False, kind="stable", ignore_index=True)
     return pd.concat(details, names=["representation"]), ranked
-
-
-def _in_words(constraint: str) -> str:
-    return constraint.replace("_", " ")
-
-
-def _certify(
-    observed: Observations, places: np.ndarray | None, confidence: float
-) -> tuple[Certificate | None, str | None]:
-    if observed.model is None:
-        return None, "The estimator holds no fair transformer."
-    if measured_constraint(observed) != observed.constraint:
-        return None, f"A bound under {_in_words(observed.constraint)} needs every row's outcome."
-    found = try_certify(observed, confidence, places)
-    return (None, found) if isinstance(found, str) else (found, None)
 
 
 def _about_the_model(observed: Observations, inputs: Features, copies: list[Any]) -> Iterator[str]:
@@ -201,8 +182,8 @@ def _about_the_model(observed: Observations, inputs: Features, copies: list[Any]
         yield "The transformer was fitted to hide other groups than the ones audited here."
     if measured_constraint(observed) != observed.constraint:
         yield (
-            f"The transformer was fitted for {_in_words(observed.constraint)}, which cannot be "
-            "checked without y for every row. The leakage shown is that under demographic parity."
+            f"The transformer was fitted for {observed.constraint.replace('_', ' ')}, which cannot "
+            "be checked without y for every row. The leakage shown is under demographic parity."
         )
     if observed.has_training_rows:
         yield (

@@ -30,10 +30,13 @@ def without_advice(message: str) -> str:
     )
 
 
+def is_a_flag(settings: dict[str, Any]) -> bool:
+    return bool((settings["cutoff"] or settings)["lower_is_better"])
+
+
 def by_what_happened(by_group: pd.DataFrame, settings: dict[str, Any]) -> pd.DataFrame:
     """Where being selected means not being flagged, name the error rates for that."""
-    is_a_flag = (settings["cutoff"] or settings)["lower_is_better"]
-    if not is_a_flag or "true_positive_rate" not in by_group:
+    if not is_a_flag(settings) or "true_positive_rate" not in by_group:
         return by_group
     table = by_group.copy()
     columns = ["true_positive_rate", "true_positive_rate_low", "true_positive_rate_high"]

@@ -119,7 +119,7 @@ def test_the_errors_of_a_flag_are_named_by_what_happened():
         SCORE, sensitive_features=SEX, y=Y, threshold=0.5, lower_is_better=True
     )
     flagged, page = SCORE > 0.5, report.to_html()
-    row = page.split("<h2>Wrong decisions")[1].split("<td>f</td>")[1].split("</tr>")[0]
+    row = page.split("<h2>Error rates")[1].split("<td>f</td>")[1].split("</tr>")[0]
     rates = [flagged[(SEX == "f") & (Y == 0)].mean(), 1 - flagged[(SEX == "f") & (Y == 1)].mean()]
     figures = [float(text) for text in re.findall(r"0\.\d{3}", row)]
     assert figures[0:4:3] == pytest.approx(rates, abs=5e-4)
