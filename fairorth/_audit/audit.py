@@ -304,7 +304,7 @@ def _observe(estimator: Any, given: Given, terms: Terms) -> Observations:
     if given.group_probabilities is not None:
         given = given._replace(sensitive_features=likeliest_groups(given))
     given = given._replace(y_pred=None, baseline=None, periods=None, group_probabilities=None)
-    observed = observe(estimator, given, sensitive_bins=terms.sensitive_bins, gaps=True)
+    observed = observe(estimator, given, sensitive_bins=terms.sensitive_bins)
     observed.require_varied_targets()
     return observed
 

@@ -256,8 +256,11 @@ def read_audited(
             f"group_probabilities= cannot be combined with controls ({sample.strata.name}). Pass "
             "each large stratum's decisions to audit_predictions on their own."
         )
-    for label in (label for target in sample.targets for label in target.labels or []):
-        if key_of(label) in ("unknown", "pending"):
+    labels = [label for target in sample.targets for label in target.labels or []]
+    # A model knows whether -1 is one of its classes, and beside one other, it is the "no".
+    doubtful = ["unknown", "pending", *(["-1"] if observed is None and len(labels) > 2 else [])]
+    for label in labels:
+        if key_of(label) in doubtful:
             note(
                 f"In y, {label!r} was read as an outcome. If it means that there is none yet, "
                 "replace it with a missing value.",

@@ -101,7 +101,7 @@ def about_later_rows(audited: Audited, selected: np.ndarray) -> list[str]:
     scopes = {"In these rows": np.arange(len(selected))} if decider else {}
     if periods and len(periods.labels) > 1:
         latest = np.flatnonzero(periods.codes == len(periods.labels) - 1)
-        scopes = {f"In {periods.labels[-1]}": latest} | scopes
+        scopes = {f"In the latest period, {periods.labels[-1]}": latest} | scopes
     for where, rows in scopes.items():
         rate = rates_of(audited.everyone.where(rows), selected[rows]).limits(_SURE)
         leeway = _LEEWAY * min(asked, 1 - asked)

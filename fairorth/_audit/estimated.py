@@ -39,14 +39,14 @@ ASSUMPTIONS = {
 class SharedRows(GroupedRows):
     """Rows that appear once in every group, weighted by their share in it."""
 
-    shares: np.ndarray
+    portions: np.ndarray  # those shares
     squares: np.ndarray  # what the square of each weight is expected to be
     is_labelled: np.ndarray  # whether a true label puts the row into this group
     is_corrected: bool  # whether true labels went into the shares
 
     @cached_property
     def counts(self) -> np.ndarray:
-        counts = np.bincount(self.groups, self.shares * self.repeats, self.n_groups)
+        counts = np.bincount(self.groups, self.portions * self.repeats, self.n_groups)
         return counts.clip(0).round().astype(int)
 
     @property
@@ -151,7 +151,7 @@ class EstimatedGroups:
             weights=copies.weights * shares[copies.rows, own],
             persons=copies.persons,
             repeats=copies.repeats,
-            shares=shares[copies.rows, own],
+            portions=shares[copies.rows, own],
             squares=copies.weights**2 * squares[copies.rows, own],
             is_labelled=self.truth[copies.rows] == own,
             is_corrected=self.can_correct(selected),

@@ -7,16 +7,12 @@ import pickle
 import platform
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import numpy as np
 
-from fairorth._version import __version__
 from fairorth.metrics._locate import parts_of
 
-_PACKAGES = ("scikit-learn", "fairlearn", "torch", "numpy", "scipy", "pandas")
 # What a saved model holds of the program that happens to be running it.
 _OF_THE_PROGRAM = ("_sklearn_version", "package_version", "format_version", "_stop_words_id")
 
@@ -28,17 +24,15 @@ def name_of(estimator: Any) -> str:
     return ", ".join(name for name in names if name not in ("Pipeline", "FrozenEstimator"))
 
 
-def versions_of(estimator: Any) -> dict[str, str | None]:
+def versions_of(estimator: Any) -> dict[str, str]:
     """Return the versions of our own libraries, and of those that an estimator's parts are from."""
-    found: dict[str, str | None] = {"fairorth": __version__, "python": platform.python_version()}
-    for package in _PACKAGES:
-        found[package] = None
-        with suppress(PackageNotFoundError):  # a serving container has no torch
-            found[package] = version(package)
-    for library in map(_library, _parts(estimator)):
-        if library != "sklearn" and hasattr(sys.modules.get(library), "__version__"):
-            found.setdefault(library, sys.modules[library].__version__)
-    return found
+    parts = _parts(estimator)
+    names = ["fairorth", "sklearn", "numpy", "scipy", "pandas", *map(_library, parts)]
+    if any(hasattr(type(part), "history_") for part in parts):  # a network
+        names.append("torch")
+    found = {name: getattr(sys.modules.get(name), "__version__", "") for name in names}
+    versions = {name.replace("sklearn", "scikit-learn"): str(v) for name, v in found.items() if v}
+    return {"python": platform.python_version(), **versions}
 
 
 def _library(part: Any) -> str:

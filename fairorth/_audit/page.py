@@ -137,7 +137,7 @@ def _facts(settings: dict[str, Any]) -> dict[str, str]:
     if settings["model"]:
         digest = settings["digest"] or "none, since the model cannot be saved"
         facts |= {"Model": settings["model"], "Digest of the fitted model": digest}
-    libraries = (f"{name} {version}" for name, version in settings["versions"].items() if version)
+    libraries = (f"{name} {version}" for name, version in settings["versions"].items())
     return facts | {"Libraries": ", ".join(libraries)}
 
 

@@ -10,7 +10,6 @@ import pandas as pd
 
 from fairorth._audit.audited import Terms
 from fairorth._audit.report import AuditReport
-from fairorth._balance.code import Code
 from fairorth._data.encoding import TableEncoding, fit_encoding
 from fairorth._data.features import Features
 from fairorth._data.levels import read_levels
@@ -20,11 +19,12 @@ from fairorth._stats.ranks import deciles_of
 from fairorth._utils.messages import late_progress, listing, note
 from fairorth._utils.parameters import draw_seed
 from fairorth.exceptions import FairnessWarning
-from fairorth.metrics._certificate import Certificate, try_certify
+from fairorth.metrics._certificate import Certificate, certificate_of
+from fairorth.metrics._conditions import NoCertificate
 from fairorth.metrics._leakage import probe_leakage
 from fairorth.metrics._locate import Located
 from fairorth.metrics._observing import Observations
-from fairorth.metrics._responses import code_of, emitted_by, representation_of
+from fairorth.metrics._responses import code_of, representation_of
 
 MAX_PROXIES = 200
 _MOST_PROBED = 45_000  # rows; a probe learns from two thirds of them
@@ -39,25 +39,18 @@ def with_probes(report: AuditReport, observed: Observations, terms: Terms) -> Au
     inputs, copies = read_inputs(observed)
     for pitfall in _about_the_model(observed, inputs, copies):
         note(pitfall, FairnessWarning)
-    views: dict[str, Any] = {RAW: inputs}
-    found: Certificate | str = "The estimator holds no fair transformer."
-    if observed.located:
-        places = emitted_by(observed)
-        views |= _views(observed, observed.located, places)
-        found = "A bound within the classes of the outcome needs that of every row."
-        if measured_constraint(observed) == observed.constraint:
-            found = try_certify(observed, terms.confidence, places)
-    certificate, why_not = (None, found) if isinstance(found, str) else (found, None)
-    leakage, proxies = _probe(observed, views, terms)
+    leakage, proxies = _probe(observed, inputs, terms)
+    certificate, why_not = _certify(observed, terms.confidence)
     strongest = leakage.groupby("representation", sort=False).max()
     shown = strongest["low"].filter([TARGET_CODE, MODEL_INPUT]).to_dict()  # at least this leaks
     if certificate and report.settings["output"] == "score":
         # A score is balanced at its cut-offs only, and probes are not limited to those.
         shown = {TARGET_CODE: certificate.by_pair.eval("observed - margin").max()}
     concerns = _concerns(strongest["chance"].min(), shown, report.settings)
+    is_a_finding = certificate and report.proof is None  # a decision has only one cut-off
     return replace(
         report,
-        summary=[*report.summary, str(certificate)] if certificate else report.summary,
+        summary=[*report.summary, str(certificate)] if is_a_finding else report.summary,
         warnings=[*concerns, *report.warnings],
         leakage=leakage,
         proxies=proxies,
@@ -137,20 +130,19 @@ def measured_constraint(observed: Observations) -> str:
     return observed.constraint if is_known else "demographic_parity"
 
 
-def _views(observed: Observations, located: Located, places: np.ndarray) -> dict[str, Table]:
-    """Return what the transformer passes on, what later steps see, and what it sets aside."""
-    model = located.model
-    is_drawn = isinstance(model.output, Code)  # its noise does not follow from the places
-    views = {TARGET_CODE: Table(code_of(observed) if is_drawn else model.output.emit(places, None))}
-    if located.bypassed_by:
-        views[MODEL_INPUT] = representation_of(observed)
-    if getattr(model.scoring, "has_sensitive_code", False):  # only a network has one
-        views[SENSITIVE_CODE] = Table(model.sensitive_code(observed.sample.features))
-    return views
+def _views(observed: Observations) -> Iterator[tuple[str, Table]]:
+    """Yield what the transformer passes on, what later steps see, and what it sets aside."""
+    if observed.located:
+        model = observed.located.model
+        yield TARGET_CODE, Table(code_of(observed))
+        if observed.located.bypassed_by:
+            yield MODEL_INPUT, representation_of(observed)
+        if getattr(model.scoring, "has_sensitive_code", False):  # only a network has one
+            yield SENSITIVE_CODE, Table(model.sensitive_code(observed.sample.features))
 
 
 def _probe(
-    observed: Observations, views: dict[str, Any], terms: Terms
+    observed: Observations, inputs: Features, terms: Terms
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the leakage of each representation, and of each column alone."""
     grouped, seed = observed.grouped(measured_constraint(observed)), draw_seed(terms.random_state)
@@ -160,17 +152,28 @@ def _probe(
     details, proxies = {}, []
     with late_progress("Auditing", "probes", terms.verbose) as bar:
         probe = partial(on_rows, confidence=terms.confidence, seed=seed, on_probe=bar.update)
-        for name, view in views.items():
+        for name, view in [(RAW, inputs), *_views(observed)]:
             # The output must stand up to every probe. z_S is meant to hold the group.
             probes = ["linear", "boosted_trees"] if name == SENSITIVE_CODE else "auto"
             found = probe(view, probes=probes, is_quick=name in (RAW, SENSITIVE_CODE))
             details[name] = found.details.drop(columns="accuracy")
-        for label, codes in _binned_columns(views[RAW]):
+        for label, codes in _binned_columns(inputs):
             found = probe(Table(codes[:, None]), probes="counting")
             proxies.append((label, found.leakage, *found.interval))
     ranked = pd.DataFrame(proxies, columns=["column", "leakage", "low", "high"])
     ranked = ranked.sort_values("leakage", ascending=False, kind="stable", ignore_index=True)
     return pd.concat(details, names=["representation"]), ranked
+
+
+def _certify(observed: Observations, confidence: float) -> tuple[Certificate | None, str | None]:
+    if observed.model is None:
+        return None, "The estimator holds no fair transformer."
+    if measured_constraint(observed) != observed.constraint:
+        return None, "A bound within the classes of the outcome needs that of every row."
+    try:
+        return certificate_of(observed, confidence), None
+    except NoCertificate as reason:
+        return None, str(reason)
 
 
 def _about_the_model(observed: Observations, inputs: Features, copies: list[Any]) -> Iterator[str]:

@@ -156,6 +156,8 @@ default="demographic_parity"
         read_loosely(Z, "Z"), y, sensitive_features, sample_weight, person_ids, control_features
     )
     observed = observe(None, given, sensitive_bins=sensitive_bins, intersections=intersections)
+    for target in observed.sample.targets:
+        target.refuse_minus_one()
     grouped, seed = observed.grouped(constraint, pos_label), draw_seed(random_state)
     return probe_leakage(observed.sample.table, observed.groups, grouped, probes, confidence, seed)
 

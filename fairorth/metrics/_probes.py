@@ -25,6 +25,7 @@ from fairorth._stats.ranks import auc
 from fairorth._utils.messages import listing
 
 BUILT_IN = ("linear", "boosted_trees", "neighbors", "network")
+_NAMES = (*BUILT_IN, "counting")
 _MAX_COUNTED_CODES = 256  # an output with more distinct rows is as good as continuous
 _ROWS_PER_COUNTED_CODE = 20  # with fewer, the probes that smooth over codes can beat counting
 _MAX_NEIGHBOR_ROWS = 10_000  # the time of a search grows with them, and its accuracy hardly
@@ -47,9 +48,9 @@ def choose_probes(probes: Any, n_codes: int, n_rows: int) -> dict[str, Any]:
         probes = dict(zip(names, listed, strict=True))
     for probe in probes.values() or [None]:
         usable = hasattr(probe, "predict_proba") or hasattr(probe, "decision_function")
-        if not usable and probe not in (*BUILT_IN, "counting"):
+        if not usable and probe not in _NAMES:
             raise ValueError(
-                f"probes must be 'auto', or some of {listing((*BUILT_IN, 'counting'))} and "
+                f"probes must be 'auto', or some of {listing(_NAMES)} and "
                 f"classifiers with predict_proba or decision_function; got {probe!r}."
             )
     return dict(probes)

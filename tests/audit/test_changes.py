@@ -90,7 +90,7 @@ def test_a_later_quarter_names_the_share_and_the_columns_that_moved(model, wish)
 def test_the_latest_period_is_set_beside_the_earlier_ones(model):
     quarters = pd.Series(1 + X.index % 4).map("2025-Q{}".format)
     later = X.assign(income=X["income"] - 9 * (quarters == "2025-Q4"))
-    assert "In 2025-Q4, the share" in audit(model, later, periods=quarters).summary[0]
+    assert "period, 2025-Q4, the share" in audit(model, later, periods=quarters).summary[0]
     options = {"sensitive_features": X["sex"], "periods": quarters, "selection_rate": 0.4}
     verdict = audit_predictions(later["income"], X=later[COLUMNS], **options).summary[0]
     assert verdict.endswith("since the earlier periods: 'income'.")

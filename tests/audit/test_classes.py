@@ -10,7 +10,7 @@ from helpers import grouped, people, piped, quick
 from numpy.testing import assert_allclose
 from sklearn.metrics import recall_score
 
-from fairorth import audit, audit_predictions
+from fairorth import InputWarning, audit, audit_predictions
 from fairorth._stats.classes import root_mean_square_gap
 from fairorth._stats.means import rates_of
 from fairorth.plotting import GroupMetricsDisplay
@@ -106,3 +106,9 @@ def test_the_range_of_each_class_covers():
         ]
     print("coverage", np.mean(covered))
     assert np.mean(covered) >= 0.92
+
+
+def test_a_minus_one_is_not_silently_a_third_class():
+    hired = 1 * (GUESS < "p")
+    with pytest.warns(InputWarning, match="-1 was read as an outcome"):
+        audit_predictions(hired, sensitive_features=RACE, y=np.where(MISSED, -1, hired))

@@ -161,10 +161,10 @@ def test_an_audit_of_many_rows_spares_large_groups_only(monkeypatch):
     rng = np.random.default_rng(0)
     Z, group = rng.normal(size=(40_000, 3)), rng.integers(2, size=40_000)
     Z[:, 0] = (
-        np.abs(Z[:, 0]) * np.sign(Z[:, 1]) * np.where(group ^ (rng.random(40_000) < 0.4), 1, -1)
+        np.abs(Z[:, 0]) * np.sign(Z[:, 1]) * np.where(group ^ (rng.random(40_000) < 0.2), 1, -1)
     )
     found = audit_predictions(Z[:, 2], sensitive_features=group, X=Z).leakage.max()
-    assert 0.1 < found["low"] < 0.2 < found["high"] < 0.3
+    assert found["leakage"] == pytest.approx(0.6, abs=0.07)
     group[:300], Z[:300, 2] = 2, Z[:300, 2] + 2
     found = audit_predictions(Z[:, 1], sensitive_features=group, X=Z).leakage.max()
     assert found["leakage"] == pytest.approx(2 * norm.cdf(1) - 1, abs=0.08)
