@@ -328,15 +328,8 @@ def certify(
     return certificate_of(observed, confidence)
 
 
-def try_certify(observed: Observations, confidence: float) -> Certificate | str:
-    """Return a certificate, or the reason why there can be none."""
-    try:
-        return certificate_of(observed, confidence)
-    except conditions.NoCertificate as reason:
-        return str(reason)
-
-
 def certificate_of(observed: Observations, confidence: float) -> Certificate:
+    """Bound the gaps on the observed rows, or raise `NoCertificate` with the reason."""
     model, risk = cast(Model, observed.model), 1 - confidence
     conditions.require_covered_output(model)
     emitted, strata, controls = emitted_by(observed), observed.strata(), observed.sample.controls

@@ -49,7 +49,9 @@ class Observations:
     # are the sample's own groups, unless an earlier step changes the attribute.
     as_fitted: Groups | None
     doubts: list[str]  # how the earlier steps could mislead any measure
-    emitted: np.ndarray | None  # by the transformer, if that was asked on Dask's workers
+    emitted: (
+        np.ndarray | None
+    )  # by the transformer, if that is known already, as from Dask's workers
 
     @property
     def model(self) -> Model | None:
