@@ -323,6 +323,8 @@ class FairDecisionClassifier(ClassifierMixin, BaseEstimator):
             )
         column = read_aligned(y, "y", sample.table)
         own = column.column(0).iloc[[np.argmax(sample.target.values == c) for c in (0, 1)]].tolist()
+        if isinstance(own[0], float) and not sample.target.known.all():
+            own = labels  # whole numbers again, which a gap turns into floats
         classes = np.array(sorted(own, key=lambda label: (isinstance(label, str), label)))
         [favoured] = favourable_classes(classes.tolist(), self._pos_label(labels))
         name = column.label(0) if isinstance(column.label(0), str) else "y"

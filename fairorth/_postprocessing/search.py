@@ -144,7 +144,7 @@ def read_for_proof(transformer: Any, given: Given, *, is_frozen: bool) -> Sample
 
 def _read_fresh_rows(transformer: Any, given: Given) -> Sample:
     """Read rows for a transformer that is already fitted."""
-    observed = observe(transformer, given, gaps=True)
+    observed = observe(transformer, given)
     if observed.has_training_rows:
         raise ValueError(
             "X holds rows or persons that the frozen transformer was fitted on, which would void "

@@ -104,6 +104,7 @@ def test_the_cost_is_judged_on_all_who_are_selected_and_not_on_the_known_outcome
     known = booked(X, y)[1].notna()[model.predict(X) == 1]
     assert chosen["outcome_known"] == pytest.approx(known.mean(), abs=0.03)
     assert "without a known outcome" in model.proof_.statement
+    assert "y = 1, the favourable outcome" in model.proof_.statement
     with pytest.raises(ValueError, match="y is missing in"):
         decide(linear(constraint="equal_opportunity")).fit(*booked(*ROWS))
 
