@@ -128,7 +128,6 @@ class Settings:
     n_cells: Annotated[int | None, _AUTO | _CELLS] = None
     group_aware: Annotated[bool, _FLAG] = False
     noise: Annotated[str, options("row", "fresh")] = "row"
-    score_fitter: Any = None  # what a decision puts in the place of `fit_score`
 
     # The network.
     n_components: Annotated[int | None, _AUTO | COUNT] = None
@@ -201,7 +200,7 @@ class Settings:
 
 
 _TYPES, _HINTS = get_type_hints(Settings), get_type_hints(Settings, include_extras=True)
-RULES = {name: get_args(hint)[1] for name, hint in _HINTS.items() if hint is not Any} | {
+RULES = {name: get_args(hint)[1] for name, hint in _HINTS.items()} | {
     "head": _MODULE,
     "objective": options("minimax", "entropy", "mixed"),
     "fairness_weight": _WEIGHT,

@@ -49,9 +49,7 @@ class Observations:
     # are the sample's own groups, unless an earlier step changes the attribute.
     as_fitted: Groups | None
     doubts: list[str]  # how the earlier steps could mislead any measure
-    emitted: (
-        np.ndarray | None
-    )  # by the transformer, if that is known already, as from Dask's workers
+    emitted: np.ndarray | None  # by the transformer, if that is known already
 
     @property
     def model(self) -> Model | None:
