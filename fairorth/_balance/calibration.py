@@ -33,9 +33,11 @@ class Estimates:
 
     expected: np.ndarray  # (outputs, rows): the chance of each class, or a quantity's normal score
     contrasts: np.ndarray  # (constraints, rows): each one's, if the row is of its class
+    draws: Callable[[], np.ndarray] | None = None  # gives each row's uniform number, for a score
 
     def single(self) -> "Estimates":
-        return Estimates(self.expected.astype(np.float32), self.contrasts.astype(np.float32))
+        expected, contrasts = self.expected.astype(np.float32), self.contrasts.astype(np.float32)
+        return Estimates(expected, contrasts, self.draws)
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,13 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
 from fairorth._balance.calibration import Calibration
-from fairorth._balance.gaps import GapMeter, Gaps, meet_budgets, merge_cells
+from fairorth._balance.gaps import WORTH_DRAWS, GapMeter, Gaps, meet_budgets, merge_cells
 from fairorth._balance.held_out import HeldOut, Quality, Told
 from fairorth._balance.output import Batch, Budgeted, Stage
 from fairorth._balance.problem import FULL_PRICE, Correction, Problem, cool, one_of
 from fairorth._data.scores import Scores
 from fairorth._stats.distances import between_cells
+from fairorth._stats.sizes import RELIABLE_GROUP
 
 _MANY_ROWS = 500  # from here on, a first pass in float32 pays off
 _CLOSE_CALL = 3e-4  # a difference in cost; far more than rounding to float32 can cause
@@ -31,7 +32,6 @@ _COOLING = (16, 4, 1, 0.3, 0.08)
 _RANDOMISED = (16, 4, 1, 1, 1)  # it stays warm, and rows draw among their cheap cells
 _WARM = _COOLING[:3]  # enough to see what a price leaves
 _FREE = 1e-3  # a lower price moves next to nothing, and is lost in the solver's rounding
-_WORTH_DRAWS = 0.02  # the gap beyond noise that draws must remove, since they part like rows
 _LOOSENING = (0.15, 0.03, 0.01, 0.003, 0.001, 0.0003)  # shares of the penalty, for the budgets
 
 
@@ -45,6 +45,10 @@ class CellStage:
     merged_into: np.ndarray  # (cells,)
     quality: list[Quality]
     leakage: float | None  # the gap to expect on new rows
+
+    @property
+    def drawn(self) -> bool:
+        return self.temperature > 0
 
 
 class CellOutput(Budgeted[Stage]):
@@ -105,15 +109,15 @@ class Cells(CellOutput[CellStage]):
         if not stage.temperature:
             close = (totals < totals.min(axis=0) + _CLOSE_CALL).sum(axis=0) > 1
             return stage.merged_into[totals.argmin(axis=0)], close
-        cells = pick(totals, stage.temperature, draws())
+        cells = pick(totals, stage.temperature, draws)
         return stage.merged_into[cells], np.ones(len(cells), dtype=bool)
 
 
-def pick(totals: np.ndarray, temperature: float, draws: np.ndarray) -> np.ndarray:
+def pick(totals: np.ndarray, temperature: float, draws: Callable[[], np.ndarray]) -> np.ndarray:
     """Return each row's cheapest cell; with a temperature, one that is drawn among the cheap."""
     if not temperature:
         return totals.argmin(axis=0)
-    return (one_of(totals / temperature)[0][:-1].cumsum(axis=0) < draws).sum(axis=0)
+    return (one_of(totals / temperature)[0][:-1].cumsum(axis=0) < draws()).sum(axis=0)
 
 
 @dataclass(frozen=True)
@@ -135,12 +139,11 @@ def fit_cells(
     calibration: Calibration,
     progress: Callable[[], Any],
     codes: np.ndarray,
-    draws: np.ndarray,
     n_cells: int,
     budget: float,
     seed: int,
 ) -> tuple[Cells, Gaps]:
-    """Fit cells that emit means of the (rows, components) `codes`; `draws` are uniform."""
+    """Fit cells that emit means of the (rows, components) `codes`."""
     estimates = calibration.read(rows.scores, rows.told)
     expected, meter = estimates.expected, GapMeter.of(rows, calibration.group_aware)
     clusters = _cluster(rows, expected, n_cells, seed)
@@ -150,7 +153,7 @@ def fit_cells(
 
     def cells_at(multipliers: np.ndarray, temperature: float) -> np.ndarray:
         # In double precision, as `transform` settles a close call.
-        return pick(costs + multipliers @ precise_contrasts, temperature, draws)
+        return pick(costs + multipliers @ precise_contrasts, temperature, lambda: rows.draws)
 
     def gaps_at(multipliers: np.ndarray, temperature: float) -> Gaps:
         shares = meter.shares(cells_at(multipliers, temperature), n_cells)
@@ -168,9 +171,9 @@ def fit_cells(
 
     solved, multipliers = balance(_COOLING)
     stages, gaps = list(stages_from(solved, multipliers, 0.0)), gaps_at(multipliers, 0.0)
-    if gaps.excess > _WORTH_DRAWS:
+    if gaps.excess > WORTH_DRAWS:
         solved, multipliers = balance(_RANDOMISED)
-        if gaps_at(multipliers, clusters.distortion).excess < gaps.excess - _WORTH_DRAWS:
+        if gaps_at(multipliers, clusters.distortion).excess < gaps.excess - WORTH_DRAWS:
             both = zip(stages, stages_from(solved, multipliers, clusters.distortion), strict=True)
             stages = [plain if plain.budget >= gaps.expected else drawn for plain, drawn in both]
     output = Cells(
@@ -200,7 +203,7 @@ def gap_at_price(
     points = expected if len(expected) else codes.T
     clusters = _cluster(rows, points, _FEW_CELLS, seed)
     priced, costs = calibration.at_price(price), clusters.costs(points)
-    solved, multipliers = _balance(rows, priced, lambda: None, costs, clusters.distortion, _WARM)
+    solved, multipliers = _balance(rows, priced, lambda: None, costs, clusters.distortion, _WARM, raising=False)
     # The degrees part tied rows. What those add to the gap is left to the output's safety net.
     meter = GapMeter.of(rows, calibration.group_aware)
     gaps = meter.gaps(meter.sides @ solved.degrees(multipliers).T, ordered=False)
@@ -214,6 +217,7 @@ def _balance(
     costs: np.ndarray,
     distortion: float,
     heats: tuple[float, ...],
+    raising: bool = True,
 ) -> tuple[Problem, np.ndarray]:
     """Solve the problem of some (cells, rows) costs. Return it with its multipliers."""
     n_cells, constraints = len(costs), calibration.constraints
@@ -232,8 +236,9 @@ def _balance(
     def at(heat: float, _: np.ndarray) -> list[Problem]:
         return [replace(problem, temperature=heat * distortion)]
 
+    raisable = np.array([raising and c.size >= RELIABLE_GROUP for c in constraints])
     correction = Correction(rows, calibration.true_contrasts(rows), contrasts)
-    solved, multipliers = cool(at, heats, problem.offsets, correction)
+    solved, multipliers = cool(at, heats, problem.offsets, correction, raisable)
     return solved[0], multipliers
 
 

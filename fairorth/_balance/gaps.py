@@ -17,6 +17,7 @@ from fairorth._data.comparisons import Comparisons
 from fairorth._stats.distances import kolmogorov, total_variation
 
 BUDGETS = (0.0, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 1.0)
+WORTH_DRAWS = 0.02  # the gap that draws must remove, since they part like rows
 _FALSE_ALARM = 0.01
 # Pairs grow as the square of the groups, and with controls each pair weighs its rows anew.
 _MOST_GROUPS, _MOST_WITH_CONTROLS = 100, 12

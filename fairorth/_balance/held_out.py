@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fairorth._data.comparisons import GroupedRows, group_rows
+from fairorth._data.fingerprints import row_uniforms
 from fairorth._data.partition import Factor
 from fairorth._data.sample import Sample
 from fairorth._data.scores import Scores
@@ -50,6 +51,7 @@ class HeldOut:
     outcomes: list[np.ndarray]  # class codes, or normal scores among all rows of the fit; with gaps
     strata: Factor  # of the constraint
     common: np.ndarray  # marks the rows that many persons share
+    seed: int
 
     @property
     def weights(self) -> np.ndarray:
@@ -78,6 +80,12 @@ class HeldOut:
     def told(self) -> Told:
         codes, controls = [factor.codes for factor in self.sample.factors], self.sample.controls
         return Told(np.array(codes) if codes else None, controls.codes if controls else None)
+
+    @cached_property
+    def draws(self) -> np.ndarray:
+        """The uniform number of each row, which follows from its values as at `transform`."""
+        chunks = self.sample.features.chunks()
+        return np.concatenate([row_uniforms(matrix, 1, self.seed)[:, 0] for _, matrix in chunks])
 
     @cached_property
     def grouped(self) -> list[GroupedRows]:

@@ -30,6 +30,9 @@ from fairorth._utils.messages import note
 FULL_PRICE = 100.0
 _PENALTY = 6 * FULL_PRICE  # costs are in variances of the expected target, about a sixth of a nat
 _FULL_WEIGHT = 20_000  # in a larger table, a group counts by its share of this many persons
+_LEFT = 0.4  # standard errors: such an imbalance widens the gap to expect on new rows by 8%
+_MOST_RAISED = 10.0  # a dearer balance would lose far more accuracy than it removes of a gap
+_USUAL_SHIFT = 0.05  # of a group's places, in standard deviations, that its estimate misses
 _TOLERANCE = 0.1  # in standard errors of an imbalance: solving more exactly would only fit noise
 _ROUGH_TOLERANCE = 0.5
 _CLOSE_ENOUGH = 1.0  # for a search that stalls before its tolerance
@@ -181,11 +184,23 @@ class Correction:
         self.residuals = (residuals * rows.weights).astype(np.float32).T
         self.variances = (residuals**2 * rows.variances).astype(np.float32).T
 
-    def offsets(self, degrees: np.ndarray) -> np.ndarray:
-        """Return b for (options, rows) degrees, less its noise, as James and Stein would."""
+    def offsets(self, degrees: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """Return b for (options, rows) degrees, given how high the rows' `places` are.
+
+        Each of its two parts is cleared of noise, as James and Stein would. What an estimate of the
+        group misses is mostly a shift up or down, which would be lost in the noise of the rest.
+        """
+        centred, places = degrees - degrees.mean(axis=1, keepdims=True), places - places.mean()
+        places /= max(places.std(), 1e-30)
+        shift = np.outer(centred @ places / len(places), places)
+        usual = _USUAL_SHIFT**2 * shift.var(axis=1).sum()
+        return self._denoised(shift, usual) + self._denoised(degrees - shift, 0.0)
+
+    def _denoised(self, degrees: np.ndarray, usual: float) -> np.ndarray:
+        """Shrink the errors, whose true sum of squares is taken to be `usual` or more."""
         centred = degrees - degrees.mean(axis=1, keepdims=True)
-        errors, noise = degrees @ self.residuals, (centred**2 @ self.variances).sum(axis=0)
-        return errors * (1 - noise / np.maximum((errors**2).sum(axis=0), 1e-30)).clip(min=0)
+        errors, noise = degrees @ self.residuals, (centred**2).sum(axis=0) @ self.variances
+        return errors * (1 - noise / np.maximum((errors**2).sum(axis=0), noise + usual + 1e-30))
 
 
 def cool(
@@ -193,22 +208,28 @@ def cool(
     heats: Sequence[float],
     multipliers: np.ndarray,
     correction: Correction,
+    raisable: np.ndarray,
 ) -> tuple[list[Problem], np.ndarray]:
     """Solve at each heat in turn, and return the last problems with their multipliers.
 
     `problems_at` poses them, given a heat and the multipliers so far: one for all cells, or one
     for each cut-off. The correction depends on the multipliers, so each step finds it anew.
+    It also raises the `raisable` penalties whose imbalance is not yet lost in the noise.
     """
     problems: list[Problem] = []
+    raised = np.ones(multipliers.shape[1])
     for step, heat in enumerate(heats, start=1):
-        problems = problems_at(heat, multipliers)
+        problems = [replace(p, penalty=raised * p.penalty) for p in problems_at(heat, multipliers)]
         starts = np.split(multipliers, len(problems))
         degrees = [p.degrees(start) for p, start in zip(problems, starts, strict=True)]
-        found = correction.offsets(np.vstack(degrees))
+        places = sum(np.arange(1, len(own) + 1, dtype=np.float32) @ own for own in degrees)
+        found = correction.offsets(np.vstack(degrees), places)
         offsets = np.vstack([problem.offsets for problem in problems])
         offsets[:, offsets.shape[1] - found.shape[1] :] += found  # a cut-off's rate comes first
         corrected = zip(problems, np.split(offsets, len(problems)), strict=True)
         problems = [replace(problem, offsets=own) for problem, own in corrected]
         solving = zip(problems, starts, strict=True)
         multipliers = np.vstack([p.solve(start, rough=step < len(heats)) for p, start in solving])
+        left = multipliers / np.array([p.penalty * p.errors for p in problems])
+        raised = np.clip(raisable * raised * np.abs(left).max(axis=0) / _LEFT, 1, _MOST_RAISED)
     return problems, multipliers

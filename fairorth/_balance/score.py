@@ -7,17 +7,19 @@ rank says about the target. Smoothing leaves some imbalance, so later passes bal
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy.special import logit
 
 from fairorth._balance.calibration import Calibration, Estimates
-from fairorth._balance.gaps import GapMeter, Gaps, meet_budgets, merge_ranks
+from fairorth._balance.gaps import WORTH_DRAWS, GapMeter, Gaps, meet_budgets, merge_ranks
 from fairorth._balance.held_out import HeldOut, Quality
 from fairorth._balance.output import Batch, Budgeted
 from fairorth._balance.problem import Correction, Problem, cool
 from fairorth._stats.distances import between_scores
+from fairorth._stats.sizes import RELIABLE_GROUP
 from fairorth._stats.ranks import Curve, bin_by_rank, even_angles, quantiles
 
 QUANTILES = np.linspace(0, 1, 201)
@@ -25,6 +27,7 @@ _MAX_RATES = 30  # gaps between two cut-offs go unseen; with these they stay nea
 # Each pass solves at falling temperatures, given as the steps of rate that they blur.
 _PASSES = ((3, 1, 1, 1), (1, 1), (1, 1))
 _ONE_PASS = ((3, 0.8, 0.4),)
+_SHARP = 3.0  # after a draw, the blur is this much narrower
 _GAP_BINS = 120  # between which gaps are measured; the widest holds 1.3% of the rows
 _MIN_TEMPERATURE = 1e-5  # of the merit's spread
 _RESOLUTION = 1e-4  # of the multipliers: a temperature stays well above the rounding of float32
@@ -43,24 +46,27 @@ class CutOffs:
 
     multipliers: np.ndarray  # (rates, 1 + constraints)
     temperatures: np.ndarray  # (rates, 1)
+    drawn: bool = False  # whether a row's degree of selection is its chance in a draw
 
     def sides(
-        self, calibration: Calibration, estimates: Estimates, positive: int, merit: np.ndarray
+        self, calibration: Calibration, estimates: Estimates, positive: int, merit: np.ndarray, first: bool
     ) -> np.ndarray:
         """Return the side of each cut-off that each row is on, from -1 to 1."""
         multipliers = self.multipliers.astype(merit.dtype)
         margins = merit - multipliers[:, :1] - multipliers[:, 1:] @ calibration.contrasts(estimates)
-        if calibration.keeps_order_within_classes:
+        if calibration.keeps_order_within_classes and first:
             # The contrasts then grow with the merit too. Where that outweighs it, stay level.
             signs = np.where(calibration.classes == positive, 1, -1)
             slopes = 1 - (multipliers[:, 1:] * signs) @ estimates.contrasts
             margins -= np.minimum(slopes, 0) * (merit - 0.5)
         margins /= 2 * self.temperatures.astype(merit.dtype)
+        if self.drawn and estimates.draws:
+            margins = _SHARP * (margins + logit(estimates.draws()).astype(merit.dtype) / 2)
         return np.tanh(margins, out=margins)
 
     def toward(self, other: "CutOffs", share: float) -> "CutOffs":
         pairs = (self.multipliers, other.multipliers), (self.temperatures, other.temperatures)
-        return CutOffs(*(ours + share * (theirs - ours) for ours, theirs in pairs))
+        return CutOffs(*(ours + share * (theirs - ours) for ours, theirs in pairs), other.drawn)
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,10 @@ class ScoreStage:
     quality: list[Quality]
     leakage: float | None  # the gap to expect on new rows
     quantiles: np.ndarray | None = None  # of the held-out scores, at `QUANTILES`
+
+    @property
+    def drawn(self) -> bool:
+        return any(cut_offs.drawn for cut_offs in self.passes)
 
     @property
     def merged_share(self) -> float:
@@ -107,7 +117,7 @@ class Score(Budgeted[ScoreStage]):
     def at_stages(self, batch: Batch, stages: list[ScoreStage] | None = None) -> np.ndarray:
         """Return the (rows, stages) scores under some budgets or all, scoring each row once."""
         estimates = self.calibration.read(batch.scoring.scores(batch.inputs), batch.told)
-        columns = []
+        estimates, columns = replace(estimates, draws=cache(lambda: batch.draws(1)[:, 0])), []
         for stage in stages or self.stages:
             ranks = soft_ranks(self.calibration, estimates, self.positive, stage.passes)
             columns.append(stage.curve(ranks))
@@ -124,7 +134,7 @@ def soft_ranks(
     """Return each row's rank from -1 to 1 after the `passes`; before any, its expected target."""
     merit = estimates.expected[positive]
     for cut_offs in passes:
-        merit = cut_offs.sides(calibration, estimates, positive, merit).mean(axis=0)
+        merit = cut_offs.sides(calibration, estimates, positive, merit, cut_offs is passes[0]).mean(axis=0)
     return merit
 
 
@@ -134,6 +144,7 @@ def fit_score(
     progress: Callable[[], Any],
     positive: int,
     budget: float,
+    may_draw: bool = True,
 ) -> tuple[Score, Gaps]:
     """Return the score, and the gaps that it leaves on these rows."""
     stages = Stages(rows, calibration, positive)
@@ -142,31 +153,40 @@ def fit_score(
     contrasts = calibration.contrasts(estimates)
     correction = Correction(rows, calibration.true_contrasts(rows), contrasts)
 
-    # Under a conditional constraint, a second pass could undo the order that the first one keeps.
-    passes = _ONE_PASS if calibration.keeps_order_within_classes or not len(contrasts) else _PASSES
-    free: list[CutOffs] = []
-    balanced: list[CutOffs] = []
-    for number, bands in enumerate(passes):
-        rates = even_angles(n_rates + 1 + number)  # one more puts the middle ones in between
-        merit = soft_ranks(calibration, estimates, positive, balanced)
-        problem = _problem(rows, calibration, merit, contrasts, progress)
-        start = _unbalanced(problem, rates)
-        cut_offs = _balance(problem, correction, start, rates, bands)
-        if balanced and stages.magnify_rounding([*balanced, cut_offs]):
-            break
-        free.append(start)
-        balanced.append(cut_offs)
+    def solve(passes: tuple, *, drawn: bool = False) -> Callable[[float], list[CutOffs]]:
+        """Return the passes at any strength, from 0 for no balance to 1."""
+        free: list[CutOffs] = []
+        balanced: list[CutOffs] = []
+        for number, bands in enumerate(passes):
+            rates = even_angles(n_rates + 1 + number)  # one more puts the middle ones in between
+            merit = soft_ranks(calibration, estimates, positive, balanced)
+            problem = _problem(rows, calibration, merit, contrasts, progress)
+            start = _unbalanced(problem, rates)
+            cut_offs = replace(_balance(problem, correction, start, rates, bands), drawn=drawn and not number)
+            if balanced and stages.magnify_rounding([*balanced, cut_offs]):
+                break
+            free.append(start)
+            balanced.append(cut_offs)
+        return lambda strength: [a.toward(b, strength) for a, b in zip(free, balanced, strict=True)]
 
-    def passes_at(strength: float) -> list[CutOffs]:
-        return [ours.toward(theirs, strength) for ours, theirs in zip(free, balanced, strict=True)]
-
-    def gaps_at(strength: float) -> Gaps:
-        ranks = soft_ranks(calibration, estimates, positive, passes_at(strength))
+    def gaps_of(passes: list[CutOffs]) -> Gaps:
+        ranks = soft_ranks(calibration, estimates, positive, passes)
         return stages.gaps(bin_by_rank(ranks, rows.weights, _GAP_BINS))
 
-    found = {}
-    for allowed, strength in meet_budgets(_STRENGTHS, gaps_at, budget).items():
-        found[allowed] = stages.finish(passes_at(strength), allowed)
+    def for_budgets(passes_at: Callable[[float], list[CutOffs]]) -> dict[float, list[CutOffs]]:
+        strengths = meet_budgets(_STRENGTHS, lambda strength: gaps_of(passes_at(strength)), budget)
+        return {allowed: passes_at(strength) for allowed, strength in strengths.items()}
+
+    # Under a conditional constraint, a second pass could undo the order that the first one keeps.
+    one_pass = calibration.keeps_order_within_classes or not len(contrasts)
+    fixed = solve(_ONE_PASS if one_pass else _PASSES)
+    passes, left = for_budgets(fixed), gaps_of(fixed(1))
+    # Order alone cannot part tied rows, nor make one group's errors as many as another's.
+    if may_draw and left.excess > 0:
+        drawn = solve(_PASSES, drawn=True)
+        if gaps_of(drawn(1)).expected < left.expected - WORTH_DRAWS:
+            passes |= {b: own for b, own in for_budgets(drawn).items() if b < left.expected}
+    found = {allowed: stages.finish(own, allowed) for allowed, own in passes.items()}
     return stages.score([stage for stage, _ in found.values()], budget), found[budget][1]
 
 
@@ -175,7 +195,7 @@ class Stages:
 
     def __init__(self, rows: HeldOut, calibration: Calibration, positive: int) -> None:
         self.rows, self.calibration, self.positive = rows, calibration, positive
-        self.estimates = calibration.read(rows.scores, rows.told)
+        self.estimates = replace(calibration.read(rows.scores, rows.told), draws=lambda: rows.draws)
         self.meter = GapMeter.of(rows, calibration.group_aware)
         target, raw = rows.sample.targets[0], calibration.raw_score(rows.scores, positive)
         self.y = target.values == positive if target.labels else target.values
@@ -271,7 +291,8 @@ def _balance(
             problems.append(replace(problem, penalty=problem.penalty / variance, **terms))
         return problems
 
-    solved, multipliers = cool(at, bands, start.multipliers, correction)
+    raisable = problem.errors <= RELIABLE_GROUP**-0.5
+    solved, multipliers = cool(at, bands, start.multipliers, correction, raisable)
     return CutOffs(multipliers, np.array([[own.temperature] for own in solved]))
 
 

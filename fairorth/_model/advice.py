@@ -89,10 +89,11 @@ def note_of_output(
     output: Cells | Score | BalancedCode, gaps: Gaps, sample: Sample, settings: Settings
 ) -> None:
     looser = "a larger leakage_budget" if settings.price is None else "a lower lambda_e"
-    if isinstance(output, Cells) and output.stage.temperature:
+    if not isinstance(output, BalancedCode) and output.stage.drawn:
         note(
-            "The groups could be balanced only by lot: similar rows are split between cells at "
-            "random. A row's draw follows from its values, and repeats. output='score' draws none.",
+            "The groups could be balanced only by lot: similar rows get different outputs at "
+            "random. A row's draw follows from its values, and repeats. FairDecisionClassifier "
+            f"draws none, and neither does the output under {looser}.",
             FairnessWarning,
         )
     if gaps.excess > output.budget + _GAP_LEFT:

@@ -22,6 +22,7 @@ from fairorth._data.fingerprints import scramble
 from fairorth._data.levels import combine
 from fairorth._data.partition import Factor
 from fairorth._data.sample import Sample
+from fairorth._data.scores import Scores
 from fairorth._data.target import MAX_CLASSES
 from fairorth._stats.ranks import mid_ranks
 from fairorth._stats.sizes import RELIABLE_GROUP
@@ -69,6 +70,19 @@ def common_rows(sample: Sample) -> np.ndarray:
     patterns = pd.factorize(sample.hashes)[0]
     distinct = np.unique(combine([sample.persons, patterns], len(sample)), return_index=True)[1]
     return np.bincount(patterns[distinct])[patterns] >= _COMMON
+
+
+def tied_rows(members: Scores, folds: np.ndarray, *, on_groups: bool) -> np.ndarray:
+    """Mark the rows that every member scores like many others, whichever of them it learned from.
+
+    New rows will tie with them too. Stand-ins would spread them out, and hide the gap at the tie.
+    """
+    scores = np.concatenate([members.target, members.group][: 1 + on_groups], axis=2)
+    mixture = np.random.default_rng(0).random((len(scores), 1, scores.shape[2]))
+    patterns = pd.factorize((mixture * scores).sum(axis=(0, 2)))[0]
+    in_all, in_fold = (np.bincount(own)[own] for own in (patterns, combine([patterns, folds], len(folds))))
+    most_in_a_fold = pd.Series(in_fold).groupby(patterns).transform("max").to_numpy()
+    return (in_all >= _COMMON) & (most_in_a_fold < 0.6 * in_all)
 
 
 def learned_by_heart(rows: HeldOut) -> bool:

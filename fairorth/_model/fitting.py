@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -51,7 +52,6 @@ class Scored:
 
     rows: HeldOut
     codes: np.ndarray | None  # (rows, components), which cells and codes emit
-    draws: np.ndarray  # a uniform number for each row, which follows from its values
 
 
 @dataclass(frozen=True)
@@ -82,28 +82,30 @@ class Balancing:
         width = (100 if self.settings.emits_code else max(self.n_cells, 24)) + n_groups
         chosen, weights = cross_fitting.balancing_rows(sample, self.held, self.strata, width, seed)
         taken = replace(sample.take(chosen), weights=weights)
-        features, scores, codes, draws = taken.features, [], [], []
+        features, scores, codes = taken.features, [], []
         for span in features.spans(scorer_width):
             chunk = Chunk(features, span)
             found = scorer(chunk, chosen[span])
             scores.append(found[0])
             codes += [] if found[1] is None else [found[1]]
-            draws += [row_uniforms(chunk.matrix, 1, seed)[:, 0]] if self.n_cells else []
         common, skipped_by_all = cross_fitting.common_rows(sample)[chosen], not self.held.all()
+        members, folds = join_scores(scores), self.folds[chosen]
+        tied = cross_fitting.tied_rows(members, folds, on_groups=not self.settings.group_aware)
         rows = HeldOut(
-            join_scores(scores),
-            np.where(common | skipped_by_all, -1, self.folds[chosen]),
+            members,
+            np.where(common | tied | skipped_by_all, -1, folds),
             taken,
             [outcomes[chosen] for outcomes in sample.outcomes],
             self.strata.take(chosen),
             common,
+            seed,
         )
         if rows.stood_in.any() and not cross_fitting.learned_by_heart(rows):
             rows = replace(rows, folds=np.full_like(rows.folds, -1))
         code = None
         if codes:
             code = np.einsum("mr,mrc->rc", rows.member_shares, np.concatenate(codes, axis=1))
-        return Scored(rows, code, np.concatenate([np.empty(0), *draws]))
+        return Scored(rows, code)
 
     def needs_a_lone_member(self, scored: Scored) -> bool:
         if self.sample.groups is None:
@@ -139,6 +141,8 @@ class Balancing:
                     calibration = calibration.at_price(settings.price)
             if settings.output == "score":
                 positive = _positive_output(self.sample, settings)
+                if settings.monotone_columns is not None and score_fitter is fit_score:
+                    score_fitter = partial(fit_score, may_draw=False)  # draws read every column
                 output, gaps = score_fitter(rows, calibration, bar.update, positive, budget)
             elif settings.emits_code:
                 output, gaps = fit_code(
@@ -147,7 +151,7 @@ class Balancing:
             else:
                 _require_solvable(self.n_cells, len(calibration.constraints))
                 output, gaps = fit_cells(
-                    rows, calibration, bar.update, codes, scored.draws, self.n_cells, budget, seed
+                    rows, calibration, bar.update, codes, self.n_cells, budget, seed
                 )
         advice.note_of_output(output, gaps, self.sample, settings)
         return output

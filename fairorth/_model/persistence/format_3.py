@@ -61,6 +61,9 @@ def _partition(saved: State, *, of_strata: bool) -> State:
 def _output(saved: State) -> State:
     if saved["kind"] in ("cells", "score"):
         saved = saved | {"stages": [stage | {"leakage": None} for stage in saved["stages"]]}
+    if saved["kind"] == "score":
+        for stage in saved["stages"]:
+            stage["passes"] = [cut_offs | {"drawn": False} for cut_offs in stage["passes"]]
     return _with_new_keys(saved)
 
 
