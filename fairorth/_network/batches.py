@@ -64,6 +64,7 @@ class TrainingSet(torch.utils.data.Dataset):
     labels: Labels
     of_member: list[np.ndarray]  # the numbers of the rows that each member learns from
     epoch_share: float = 1.0  # the share of those that an epoch draws
+    jitter: Tensor | None = None  # for each feature of dense rows, the size of noise to add
 
     def __len__(self) -> int:
         everyone = self.labels.weights if len(self.of_member) > 1 else self.of_member[0]
@@ -94,6 +95,8 @@ class Batches:
         for batch in np.array_split(order, self.n_batches, axis=-1):
             labels = rows.labels.rows(torch.from_numpy(batch))
             x = _tensor(rows.inputs[batch.ravel()], batch.shape)
+            if rows.jitter is not None:  # the members' rows differ, so one draw serves them all
+                x = x + rows.jitter * torch.randn(x.shape[-2:], generator=self.generator)
             yield {"x": x, "labels": labels}, labels.weights  # skorch wants a y, and ignores it
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fairorth._data.levels import refuse_missing
 from fairorth._data.sample import Sample
@@ -23,6 +24,9 @@ _MAX_REBUILT = 10_000  # features: each batch is rebuilt in full, zeros included
 # At these weights about half a dozen axes of a table's code hold something. With more, each row has
 # a place of its own there, which no balance hides. Beside a target, the row has to compete.
 _LAMBDA_R, _LAMBDA_R_BESIDE_A_TARGET = 0.014, 0.02
+_WIDE = 64  # features with finely graded values, from which rows get noise in training
+_RIDGE = 25  # the noise has this variance, times the features per row
+_LEAST_JITTER, _MOST_JITTER = 0.3, 1.7  # in standard deviations of a feature
 
 
 def n_components(settings: Settings, classes: list[list[Any] | None], n_groups: int) -> int:
@@ -140,6 +144,22 @@ def weight_decay(settings: Settings, sample: Sample, n_rows: int) -> float:
     return float(
         _auto(settings.alpha, likelihood * min(8 / labelled, 0.015) / _target_bits(sample))
     )
+
+
+def jitter(settings: Settings, inputs: Any, n_rows: float) -> np.ndarray | None:
+    """Return the noise for each feature of some training `inputs`, if those are like embeddings.
+
+    A network learns such rows by heart. Weight decay that is strong enough to prevent that wipes
+    out the estimate of the group, whereas noise acts like a ridge on the whole function.
+    """
+    if settings.alpha is not None or not settings.balances or sparse.issparse(inputs):
+        return None
+    n_values = np.count_nonzero(np.diff(np.sort(inputs, axis=0), axis=0), axis=0)
+    is_fine = n_values > len(inputs) / 4
+    size = min(math.sqrt(_RIDGE * is_fine.sum() / n_rows), _MOST_JITTER)
+    if is_fine.sum() < _WIDE or size < _LEAST_JITTER:
+        return None
+    return (size * is_fine * inputs.std(axis=0)).astype(np.float32)
 
 
 def _private_layer_sizes(settings: Settings, n_groups: int) -> tuple[int, ...]:

@@ -25,6 +25,8 @@ from fairorth.exceptions import CollapseWarning
 _MAX_ROWS = 4000  # enough to see a gain of a tenth
 _STILL_LEARNING = 0.15  # a run that made this share of its gain in its second half ended too soon
 _LONGER, _MAX_RUNS = 3, 3  # so that a fit takes at most 13 times the first run
+_QUIETER = 3
+_SOME_ROWS = 200  # enough to tell finely graded features, and their spread
 _MAX_WIDTH_TO_RERUN = 20_000  # features; beyond it, one run can take a minute
 
 
@@ -117,7 +119,8 @@ class HeldOutLoss:
     @classmethod
     def of(cls, sample: Sample, rows: TrainingSet, setup: Setup) -> Self:
         labelled = np.flatnonzero(np.any([target.known for target in sample.targets], axis=0))
-        some = np.random.default_rng(setup.seed).permutation(labelled)[:_MAX_ROWS]
+        skipped = labelled[setup.folds[labelled] < setup.n_members]
+        some = np.random.default_rng(setup.seed).permutation(skipped)[:_MAX_ROWS]
         sizes = [len(target.labels or [None]) for target in sample.targets]
         return cls(rows.inputs[some], rows.labels.rows(some), sizes, setup.folds[some])
 
@@ -140,44 +143,57 @@ class HeldOutLoss:
 
 
 def train_while_it_pays(
-    train: Callable[[Training, list[Any]], tuple[Network, Any]], run: Training, loss: HeldOutLoss
-) -> tuple[Network, Any]:
-    """Start anew with a longer run if the last one found little, or found much of it late."""
+    train: Callable[..., tuple[Network, History]],
+    rows: TrainingSet,
+    run: Training,
+    loss: HeldOutLoss,
+) -> tuple[Network, History]:
+    """Start anew for as long as that lowers the held-out loss.
+
+    The next run is longer if the last found little, or much of it late. Else it has less jitter.
+    """
     unlearned, halfway = loss.of_a_constant(), []
     look = Halfway(lambda model: halfway.append(loss.of_network(model.freeze())))
-    tried: list[tuple[float, tuple[Network, Any]]] = []
+    tried: list[tuple[float, tuple[Network, History]]] = []
     for _ in range(_MAX_RUNS):
-        trained = train(run, [look])
+        trained = train(rows, run=run, callbacks=[look])
         final = loss.of_network(trained[0])
         improved = all(final < earlier for earlier, _ in tried)
         tried.append((final, trained))
         late, gain = (halfway or [final])[-1] - final, unlearned - final
-        if not improved or (gain > 0 and late < _STILL_LEARNING * gain):
+        if improved and (gain <= 0 or late >= _STILL_LEARNING * gain):
+            run = replace(run, max_epochs=_LONGER * run.max_epochs)
+        elif improved and rows.jitter is not None:
+            rows = replace(rows, jitter=rows.jitter / _QUIETER)
+        else:
             break
-        run = replace(run, max_epochs=_LONGER * run.max_epochs)
     return min(tried, key=lambda found: found[0])[1]
 
 
-def training_set(sample: Sample, setup: Setup, run: Training) -> TrainingSet:
+def training_set(sample: Sample, settings: Settings, setup: Setup, run: Training) -> TrainingSet:
     inputs = sample.features.for_training if setup.embeddings is None else setup.embeddings
     of_member = [np.flatnonzero(setup.folds != member) for member in range(setup.n_members)]
-    return TrainingSet(inputs, Labels.of(sample), of_member, run.epoch_share)
+    some = inputs[np.random.default_rng(0).permutation(len(sample))[:_SOME_ROWS]]
+    noise = None if setup.deep else defaults.jitter(settings, some, sample.effective_size)
+    jitter = None if noise is None else torch.from_numpy(noise)
+    return TrainingSet(inputs, Labels.of(sample), of_member, run.epoch_share, jitter)
 
 
 def train_network(sample: Sample, settings: Settings, setup: Setup) -> tuple[Network, History]:
     backbone, deep = setup.backbone, setup.deep
     run = defaults.training(settings, sample, setup.n_members, deep, setup.seed)
-    rows = training_set(sample, setup, run)
+    rows = training_set(sample, settings, setup, run)
     once = partial(
-        train, rows, setup.build, backbone=backbone if deep else None, earlier=setup.earlier
+        train, build=setup.build, backbone=backbone if deep else None, earlier=setup.earlier
     )
     too_wide = backbone is None and sample.features.encoding.width > _MAX_WIDTH_TO_RERUN
-    has_held_out_loss = setup.n_members > 1 and sample.targets
+    has_choices = setup.n_members > 1 or rows.jitter is not None
+    has_held_out_loss = setup.balances and has_choices and sample.targets
     with seeded(setup.seed, run.device) if backbone else nullcontext():
         if settings.max_epochs or settings.callbacks or not has_held_out_loss or too_wide:
-            network, history = once(run, list(settings.callbacks or []))
+            network, history = once(rows, run=run, callbacks=list(settings.callbacks or []))
         else:
-            network, history = train_while_it_pays(once, run, HeldOutLoss.of(sample, rows, setup))
+            network, history = train_while_it_pays(once, rows, run, HeldOutLoss.of(sample, rows, setup))
     return network if deep else replace(network, backbone=backbone), history
 
 
