@@ -25,7 +25,7 @@ from fairorth._data.levels import key_of
 from fairorth._data.partition import Factor
 from fairorth._data.sample import Sample
 from fairorth._data.target import Target, scored_class
-from fairorth._model.estimators import Estimators, Inputs, Predictor, TieBreaker
+from fairorth._model.estimators import CategoryMeans, Estimators, Inputs, Predictor, TieBreaker
 from fairorth._stats.ranks import spearman
 from fairorth._stats.sizes import MIN_GROUP, RELIABLE_GROUP
 from fairorth._utils.messages import listing, note, plain
@@ -62,17 +62,17 @@ class Fitter:
 
     def fit(self, rows: np.ndarray, y: np.ndarray, labels: list[Any] | None) -> Predictor:
         """Fit to `y`, which holds the `labels` of classes for these rows, or else a quantity."""
-        inputs = self._inputs
+        inputs, means = self._inputs, None
         if self.frozen:
             model = self.estimator
         elif labels is not None and len(np.unique(y)) == 1:
             model = DummyClassifier().fit(rows, y)
         elif self.estimator is None:
-            model = self._fit_trees(rows, y, quantity=labels is None)
+            model, means = self._fit_trees(rows, y, quantity=labels is None)
         else:
             model = self._fit_copy(rows, y)
         outputs = None if labels is None else self._match(model, labels)
-        predictor = Predictor(model, inputs, outputs)
+        predictor = Predictor(model, inputs, outputs, means)
         return self._blinded(predictor) if self.frozen else predictor
 
     def ignores(self, predictor: Predictor, positions: list[int]) -> bool:
@@ -195,7 +195,9 @@ class Fitter:
             )
         return outputs
 
-    def _fit_trees(self, rows: np.ndarray, y: np.ndarray, *, quantity: bool) -> Any:
+    def _fit_trees(
+        self, rows: np.ndarray, y: np.ndarray, *, quantity: bool
+    ) -> tuple[Any, CategoryMeans | None]:
         counts = np.array([len(y)]) if quantity else np.unique(y, return_counts=True)[1]
         if len(counts) > _MAX_TREE_CLASSES:
             raise ValueError(
@@ -209,18 +211,26 @@ class Fitter:
             max_leaf_nodes=int(np.clip(np.sqrt(len(y)) / 5, 4, 31)),
             l2_regularization=1.0,  # or a rare class makes its leaves explode
             early_stopping=bool(can_validate),
-            categorical_features=self.sample.features.encoding.categorical_for_trees,
             random_state=self.seed,
         )
         if self.rough:
             trees.set_params(max_iter=15, learning_rate=0.3, max_leaf_nodes=8, early_stopping=False)
+        elif self.argument == "group_estimator":  # a third of the trees, for 0.001 of AUC
+            trees.set_params(learning_rate=0.25, n_iter_no_change=4)
         X = self._inputs.of(Chunk(self.sample.features, rows))
         X[:, (~np.isnan(X)).sum(axis=0) < _LEAF_ROWS] = 0  # no leaf could use such a column
+        categorical, means = self.sample.features.encoding.categorical_for_trees, None
+        if categorical and len(counts) <= 2:
+            outcomes = y if quantity else y == y[0]
+            means, X[:, categorical] = CategoryMeans.cross_fit(
+                X[:, categorical], outcomes, self.sample.weights[rows], self.sample.persons[rows]
+            )
         if self.withheld:
             layout = self.sample.features.encoding.layout
             sources = layout.positions("category"), layout.positions(*_NUMERIC)  # as `for_trees`
             X[:, np.isin(np.concatenate(sources), self.withheld)] = 0
-        return trees.fit(X, y, **self._weights(trees, rows))
+        trees.set_params(categorical_features=None if means else categorical)
+        return trees.fit(X, y, **self._weights(trees, rows)), means
 
     def _weights(self, model: Any, rows: np.ndarray) -> dict[str, np.ndarray]:
         routed = get_config()["enable_metadata_routing"]

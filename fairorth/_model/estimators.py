@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
 
+from fairorth._data.encoding import MAX_TREE_CATEGORIES
 from fairorth._data.features import Chunk
 from fairorth._data.numbers import read_numbers
 from fairorth._data.scores import Scores
@@ -16,6 +17,8 @@ from fairorth._stats.ranks import Curve
 from fairorth._utils.messages import listing
 
 _LEAST_CHANCE = 1e-7
+_FOLDS = 5
+_PRIOR_ROWS = 10  # at the overall mean, which keep a rare category from the ends of the order
 
 
 @dataclass(frozen=True)
@@ -61,15 +64,49 @@ class Inputs:
 
 
 @dataclass(frozen=True)
+class CategoryMeans:
+    """Gives our trees each category as its mean outcome, which orders it for the best split.
+
+    They are as accurate so as with scikit-learn's own categories, and predict far faster.
+    """
+
+    means: np.ndarray  # (categorical columns, codes); the last code is for all other values
+
+    @classmethod
+    def cross_fit(
+        cls, categories: np.ndarray, y: np.ndarray, weights: np.ndarray, persons: np.ndarray
+    ) -> tuple["CategoryMeans", np.ndarray]:
+        """Also return these rows' means from other persons, or trees would find y itself there."""
+        codes, columns = cls._codes(categories), np.arange(categories.shape[1])
+        cells = persons[:, None] % _FOLDS, columns, codes
+        sums, totals = np.zeros((2, _FOLDS, len(columns), MAX_TREE_CATEGORIES + 1))
+        np.add.at(sums, cells, (weights * (y - np.average(y, weights=weights)))[:, None])
+        np.add.at(totals, cells, weights[:, None])
+        all_sums, all_totals = sums.sum(axis=0), totals.sum(axis=0) + _PRIOR_ROWS
+        return cls(all_sums / all_totals), ((all_sums - sums) / (all_totals - totals))[cells]
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        n_columns = len(self.means)
+        means = self.means[np.arange(n_columns), self._codes(X[:, :n_columns])]
+        return np.hstack([means, X[:, n_columns:]])
+
+    @staticmethod
+    def _codes(categories: np.ndarray) -> np.ndarray:
+        return np.fmin(categories, MAX_TREE_CATEGORIES).astype(int)
+
+
+@dataclass(frozen=True)
 class Predictor:
     """A fitted estimator, with what it reads and what its outputs mean."""
 
     estimator: Any  # None if the one column that it reads holds the scores
     inputs: Inputs
     outputs: np.ndarray | None  # its output for each class or group, or -1; None for a regressor
+    category_means: CategoryMeans | None = None
 
     def scores(self, X: Any) -> np.ndarray:
         """Return the logs of the chances, or a quantity."""
+        X = self.category_means(X) if self.category_means else X
         if self.outputs is not None and hasattr(self.estimator, "predict_proba"):
             chances = np.asarray(self.estimator.predict_proba(X), dtype=float)
             logits = np.log(chances + _LEAST_CHANCE)

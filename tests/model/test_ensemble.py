@@ -18,6 +18,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -290,3 +291,15 @@ def test_an_estimator_that_names_the_attribute_is_told_why_it_is_absent():
     own = make_pipeline(FunctionTransformer(lambda t: t[["sex"]]), LogisticRegression())
     with pytest.raises(KeyError, match="without the sensitive_columns"):
         fit_aware(own, FIRST)
+
+
+def test_the_default_trees_learn_from_many_categories_and_take_new_ones_for_missing():
+    rng = np.random.default_rng(0)
+    place, effects = rng.integers(200, size=8000), rng.normal(0, 2, 200)
+    X = pd.DataFrame({"place": [f"p{at}" for at in place], "group": rng.integers(2, size=8000)})
+    y = 1 * (rng.logistic(size=8000) < effects[place])
+    model = FairScoreTransformer(sensitive_columns="group", random_state=0).fit(X[:6000], y[:6000])
+    best = roc_auc_score(y[6000:], effects[place[6000:]])
+    assert roc_auc_score(y[6000:], model.transform(X[6000:])) > best - 0.03
+    new, missing = model.transform(pd.DataFrame({"place": ["elsewhere", None]}))[:, 0]
+    assert new == pytest.approx(missing, abs=1e-4)

@@ -23,13 +23,26 @@ def upgrade(state: State) -> State:
 
 
 def _model(saved: State) -> State:
-    steps = {"reader": _reader, "scoring": _network, "output": _output}
+    steps = {"reader": _reader, "scoring": _scoring, "output": _output}
     return saved | {name: step(saved[name]) for name, step in steps.items()}
 
 
 def _stream(saved: State) -> State:
     network = saved["network"] and _network(saved["network"])
     return saved | {"reader": _reader(saved["reader"]), "network": network}
+
+
+def _scoring(saved: State) -> State:
+    if "targets" not in saved:
+        return _network(saved)
+
+    def predictors(listed: list[State]) -> list[State]:
+        return [predictor | {"category_means": None} for predictor in listed]
+
+    return saved | {
+        "targets": predictors(saved["targets"]),
+        "groups": [*map(predictors, saved["groups"])],
+    }
 
 
 def _network(saved: State) -> State:
