@@ -30,6 +30,7 @@ from fairorth._stats.sizes import RELIABLE_GROUP
 _COMMON = 10  # persons with the same row: it will be met again, and no one's label matters much
 _BY_HEART = 2.0  # standard errors by which members fit their own rows better than skipped ones
 _TOLERATED = 3.0  # standard errors; a lone member costs about as much, in noise and in accuracy
+_KEEPS_A_RATE = 0.2  # the disagreement at which a cut-off still selects its share, to 1.5 points
 _MANY = 0.2  # of the rows
 _MAIN_OUTPUTS = 3  # on which members are compared
 _ENOUGH_TO_BALANCE = 10_000  # persons
@@ -103,24 +104,31 @@ def learned_by_heart(rows: HeldOut) -> bool:
     return False
 
 
-def members_disagree(rows: HeldOut, *, on_groups: bool) -> bool:
+def members_disagree(rows: HeldOut, *, on_groups: bool, for_a_proof: bool) -> bool:
     """Tell whether one member ranks the rows too differently from the mean to stand in for it.
 
     The error that this causes grows with the disagreement, and with the gap that is to be closed.
+    A proof measures that error, so there only the selection rate has to carry over.
     """
     stood_in, n_members = rows.stood_in, len(rows.members.target)
     if rows.weights @ stood_in < _MANY:
         return False
     if rows.size < RELIABLE_GROUP * max(rows.n_outputs, default=1):  # too few to spare any
         return False
-    if rows.members.tie_breaker is not None and np.ptp(rows.members.target, axis=0).any():
-        return True  # the mean would tie on other scores
     other = replace(rows, folds=np.where(stood_in, (rows.folds + 1) % n_members, -1)).scores
     ours, theirs = _main_ranks(rows.scores.target[0], other.target[0], rows.weights)
     disagreement = _disagreement(ours, theirs, rows.weights)
+
+    def on_chances(*logits: np.ndarray) -> float:
+        first, second = (softmax(own[0].T, axis=0) for own in logits)
+        return _disagreement(first, second, rows.weights)
+
     if on_groups:  # these enter the balance as chances, not as ranks
-        first, second = (softmax(own.group[0].T, axis=0) for own in (rows.scores, other))
-        disagreement = max(disagreement, _disagreement(first, second, rows.weights))
+        disagreement = max(disagreement, on_chances(rows.scores.group, other.group))
+    if for_a_proof:
+        return max(disagreement, on_chances(rows.scores.target, other.target)) > _KEEPS_A_RATE
+    if rows.members.tie_breaker is not None and np.ptp(rows.members.target, axis=0).any():
+        return True  # the mean would tie on other scores
     gap = max(_explained(ranks, grouped) for ranks in ours for grouped in rows.grouped)
     return bool(disagreement * gap > _TOLERATED / np.sqrt(rows.size))
 

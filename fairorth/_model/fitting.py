@@ -107,13 +107,16 @@ class Balancing:
             code = np.einsum("mr,mrc->rc", rows.member_shares, np.concatenate(codes, axis=1))
         return Scored(rows, code)
 
-    def needs_a_lone_member(self, scored: Scored) -> bool:
+    def needs_a_lone_member(self, scored: Scored, score_fitter: ScoreFitter) -> bool:
         if self.sample.groups is None:
             return False
         # A code shifts smoothly with the estimate of the group, and loses more by a lone member
         # than by the members' differences in it.
         on_groups = not (self.settings.group_aware or self.settings.emits_code)
-        return cross_fitting.members_disagree(scored.rows, on_groups=on_groups)
+        for_a_proof = score_fitter is not fit_score
+        return cross_fitting.members_disagree(
+            scored.rows, on_groups=on_groups, for_a_proof=for_a_proof
+        )
 
     def fit(
         self,
@@ -271,7 +274,7 @@ def fit_model(
         return balancing, balancing.score(scorer, network.width, seed), network, history
 
     balancing, scored, network, history = attempt(setup)
-    if setup.earlier is None and balancing.needs_a_lone_member(scored):
+    if setup.earlier is None and balancing.needs_a_lone_member(scored, score_fitter):
         lone = orthogonal_setup(
             sample, settings, seed, lambda *_: cross_fitting.two_parts(sample, seed), 1
         )
@@ -311,7 +314,7 @@ def fit_model_of_estimators(
     balancing, scored, scoring = attempt(
         cross_fitting.even_folds(sample, n_members, seed), n_members
     )
-    if balancing.needs_a_lone_member(scored):
+    if balancing.needs_a_lone_member(scored, score_fitter):
         balancing, scored, scoring = attempt(cross_fitting.two_parts(sample, seed), 1)
     output = balancing.fit(scored, seed, monotone=True, score_fitter=score_fitter)
     return Model(reader, scoring, output, provenance)

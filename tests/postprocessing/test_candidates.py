@@ -6,6 +6,7 @@ import pytest
 from lending import NEW, ROWS, applicants, decide, linear, rates, ratio
 from scipy import stats
 from scipy.special import expit
+from sklearn.tree import DecisionTreeClassifier
 
 from fairorth import (
     FairnessWarning,
@@ -29,6 +30,16 @@ def test_a_group_above_the_line_is_not_pulled_down():
     assert 0.8 < found["b"] / found["a"] < 1.1
     assert found["c"] / found["a"] > 1.4
     assert set(model.proof_["reference"]) == {"a"}
+
+
+@pytest.mark.parametrize(("depth", "n_members"), [(4, 3), (None, 1)])
+def test_one_copy_of_a_model_serves_only_where_their_mean_would_miss_the_rate(depth, n_members):
+    trees = DecisionTreeClassifier(max_depth=depth, random_state=0)
+    model, (X, y) = decide(linear().set_params(estimator=trees)).fit(*ROWS), NEW
+    selected = model.predict(X) == 1
+    assert len(model.transformer_._model.scoring.targets) == n_members
+    assert selected.mean() == pytest.approx(0.3, abs=0.025)
+    assert y[selected].mean() > y.mean() + 0.15
 
 
 def test_the_proof_follows_the_controls():
