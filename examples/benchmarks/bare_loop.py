@@ -31,7 +31,7 @@ def loops(transformer, X, y):
         adam = torch.optim.Adam(
             model.parameters(), run.learning_rate_init, betas, weight_decay=decay, fused=True
         )
-        batches = Batches(training_set(sample, setup, run), run.batch_size, generator)
+        batches = Batches(training_set(sample, settings, setup, run), run.batch_size, generator)
         for epoch in range(run.max_epochs):
             for step, (batch, _) in enumerate(batches, start=epoch * batches.n_batches + 1):
                 adam.zero_grad()

@@ -203,7 +203,9 @@ def gap_at_price(
     points = expected if len(expected) else codes.T
     clusters = _cluster(rows, points, _FEW_CELLS, seed)
     priced, costs = calibration.at_price(price), clusters.costs(points)
-    solved, multipliers = _balance(rows, priced, lambda: None, costs, clusters.distortion, _WARM, raising=False)
+    solved, multipliers = _balance(
+        rows, priced, lambda: None, costs, clusters.distortion, _WARM, raising=False
+    )
     # The degrees part tied rows. What those add to the gap is left to the output's safety net.
     meter = GapMeter.of(rows, calibration.group_aware)
     gaps = meter.gaps(meter.sides @ solved.degrees(multipliers).T, ordered=False)

@@ -19,8 +19,8 @@ from fairorth._balance.held_out import HeldOut, Quality
 from fairorth._balance.output import Batch, Budgeted
 from fairorth._balance.problem import Correction, Problem, cool
 from fairorth._stats.distances import between_scores
-from fairorth._stats.sizes import RELIABLE_GROUP
 from fairorth._stats.ranks import Curve, bin_by_rank, even_angles, quantiles
+from fairorth._stats.sizes import RELIABLE_GROUP
 
 QUANTILES = np.linspace(0, 1, 201)
 _MAX_RATES = 30  # gaps between two cut-offs go unseen; with these they stay near 0.01
@@ -49,7 +49,12 @@ class CutOffs:
     drawn: bool = False  # whether a row's degree of selection is its chance in a draw
 
     def sides(
-        self, calibration: Calibration, estimates: Estimates, positive: int, merit: np.ndarray, first: bool
+        self,
+        calibration: Calibration,
+        estimates: Estimates,
+        positive: int,
+        merit: np.ndarray,
+        first: bool,
     ) -> np.ndarray:
         """Return the side of each cut-off that each row is on, from -1 to 1."""
         multipliers = self.multipliers.astype(merit.dtype)
@@ -134,7 +139,9 @@ def soft_ranks(
     """Return each row's rank from -1 to 1 after the `passes`; before any, its expected target."""
     merit = estimates.expected[positive]
     for cut_offs in passes:
-        merit = cut_offs.sides(calibration, estimates, positive, merit, cut_offs is passes[0]).mean(axis=0)
+        merit = cut_offs.sides(calibration, estimates, positive, merit, cut_offs is passes[0]).mean(
+            axis=0
+        )
     return merit
 
 
@@ -162,7 +169,9 @@ def fit_score(
             merit = soft_ranks(calibration, estimates, positive, balanced)
             problem = _problem(rows, calibration, merit, contrasts, progress)
             start = _unbalanced(problem, rates)
-            cut_offs = replace(_balance(problem, correction, start, rates, bands), drawn=drawn and not number)
+            cut_offs = replace(
+                _balance(problem, correction, start, rates, bands), drawn=drawn and not number
+            )
             if balanced and stages.magnify_rounding([*balanced, cut_offs]):
                 break
             free.append(start)

@@ -81,7 +81,9 @@ def tied_rows(members: Scores, folds: np.ndarray, *, on_groups: bool) -> np.ndar
     scores = np.concatenate([members.target, members.group][: 1 + on_groups], axis=2)
     mixture = np.random.default_rng(0).random((len(scores), 1, scores.shape[2]))
     patterns = pd.factorize((mixture * scores).sum(axis=(0, 2)))[0]
-    in_all, in_fold = (np.bincount(own)[own] for own in (patterns, combine([patterns, folds], len(folds))))
+    in_all, in_fold = (
+        np.bincount(own)[own] for own in (patterns, combine([patterns, folds], len(folds)))
+    )
     most_in_a_fold = pd.Series(in_fold).groupby(patterns).transform("max").to_numpy()
     return (in_all >= _COMMON) & (most_in_a_fold < 0.6 * in_all)
 

@@ -18,7 +18,7 @@ from fairorth._balance.problem import FULL_PRICE
 from fairorth._balance.score import Score, fit_score
 from fairorth._data.comparisons import GroupedRows, group_rows, strata_of
 from fairorth._data.features import Chunk
-from fairorth._data.fingerprints import Sketch, row_uniforms, sketch_persons, sketch_rows
+from fairorth._data.fingerprints import Sketch, sketch_persons, sketch_rows
 from fairorth._data.levels import key_of
 from fairorth._data.partition import Factor
 from fairorth._data.reader import Reader

@@ -193,7 +193,9 @@ def train_network(sample: Sample, settings: Settings, setup: Setup) -> tuple[Net
         if settings.max_epochs or settings.callbacks or not has_held_out_loss or too_wide:
             network, history = once(rows, run=run, callbacks=list(settings.callbacks or []))
         else:
-            network, history = train_while_it_pays(once, rows, run, HeldOutLoss.of(sample, rows, setup))
+            network, history = train_while_it_pays(
+                once, rows, run, HeldOutLoss.of(sample, rows, setup)
+            )
     return network if deep else replace(network, backbone=backbone), history
 
 
