@@ -16,7 +16,7 @@ from fairorth._data.fingerprints import persons_of_copies, read_persons, row_has
 from fairorth._data.levels import combine
 from fairorth._data.numbers import read_numbers
 from fairorth._data.partition import Factor, Groups, Partition
-from fairorth._data.table import Columns, Table, named_arrays, read_aligned, read_table
+from fairorth._data.table import Columns, Table, read_aligned, read_table
 from fairorth._data.target import Target, read_targets
 from fairorth._stats.sizes import effective_size
 
@@ -320,8 +320,7 @@ def _take(values: Any, rows: np.ndarray) -> Any:
         return values.rows(rows)
     if type(values).__module__ == "pyarrow.lib":  # which scikit-learn 1.6 cannot index
         return values.take(rows)
-    if arrays := named_arrays(values):
-        return {name: array[rows] for name, array in arrays.items()}
-    is_dict = isinstance(values, Mapping) and not sparse.issparse(values)
-    values = pd.DataFrame(values) if is_dict else indexable(values)[0]
-    return _safe_indexing(values, rows)
+    if isinstance(values, Mapping) and not sparse.issparse(values):
+        table = read_table(values).rows(rows)
+        return table.arrays or table.data
+    return _safe_indexing(indexable(values)[0], rows)

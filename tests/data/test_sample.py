@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fairorth import audit, certify, describe_cells, leakage_score, tradeoff_curve
-from fairorth._data.sample import read_weights, relative_weights
+from fairorth._data.sample import Given, read_rows, read_weights, relative_weights
 from fairorth._stats.sizes import effective_size
 from fairorth.metrics import equalized_odds_score
 
@@ -167,3 +167,10 @@ def test_a_common_factor_leaves_no_trace(seed, factor):
 def test_the_effective_size_counts_persons():
     assert effective_size(np.array([1.0, 1.0, 2.0]), np.arange(3)) == pytest.approx(16 / 6)
     assert effective_size(np.array([1.0, 1.0, 2.0]), np.array([0, 0, 1])) == 2
+
+
+def test_a_weight_of_zero_leaves_a_row_out_of_a_dict_of_tensors():
+    torch = pytest.importorskip("torch")
+    columns = {"a": torch.arange(3.0, requires_grad=True), "b": torch.ones(3)}
+    table, _ = read_rows(Given(columns, sample_weight=[1, 0, 1]))
+    assert table.data.to_dict("list") == {"a": [0, 2], "b": [1, 1]}
