@@ -48,8 +48,8 @@ def adjustment_of(model: Model) -> str | None:
     if not is_adjusted:
         return _NOT_ADJUSTED
     return (
-        f"Scores are adjusted by an estimate of the group. The model is not told a person's {group}"
-        ": it estimates that from their other data, and raises or lowers their score by it."
+        "Scores are adjusted by an estimate of the group. The adjustment is not told a person's "
+        f"{group}: it estimates that from their other data, and raises or lowers their score by it."
     )
 
 

@@ -35,7 +35,8 @@ def about_the_classes(outcomes: Outcomes, table: pd.DataFrame, confidence: float
     rms, found = outcomes.gaps(confidence).get(RMS), []
     if rms and rms.value >= 0:
         found.append(
-            "The gaps in true positive rate have a root mean square of "
+            f"Over {table['true_positive_rate_gap'].count():,} of {len(table):,} classes, the gaps "
+            "in true positive rate have a root mean square of "
             f"{number(rms.value)} ({span(rms.low, rms.high)})."
         )
     for name in (
