@@ -233,7 +233,6 @@ def read_audited(
         sample = read_sample(
             table,
             given if observed is None else given._replace(y=None),
-            gaps=True,
             bins=terms.sensitive_bins,
             intersections=terms.intersections,
             group_names=terms.group_names,

@@ -36,10 +36,13 @@ def adjustment_of(model: Model) -> str | None:
         return None
     names = listing((name for name in grouping.columns if isinstance(name, str)), quote=False)
     group = f"group ({names})" if names else "group"
+    stage = getattr(output, "stage", None)  # a score marks its draws, and cells have a temperature
+    is_drawn = getattr(stage, "drawn", False) or getattr(stage, "temperature", 0)
+    lot = " Close calls are settled by a draw, which follows from those data." if is_drawn else ""
     if model.reads_groups:
         return (
             f"Scores are adjusted by the group itself: the model reads each person's {group}, so "
-            "two people who differ in nothing else can get different decisions."
+            f"two people whose other data are the same can get different decisions.{lot}"
         )
     if isinstance(output, Score):
         is_adjusted = any(cut_offs.multipliers[:, 1:].any() for cut_offs in output.stage.passes)
@@ -50,6 +53,7 @@ def adjustment_of(model: Model) -> str | None:
     return (
         "Scores are adjusted by an estimate of the group. The adjustment is not told a person's "
         f"{group}: it estimates that from their other data, and raises or lowers their score by it."
+        f"{lot}"
     )
 
 

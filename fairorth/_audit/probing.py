@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairorth._audit.audited import Terms
 from fairorth._audit.report import AuditReport
+from fairorth._balance.code import Code
 from fairorth._data.encoding import TableEncoding, fit_encoding
 from fairorth._data.features import Features
 from fairorth._data.levels import read_levels
@@ -24,7 +25,7 @@ from fairorth.metrics._conditions import NoCertificate
 from fairorth.metrics._leakage import probe_leakage
 from fairorth.metrics._locate import Located
 from fairorth.metrics._observing import Observations
-from fairorth.metrics._responses import code_of, representation_of
+from fairorth.metrics._responses import code_of, emitted_by, representation_of
 
 MAX_PROXIES = 200
 _MOST_PROBED = 45_000  # rows; a probe learns from two thirds of them
@@ -39,6 +40,8 @@ def with_probes(report: AuditReport, observed: Observations, terms: Terms) -> Au
     inputs, copies = read_inputs(observed)
     for pitfall in _about_the_model(observed, inputs, copies):
         note(pitfall, FairnessWarning)
+    if observed.model and not isinstance(observed.model.output, Code):
+        observed = replace(observed, emitted=emitted_by(observed))  # for probes and certificate
     leakage, proxies = _probe(observed, inputs, terms)
     certificate, why_not = _certify(observed, terms.confidence)
     strongest = leakage.groupby("representation", sort=False).max()
@@ -133,8 +136,9 @@ def measured_constraint(observed: Observations) -> str:
 def _views(observed: Observations) -> Iterator[tuple[str, Table]]:
     """Yield what the transformer passes on, what later steps see, and what it sets aside."""
     if observed.located:
-        model = observed.located.model
-        yield TARGET_CODE, Table(code_of(observed))
+        model, places = observed.located.model, observed.emitted
+        code = code_of(observed) if places is None else model.output.emit(places, None)
+        yield TARGET_CODE, Table(code)
         if observed.located.bypassed_by:
             yield MODEL_INPUT, representation_of(observed)
         if getattr(model.scoring, "has_sensitive_code", False):  # only a network has one
