@@ -221,7 +221,6 @@ def read_sample(
     given: Given,
     *,
     target_type: str | list[str] = "auto",
-    gaps: bool = True,
     bins: Any = "auto",
     intersections: bool = True,
     group_names: Mapping[Any, Any] | None = None,

@@ -165,7 +165,6 @@ def observe(
     *,
     sensitive_bins: Any = "auto",
     intersections: bool | None = None,
-    gaps: bool = True,
     compares: bool = True,
     meet: Callable[[Any, Given], Met] = meet,
 ) -> Observations:
