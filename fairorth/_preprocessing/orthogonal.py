@@ -70,8 +70,9 @@ default="demographic_parity"
         Whether groups are balanced and measured over all rows, within each class of y, or within
         the positive class.
     pos_label : label, default=None
-        The positive class. Equal opportunity needs it unless y is 0/1 or boolean; a score
-        otherwise takes the last class in sorted order.
+        The positive class. Without it, a score takes the last class in sorted order. Equal
+        opportunity needs it for two classes other than 0/1 or booleans; with more classes and no
+        `pos_label`, it balances the true positive rate of every class.
     leakage_budget : float, default=0.0
         The gap between groups, from 0 to 1, that the output may keep for the sake of
         accuracy. It is a training target, not a guarantee. Give it or a number for `lambda_e`.
@@ -140,7 +141,9 @@ default="demographic_parity"
     learning_rate_init : float, default=0.01
         Adam's peak or constant learning rate.
     alpha : float or "auto", default="auto"
-        Weight decay. "auto" shrinks it as the table grows.
+        Weight decay. "auto" shrinks it as the table grows. For a balanced output, it also trains
+        with noise on 64 or more finely graded features, such as embeddings, which the network
+        would learn by heart. The held-out loss chooses how much. A number turns that noise off.
     encoder_learning_rate_init, encoder_alpha : float or "auto", default="auto"
         The same for all layers before the codes, leaving the two above to the discriminators.
         "auto" takes those values, but 0.3 of the rate if `encoder` learns.
