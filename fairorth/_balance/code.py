@@ -37,11 +37,13 @@ _TRUTH = 1 / 3  # of an imbalance comes from the true groups, which are noisier 
 _BLOCK = 512  # rows whose waves fit into the cache
 _FAINT = 1e-3  # of the strongest; a weaker combination of the contrasts is rounding or noise
 _CHECKED_CELLS = 8  # about as many as the default output has, so that their gaps compare
+_CELLS_PER_AXIS = 3  # of a mean: later models then find about the sampling error of so many
 # Two sizes of noise, next to the spread along an axis. The first blurs every code, or trees find
 # the group in detail that no move has reached; it is scaled as in Scott's rule for a density. The
 # second is a sample's. It hides which row a point came from, and costs a target little. Without a
 # target all axes count alike, and hiding or certifying them takes more.
 _WITH_TARGET, _WITHOUT_TARGET = (0.7, 1 / 3), (1.05, 0.9)
+_OF_AN_EMBEDDING = 0.1, 0.9  # without a target. It lacks a table's lattice, which the blur hides.
 
 
 @dataclass(frozen=True)
@@ -167,6 +169,7 @@ def fit_code(
     progress: Callable[[], Any],
     codes: np.ndarray,
     n_axes: int,
+    of_an_embedding: bool,
     settings: Settings,
     budget: float,
     seed: int,
@@ -180,12 +183,14 @@ def fit_code(
     variances, axes = _principal_axes(codes - centre, rows.weights)
     axes, spread = axes[:, :n_axes].copy(), float(np.sqrt(variances[:n_axes].sum())) or 1.0
     plain = Code.of(settings)
-    grain, sampling = _WITH_TARGET if rows.outcomes else _WITHOUT_TARGET
+    without_target = _OF_AN_EMBEDDING if of_an_embedding else _WITHOUT_TARGET
+    grain, sampling = _WITH_TARGET if rows.outcomes else without_target
     # The rows limit the detail that can be balanced, as in a histogram, and a blur hides the rest.
     finest = 3 * rows.size ** (1 / (axes.shape[1] + 2))
     blur = grain * rows.size ** (-1 / (axes.shape[1] + 4))
+    n_cells = max(_CHECKED_CELLS, _CELLS_PER_AXIS * axes.shape[1])
     if plain.sampled and settings.variational:
-        blur, finest = max(blur, sampling), _FINEST_UNDER_NOISE
+        blur, finest, n_cells = max(blur, sampling), _FINEST_UNDER_NOISE, _CHECKED_CELLS
     std = blur * spread / axes.shape[1] ** 0.5
     start = (codes - centre) @ axes / spread
     noise = std / spread * rng.standard_normal(start.shape)
@@ -203,7 +208,7 @@ def fit_code(
 
     @cache
     def gaps_of_clusters(strength: float) -> Gaps:
-        cells = nearest_centres(on_the_way(moved, strength), rows.weights, _CHECKED_CELLS, seed)
+        cells = nearest_centres(on_the_way(moved, strength), rows.weights, n_cells, seed)
         return meter.gaps(meter.shares(cells, cells.max() + 1), ordered=False)
 
     @cache

@@ -222,7 +222,7 @@ def cool(
         problems = [replace(p, penalty=raised * p.penalty) for p in problems_at(heat, multipliers)]
         starts = np.split(multipliers, len(problems))
         degrees = [p.degrees(start) for p, start in zip(problems, starts, strict=True)]
-        places = sum(np.arange(1, len(own) + 1, dtype=np.float32) @ own for own in degrees)
+        places = np.sum([own.cumsum(axis=0).sum(axis=0) for own in degrees], axis=0)
         found = correction.offsets(np.vstack(degrees), places)
         offsets = np.vstack([problem.offsets for problem in problems])
         offsets[:, offsets.shape[1] - found.shape[1] :] += found  # a cut-off's rate comes first

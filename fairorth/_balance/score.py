@@ -66,7 +66,8 @@ class CutOffs:
             margins -= np.minimum(slopes, 0) * (merit - 0.5)
         margins /= 2 * self.temperatures.astype(merit.dtype)
         if self.drawn and estimates.draws:
-            margins = _SHARP * (margins + logit(estimates.draws()).astype(merit.dtype) / 2)
+            margins += logit(estimates.draws()) / 2
+            margins *= _SHARP
         return np.tanh(margins, out=margins)
 
     def toward(self, other: "CutOffs", share: float) -> "CutOffs":

@@ -286,3 +286,14 @@ def strata_of(sample: Sample, settings: Settings) -> Factor:
         )
     target = sample.targets[0] if sample.targets else None
     return stratify(settings.constraint, len(sample), target, settings.pos_label)
+
+
+def supported_axes(sample: Sample, *, sampled: bool) -> int:
+    """Count the axes of a code that the smallest of the large groups has the rows to balance.
+
+    Under a sample's noise each axis parts the rows into 2.2 times as many kinds, and a certificate
+    needs about 7 persons of each kind. A mean is only probed, which finds as little in 3 more axes.
+    """
+    sizes = [own.sizes[own.large].min(initial=np.inf) for own in group_rows(sample)]
+    n_kinds = min(*sizes, sample.effective_size, np.inf) / 7
+    return max(int(np.log(n_kinds) / np.log(2.2)), 2) + (0 if sampled else 3)

@@ -6,7 +6,7 @@ from fairorth._balance.cells import Cells
 from fairorth._balance.code import BalancedCode
 from fairorth._balance.gaps import Gaps
 from fairorth._balance.score import Score
-from fairorth._data.comparisons import GroupedRows, note_of_revealing_controls
+from fairorth._data.comparisons import GroupedRows, note_of_revealing_controls, supported_axes
 from fairorth._data.sample import Sample
 from fairorth._stats.sizes import RELIABLE_GROUP
 from fairorth._utils.messages import listing, note
@@ -18,6 +18,7 @@ _NO_SIGNAL = 2.5  # standard errors
 _GAP_LEFT = 0.02  # beyond the budget and the noise
 _MANY_MERGED = 0.1  # of the rows
 _RESAMPLED = 1.2  # how much more weight one class has per person than another, at most
+_FAR_WIDER = 2  # axes, which about double the bound of a certificate
 _BALANCE_IT = 'discriminator="auto"'
 
 
@@ -117,6 +118,8 @@ def note_of_output(
             "of full balance. Raise the budget to buy accuracy, or set it to 0.",
             FairnessWarning,
         )
+    if isinstance(output, BalancedCode) and sample.groups:
+        _note_if_too_wide(output, sample)
     for at, (before, after) in enumerate(
         zip(output.unbalanced_quality, output.stage.quality, strict=True)
     ):
@@ -152,3 +155,16 @@ def note_of_output(
                 f"or {looser}, would keep more of the order.",
                 FairnessWarning,
             )
+
+
+def _note_if_too_wide(output: BalancedCode, sample: Sample) -> None:
+    n_axes, supported = output.axes.shape[1], supported_axes(sample, sampled=output.sampled)
+    if n_axes <= supported + _FAR_WIDER:
+        return
+    no_bound = ", and certify will give a bound too wide to be of use" if output.fresh else ""
+    note(
+        f"A code of {n_axes} components is finer than these rows can balance. Expect a later model "
+        f"to find a gap near {output.stage.leakage:.2f}{no_bound}. Use at most {supported} "
+        'n_components or output="balanced", or add rows of the smallest group.',
+        FairnessWarning,
+    )

@@ -126,6 +126,7 @@ class Balancing:
         monotone: bool,
         score_fitter: ScoreFitter = fit_score,
         n_axes: int = 0,
+        of_an_embedding: bool = False,
     ) -> Cells | Score | BalancedCode:
         """Fit the output. A continuous code keeps the `n_axes` main axes of the network's."""
         settings, budget, rows = self.settings, self.settings.leakage_budget, scored.rows
@@ -149,7 +150,15 @@ class Balancing:
                 output, gaps = score_fitter(rows, calibration, bar.update, positive, budget)
             elif settings.emits_code:
                 output, gaps = fit_code(
-                    rows, calibration, bar.update, codes, n_axes, settings, budget, seed
+                    rows,
+                    calibration,
+                    bar.update,
+                    codes,
+                    n_axes,
+                    of_an_embedding,
+                    settings,
+                    budget,
+                    seed,
                 )
             else:
                 _require_solvable(self.n_cells, len(calibration.constraints))
@@ -280,7 +289,12 @@ def fit_model(
         )
         balancing, scored, network, history = attempt(lone)
     output = balancing.fit(
-        scored, seed, monotone=False, score_fitter=score_fitter, n_axes=setup.n_axes
+        scored,
+        seed,
+        monotone=False,
+        score_fitter=score_fitter,
+        n_axes=setup.n_axes,
+        of_an_embedding=setup.spreads is not None,
     )
     return Model(reader, network, output, _provenance(sample, settings, seed, history, seen))
 

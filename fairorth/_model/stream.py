@@ -179,7 +179,13 @@ class Stream:
 
         sample = StoredRows.gathered(self.blocks, chosen).to_sample(self.reader)
         return sample, orthogonal_setup(
-            sample, settings, self.seed, folds_by_content, n_folds(sample), self.network
+            sample,
+            settings,
+            self.seed,
+            folds_by_content,
+            n_folds(sample),
+            self.network,
+            whole=False,
         )
 
     def _note_if_sorted(self, chunk: Sample, bins: Any) -> None:

@@ -94,7 +94,7 @@ class Batches:
         order = np.stack(orders) if len(orders) > 1 else orders[0]
         for batch in np.array_split(order, self.n_batches, axis=-1):
             labels = rows.labels.rows(torch.from_numpy(batch))
-            x = _tensor(rows.inputs[batch.ravel()], batch.shape)
+            x: Any = _tensor(rows.inputs[batch.ravel()], batch.shape)
             if rows.jitter is not None:  # the members' rows differ, so one draw serves them all
                 x = x + rows.jitter * torch.randn(x.shape[-2:], generator=self.generator)
             yield {"x": x, "labels": labels}, labels.weights  # skorch wants a y, and ignores it

@@ -5,8 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import sparse
+from torch import Tensor
 
+from fairorth._data.comparisons import supported_axes
 from fairorth._data.levels import refuse_missing
 from fairorth._data.sample import Sample
 from fairorth._network.backbone import Backbone
@@ -24,7 +27,7 @@ _MAX_REBUILT = 10_000  # features: each batch is rebuilt in full, zeros included
 # At these weights about half a dozen axes of a table's code hold something. With more, each row has
 # a place of its own there, which no balance hides. Beside a target, the row has to compete.
 _LAMBDA_R, _LAMBDA_R_BESIDE_A_TARGET = 0.014, 0.02
-_WIDE = 64  # features with finely graded values, from which rows get noise in training
+_WIDE = 64  # features with finely graded values, from which rows count as an embedding
 _RIDGE = 25  # the noise has this variance, times the features per row
 _LEAST_JITTER, _MOST_JITTER = 0.3, 1.7  # in standard deviations of a feature
 
@@ -35,6 +38,12 @@ def n_components(settings: Settings, classes: list[list[Any] | None], n_groups: 
     return settings.n_components or min(
         max(_REBUILDING if rebuilds else 2, n_outputs, n_groups), 64
     )
+
+
+def code_width(settings: Settings, sample: Sample, *, of_an_embedding: bool) -> int:
+    """Choose the width of a code without a target. A table fills only a few components."""
+    supported = supported_axes(sample, sampled=settings.output == "sample")
+    return supported if of_an_embedding else min(supported, _REBUILDING)
 
 
 def architecture(
@@ -146,20 +155,25 @@ def weight_decay(settings: Settings, sample: Sample, n_rows: int) -> float:
     )
 
 
-def jitter(settings: Settings, inputs: Any, n_rows: float) -> np.ndarray | None:
-    """Return the noise for each feature of some training `inputs`, if those are like embeddings.
+def spreads_of_an_embedding(inputs: Any) -> np.ndarray | None:
+    """Return the spread of each finely graded feature of some rows, if they have many such."""
+    if sparse.issparse(inputs):
+        return None
+    n_values = np.count_nonzero(np.diff(np.sort(inputs, axis=0), axis=0), axis=0)
+    is_fine = n_values > len(inputs) / 4
+    return is_fine * inputs.std(axis=0) if is_fine.sum() >= _WIDE else None
+
+
+def jitter(settings: Settings, spreads: np.ndarray | None, n_rows: float) -> Tensor | None:
+    """Return the size of the noise that each feature of an embedding gets in training.
 
     A network learns such rows by heart. Weight decay that is strong enough to prevent that wipes
     out the estimate of the group, whereas noise acts like a ridge on the whole function.
     """
-    if settings.alpha is not None or not settings.balances or sparse.issparse(inputs):
+    if settings.alpha is not None or spreads is None:
         return None
-    n_values = np.count_nonzero(np.diff(np.sort(inputs, axis=0), axis=0), axis=0)
-    is_fine = n_values > len(inputs) / 4
-    size = min(math.sqrt(_RIDGE * is_fine.sum() / n_rows), _MOST_JITTER)
-    if is_fine.sum() < _WIDE or size < _LEAST_JITTER:
-        return None
-    return (size * is_fine * inputs.std(axis=0)).astype(np.float32)
+    size = min(math.sqrt(_RIDGE * np.count_nonzero(spreads) / n_rows), _MOST_JITTER)
+    return torch.tensor(size * spreads, dtype=torch.float32) if size >= _LEAST_JITTER else None
 
 
 def _private_layer_sizes(settings: Settings, n_groups: int) -> tuple[int, ...]:

@@ -28,6 +28,7 @@ class Architecture:
     private_layer_sizes: tuple[int, ...] = ()
     predictor_layer_sizes: tuple[int, ...] = ()
     discriminator_layer_sizes: tuple[int, ...] = ()
+    linear_decoder: bool = False
     orthogonal: bool = True
     variational: bool = True
 

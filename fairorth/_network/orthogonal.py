@@ -39,7 +39,8 @@ class OrthogonalModel(Learner):
         self.target_discriminator = Perceptron(1, shape.predictor, generator)
         self.sensitive_discriminator = Perceptron(1, shape.discriminator, generator)
         if aim.lambda_r:  # it is told the group, so that z_T need not hold it
-            sizes = [code + shape.n_groups, *shape.hidden_layer_sizes[::-1], shape.n_features]
+            hidden = () if shape.linear_decoder else shape.hidden_layer_sizes[::-1]
+            sizes = [code + shape.n_groups, *hidden, shape.n_features]
             self.decoder = Perceptron(1, sizes, generator)
         prior_t, prior_s = losses.prior_means(code, shape.orthogonal)
         self.register_buffer("prior_t", prior_t, persistent=False)

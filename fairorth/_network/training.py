@@ -42,6 +42,7 @@ class Setup:
     n_members: int = 1
     earlier: Network | None = None
     n_axes: int = 0  # of z_T, that are trained to hold something
+    spreads: np.ndarray | None = None  # of the features, if the rows are like embeddings
 
     @classmethod
     def of(
@@ -57,6 +58,9 @@ class Setup:
             embed = backbone.embedder()
             embeddings = np.concatenate([embed(matrix) for _, matrix in sample.features.chunks()])
         return cls(build, seed, np.full(len(sample), -1), backbone, embeddings)
+
+    def inputs(self, sample: Sample) -> Any:
+        return sample.features.for_training if self.embeddings is None else self.embeddings
 
     @property
     def balances(self) -> bool:
@@ -75,8 +79,13 @@ def orthogonal_setup(
     deal: Callable[[Sample, int, int], np.ndarray],
     n_folds: int,
     earlier: Network | None = None,
+    *,
+    whole: bool = True,
 ) -> Setup:
-    """Set up one network for a raw code, or else an ensemble on the folds that `deal` gives."""
+    """Set up one network for a raw code, or else an ensemble on the folds that `deal` gives.
+
+    Unless the sample is the `whole` of the rows, its size does not choose the width of the code.
+    """
     backbone = (
         cast(Backbone, earlier.backbone) if earlier else adopt_encoder(sample, settings, seed)
     )
@@ -86,11 +95,26 @@ def orthogonal_setup(
         if backbone and backbone.learns:  # members cannot share it
             n_members = 1
         folds = deal(sample, 5 if n_members == 1 else n_members, seed)
+    setup, spreads = Setup.of(sample, OrthogonalModel, seed, backbone), None
+    if settings.balances and not setup.deep:
+        some = np.random.default_rng(0).permutation(len(sample))[:_SOME_ROWS]
+        spreads = defaults.spreads_of_an_embedding(setup.inputs(sample)[some])
+        if whole and not (sample.targets or settings.n_components):
+            width = defaults.code_width(settings, sample, of_an_embedding=spreads is not None)
+            settings = replace(settings, n_components=width)
     shape = defaults.architecture(settings, sample, backbone, n_members)
+    # Later models read an embedding linearly, so that is how its code must hold it.
+    shape = replace(shape, linear_decoder=spreads is not None)
     aim = defaults.objective(settings, sample, backbone)
-    n_axes = shape.n_components if aim.lambda_r else defaults.n_target_axes(sample)
-    setup = Setup.of(sample, partial(OrthogonalModel, shape, aim), seed, backbone)
-    return replace(setup, folds=folds, n_members=n_members, earlier=earlier, n_axes=n_axes)
+    return replace(
+        setup,
+        build=partial(OrthogonalModel, shape, aim),
+        folds=folds,
+        n_members=n_members,
+        earlier=earlier,
+        n_axes=shape.n_components if aim.lambda_r else defaults.n_target_axes(sample),
+        spreads=spreads,
+    )
 
 
 def adopt_encoder(sample: Sample, settings: Settings, seed: int) -> Backbone | None:
@@ -171,12 +195,9 @@ def train_while_it_pays(
 
 
 def training_set(sample: Sample, settings: Settings, setup: Setup, run: Training) -> TrainingSet:
-    inputs = sample.features.for_training if setup.embeddings is None else setup.embeddings
     of_member = [np.flatnonzero(setup.folds != member) for member in range(setup.n_members)]
-    some = inputs[np.random.default_rng(0).permutation(len(sample))[:_SOME_ROWS]]
-    noise = None if setup.deep else defaults.jitter(settings, some, sample.effective_size)
-    jitter = None if noise is None else torch.from_numpy(noise)
-    return TrainingSet(inputs, Labels.of(sample), of_member, run.epoch_share, jitter)
+    jitter = defaults.jitter(settings, setup.spreads, sample.effective_size)
+    return TrainingSet(setup.inputs(sample), Labels.of(sample), of_member, run.epoch_share, jitter)
 
 
 def train_network(sample: Sample, settings: Settings, setup: Setup) -> tuple[Network, History]:
