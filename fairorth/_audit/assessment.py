@@ -169,10 +169,8 @@ def _note_undefined_rates(outcomes: Outcomes) -> None:
 
 
 def _settings(audited: Audited, decisions: Decisions, last: Factor) -> dict[str, Any]:
-    favourable, among = (
-        decisions.favourable,
-        f"those whose outcome was {either(decisions.favourable)}",
-    )
+    favourable = decisions.favourable
+    among = f"those whose outcome was {either(favourable)}"
     return {
         "only_among": among if audited.can_judge_opportunity else None,
         "intersection": last.name if len(last.columns) > 1 else None,

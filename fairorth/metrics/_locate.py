@@ -82,15 +82,16 @@ def require_output(estimator: Any, caller: str, *kinds: type[Output]) -> Any:
     return model.output
 
 
-def the_transformer(estimator: Any) -> FairTransformer | None:
-    """Return the only fair transformer in an estimator, or None if it holds none."""
+def the_transformer(estimator: Any, caller: str) -> Any:
+    """Return the only fair transformer in an estimator, which must be fitted."""
+    require_model(estimator, caller)
     found = transformers_in(estimator)
     if len(found) > 1:
         raise ValueError(
             f"The estimator holds {len(found)} fair transformers, so it is unclear which is meant. "
             "Pass a pipeline that holds exactly one."
         )
-    return found[0] if found else None
+    return found[0]
 
 
 def transformers_in(estimator: Any) -> list[FairTransformer]:

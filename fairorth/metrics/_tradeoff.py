@@ -177,7 +177,7 @@ def tradeoff_curve(
 
 def _check(observed: Observations) -> None:
     located = cast(Located, observed.located)
-    the_transformer(observed.estimator)  # there must be only one
+    the_transformer(observed.estimator, "tradeoff_curve")  # there must be only one
     if any(map(is_decision, located.wrappers)):
         raise ValueError(
             "A FairDecisionClassifier has chosen and proven its score, and has no budget left to "
@@ -232,7 +232,7 @@ def _fairness(
 
 def _with_budget(estimator: Any, budget: float) -> Any:
     estimator = copy.deepcopy(estimator)
-    transformer: Any = the_transformer(estimator)
+    transformer = the_transformer(estimator, "tradeoff_curve")
     transformer._set_budget(budget)
     transformer._model = transformer._model.with_budget(budget)
     return estimator

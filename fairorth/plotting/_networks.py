@@ -7,13 +7,12 @@ import pandas as pd
 from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.manifold import TSNE
-from sklearn.utils.validation import check_is_fitted
 
 from fairorth._balance.cells import Cells
 from fairorth._data.levels import display_order
 from fairorth._data.sample import Given
 from fairorth._utils.messages import reporting
-from fairorth._utils.parameters import COUNT, RULES, check, draw_seed
+from fairorth._utils.parameters import COUNT, check, draw_seed
 from fairorth.metrics._locate import require_model, the_transformer
 from fairorth.metrics._observing import observe
 from fairorth.metrics._responses import code_of
@@ -82,14 +81,11 @@ class RepresentationDisplay:
         Spaces of more than two dimensions go through t-SNE. The cells of a balanced output are
         jittered, so that the rows in them can be seen.
         """
-        check(
-            {"max_samples": max_samples, "random_state": random_state},
-            RULES | {"max_samples": COUNT},
-        )
+        check({"max_samples": max_samples}, {"max_samples": COUNT})
+        check({"random_state": random_state})
         model = require_model(estimator, "RepresentationDisplay")
-        observed = observe(
-            estimator, Given(X, y, sensitive_features, control_features=control_features)
-        )
+        given = Given(X, y, sensitive_features, control_features=control_features)
+        observed = observe(estimator, given)
         observed.require_varied_targets()
         features = observed.sample.features
         seed = draw_seed(random_state)
@@ -194,14 +190,7 @@ class TrainingCurveDisplay:
     @classmethod
     def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
         """Plot a fitted transformer, or the one inside a pipeline or search."""
-        transformer = the_transformer(estimator)
-        if transformer is None:
-            raise ValueError(
-                f"This {type(estimator).__name__} holds no OrthogonalFairTransformer. Pass one "
-                "that does."
-            )
-        check_is_fitted(transformer)
-        return cls(transformer.history_).plot(ax)
+        return cls(the_transformer(estimator, cls.__name__).history_).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on two columns of Axes, or in a new figure, and return the display."""
