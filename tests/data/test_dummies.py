@@ -171,7 +171,7 @@ def test_a_dummy_of_another_set_is_no_sibling_though_it_has_no_men():
 
 def test_a_frozen_model_that_reads_a_sibling_is_not_blind():
     frozen = FrozenEstimator(LogisticRegression().fit(NEW.drop(columns="race_a"), Y_NEW))
-    with pytest.raises(ValueError, match="reads 'race_b', 'race_c', so it is not blind"):
+    with pytest.raises(ValueError, match="reads 'race_b', 'race_c', which it must be blind to"):
         linear(frozen, sensitive_columns="race_a").fit(X, Y)
     aware = linear(frozen, sensitive_columns="race_a", group_aware=True)
     assert aware.fit(X, Y).column_types_["race_b"] == "number"
