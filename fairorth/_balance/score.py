@@ -72,7 +72,8 @@ class CutOffs:
 
     def toward(self, other: "CutOffs", share: float) -> "CutOffs":
         pairs = (self.multipliers, other.multipliers), (self.temperatures, other.temperatures)
-        return CutOffs(*(ours + share * (theirs - ours) for ours, theirs in pairs), other.drawn)
+        multipliers, temperatures = (ours + share * (theirs - ours) for ours, theirs in pairs)
+        return CutOffs(multipliers, temperatures, other.drawn)
 
 
 @dataclass(frozen=True)
