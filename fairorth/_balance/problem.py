@@ -88,15 +88,13 @@ class Problem:
     def degrees(self, multipliers: np.ndarray) -> np.ndarray:
         return self._chosen(multipliers)[0]
 
-    def imbalance(self, degrees: np.ndarray) -> np.ndarray:
-        """Return r without b."""
-        return (degrees * self.weights) @ self.contrasts.T
-
     def solve(self, multipliers: np.ndarray, *, rough: bool = False) -> np.ndarray:
         """Return the multipliers that maximise the dual. Unless `rough`, warn of a failure."""
         if multipliers.size == 0:
             return multipliers
         tolerance = _ROUGH_TOLERANCE if rough else _TOLERANCE
+        if self._distance(self._gradient(multipliers, self.degrees(multipliers))) < tolerance:
+            return multipliers
         for _ in range(_MAX_STARTS):  # far from its start, a search may need other units
             multipliers, distance = self._search(multipliers, tolerance)
             if distance < _CLOSE_ENOUGH:
@@ -120,8 +118,8 @@ class Problem:
             degrees, least = self._chosen(multipliers)
             value = self.temperature * np.sum(least * self.weights, dtype=float)
             value += np.sum(multipliers * (self.offsets - multipliers / self.penalty / 2))
-            gradient = self.imbalance(degrees) + self.offsets - multipliers / self.penalty
-            distances.append(np.abs(gradient / self.errors).max())
+            gradient = self._gradient(multipliers, degrees)
+            distances.append(self._distance(gradient))
             self.progress()
             return -value, -(gradient.reshape(len(units), 1, -1) @ units).ravel()
 
@@ -138,6 +136,14 @@ class Problem:
             options={"maxiter": _MAX_ITERATIONS, "ftol": 0, "gtol": 0, "maxcor": 20},
         )
         return multipliers_at(result.x), float(distances[-1])
+
+    def _gradient(self, multipliers: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+        imbalance = (degrees * self.weights) @ self.contrasts.T + self.offsets
+        return imbalance - multipliers / self.penalty
+
+    def _distance(self, gradient: np.ndarray) -> float:
+        """Return the standard errors by which the worst imbalance misses its aim."""
+        return float(np.abs(gradient / self.errors).max())
 
     def _chosen(self, multipliers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         totals = self.totals(multipliers)
