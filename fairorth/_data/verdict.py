@@ -16,10 +16,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairorth._data.comparisons import Comparisons, GroupedRows, stratify
+from fairorth._data.comparisons import Comparisons, GroupedRows
 from fairorth._data.levels import key_of
 from fairorth._data.partition import Factor, Groups
-from fairorth._data.sample import Sample
 from fairorth._stats.means import Limits
 from fairorth._stats.ratios import contenders, pair_ratios
 from fairorth._stats.sizes import large_enough
@@ -68,15 +67,6 @@ def standards_for(
         risk_of_failing = risk / len(breakdowns) / (1 if is_exact else 2)
         found.append(Standard(policy.min_ratio, risk, risk_of_failing, named, excluded))
     return found
-
-
-def held_to_the_line(sample: Sample, constraint: str, favoured: Any) -> np.ndarray:
-    """Mark the rows to judge: all, or under equal opportunity those with the `favoured` outcome.
-
-    The standards are still those for all rows, so `min_share` is a share of all people.
-    """
-    target = sample.target if sample.targets else None
-    return stratify(constraint, len(sample), target, favoured).codes >= 0
 
 
 def compared_factors(groups: Groups) -> list[Factor]:

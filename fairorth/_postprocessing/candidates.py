@@ -115,10 +115,8 @@ class Candidates:
         """Stand in for `fit_score`. The stages of the score are the candidates."""
         requirement, line = self.requirement, self.requirement.min_ratio
         stages = Stages(rows, calibration, positive)
-        merit, contrasts = (
-            stages.estimates.expected[positive],
-            calibration.contrasts(stages.estimates),
-        )
+        merit = stages.estimates.expected[positive]
+        contrasts = calibration.contrasts(stages.estimates)
         compared = rows.weights * (rows.strata.codes >= 0)
 
         def candidate(multipliers: np.ndarray) -> tuple[ScoreStage, Gaps, np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from fairorth._balance.calibration import MAX_OWN_STRATA
-from fairorth._data.comparisons import Comparisons, GroupedRows, group_rows
+from fairorth._data.comparisons import Comparisons, GroupedRows, group_rows, stratify
 from fairorth._data.decisions import find_cutoff
 from fairorth._data.partition import Factor, Groups
 from fairorth._data.sample import Sample
@@ -20,7 +20,6 @@ from fairorth._data.verdict import (
     Standard,
     Verdict,
     compared_factors,
-    held_to_the_line,
     judge,
     standards_for,
 )
@@ -109,7 +108,9 @@ class Requirement(Policy):
     @cached_property
     def is_compared(self) -> np.ndarray:
         """Mark the rows of the proof among which selection rates are compared."""
-        return held_to_the_line(self.sample, self.constraint, self.favoured)[self.held]
+        target = self.sample.target if self.among else None
+        strata = stratify(self.constraint, len(self.sample), target, self.favoured)
+        return strata.codes[self.held] >= 0
 
     @property
     def among(self) -> str:
@@ -118,7 +119,7 @@ class Requirement(Policy):
 
     @cached_property
     def overall(self) -> list[Claim]:
-        """A claim for each factor."""
+        """A claim for each factor. `min_share` is a share of all people, compared or not."""
         factors = compared_factors(cast(Groups, self.sample.groups))
         all_rows = group_rows(self.sample, factors=factors)
         standards = standards_for(all_rows, self, is_exact=self.sample.controls is None)
