@@ -173,7 +173,7 @@ def judge(task, scores, decisions):
 
 
 if __name__ == "__main__":
-    experiment = Experiment(__doc__, {"adult": 30, "acs": 30})
+    experiment = Experiment(__doc__, {"adult": 20, "acs": 20})
     tasks, jobs = experiment.tasks, [(task,) for task in experiment.tasks]
     theirs = experiment.run(peer_decisions, jobs, peers=True)
     runs = pd.DataFrame(
