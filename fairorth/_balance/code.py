@@ -300,8 +300,7 @@ def _linear_quality(rows: HeldOut, points: np.ndarray) -> list[Quality]:
     """Judge the least-squares prediction of each target from a code."""
     if not rows.outcomes:
         return []
-    labelled = np.any([target.known for target in rows.sample.targets], axis=0)
     design = np.column_stack([np.ones(len(points)), points])
-    roots = np.sqrt(rows.weights * labelled)[:, None]
+    roots = np.sqrt(rows.weights * rows.labelled)[:, None]
     coefficients = np.linalg.lstsq(roots * design, roots * rows.indicators, rcond=None)[0]
     return rows.quality((design @ coefficients).T)

@@ -62,10 +62,19 @@ class HeldOut:
         return self.sample.effective_size
 
     @cached_property
+    def labelled(self) -> np.ndarray:
+        """Mark the rows with some known outcome; without a target, all were learned from."""
+        known = [target.known for target in self.sample.targets]
+        return np.any(known, axis=0) if known else np.ones(len(self.folds), dtype=bool)
+
+    @cached_property
     def member_shares(self) -> np.ndarray:
-        """How much each member has to say about each row."""
+        """How much each member has to say about a row's target. None learned an unknown one."""
+        return self._shares(np.where(self.labelled, self.folds, -1))
+
+    def _shares(self, folds: np.ndarray) -> np.ndarray:
         members = np.arange(len(self.members.target))[:, None]
-        return np.where(self.folds < 0, 1 / len(members), self.folds == members)
+        return np.where(folds < 0, 1 / len(members), folds == members)
 
     @property
     def stood_in(self) -> np.ndarray:
@@ -74,7 +83,7 @@ class HeldOut:
 
     @cached_property
     def scores(self) -> Scores:
-        return self.members.blend(self.member_shares)
+        return self.members.blend(self.member_shares, self._shares(self.folds))
 
     @cached_property
     def told(self) -> Told:

@@ -220,10 +220,9 @@ class Fitter:
         X = self._inputs.of(Chunk(self.sample.features, rows))
         X[:, (~np.isnan(X)).sum(axis=0) < _LEAF_ROWS] = 0  # no leaf could use such a column
         categorical, means = self.sample.features.encoding.categorical_for_trees, None
-        if categorical and len(counts) <= 2:
-            outcomes = y if quantity else y == y[0]
+        if categorical and self.argument == "group_estimator" and len(counts) == 2:
             means, X[:, categorical] = CategoryMeans.cross_fit(
-                X[:, categorical], outcomes, self.sample.weights[rows], self.sample.persons[rows]
+                X[:, categorical], y == y[0], self.sample.weights[rows], self.sample.persons[rows]
             )
         if self.withheld:
             layout = self.sample.features.encoding.layout

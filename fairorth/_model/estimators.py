@@ -18,6 +18,7 @@ from fairorth._utils.messages import listing
 
 _LEAST_CHANCE = 1e-7
 _FOLDS = 5
+_LARGE = 100  # rows of a category; its mean then hides each one's y, and folds would only blur it
 _PRIOR_ROWS = 10  # at the overall mean, which keep a rare category from the ends of the order
 
 
@@ -65,9 +66,9 @@ class Inputs:
 
 @dataclass(frozen=True)
 class CategoryMeans:
-    """Gives our trees each category as its mean outcome, which orders it for the best split.
+    """Gives our trees for two groups each category as its share of one, which orders it.
 
-    They are as accurate so as with scikit-learn's own categories, and predict far faster.
+    They then predict far faster than with scikit-learn's own categories, and all but as well.
     """
 
     means: np.ndarray  # (categorical columns, codes); the last code is for all other values
@@ -83,7 +84,8 @@ class CategoryMeans:
         np.add.at(sums, cells, (weights * (y - np.average(y, weights=weights)))[:, None])
         np.add.at(totals, cells, weights[:, None])
         all_sums, all_totals = sums.sum(axis=0), totals.sum(axis=0) + _PRIOR_ROWS
-        return cls(all_sums / all_totals), ((all_sums - sums) / (all_totals - totals))[cells]
+        means, of_others = all_sums / all_totals, (all_sums - sums) / (all_totals - totals)
+        return cls(means), np.where(all_totals > _LARGE, means, of_others)[cells]
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         n_columns = len(self.means)
