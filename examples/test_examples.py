@@ -114,7 +114,7 @@ def test_embeddings(tmp_path):
     assert runs["accuracy"].min() > 0.8
     # The group shifts the stand-ins, which LEACE undoes, and spreads them, which it does not.
     assert runs.loc["LEACE", "linear probe"] < 0.65 < runs.loc["no mitigation", "linear probe"]
-    assert runs.loc["fairorth, default", "perceptron"] < 0.6 < runs.loc["LEACE", "perceptron"]
+    assert runs.loc["fairorth, cells", "perceptron"] < 0.6 < runs.loc["LEACE", "perceptron"]
 
 
 @pytest.mark.parametrize(

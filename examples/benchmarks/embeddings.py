@@ -3,6 +3,7 @@
 Both data sets go into the data folder by hand; docs/images.md says how they are made.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -81,8 +82,8 @@ def narrow_leace(train, X, seed):
     return components.transform(leace(train, X, seed))
 
 
-def reusable_code(train, X, seed):
-    fair = OrthogonalFairTransformer(WIDTH, output="mean", random_state=seed)
+def reusable_code(train, X, seed, n_components="auto"):
+    fair = OrthogonalFairTransformer(n_components, output="mean", random_state=seed)
     return fair.fit(train.X, sensitive_features=train.group).transform(X)
 
 
@@ -95,8 +96,9 @@ METHODS = {
     "no mitigation": lambda train, X, seed: X,
     "LEACE": leace,
     f"LEACE, {WIDTH} components": narrow_leace,
-    f"fairorth, {WIDTH} components, no target": reusable_code,
-    "fairorth, default": cells,
+    f"fairorth, mean of {WIDTH} components": partial(reusable_code, n_components=WIDTH),
+    "fairorth, mean": reusable_code,
+    "fairorth, cells": cells,
 }
 
 

@@ -38,7 +38,9 @@ class OrthogonalFairTransformer(NetworkTransformer, BalancingTransformer):
         Size of z_T and of z_S. "auto" is the number of classes or of groups, whichever is
         larger, kept between 2 and 64; and at least 8 if rows are rebuilt. A balanced mean or sample
         then holds only the target, and lies on a line if that is binary. Given a number, the
-        components that the target does not need hold the rest of the row.
+        components that the target does not need hold the rest of the row. Without y, "auto" is as
+        many as the smallest large group has the rows to balance: at most 8 for a table, and 8 in a
+        stream. `fit` warns of a code that is much wider.
     sensitive_columns : str, int or list of them, default=None
         Names or positions of the protected columns of X; the network never sees them.
         Alternatively, pass `sensitive_features` to `fit`.
