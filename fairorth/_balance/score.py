@@ -141,9 +141,8 @@ def soft_ranks(
     """Return each row's rank from -1 to 1 after the `passes`; before any, its expected target."""
     merit = estimates.expected[positive]
     for cut_offs in passes:
-        merit = cut_offs.sides(calibration, estimates, positive, merit, cut_offs is passes[0]).mean(
-            axis=0
-        )
+        sides = cut_offs.sides(calibration, estimates, positive, merit, cut_offs is passes[0])
+        merit = sides.mean(axis=0)
     return merit
 
 
@@ -153,7 +152,7 @@ def fit_score(
     progress: Callable[[], Any],
     positive: int,
     budget: float,
-    may_draw: bool = True,
+    may_draw: bool,
 ) -> tuple[Score, Gaps]:
     """Return the score, and the gaps that it leaves on these rows."""
     stages = Stages(rows, calibration, positive)

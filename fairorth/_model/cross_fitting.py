@@ -113,7 +113,7 @@ def members_disagree(rows: HeldOut, *, on_groups: bool, for_a_proof: bool) -> bo
     A proof measures that error, so there only the selection rate has to carry over.
     """
     stood_in, n_members = rows.stood_in, len(rows.members.target)
-    if rows.weights @ stood_in < _MANY:
+    if not stood_in.any() or rows.weights @ ~rows.common < _MANY:
         return False
     if rows.size < RELIABLE_GROUP * max(rows.n_outputs, default=1):  # too few to spare any
         return False

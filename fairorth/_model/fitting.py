@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from fairorth._network.training import Setup
 
 _MAX_MULTIPLIERS = 50_000  # cells times groups; beyond it, solving takes many minutes
-ScoreFitter = Callable[..., tuple[Score, Gaps]]  # `fit_score`, or what a decision puts in its place
+ScoreFitter = Callable[..., tuple[Score, Gaps]] | None  # a proof's own, in place of `fit_score`
 # Given a chunk and its rows' numbers, it returns their scores; a network also returns their codes.
 Scorer = Callable[[Chunk, np.ndarray], tuple[Scores, np.ndarray | None]]
 # The number of a stream's rows, and sketches of them and of their persons.
@@ -113,9 +113,8 @@ class Balancing:
         # A code shifts smoothly with the estimate of the group, and loses more by a lone member
         # than by the members' differences in it.
         on_groups = not (self.settings.group_aware or self.settings.emits_code)
-        for_a_proof = score_fitter is not fit_score
         return cross_fitting.members_disagree(
-            scored.rows, on_groups=on_groups, for_a_proof=for_a_proof
+            scored.rows, on_groups=on_groups, for_a_proof=score_fitter is not None
         )
 
     def fit(
@@ -124,7 +123,7 @@ class Balancing:
         seed: int,
         *,
         monotone: bool,
-        score_fitter: ScoreFitter = fit_score,
+        score_fitter: ScoreFitter = None,
         n_axes: int = 0,
         of_an_embedding: bool = False,
     ) -> Cells | Score | BalancedCode:
@@ -145,8 +144,8 @@ class Balancing:
                     calibration = calibration.at_price(settings.price)
             if settings.output == "score":
                 positive = _positive_output(self.sample, settings)
-                if settings.monotone_columns is not None and score_fitter is fit_score:
-                    score_fitter = partial(fit_score, may_draw=False)  # draws read every column
+                may_draw = settings.monotone_columns is None  # draws read every column
+                score_fitter = score_fitter or partial(fit_score, may_draw=may_draw)
                 output, gaps = score_fitter(rows, calibration, bar.update, positive, budget)
             elif settings.emits_code:
                 output, gaps = fit_code(
@@ -258,7 +257,7 @@ def fit_model(
     settings: Settings,
     setup: "Setup",
     seen: Seen | None = None,
-    score_fitter: ScoreFitter = fit_score,
+    score_fitter: ScoreFitter = None,
 ) -> Model:
     """Train a network and fit its output. `seen` describes the rows of a whole stream."""
     # This imports torch, which a saved model does not need.

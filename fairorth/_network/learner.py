@@ -28,9 +28,9 @@ class Architecture:
     private_layer_sizes: tuple[int, ...] = ()
     predictor_layer_sizes: tuple[int, ...] = ()
     discriminator_layer_sizes: tuple[int, ...] = ()
-    linear_decoder: bool = False
     orthogonal: bool = True
     variational: bool = True
+    linear_decoder: bool = False
 
     @property
     def n_outputs(self) -> int:

@@ -13,7 +13,7 @@ from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fairorth._balance.code import Code
-from fairorth._balance.score import Score, fit_score
+from fairorth._balance.score import Score
 from fairorth._data.dask import check_companions, is_partitioned, steady_noise
 from fairorth._data.reader import Reader, fit_reader
 from fairorth._data.sample import Given, Sample
@@ -95,7 +95,7 @@ class FairTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         given = Given(X, y, sensitive_features, sample_weight, person_ids, control_features)
         return self._fit(given, self._checked_settings())
 
-    def _fit(self, given: Given, settings: Settings, score_fitter: ScoreFitter = fit_score) -> Self:
+    def _fit(self, given: Given, settings: Settings, score_fitter: ScoreFitter = None) -> Self:
         with reporting(), self._repeatable(settings):
             reader, sample = fit_reader(given, settings)
             model = self._fit_model(reader, sample, settings, score_fitter)

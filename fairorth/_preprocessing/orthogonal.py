@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fairorth._balance.score import fit_score
 from fairorth._data.dask import chunks_of, is_partitioned
 from fairorth._data.reader import Reader
 from fairorth._data.sample import Given, Sample
@@ -385,7 +384,7 @@ default="demographic_parity"
         check_is_fitted(self)
         return self._model.sensitive_code(self._model.reader.features(X, type(self).__name__))
 
-    def _fit(self, given: Given, settings: Settings, score_fitter: ScoreFitter = fit_score) -> Self:
+    def _fit(self, given: Given, settings: Settings, score_fitter: ScoreFitter = None) -> Self:
         if not is_partitioned(given.X):
             return super()._fit(given, settings, score_fitter)
         with reporting(), self._repeatable(settings):

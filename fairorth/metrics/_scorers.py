@@ -263,7 +263,7 @@ class _GapScorer(Scorer):
     --------
     >>> from sklearn.dummy import DummyClassifier
     >>> from fairorth.metrics import demographic_parity_score, equalized_odds_score
-    >>> X, y, sex = [[0]] * 40, ["no", "yes"] * 20, ["f"] * 20 + ["m"] * 20
+    >>> X, y, sex = [[0]] * 400, ["no", "yes"] * 200, ["f"] * 200 + ["m"] * 200
     >>> model = DummyClassifier().fit(X, y)
     >>> demographic_parity_score(model, X, sensitive_features=sex)
     0.0

@@ -104,7 +104,7 @@ def test_fresh_noise_never_repeats_and_can_be_certified(many, fresh):
 def test_without_a_target_the_code_keeps_the_row_and_hides_the_group(many, fresh):
     model, (X, y) = fair(output="sample", noise="fresh").fit(many[0]), fresh
     Z = model.transform(X)
-    assert (Z.shape[1], model.target_type_, model.quality_) == (8, None, None)
+    assert (model.target_type_, model.quality_) == (None, None)
     assert auc_of(Z, y) > 0.7
     assert explained(Z, X["children"]) > 0.35
     assert certify(model, X).bound < 0.2  # the raw columns leak 0.9

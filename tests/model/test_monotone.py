@@ -47,6 +47,7 @@ def change(model, rise):
     return model.transform(SOME.assign(income=SOME["income"] + rise)) - model.transform(SOME)
 
 
+@pytest.mark.filterwarnings("ignore:Far more values are missing or unseen")  # after a large rise
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(variant=st.sampled_from([*VARIANTS]), rise=st.floats(0.01, 50))
 def test_more_income_never_lowers_the_score(fitted, variant, rise):

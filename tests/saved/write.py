@@ -110,6 +110,13 @@ def often_zero(seed):
     return rows, y
 
 
+def lopsided(seed):
+    """The income tells far more of a man's outcome than of a woman's."""
+    rows, _ = numbers(seed)
+    noise = np.random.default_rng([seed, 2]).normal(size=N_TRAINING)
+    return rows, (rows[:, 1] + noise * np.where(rows[:, 0], 0.1, 3) > 0).astype(int)
+
+
 def frozen_stump():
     """It is given the attribute and drops it, and it ties on most rows."""
     kept = make_column_transformer((KBinsDiscretizer(3, quantile_method="linear"), [1]))
@@ -174,6 +181,8 @@ def cases():
         "estimators_that_tie": (finish(estimator=frozen_stump()), numbers),
         "estimators_merged": (finish(group_aware=True), often_zero),
         "estimators_passthrough": (finish(estimator="passthrough", group_aware=True), one_score),
+        "estimators_by_lot": (finish(constraint="equalized_odds", group_aware=True), lopsided),
+        "estimators_monotone": (finish(monotone_columns=[1]), numbers),
         "controls": (fair(control_columns="job"), tidy),
         "binned_controls": (
             fair(output="score", control_columns=["job", "age"], sensitive_bins={"age": [40]}),
