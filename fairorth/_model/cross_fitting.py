@@ -15,6 +15,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
+from scipy.stats import entropy
 
 from fairorth._balance.held_out import HeldOut
 from fairorth._data.comparisons import GroupedRows
@@ -131,7 +132,7 @@ def members_disagree(rows: HeldOut, *, on_groups: bool, for_a_proof: bool) -> bo
         return max(disagreement, on_chances(rows.scores.target, other.target)) > _KEEPS_A_RATE
     if rows.members.tie_breaker is not None and np.ptp(rows.members.target, axis=0).any():
         return True  # the mean would tie on other scores
-    gap = max(_explained(ranks, grouped) for ranks in ours for grouped in rows.grouped)
+    gap = max(_explained(own, g) / _crowding(g) for own in ours for g in rows.grouped)
     return bool(disagreement * gap > _TOLERATED / np.sqrt(rows.size))
 
 
@@ -157,6 +158,12 @@ def _explained(ranks: np.ndarray, grouped: GroupedRows) -> float:
     share = 12 * (np.sum(sums**2 / totals) - sums.sum() ** 2 / totals.sum())  # of their variance
     by_chance = (np.count_nonzero(grouped.counts) - 1) / max(grouped.sizes.sum(), 1)
     return float(np.sqrt(max(share - by_chance, 0)))
+
+
+def _crowding(grouped: GroupedRows) -> float:
+    """Return how much more noise the gaps of these groups have than those of two groups."""
+    effective_groups = np.exp(entropy(grouped.totals + 1e-300))
+    return float(np.sqrt(max(effective_groups - 1, 1)))
 
 
 def balancing_rows(
