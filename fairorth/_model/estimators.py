@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from fairorth._data.encoding import MAX_TREE_CATEGORIES
-from fairorth._data.features import Chunk
+from fairorth._data.features import Chunk, Features
 from fairorth._data.numbers import read_numbers
 from fairorth._data.scores import Scores
 from fairorth._stats.ranks import Curve
@@ -162,7 +162,9 @@ class Estimators:
     tie_breaker: TieBreaker | None = None
     curve: Curve | None = None  # from a regressor to normal scores, in models saved in format 2
 
-    width = 1
+    def spans(self, features: Features) -> list[slice]:
+        """Cut the rows into long runs, since each call of an estimator has a high fixed cost."""
+        return features.table.spans(features.encoding.dense_width // 4 + 8)
 
     def chunk_reader(self) -> Callable[[Chunk], Chunk]:
         return lambda chunk: chunk

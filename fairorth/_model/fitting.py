@@ -75,7 +75,7 @@ class Balancing:
         n_cells = _n_cells(settings, sample, grouped) if settings.output == "balanced" else 0
         return cls(sample, settings, strata, folds, held, grouped, n_cells)
 
-    def score(self, scorer: Scorer, scorer_width: int, seed: int) -> Scored:
+    def score(self, scorer: Scorer, scoring: Network | Estimators, seed: int) -> Scored:
         sample = self.sample
         n_groups = sum(int(np.count_nonzero(own.counts)) for own in self.grouped)
         # About how many numbers the problem has per row: for waves, cells or cut-offs, and groups.
@@ -83,7 +83,7 @@ class Balancing:
         chosen, weights = cross_fitting.balancing_rows(sample, self.held, self.strata, width, seed)
         taken = replace(sample.take(chosen), weights=weights)
         features, scores, codes = taken.features, [], []
-        for span in features.spans(scorer_width):
+        for span in scoring.spans(features):
             chunk = Chunk(features, span)
             found = scorer(chunk, chosen[span])
             scores.append(found[0])
@@ -279,7 +279,7 @@ def fit_model(
             codes = network.encode(inputs)
             return network.scores_of(codes), codes.mean_t
 
-        return balancing, balancing.score(scorer, network.width, seed), network, history
+        return balancing, balancing.score(scorer, network, seed), network, history
 
     balancing, scored, network, history = attempt(setup)
     if setup.earlier is None and balancing.needs_a_lone_member(scored, score_fitter):
@@ -318,9 +318,7 @@ def fit_model_of_estimators(
     def attempt(folds: np.ndarray, n_members: int) -> tuple[Balancing, Scored, Estimators]:
         balancing = Balancing.of(sample, settings, folds, n_members)
         scoring = fit_estimators(estimators, sample, settings, folds, n_members, seed)
-        scored = balancing.score(
-            lambda chunk, _: (scoring.scores(chunk), None), scoring.width, seed
-        )
+        scored = balancing.score(lambda chunk, _: (scoring.scores(chunk), None), scoring, seed)
         return balancing, scored, scoring
 
     n_members = min(cross_fitting.n_folds(sample), len(sample.first_rows))

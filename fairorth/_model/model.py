@@ -115,4 +115,4 @@ class Model:
 
         plain = isinstance(self.scoring, Network) and not self.scoring.backbone
         run = map_in_threads if plain else map  # the others have threads of their own
-        return np.concatenate(list(run(on_chunk, features.spans(self.scoring.width))))
+        return np.concatenate(list(run(on_chunk, self.scoring.spans(features))))

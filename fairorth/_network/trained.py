@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from fairorth._data.features import Chunk
+from fairorth._data.features import Chunk, Features
 from fairorth._data.scores import Scores
 
 MAX_LOG_VARIANCE = 20.0
@@ -57,11 +57,10 @@ class Network:
     n_told_groups: int = 0  # the width of a one-hot group that follows the features
     backbone: Embedding | None = None  # its outputs are the features
 
-    @cached_property
-    def width(self) -> int:
-        """About how many numbers one row grows to."""
+    def spans(self, features: Features) -> list[slice]:
+        """Cut the rows into runs that stay small in the widest layer."""
         outputs = (weight.shape[1] for part in self.weights.values() for weight, _ in part)
-        return self.n_members * max(*outputs, self.n_components)
+        return features.spans(self.n_members * max(*outputs, self.n_components))
 
     @property
     def has_sensitive_code(self) -> bool:
