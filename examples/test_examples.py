@@ -108,6 +108,13 @@ def test_reasons(tmp_path):
     assert pd.read_csv(tmp_path / "reasons.csv")["same first reason"].min() > 0.7
 
 
+def test_opportunity(tmp_path):
+    run("benchmarks.opportunity", "exam", "--smoke", "--jobs", "1", "--out", tmp_path)
+    runs = pd.read_csv(tmp_path / "opportunity.csv", index_col="method")
+    assert runs["balanced accuracy"].min() > 0.65
+    assert abs(runs.loc["FairDecisionClassifier", "behind the limit on its scores"]) < 0.02
+
+
 def test_embeddings(tmp_path):
     run("benchmarks.embeddings", "faces_gender", "--smoke", "--jobs", "1", "--out", tmp_path)
     runs = pd.read_csv(tmp_path / "embeddings.csv", index_col="method")
