@@ -25,6 +25,8 @@ ATTRIBUTES = {
     "acs_three": ["SEX", "RAC1P", "senior"],
     "acs_income": ["SEX"],
 }
+MIXED = ["acs_race_mixed", "acs_three_mixed"]  # random halves of both years, so without any drift
+ATTRIBUTES |= {name: ATTRIBUTES[name.removesuffix("_mixed")] for name in MIXED}
 CONSTRAINTS = {"adult_odds": "equalized_odds", "adult_opportunity": "equal_opportunity"}
 CLASSES = {"equalized_odds": [0, 1], "equal_opportunity": [1]}  # within which each compares
 LARGE = 200  # test rows, from which a group's gaps count
@@ -49,6 +51,8 @@ METHODS = {
 
 def applies(method, table):
     """Thresholds need groups of some size, and few of them; EquiPy knows only parity."""
+    if table in MIXED:
+        return method.startswith(("cells", "`FairScore", "EquiPy"))
     if table in CONSTRAINTS:
         return not method.startswith(("EquiPy", "sampled", "score"))
     return table == "adult" or not method.startswith(("OxonFair", "error-parity", "`Threshold"))
@@ -60,11 +64,18 @@ def split_of(task):
         return final_split(task._replace(table="adult"))
     parts = []
     for X, income in (fetch_acs(year, return_X_y=True) for year in (2018, 2019)):
-        if task.table == "acs_three":
+        if task.table.startswith("acs_three"):
             X = X.assign(senior=X["AGEP"] >= 62).drop(columns="AGEP")
         y = income if task.table == "acs_income" else (income > 50_000).astype(int)
         parts += [X, y.to_numpy()]
-    return Split(*parts)
+    return mixed(Split(*parts), task.seed) if task.table in MIXED else Split(*parts)
+
+
+def mixed(split, seed):
+    X, y = pd.concat([split.X, split.X_held], ignore_index=True), np.r_[split.y, split.y_held]
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude=["number", "bool"]), "category"))
+    first, second = np.array_split(np.random.default_rng(seed).permutation(len(y)), 2)
+    return Split(X.iloc[first], y[first], X.iloc[second], y[second])
 
 
 def widest_gap(scores, attributes):
@@ -111,7 +122,7 @@ def measure(method, task):
 
 
 if __name__ == "__main__":
-    experiment = Experiment(__doc__, dict.fromkeys(ATTRIBUTES, 3))
+    experiment = Experiment(__doc__, dict.fromkeys(ATTRIBUTES, 3) | dict.fromkeys(MIXED, 6))
     jobs = [(m, task) for task in experiment.tasks for m in METHODS if applies(m, task.table)]
     found = {}
     for peers in (True, False):

@@ -15,7 +15,11 @@ from scipy.special import expit, logit
 from scipy.stats import spearmanr
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.metrics import roc_auc_score
@@ -74,6 +78,23 @@ def test_what_is_served_is_fair_and_as_good_as_reported(kind, params):
     assert auc_of(Z, y) > 0.65  # a lone tree has 0.7 before it is balanced
     assert model.quality_["after"] == pytest.approx(auc_of(Z, y), abs=0.06)  # 90 rare positives
     assert_array_equal(pickle.loads(pickle.dumps(model)).transform(X[:50]), Z[:50])
+
+
+def test_many_groups_keep_members_that_differ_less_than_a_lone_one_would_err():
+    def in_ten_groups(n, seed):
+        rng = np.random.default_rng(seed)
+        group = rng.integers(10, size=n)
+        x = rng.normal(size=(n, 3)) + np.outer(group / 4, [1, 1, 0])
+        y = rng.random(n) < expit(x @ [1, 0.3, 1.5] - 1.5)
+        return pd.DataFrame(x, columns=COLUMNS).assign(group=group), 1 * y
+
+    forest = ExtraTreesClassifier(5, min_samples_leaf=3, random_state=0)
+    model = finish(forest, group_aware=True).fit(*in_ten_groups(5000, 0))
+    X, y = in_ten_groups(30_000, 1)
+    Z = model.transform(X)
+    assert len(model._model.scoring.targets) > 1
+    assert widest_gap(Z, X["group"]) < 1.95 * np.sqrt(2 / 500 + 2 / 3000)  # of 45 pairs, at 95%
+    assert auc_of(Z, y) > 0.78
 
 
 def test_a_score_that_merges_its_ranges_says_so():
