@@ -27,7 +27,6 @@ from fairorth._audit.report import AuditReport
 from fairorth._audit.verdicts import Ruling, ruling_on
 from fairorth._audit.wording import coverage, either, percent, selection, the_line
 from fairorth._data.comparisons import GroupedRows, note_of_revealing_controls
-from fairorth._data.partition import Factor
 from fairorth._data.verdict import Standard, standards_for
 from fairorth._stats.means import are_probabilities, lean_of
 from fairorth._stats.memberships import PLAINLY, chance_of_a_random_draw
@@ -59,9 +58,7 @@ def with_decisions(
     standards = standards_for(breakdowns, policy, is_exact=has_equal_persons and not sample.strata)
     pairs = list(zip(breakdowns, standards, strict=True))
     outcomes = [measure(rows, decisions, ~standard.excluded) for rows, standard in pairs]
-    settings = report.settings | _settings(audited, decisions, breakdowns[-1].factor)
-    settings["attributes"] = [rows.factor.name for rows in breakdowns]
-    settings["baseline_cutoff"] = baseline and baseline.cutoff and asdict(baseline.cutoff)
+    settings = report.settings | _settings(audited, decisions, baseline, breakdowns)
     tables = _outcome_tables(audited, decisions, baseline, outcomes)
     report = replace(report, **tables, settings=settings, summary=coverage(settings))
     if decisions.is_by_class and decisions.classes and not audited.estimated:
@@ -168,14 +165,21 @@ def _note_undefined_rates(outcomes: Outcomes) -> None:
             )
 
 
-def _settings(audited: Audited, decisions: Decisions, last: Factor) -> dict[str, Any]:
-    favourable = decisions.favourable
+def _settings(
+    audited: Audited,
+    decisions: Decisions,
+    baseline: Decisions | None,
+    breakdowns: list[GroupedRows],
+) -> dict[str, Any]:
+    last, favourable = breakdowns[-1].factor, decisions.favourable
     among = f"those whose outcome was {either(favourable)}"
     return {
         "only_among": among if audited.can_judge_opportunity else None,
         "intersection": last.name if len(last.columns) > 1 else None,
         "pos_label": favourable[0] if len(favourable) == 1 else favourable or None,
         "cutoff": decisions.cutoff and asdict(decisions.cutoff),
+        "attributes": [rows.factor.name for rows in breakdowns],
+        "baseline_cutoff": baseline and baseline.cutoff and asdict(baseline.cutoff),
     }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairorth._audit.assessment import with_decisions
-from fairorth._audit.audited import Audited, Terms, decider_in, read_audited, rows_of
+from fairorth._audit.audited import Audited, Terms, read_audited, rows_of
 from fairorth._audit.changes import adjustment_of
 from fairorth._audit.estimated import likeliest_groups
 from fairorth._audit.identity import digest_of, name_of, versions_of
@@ -21,7 +21,7 @@ from fairorth._data.sample import Given, read_rows
 from fairorth._data.table import read_loosely
 from fairorth._utils.messages import Finding, plain, reporting
 from fairorth.exceptions import FairnessWarning, InputWarning
-from fairorth.metrics._locate import unwrap_search
+from fairorth.metrics._locate import decider_in, unwrap_search
 from fairorth.metrics._observing import Observations, observe
 from fairorth.metrics._responses import is_predictor
 

@@ -22,7 +22,7 @@ from fairorth._data.verdict import Policy, compared_factors
 from fairorth._utils.messages import note
 from fairorth._utils.parameters import RULES, SHARE, Rule, check, options
 from fairorth.exceptions import InputWarning
-from fairorth.metrics._locate import is_decision, last_step
+from fairorth.metrics._locate import decider_in
 from fairorth.metrics._observing import Observations
 
 
@@ -195,11 +195,6 @@ class Audited:
             names = zip(controls.partition.columns, controls.crossed.columns, strict=True)
             found |= {name: guessed[column] for column, name in names if column in guessed}
         return found
-
-
-def decider_in(estimator: Any) -> Any:
-    last = last_step(estimator)
-    return last if is_decision(last) else None
 
 
 def rows_of(y_pred: Any, X: Any) -> Table:

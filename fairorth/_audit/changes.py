@@ -36,8 +36,7 @@ def adjustment_of(model: Model) -> str | None:
         return None
     names = listing((name for name in grouping.columns if isinstance(name, str)), quote=False)
     group = f"group ({names})" if names else "group"
-    stage = getattr(output, "stage", None)  # a score marks its draws, and cells have a temperature
-    is_drawn = getattr(stage, "drawn", False) or getattr(stage, "temperature", 0)
+    is_drawn = getattr(getattr(output, "stage", None), "drawn", False)
     lot = " Close calls are settled by a draw, which follows from those data." if is_drawn else ""
     if model.reads_groups:
         return (

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fairorth._audit.outcomes import RMS, Outcomes
+from fairorth._audit.outcomes import Outcomes
 from fairorth._audit.wording import group_name, number, span
 from fairorth._data.levels import display_order
 from fairorth._data.target import Target
@@ -32,8 +32,8 @@ def class_table(outcomes: Outcomes, predicted: Target, confidence: float) -> pd.
 
 def about_the_classes(outcomes: Outcomes, table: pd.DataFrame, confidence: float) -> str:
     """Sum up one attribute's `class_table`."""
-    rms, found = outcomes.gaps(confidence).get(RMS), []
-    if rms and rms.value >= 0:
+    rms, found = outcomes.rms_gap(confidence), []
+    if rms.value >= 0:
         found.append(
             f"Over {table['true_positive_rate_gap'].count():,} of {len(table):,} classes, the gaps "
             "in true positive rate have a root mean square of "

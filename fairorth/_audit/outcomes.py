@@ -29,7 +29,7 @@ from fairorth._stats.means import (
 from fairorth._stats.ratios import smallest_ratio
 
 _RATIO = "demographic_parity_ratio"
-RMS = "true_positive_rate_gap_rms"
+_RMS = "true_positive_rate_gap_rms"
 _GAPS = {
     "selection_rate": "demographic_parity_difference",
     "true_positive_rate": "equal_opportunity_difference",
@@ -81,8 +81,12 @@ class Outcomes:
             is_blind = self.decisions.is_censored
             found["equalized_odds_difference"] = UNDEFINED if is_blind else odds
             if self.decisions.is_by_class:
-                found[RMS] = root_mean_square_gap([*self.recalls.values()], among, confidence)
+                found[_RMS] = self.rms_gap(confidence)
         return found
+
+    def rms_gap(self, confidence: float) -> Estimate:
+        """Return the root mean square of the classes' gaps in true positive rate."""
+        return root_mean_square_gap([*self.recalls.values()], self.among, confidence)
 
     @cached_property
     def recalls(self) -> dict[int, Rates]:

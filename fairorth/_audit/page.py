@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -80,6 +81,7 @@ class Section:
         return not (self.note or self.bullets) and self.table is None
 
 
+@cache
 def _template(name: str) -> Any:
     from jinja2 import Environment, PackageLoader  # kept out of `import fairorth`
 

@@ -301,6 +301,6 @@ def _linear_quality(rows: HeldOut, points: np.ndarray) -> list[Quality]:
     if not rows.outcomes:
         return []
     design = np.column_stack([np.ones(len(points)), points])
-    roots = np.sqrt(rows.weights * rows.labelled)[:, None]
+    roots = np.sqrt(rows.weights * rows.sample.labelled)[:, None]
     coefficients = np.linalg.lstsq(roots * design, roots * rows.indicators, rcond=None)[0]
     return rows.quality((design @ coefficients).T)

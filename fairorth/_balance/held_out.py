@@ -62,15 +62,9 @@ class HeldOut:
         return self.sample.effective_size
 
     @cached_property
-    def labelled(self) -> np.ndarray:
-        """Mark the rows with some known outcome; without a target, all were learned from."""
-        known = [target.known for target in self.sample.targets]
-        return np.any(known, axis=0) if known else np.ones(len(self.folds), dtype=bool)
-
-    @cached_property
     def member_shares(self) -> np.ndarray:
         """How much each member has to say about a row's target. None learned an unknown one."""
-        return self._shares(np.where(self.labelled, self.folds, -1))
+        return self._shares(np.where(self.sample.labelled, self.folds, -1))
 
     def _shares(self, folds: np.ndarray) -> np.ndarray:
         members = np.arange(len(self.members.target))[:, None]

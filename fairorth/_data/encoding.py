@@ -20,6 +20,7 @@ from fairorth.exceptions import FairnessWarning, InputWarning
 
 MAX_WIDTH = 250_000
 MAX_TREE_CATEGORIES = 254
+_NUMERIC = "number", "date", "sparse number"
 _MIN_CATEGORY_ROWS = 2
 _KNOT_BUDGET = 1024  # shared by all columns
 _WIDE = 1000  # in a table with more columns, the nearly all-zero ones stay sparse
@@ -92,8 +93,12 @@ class TableEncoding:
         for at, keys in self._categories_at(located):
             codes = _codes(table, at, keys[:MAX_TREE_CATEGORIES])
             parts.append(np.where(codes < 0, np.nan, codes))
-        numbers = self._numbers(table, located, "number", "date", "sparse number")
+        numbers = self._numbers(table, located, *_NUMERIC)
         return np.column_stack([*parts, numbers.toarray() if sparse.issparse(numbers) else numbers])
+
+    def tree_sources(self) -> np.ndarray:
+        """Return the column behind each feature of `for_trees`."""
+        return np.concatenate([self.layout.positions("category"), self.layout.positions(*_NUMERIC)])
 
     @property
     def categorical_for_trees(self) -> list[int] | None:

@@ -133,6 +133,12 @@ class Sample:
             raise ValueError("The estimator holds no fair transformer.")
         return self.encoded
 
+    @cached_property
+    def labelled(self) -> np.ndarray:
+        """Mark the rows with some known outcome; without a target, all were learned from."""
+        known = [target.known for target in self.targets]
+        return np.any(known, axis=0) if known else np.ones(len(self), dtype=bool)
+
     @property
     def target(self) -> Target:
         """The only target."""

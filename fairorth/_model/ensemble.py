@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,6 @@ _FAR_BETTER = 0.5  # of a fresh model's distance from a perfect ranking
 _LEAF_ROWS = 20  # the least that boosted trees put in a leaf
 _MAX_TREE_CLASSES = 100  # boosting grows a tree for each class in each round
 _VALIDATION_ROWS = 10  # of each class, for boosting to stop early
-_NUMERIC = "number", "date", "sparse number"
 _TRIAL_ROWS = 1000  # on which we try whether a column matters
 
 
@@ -219,15 +218,13 @@ class Fitter:
             trees.set_params(learning_rate=0.25, n_iter_no_change=4)
         X = self._inputs.of(Chunk(self.sample.features, rows))
         X[:, (~np.isnan(X)).sum(axis=0) < _LEAF_ROWS] = 0  # no leaf could use such a column
-        categorical, means = self.sample.features.encoding.categorical_for_trees, None
+        encoding = cast(TableEncoding, self.sample.features.encoding)
+        categorical, means = encoding.categorical_for_trees, None
         if categorical and self.argument == "group_estimator" and len(counts) == 2:
             means, X[:, categorical] = CategoryMeans.cross_fit(
                 X[:, categorical], y == y[0], self.sample.weights[rows], self.sample.persons[rows]
             )
-        if self.withheld:
-            layout = self.sample.features.encoding.layout
-            sources = layout.positions("category"), layout.positions(*_NUMERIC)  # as `for_trees`
-            X[:, np.isin(np.concatenate(sources), self.withheld)] = 0
+        X[:, np.isin(encoding.tree_sources(), self.withheld)] = 0
         trees.set_params(categorical_features=None if means else categorical)
         return trees.fit(X, y, **self._weights(trees, rows)), means
 

@@ -142,7 +142,7 @@ class HeldOutLoss:
 
     @classmethod
     def of(cls, sample: Sample, rows: TrainingSet, setup: Setup) -> Self:
-        labelled = np.flatnonzero(np.any([target.known for target in sample.targets], axis=0))
+        labelled = np.flatnonzero(sample.labelled)
         skipped = labelled[setup.folds[labelled] < setup.n_members]
         some = np.random.default_rng(setup.seed).permutation(skipped)[:_MAX_ROWS]
         sizes = [len(target.labels or [None]) for target in sample.targets]

@@ -151,6 +151,12 @@ def is_decision(estimator: Any) -> bool:
     return ours and hasattr(estimator, "transformer_")
 
 
+def decider_in(estimator: Any) -> Any:
+    """Return the `FairDecisionClassifier` that an estimator is or ends in, or None."""
+    last = last_step(estimator)
+    return last if is_decision(last) else None
+
+
 def kind_of(estimator: Any) -> str | None:
     """Return "classifier" or "regressor", if the estimator predicts and says which it is."""
     is_tagged = hasattr(estimator, "predict") and hasattr(estimator, "__sklearn_tags__")

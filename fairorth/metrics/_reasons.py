@@ -15,7 +15,7 @@ from fairorth._data.target import favourable_classes
 from fairorth._utils.messages import collecting, listing, note, reporting
 from fairorth._utils.parameters import COUNT, check
 from fairorth.exceptions import InputWarning
-from fairorth.metrics._locate import Located, is_decision, last_step, locate
+from fairorth.metrics._locate import Located, decider_in, last_step, locate
 from fairorth.metrics._observing import read_beside_the_table
 
 _ROWS_PER_PERSON = 3000
@@ -91,7 +91,7 @@ def explain_decisions(
 
     ranked = np.argsort(-points, axis=1, kind="stable")[:, :n_reasons]
     rows, ranks = np.nonzero(np.take_along_axis(points, ranked, axis=1) > _ROUNDING)
-    if is_decision(last_step(estimator)) and (lost := np.setdiff1d(np.nonzero(own < 0), rows)).size:
+    if decider_in(estimator) and (lost := np.setdiff1d(np.nonzero(own < 0), rows)).size:
         note(
             f"The refused people at the positions {listing(lost)} of X fall short of the reference "
             "in no column, so they get no reason. Take as the reference people who were selected.",
@@ -123,8 +123,8 @@ def _scorer(estimator: Any, located: Located | None) -> Callable[[Any], np.ndarr
         )
     elif is_classifier(estimator):
         pos_label = located.model.provenance.pos_label if located else None
-        if is_decision(last):
-            pos_label = last.classes_[last._proven.favourable]
+        if decider := decider_in(estimator):
+            pos_label = decider.classes_[decider._proven.favourable]
         classes = estimator.classes_
         ask = _log_odds(estimator, np.isin(classes, favourable_classes(list(classes), pos_label)))
     else:
